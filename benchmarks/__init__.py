@@ -1,0 +1,1 @@
+"""eout beside its peers. Run `python -m benchmarks --help`."""

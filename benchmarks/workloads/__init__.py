@@ -1,0 +1,1 @@
+"""A module per family. Each has a list, WORKLOADS."""

@@ -1,0 +1,75 @@
+"""The decorator that turns a loop into compiled, cached, GIL-free code."""
+
+import contextlib
+import functools
+import hashlib
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any, TypeVar, cast, overload
+
+import numba
+from numba.core.caching import FunctionCache
+
+from eout.core.context import announce_compiling
+
+F = TypeVar("F", bound=Callable[..., Any])
+
+# Enough for sums to vectorise. Full fast-math would also turn `isnan` false.
+REORDERED_SUMS = frozenset({"reassoc", "contract", "nsz"})
+
+
+@overload
+def kernel(function: F, /) -> F: ...
+@overload
+def kernel(*, reorder: bool = False, inline: bool = False) -> Callable[[F], F]: ...
+def kernel(function: F | None = None, /, *, reorder: bool = False, inline: bool = False) -> Any:
+    """Compile `function` on its first call.
+
+    `reorder` lets the compiler regroup sums and fuse multiply-adds. `inline` pastes the body into
+    its callers. Division by zero gives inf or NaN, as in NumPy, which leaves loops free to vectorise.
+    A kernel may use kernels and constants from its own folder and from `core`.
+    """
+    if function is None:
+        return lambda function: _compile_lazily(function, reorder, inline)
+    return _compile_lazily(function, reorder, inline)
+
+
+def _compile_lazily(function: F, reorder: bool, inline: bool) -> F:
+    dispatcher = numba.njit(
+        function,
+        nogil=True,
+        fastmath=set(REORDERED_SUMS) if reorder else False,
+        error_model="numpy",
+        forceinline=inline,
+        no_cfunc_wrapper=True,
+    )
+    if not numba.config.DISABLE_JIT:
+        with contextlib.suppress(RuntimeError):  # Nowhere to write: run uncached.
+            dispatcher._cache = _KernelCache(function)
+    return cast(F, dispatcher)
+
+
+class _KernelCache(FunctionCache):
+    """Numba's cache, which alone would miss an edit to a callee in another file."""
+
+    def __init__(self, function: Callable[..., Any]) -> None:
+        super().__init__(function)
+        folders = Path(function.__code__.co_filename).parent, Path(__file__).parent
+        stamp = self._cache_file._source_stamp, *map(_digest_kernel_sources, folders)
+        self._cache_file._source_stamp = *stamp, numba.config.BOUNDSCHECK
+
+    def load_overload(self, signature: Any, target_context: Any) -> Any:
+        compiled = super().load_overload(signature, target_context)
+        if compiled is None:
+            announce_compiling()
+        return compiled
+
+    def save_overload(self, signature: Any, compiled: Any) -> None:
+        with contextlib.suppress(OSError):  # A full disk costs the cache, not the fit.
+            super().save_overload(signature, compiled)
+
+
+@functools.cache
+def _digest_kernel_sources(folder: Path) -> bytes:
+    sources = (path.read_bytes() for path in sorted(folder.glob("*.py")))
+    return hashlib.sha256(b"".join(s for s in sources if b"@kernel" in s or b"@intrinsic" in s)).digest()

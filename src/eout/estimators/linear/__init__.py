@@ -1,0 +1,1 @@
+"""Linear estimators and the transformers that feed them."""

@@ -1,0 +1,1 @@
+"""Neighbours and local regression as estimators."""

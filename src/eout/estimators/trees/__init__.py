@@ -1,0 +1,1 @@
+"""Trees, bagging and boosting as estimators."""

@@ -1,0 +1,1 @@
+"""Neighbour search and what is built on it."""

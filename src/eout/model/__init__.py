@@ -1,0 +1,1 @@
+"""A fitted pipeline as plain arrays: prediction and the model file."""

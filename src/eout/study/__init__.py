@@ -1,0 +1,1 @@
+"""Seal, try models from simple to complex, choose, and test once."""

@@ -1,0 +1,32 @@
+import json
+import os
+from pathlib import Path
+
+import pytest
+from hypothesis import HealthCheck, settings
+
+# No deadline: the first example may have to compile a kernel.
+settings.register_profile(
+    "quick",
+    max_examples=40,
+    derandomize=True,
+    deadline=None,
+    database=None,
+    suppress_health_check=[HealthCheck.too_slow],
+)
+settings.load_profile("quick")
+
+
+@pytest.fixture(scope="session")
+def data():
+    """The folder of public tables, course files and published answers."""
+    folder = os.environ.get("EOUT_DATA")
+    if not folder:
+        pytest.skip("EOUT_DATA does not name the folder of public data")
+    return Path(folder)
+
+
+@pytest.fixture(scope="session")
+def answers(data):
+    """The published answers, by id."""
+    return {entry["id"]: entry for entry in json.loads((data / "answers.json").read_text())["answers"]}
