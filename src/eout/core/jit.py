@@ -3,6 +3,7 @@
 import contextlib
 import functools
 import hashlib
+import re
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any, TypeVar, cast, overload
@@ -17,6 +18,9 @@ F = TypeVar("F", bound=Callable[..., Any])
 # Enough for sums to vectorise. Full fast-math would also turn `isnan` false.
 REORDERED_SUMS = frozenset({"reassoc", "contract", "nsz"})
 
+_PACKAGE = Path(__file__).parents[1]
+_IMPORT = re.compile(r"^from eout\.([\w.]+) import (\w*)", re.MULTILINE)
+
 
 @overload
 def kernel(function: F, /) -> F: ...
@@ -27,7 +31,6 @@ def kernel(function: F | None = None, /, *, reorder: bool = False, inline: bool 
 
     `reorder` lets the compiler regroup sums and fuse multiply-adds. `inline` pastes the body into
     its callers. Division by zero gives inf or NaN, as in NumPy, which leaves loops free to vectorise.
-    A kernel may use kernels and constants from its own folder and from `core`.
     """
     if function is None:
         return lambda function: _compile_lazily(function, reorder, inline)
@@ -54,9 +57,8 @@ class _KernelCache(FunctionCache):
 
     def __init__(self, function: Callable[..., Any]) -> None:
         super().__init__(function)
-        folders = Path(function.__code__.co_filename).parent, Path(__file__).parent
-        stamp = self._cache_file._source_stamp, *map(_digest_kernel_sources, folders)
-        self._cache_file._source_stamp = *stamp, numba.config.BOUNDSCHECK
+        imported = _digest_with_imports(Path(function.__code__.co_filename))
+        self._cache_file._source_stamp = imported, numba.config.BOUNDSCHECK
 
     def load_overload(self, signature: Any, target_context: Any) -> Any:
         compiled = super().load_overload(signature, target_context)
@@ -70,6 +72,13 @@ class _KernelCache(FunctionCache):
 
 
 @functools.cache
-def _digest_kernel_sources(folder: Path) -> bytes:
-    sources = (path.read_bytes() for path in sorted(folder.glob("*.py")))
-    return hashlib.sha256(b"".join(s for s in sources if b"@kernel" in s or b"@intrinsic" in s)).digest()
+def _digest_with_imports(path: Path) -> bytes:
+    """Hash a source file and every module of ours that it imports at its top level, directly or not."""
+    source = path.read_bytes()
+    digest = hashlib.sha256(source)
+    for module, name in _IMPORT.findall(source.decode()):
+        base = _PACKAGE.joinpath(*module.split("."))
+        for imported in (base.with_suffix(".py"), base / f"{name}.py"):
+            if imported.is_file():
+                digest.update(_digest_with_imports(imported))
+    return digest.digest()
