@@ -1,0 +1,29 @@
+"""The stated limits on a table. They lie far above real use, so that a wrong file is refused quickly."""
+
+from eout.core.errors import InputError
+
+MAX_COLUMNS = 100_000
+MAX_CLASSES = 1_000
+MAX_CELL_CHARACTERS = 1_000_000
+MAX_UNPACKED_BYTES = 16 * 2**30
+# Real tables shrink 3 to 100 times when packed. Small files are exempt: they cost little to unpack.
+MAX_PACKING_RATIO = 500
+ALWAYS_UNPACKED_BYTES = 256 * 2**20
+
+
+def check_width(n_columns: int, title: str) -> None:
+    if n_columns > MAX_COLUMNS:
+        raise InputError(f"There are {n_columns:,} columns in {title}; the limit is {MAX_COLUMNS:,}.")
+
+
+def check_unpacked(unpacked_bytes: int, packed_bytes: int, title: str) -> None:
+    limit = min(MAX_UNPACKED_BYTES, max(ALWAYS_UNPACKED_BYTES, MAX_PACKING_RATIO * packed_bytes))
+    if unpacked_bytes > limit:
+        raise InputError(
+            f"{title} unpacks to more than {limit // 2**20:,} MiB, the limit for a file of its size. "
+            "If it really is a table, unpack it or save it as plain CSV."
+        )
+
+
+def cell_too_long(place: str) -> InputError:
+    return InputError(f"A cell in {place} is longer than the limit of {MAX_CELL_CHARACTERS:,} characters.")

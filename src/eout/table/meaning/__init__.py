@@ -1,0 +1,1 @@
+"""What cells mean: gaps, numbers, dates, labels and ids."""

@@ -1,0 +1,158 @@
+"""A column as dates: one order of day, month and year for the whole column."""
+
+import math
+from dataclasses import dataclass
+
+import numpy as np
+
+from eout.core.errors import InputError
+from eout.table.cells import Coded, Numbers, evenly_spaced, shown
+from eout.table.meaning.gaps import is_numeric_gap
+from eout.table.meaning.moments import Moment, moment_from_number, read_moment
+from eout.table.meaning.numbers import Reading
+from eout.table.meaning.numerals import read_numeral
+from eout.table.table import Table
+
+ORDER_WORDS = {"dmy": "day first", "mdy": "month first", "ymd": "year first"}
+_NO_MOMENT = Moment(math.nan, math.nan, math.nan)
+
+
+@dataclass(frozen=True)
+class DateRule:
+    """How the training rows wrote a column's dates."""
+
+    order: str = ""  # A key of ORDER_WORDS, or "" if no cell needed one.
+    guessed: bool = False
+
+
+class _Readings:
+    """Every distinct cell of a column, read in each order."""
+
+    def __init__(self, cells: Coded) -> None:
+        self.cells = cells
+        self.seconds = np.array([_read(cell) for cell in cells.distinct], np.float64).reshape(-1, 3)
+        earliest, latest = np.fmin.reduce(self.seconds, axis=1), np.fmax.reduce(self.seconds, axis=1)
+        self.two_ways = earliest < latest
+        # How many rows each order cannot read, although another can.
+        self.failures = cells.counts() @ (np.isnan(self.seconds) & ~np.isnan(earliest)[:, None])
+
+    def best_orders(self) -> list[str]:
+        """Return the orders that read the most rows, leaving out any that agrees with an earlier one."""
+        best = [index for index in range(3) if self.failures[index] == self.failures.min()]
+        if len(best) > 1 and best[-1] == 2:  # Two digits are seldom a leading year.
+            best.pop()
+        if len(best) == 2 and not self.differs().any():
+            return []
+        return [Moment._fields[index] for index in best]
+
+    def differs(self) -> np.ndarray:
+        return np.abs(self.seconds[:, 0] - self.seconds[:, 1]) > 0
+
+    def reading(self, order: str, notes: tuple[str, ...] = ()) -> Reading:
+        """Read in this order. A cell that only another order can read is read that way."""
+        seconds = self.seconds[:, Moment._fields.index(order or "dmy")]
+        for other in self.seconds.T:
+            seconds = np.where(np.isnan(seconds), other, seconds)
+        if not order:
+            seconds[self.differs()] = np.nan
+        strays = np.isnan(seconds)
+        strays[strays] = [not is_numeric_gap(self.cells.distinct[index]) for index in np.flatnonzero(strays)]
+        unreadable = self.cells.spread(strays, bool) if strays.any() else None
+        return Reading(self.cells.spread(seconds, np.float64), unreadable, notes)
+
+    def example(self, table: Table, name: str, chosen: np.ndarray) -> str:
+        return table.example(name, self.cells.spread(chosen, bool))
+
+
+def learn_dates(table: Table, name: str) -> tuple[DateRule, Reading]:
+    cells = table.column(name)
+    if isinstance(cells, Numbers) and cells.given_as == "date":
+        return DateRule(), Reading(cells.values)
+    readings = _Readings(cells.coded())
+    _refuse_mixed_orders(table, name, readings)
+    orders = readings.best_orders()
+    if len(orders) < 2:
+        order = orders[0] if orders else ""
+        return DateRule(order), readings.reading(order)
+    if order := _customary_order(table, readings):
+        return DateRule(order), readings.reading(order)
+    # Monthly data falls on one day of the month, so the field that varies more is the month.
+    days = (readings.seconds[readings.differs(), :2] // 86400).astype("M8[D]")
+    n_days = [len(np.unique(column - column.astype("M8[M]"))) for column in days.T]
+    order = "dmy" if n_days[0] == 1 < n_days[1] else "mdy"
+    example = readings.example(table, name, readings.differs())
+    note = f"no day is above 12, so {example} could be read two ways; it was read {ORDER_WORDS[order]}"
+    return DateRule(order, guessed=True), readings.reading(order, (note,))
+
+
+def parse_dates(table: Table, name: str, rule: DateRule) -> Reading:
+    """Read dates in the training rows' order, unless only another order fits the whole column."""
+    cells = table.column(name)
+    if isinstance(cells, Numbers) and cells.given_as == "date":
+        return Reading(cells.values)
+    cells = cells.coded()
+    if (
+        table.n_rows == 1
+        and (moment := read_moment(cells.distinct[0]))
+        and moment.dmy == moment.mdy == moment.ymd
+    ):
+        return Reading(np.array([moment.dmy]))
+    readings = _Readings(cells)
+    if not readings.two_ways.any():
+        return readings.reading(rule.order)
+    orders = readings.best_orders()
+    if rule.order:
+        own_failures = readings.failures[Moment._fields.index(rule.order)]
+        if not own_failures or readings.failures.min() > 0.1 * own_failures or len(orders) != 1:
+            return readings.reading(rule.order)
+        note = f"dates were read {ORDER_WORDS[orders[0]]}, unlike in the training rows, since only that fits"
+        return readings.reading(orders[0], (note,))
+    _refuse_mixed_orders(table, name, readings)
+    order = orders[0] if len(orders) == 1 else _customary_order(table, readings)
+    if not order and cells.counts() @ readings.differs() > 0.05 * table.n_rows:
+        raise ambiguous_dates(table, name)
+    return readings.reading(order)
+
+
+def ambiguous_dates(table: Table, name: str) -> InputError:
+    readings = _Readings(table.column(name).coded())
+    return InputError(
+        f"In column {shown(name)} of {table.title}, {readings.example(table, name, readings.differs())} could "
+        "be day first or month first, and no other date settles it. Write the dates like 2024-01-31."
+    )
+
+
+def _read(cell: object) -> Moment:
+    if moment := read_moment(cell):  # type: ignore[arg-type]
+        return moment
+    numeral = read_numeral(cell)  # type: ignore[arg-type]
+    if numeral is None or numeral.unit:
+        return _NO_MOMENT
+    seconds = moment_from_number(numeral.value("."))
+    return Moment(seconds, seconds, seconds)
+
+
+def _refuse_mixed_orders(table: Table, name: str, readings: _Readings) -> None:
+    """Refuse a column in which both orders are common, since its ambiguous cells could then be either."""
+    day_first, month_first = readings.failures[1], readings.failures[0]
+    if readings.failures.min() > max(1, 0.05 * (day_first + month_first)) and readings.differs().any():
+        unread = np.isnan(readings.seconds)
+        examples = [readings.example(table, name, unread[:, 1 - own] & ~unread[:, own]) for own in (0, 1)]
+        raise InputError(
+            f"Column {shown(name)} of {table.title} mixes two date formats: {examples[0]} is day first and "
+            f"{examples[1]} is month first. Write the dates like 2024-01-31, or leave the column out."
+        )
+
+
+def _customary_order(table: Table, readings: _Readings) -> str:
+    """Return the order that dots imply, or else the one that the table's other dates prove."""
+    if all(readings.cells.distinct[index].count(".") >= 2 for index in np.flatnonzero(readings.differs())):
+        return "dmy"
+    sample = table.take(evenly_spaced(table.n_rows, 200))
+    proven = set()
+    for name, cells in table.columns.items():
+        if isinstance(cells, Coded):
+            for moment in filter(None, map(read_moment, sample.column(name).coded().distinct)):
+                if math.isnan(moment.dmy) != math.isnan(moment.mdy):
+                    proven.add("mdy" if math.isnan(moment.dmy) else "dmy")
+    return proven.pop() if len(proven) == 1 else ""

@@ -1,0 +1,135 @@
+"""Telling row numbers and ids from measurements that merely never repeat."""
+
+import re
+
+import numpy as np
+
+from eout.core.arrays import Array
+from eout.table.cells import Coded, Numbers, evenly_spaced
+from eout.table.meaning.labels import label_text
+from eout.table.meaning.moments import moment_from_number
+from eout.table.names import words_of
+from eout.table.table import Table
+
+_ID_WORD = re.compile(
+    r"ids?|uu?id|guid|key|no|nr|num|number|#|idx|index|code|ref|serial|row(num|no|names?)?|unnamed|identifier"
+    r"|(?!.*(ac|pa|val|b|gr|qu|lip|hum|flu|sol|rap|br|o|m|l|v)id$)[a-z]+id|.*(item|mail|email|hotel)id"
+)
+_MEASURE_WORD = re.compile(
+    r"(price|cost|amount|salary|income|revenue|sale|value|total|count|balance|population|area|size|weight"
+    r"|height|length|distance|score|age|year|month|week|day|hour|minute|second|time|timestamp|date|epoch"
+    r"|duration|temp|temperature|mileage|view|quantity|dose|depth|x|t)s?"
+)
+_MIN_ROWS = 5
+_NEARLY_ALL = 0.95
+
+
+def named_as_id(name: str) -> bool:
+    words = words_of(name)
+    if not words:
+        return False
+    if "id" in (words[0], words[-1]):
+        return True
+    return _ID_WORD.fullmatch(words[-1]) is not None and not _named_as_measure(name)
+
+
+def _named_as_measure(name: str) -> bool:
+    return name != "X" and any(
+        _MEASURE_WORD.fullmatch(word) for word in words_of(name)
+    )  # R's row names are X.
+
+
+def whole_number_id(table: Table, name: str, values: Array) -> str:
+    """Return why a column of whole numbers is an id, or "" if it is not one."""
+    named = named_as_id(name)
+    filled = np.flatnonzero(values == values)
+    if len(filled) < max(_MIN_ROWS, 0.5 * len(values)) or (not named and _named_as_measure(name)):
+        return ""
+    in_order = values[filled]
+    if in_order.max() < in_order.min() + 0.1 * len(filled):
+        return ""
+    ordered = np.sort(in_order)
+    steps = np.diff(ordered)
+    n_distinct = 1 + np.count_nonzero(steps)
+    repeats = _true_repeats(table, name, filled, in_order, n_distinct)
+    if n_distinct < _MIN_ROWS or repeats > (1 - _NEARLY_ALL) * len(filled):
+        return ""
+    if named:
+        return "named as an id, and different in every row"
+    low, high = ordered[0], ordered[-1]
+    if low < 0 or _could_be_times(ordered):
+        return ""
+    # A measurement ties about half as often as it differs by exactly one. A counter never ties.
+    neighbours = np.count_nonzero(steps == 1)
+    if neighbours >= 20 * (1 + repeats) or (
+        n_distinct >= 8 and not repeats and n_distinct > 0.6 * (high - low)
+    ):
+        return "numbers the rows"
+    if n_distinct >= 30 and not repeats:
+        if (
+            name == next(iter(table.columns))
+            and (in_order[1:] >= in_order[:-1]).all()
+            and _evenly_spread(ordered)
+        ):
+            return "numbers the rows"
+        if low >= 1e8 and len(str(int(low))) == len(str(int(high))):
+            return "a long number that is different in every row"
+    return ""
+
+
+def label_id(table: Table, name: str, cells: Coded, labels: dict[str, int]) -> tuple[str, str]:
+    """Return the kind, "id" or "text", of labels that seldom repeat, and why; or two empty strings."""
+    named, n_filled = named_as_id(name), sum(labels.values())
+    if len(labels) < (_MIN_ROWS if named else 20) or len(labels) < 0.1 * n_filled:
+        return "", ""
+    if len(labels) < _NEARLY_ALL * n_filled:
+        filled = np.flatnonzero(cells.spread([bool(label_text(cell)) for cell in cells.distinct], bool))
+        if (
+            _true_repeats(table, name, filled, cells.codes[filled], len(labels))
+            > (1 - _NEARLY_ALL) * n_filled
+        ):
+            return "", ""
+    sample = list(labels)[:: max(1, len(labels) // 200)]
+    codes = sum(re.fullmatch(r"(\w+ )?\S*\d\S*|\S+@\S+", label[:100]) is not None for label in sample)
+    if named or codes >= 0.9 * len(sample):
+        return "id", "a code that is different in every row"
+    return "text", "different in nearly every row"
+
+
+def _true_repeats(table: Table, name: str, rows: Array, keys: Array, n_distinct: int) -> float:
+    """Estimate how many rows repeat an earlier row's key without being a copy of that row."""
+    n_repeats = len(rows) - n_distinct
+    others = [other for other in table.columns if other != name][:50]
+    if not n_repeats or len(others) < 2 or n_distinct < 0.1 * len(rows):
+        return n_repeats
+    some = np.unique(keys[evenly_spaced(len(keys), 1000)])
+    chosen = np.flatnonzero(np.isin(keys, some))
+    chosen = chosen[np.argsort(keys[chosen], kind="stable")]
+    pairs = np.flatnonzero(keys[chosen[1:]] == keys[chosen[:-1]])
+    if not len(pairs):
+        return n_repeats
+    both = table.take(rows[np.concatenate([chosen[pairs], chosen[pairs + 1]])])
+    differences = np.zeros(len(pairs), int)
+    for other in others:
+        cells = both.column(other)
+        first, second = (cells.values if isinstance(cells, Numbers) else cells.codes).reshape(2, -1)
+        differences += (first != second) & ((first == first) | (second == second))
+    # In a wide table, a copy may have a row number of its own.
+    return n_repeats * float(np.mean(differences > (len(others) >= 6)))
+
+
+def _could_be_times(ordered: Array) -> bool:
+    """Say whether sorted numbers are all years, all dates such as 20240131, or recent Unix times."""
+    low, high = ordered[0], ordered[-1]
+    if 1500 <= low and high <= 2100:
+        return True
+    if 190_001 <= low and high <= 210_012 or 19_000_101 <= low and high <= 21_001_231:
+        return not any(np.isnan(moment_from_number(value)) for value in ordered[:200].tolist())
+    return any(6e8 <= low / per_second and high / per_second <= 2.3e9 for per_second in (1, 1e3, 1e6, 1e9))
+
+
+def _evenly_spread(ordered: Array) -> bool:
+    """Say whether sorted numbers look like a random part of a count: flat, and with uneven steps."""
+    shares = (ordered - ordered[0]) / (ordered[-1] - ordered[0])
+    flat = np.abs(shares - np.linspace(0, 1, len(ordered))).max() < 1.7 / np.sqrt(len(ordered))
+    return bool(flat and np.gcd.reduce(np.diff(ordered).clip(0, 2**53).astype(np.int64)) == 1)

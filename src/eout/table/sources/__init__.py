@@ -1,0 +1,1 @@
+"""From files and frames to raw cells. Nothing here decides what a column is."""

@@ -1,0 +1,152 @@
+"""Reading the body of a large, regular text file with Polars.
+
+This is only a shortcut. It declines whatever is irregular, and the row-by-row reader then takes over.
+"""
+
+import re
+from functools import partial
+
+import numpy as np
+import polars as pl
+
+from eout.core.arrays import Array
+from eout.table.cells import EXACT_INTEGERS, Cells, Coded, Numbers
+from eout.table.meaning.gaps import is_numeric_gap
+from eout.table.sources.grid import Body
+from eout.table.sources.layout import Layout, Row
+
+_FRACTION = re.compile(r"[+-]?([0-9]+\.[0-9]*|\.[0-9]+|[0-9]+(?=[eE]))([eE][+-]?[0-9]+)?")
+_WHOLE = re.compile(r"[+-]?[0-9]+")
+_BLOCK_BYTES = 2**20
+
+
+def read_body(data: bytes, separator: str, layout: Layout, head: list[Row]) -> Body | None:
+    if layout.width < 2 or len(head) < 20 or any(len(row.cells) != layout.width for row in head):
+        return None
+    if separator == " ":
+        if b'"' in data:
+            return None
+        data = b"\n".join(b" ".join(line.split()) for line in data.splitlines())
+    kinds = [_likely_kind([row.cells[index] for row in head]) for index in range(layout.width)]
+    source = _Source(data, separator, layout.width, head[0].line)
+    # Numbers are parsed as they are read, unless a word turns up among them further down.
+    for floats in dict.fromkeys([tuple(kind == "float" for kind in kinds), (False,) * layout.width]):
+        try:
+            return source.body(source.scan(floats).collect(), kinds)
+        except (pl.exceptions.PolarsError, pl.exceptions.PanicException):
+            continue
+    return None
+
+
+def _likely_kind(cells: list[str]) -> str:
+    """Guess from a column's first cells: "float", "float with gaps", "int" or "text"."""
+    others = [cell for cell in cells if not _FRACTION.fullmatch(cell)]
+    words = [cell for cell in others if cell and not _WHOLE.fullmatch(cell)]
+    if not all(map(is_numeric_gap, words)):
+        return "text"
+    if len(others) == len(cells):
+        return "int"
+    return "float with gaps" if words else "float"
+
+
+class _Source:
+    def __init__(self, data: bytes, separator: str, width: int, first_line: int) -> None:
+        self.data, self.separator, self.width, self.first_line = data, separator, width, first_line
+        self.filled: Array | None = None
+
+    def scan(self, floats: tuple[bool, ...]) -> pl.LazyFrame:
+        schema = {str(index): pl.Float64 if is_float else pl.String for index, is_float in enumerate(floats)}
+        return pl.scan_csv(
+            self.data,
+            has_header=False,
+            separator=self.separator,
+            skip_lines=self.first_line - 1,
+            schema=schema,
+        )
+
+    def spelling(self, index: int) -> Coded:
+        series = self.scan((False,) * self.width).select(str(index)).collect().to_series()
+        return _coded(series if self.filled is None else series.filter(self.filled))
+
+    def body(self, frame: pl.DataFrame, kinds: list[str]) -> Body | None:
+        lines, blank_lines = np.arange(self.first_line, self.first_line + frame.height), []
+        if self._count("\n") + (not self.data.endswith(b"\n")) != lines[-1] or self._has_lone_return():
+            return None  # Some cell spans lines, or a stray quote has swallowed some.
+        blank = _blank_rows(frame)
+        if frame.to_series(-1).null_count() and not self._rows_are_full(frame, blank):
+            return None
+        if blank is not None:
+            self.filled, blank_lines, lines = ~blank, lines[blank].tolist(), lines[~blank]
+            frame = frame.filter(self.filled)
+        columns = [
+            self._cells(frame.drop_in_place(str(index)), index, kind) for index, kind in enumerate(kinds)
+        ]
+        if b'"' in self.data and any(_has_spaced_quotes(cells) for cells in columns):
+            return None
+        return Body(columns, lines, {}, blank_lines)
+
+    def _count(self, character: str, start: int = 0) -> int:
+        data = np.frombuffer(self.data, np.uint8)
+        blocks = range(start, len(data), _BLOCK_BYTES)
+        return sum(np.count_nonzero(data[at : at + _BLOCK_BYTES] == ord(character)) for at in blocks)
+
+    def _has_lone_return(self) -> bool:
+        return b"\r" in self.data and self._count("\r") != self.data.count(b"\r\n")
+
+    def _rows_are_full(self, frame: pl.DataFrame, blank: Array | None) -> bool:
+        """Polars pads a short row in silence, so count the separators."""
+        start = 0
+        for _ in range(self.first_line - 1):
+            start = self.data.index(b"\n", start) + 1
+        count = self._count(self.separator, start)
+        if b'"' in self.data:
+            quoted = frame.select(pl.col(pl.String).str.count_matches(self.separator, literal=True).sum())
+            count -= int(quoted.to_numpy().sum())
+        n_short, remainder = divmod(frame.height * (self.width - 1) - count, self.width - 1)
+        if n_short and not remainder and blank is not None:
+            return n_short == len(re.findall(rb"\n[ \r]*(?=\n)", self.data[start:]))
+        return not n_short and not remainder
+
+    def _cells(self, series: pl.Series, index: int, kind: str) -> Cells:
+        spelling = partial(self.spelling, index)
+        if series.dtype == pl.Float64:
+            return Numbers(series.to_numpy(), "float", spelling)
+        if kind != "text":
+            numbers = series.cast(pl.Int64 if kind == "int" else pl.Float64, strict=False)
+            words = series.filter(numbers.is_null()).unique() if numbers.null_count() else []
+            if len(words) < 30 and all(map(is_numeric_gap, words)) and numbers.null_count() < len(series):
+                values = numbers.to_numpy()
+                if kind != "int":
+                    return Numbers(values, "float", spelling)
+                padded = (series.str.starts_with("0") & (series.str.len_bytes() > 1)).any()
+                if not padded and not (len(words) and (np.abs(values) >= EXACT_INTEGERS).any()):
+                    return Numbers(values, "int", spelling)
+        return _coded(series)
+
+
+def _blank_rows(frame: pl.DataFrame) -> Array | None:
+    rows = None
+    for series in sorted(frame, key=lambda series: series.dtype == pl.String):
+        series = series if rows is None else series.gather(rows)
+        blank = (
+            series.is_null() if series.dtype != pl.String else series.fill_null("").str.strip_chars() == ""
+        )
+        if not blank.any():
+            return None
+        rows = blank.arg_true().to_numpy() if rows is None else rows[blank.to_numpy()]
+    return np.isin(np.arange(frame.height), rows)  # type: ignore[arg-type]
+
+
+def _coded(series: pl.Series) -> Coded:
+    series = series.fill_null("")
+    distinct = series.unique(maintain_order=True)
+    if len(distinct) == len(series):
+        codes = np.arange(len(series), dtype=np.int32)
+    else:
+        codes = series.cast(pl.Enum(distinct)).to_physical().to_numpy().astype(np.int32)
+    return Coded(codes, distinct.str.strip_chars_start(" ").to_list())
+
+
+def _has_spaced_quotes(cells: Cells) -> bool:
+    """Polars takes a quote that follows a space for part of the cell."""
+    return isinstance(cells, Coded) and any(cell[:1] == '"' for cell in cells.distinct)

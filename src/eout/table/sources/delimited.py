@@ -1,0 +1,114 @@
+"""Text whose cells are separated by commas, semicolons, tabs, bars or spaces."""
+
+import csv
+import io
+import itertools
+import re
+from collections.abc import Iterator
+from functools import partial
+from typing import Any, NamedTuple
+
+from eout.core.errors import InputError
+from eout.table.cells import Coded
+from eout.table.forks import polars_is_safe
+from eout.table.formulas import restore
+from eout.table.limits import MAX_CELL_CHARACTERS, cell_too_long
+from eout.table.names import bare
+from eout.table.sources.grid import from_rows
+from eout.table.sources.layout import Hints, Row
+from eout.table.table import Table
+
+BULK_BYTES = 1_500_000  # Below this, Python has read a file before Polars is imported.
+_SAMPLE_LINES, _SAMPLE_CHARACTERS, _SAMPLE_LINE_CHARACTERS = 40, 12_000, 3_000
+_NO_SEPARATOR = "\x1f"
+
+
+class Dialect(NamedTuple):
+    separator: str
+    quote: str = '"'
+    escape: str | None = None
+
+
+def from_text(data: bytes, title: str, hints: Hints) -> Table:
+    """Read UTF-8 text."""
+    dialect = _sniff(data, hints)
+    shortcut = None
+    if len(data) >= BULK_BYTES and polars_is_safe() and dialect[1:] == ('"', None):
+        from eout.table.sources.bulk import read_body
+
+        shortcut = partial(read_body, data, dialect.separator)
+    empty = Table({}, 0, title, untyped=True, semicolons=dialect.separator == ";", line_word="line")
+    table = from_rows(_rows(data, dialect, title), empty, hints, shortcut)
+    if b"'" in data:
+        table.columns = {restore(name): cells for name, cells in table.columns.items()}
+        for cells in table.columns.values():
+            if isinstance(cells, Coded):
+                cells.distinct = list(map(restore, cells.distinct))
+    return table
+
+
+def _lines(data: bytes) -> Iterator[str]:
+    return io.TextIOWrapper(io.BytesIO(data), encoding="utf-8", newline="")
+
+
+def _sniff(data: bytes, hints: Hints) -> Dialect:
+    import clevercsv
+
+    sample: list[str] = []
+    for line in itertools.islice(filter(str.strip, _lines(data)), _SAMPLE_LINES):
+        if len(sample) < 5 or sum(map(len, sample)) < _SAMPLE_CHARACTERS:
+            sample.append(line.rstrip("\r\n").replace("\0", "")[:_SAMPLE_LINE_CHARACTERS])
+    if not sample or (0 < len(hints.like) and bare(sample[0]) in hints.keys and len(hints.expected) == 1):
+        return Dialect(_NO_SEPARATOR)  # The model's one input, alone under its name.
+    if _is_matrix(sample):
+        return Dialect(" ")
+    found = clevercsv.Detector().detect("\n".join(sample), delimiters=[",", ";", "\t", "|", " "])
+    if found is None:
+        return Dialect(",")
+    return Dialect(
+        found.delimiter or _NO_SEPARATOR, found.quotechar or '"', "\\" if found.escapechar == "\\" else None
+    )
+
+
+def _is_matrix(sample: list[str]) -> bool:
+    """Say whether this is the format of course files: only numbers, between any mix of spaces and tabs."""
+    numbers_only = all(re.fullmatch(r"[-+.\deE \t]+", line) for line in sample)
+    aligned = len({len(line.split()) for line in sample if len(line) < _SAMPLE_LINE_CHARACTERS}) <= 1
+    return numbers_only and aligned and re.search(r"\d +[-+.\d]", sample[0]) is not None
+
+
+def _rows(data: bytes, dialect: Dialect, title: str) -> Iterator[Row]:
+    csv.field_size_limit(max(csv.field_size_limit(), MAX_CELL_CHARACTERS))
+    options: dict[str, Any] = {
+        "delimiter": dialect.separator,
+        "quotechar": dialect.quote,
+        "escapechar": dialect.escape,
+        "skipinitialspace": True,
+    }
+    latest = ""
+
+    def lines() -> Iterator[str]:
+        nonlocal latest
+        for latest in _lines(data):
+            if dialect.separator == " ":
+                latest = latest.replace("\t", " ").strip() + "\n"
+            yield latest
+
+    reader, line = csv.reader(lines(), strict=True, **options), 1
+    while True:
+        try:
+            for cells in reader:
+                yield Row(line, cells)
+                line = reader.line_num + 1
+            return
+        except csv.Error as error:
+            if "field limit" in str(error) and reader.line_num == line:
+                raise cell_too_long(f"line {line} of {title}") from error
+            # Text after a closing quote is harmless. A quote that swallows other lines would lose rows.
+            if reader.line_num > line or latest.count(dialect.quote) % 2 or len(latest) > MAX_CELL_CHARACTERS:
+                raise InputError(
+                    f"A quote that opens a cell on line {line} of {title} is not closed at the end of that cell. "
+                    'Close it, and write a quote inside a quoted cell twice ("").'
+                ) from error
+            yield Row(line, next(csv.reader([latest], **options)))
+            line += 1

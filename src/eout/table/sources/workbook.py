@@ -1,0 +1,81 @@
+"""Excel and OpenDocument workbooks."""
+
+import io
+import zipfile
+from collections.abc import Iterator
+from typing import Any
+
+import python_calamine as calamine
+
+from eout.core.errors import InputError
+from eout.core.text import listed
+from eout.table.cells import EXACT_INTEGERS, plain_cell, shown
+from eout.table.limits import check_unpacked
+from eout.table.names import match_names
+from eout.table.sources.grid import from_rows
+from eout.table.sources.layout import HEAD_ROWS, Hints, Row
+from eout.table.table import Table
+
+
+def from_workbook(data: bytes, title: str, hints: Hints, sheet: str | None) -> Table:
+    try:
+        if data.startswith(b"PK"):
+            check_unpacked(
+                sum(part.file_size for part in zipfile.ZipFile(io.BytesIO(data)).infolist()), len(data), title
+            )
+        book = calamine.CalamineWorkbook.from_filelike(io.BytesIO(data))
+        chosen = (
+            book.get_sheet_by_name(_named_sheet(book.sheet_names, sheet, title))
+            if sheet
+            else _best_sheet(book, hints)
+        )
+        cells = chosen.to_python()
+    except calamine.PasswordError as error:
+        raise InputError(f"{title} is protected by a password. Save it without one.") from error
+    except (InputError, KeyboardInterrupt, SystemExit):
+        raise
+    except BaseException as error:  # The reader's own panics are not Exceptions.
+        raise InputError(
+            f"{title} is not a readable Excel file. If it is a zip archive, unpack it first."
+        ) from error
+    table = Table({}, 0, title, untyped=True)
+    if not sheet and len(book.sheet_names) > 1:
+        table.notes.append(f"Read the sheet {shown(chosen.name)} of {title}. Choose another with --sheet.")
+    return from_rows(_rows(cells, chosen.start[0] + 1 if chosen.start else 1), table, hints)
+
+
+def _named_sheet(names: list[str], sheet: str, title: str) -> str:
+    sheet = str(sheet)
+    by_position = {str(position): name for position, name in enumerate(names, 1)}
+    if name := match_names([sheet], names).get(sheet, by_position.get(sheet)):
+        return name
+    raise InputError(
+        f"There is no sheet {shown(sheet)} in {title}. It has {listed([shown(name) for name in names], 12)}."
+    )
+
+
+def _best_sheet(book: Any, hints: Hints) -> Any:
+    """Return the first visible sheet that holds the most expected names in a row, as a table's header does."""
+
+    def merit(sheet: Any) -> tuple[bool, int]:
+        head = sheet.to_python(nrows=HEAD_ROWS)
+        return sheet.height > 1, max(
+            (hints.matches(row) for row in head if sum(cell != "" for cell in row) > 1), default=0
+        )
+
+    worksheets = [about for about in book.sheets_metadata if about.typ == calamine.SheetTypeEnum.WorkSheet]
+    visible = [
+        about for about in worksheets if about.visible == calamine.SheetVisibleEnum.Visible
+    ] or worksheets
+    return max((book.get_sheet_by_name(about.name) for about in visible), key=merit)
+
+
+def _rows(cells: list[list[Any]], first_line: int) -> Iterator[Row]:
+    for line, row in enumerate(cells, first_line):
+        yield Row(line, [_cell(cell) for cell in row])
+
+
+def _cell(cell: Any) -> Any:
+    if type(cell) is float and cell.is_integer() and abs(cell) < EXACT_INTEGERS:  # A sheet has only floats.
+        return int(cell)
+    return plain_cell(cell)

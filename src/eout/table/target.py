@@ -1,0 +1,259 @@
+"""The column to predict: which rows have it, whether it holds classes or amounts, and its values."""
+
+import math
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from eout.core.arrays import Array
+from eout.core.errors import InputError
+from eout.core.stored import require
+from eout.core.text import counted, listed
+from eout.table.cells import EXACT_INTEGERS, Coded, Numbers, shown
+from eout.table.columns import about, check_number_rule, has_leading_zeros
+from eout.table.limits import MAX_CLASSES
+from eout.table.meaning.gaps import is_gap, is_numeric_gap, na_is_a_code
+from eout.table.meaning.ids import named_as_id, whole_number_id
+from eout.table.meaning.labels import TRUTH_WORDS, Levels, label_text, learn_labels
+from eout.table.meaning.numbers import NumberRule, Reading, learn_numbers, parse_numbers
+from eout.table.meaning.numerals import read_numeral
+from eout.table.meaning.strays import only_strays, worth_reading
+from eout.table.names import words_of
+from eout.table.stored import from_plain, to_plain
+from eout.table.table import Table
+
+Label = bool | int | float | str
+
+TASKS = ("classification", "regression")
+_FEW_CLASSES = 10
+_CLASS_WORDS = {"class", "label", "category", "type", "digit", "species", "cluster", "letter"}
+_INFINITY = re.compile(r"[+\-\u2212]?(inf|infinity|∞|[0-9.]+e\+?[0-9]{3,})", re.IGNORECASE)
+
+
+@dataclass(frozen=True)
+class Target:
+    """What is to be predicted. `classes` holds the labels as they were given, and is empty for regression."""
+
+    name: str
+    task: str
+    reason: str = ""
+    classes: tuple[Label, ...] = ()
+    notes: tuple[str, ...] = ()
+    numbers: NumberRule = NumberRule()  # noqa: RUF009
+
+    @cached_property
+    def lookup(self) -> Levels:
+        return Levels([label_text(label) for label in self.classes])
+
+    def to_json(self) -> dict[str, Any]:
+        return to_plain(self)
+
+    @classmethod
+    def from_json(cls, stored: Any) -> "Target":
+        target = from_plain(cls, stored)
+        classes, fault = target.classes, "the description of the target is not valid"
+        require(target.task in TASKS and len(set(classes)) == len(classes), fault)
+        require(2 <= len(classes) <= MAX_CLASSES if target.task == "classification" else not classes, fault)
+        require(len(set(map(type, classes))) <= 1, fault)
+        require(all(isinstance(label, str) or abs(label) < math.inf for label in classes), fault)
+        require(all(type(label) is not int or abs(label) < 2**63 for label in classes), fault)
+        check_number_rule(target.numbers, fault)
+        return target
+
+
+def labelled_rows(table: Table, name: str, classes: Sequence[Any] | None = None) -> tuple[Array, list[str]]:
+    """Return the rows that have a target, and one of `classes` if those are given, with notes on the rest."""
+    notes = []
+    if numeric := _as_numbers(table, name):
+        reading = numeric[1]
+        labelled = ~np.isnan(reading.values)
+        if reading.unreadable is not None:
+            _refuse_infinite(table, name, reading.unreadable)
+            count, example = int(reading.unreadable.sum()), table.example(name, reading.unreadable)
+            notes.append(f"Left out {counted(count, 'row')} whose {shown(name)} is not a number ({example}).")
+        gaps = ~labelled if reading.unreadable is None else ~labelled & ~reading.unreadable
+    else:
+        gaps = _unlabelled(table.column(name).coded(), keep_na="NA" in (classes or ()))
+        labelled = ~gaps
+    if not labelled.any():
+        raise InputError(f"The target {shown(name)} is empty in every row of {table.title}.")
+    if gaps.any():
+        first = table.where(int(gaps.argmax()))
+        notes.append(f"Left out {counted(int(gaps.sum()), 'row')} with no {shown(name)} (first on {first}).")
+    rows = np.flatnonzero(labelled)
+    if classes is None:
+        return rows, notes
+    kept = rows[_in_classes(table.take(rows), name, classes)]
+    wanted = listed([shown(label) for label in classes])
+    return kept, [
+        *notes,
+        f"Kept the {counted(len(kept), 'row')} of the classes {wanted}, out of {len(rows):,}.",
+    ]
+
+
+def infer_target(table: Table, name: str, task: str | None) -> Target:
+    """Describe the target from the training rows. `task` is the user's choice, if there is one."""
+    if task not in (None, *TASKS):
+        raise InputError(f"The task must be classification or regression, not {shown(task)}.")
+    numeric = _as_numbers(table, name)
+    if numeric and numeric[1].unreadable is not None:
+        _refuse_infinite(table, name, numeric[1].unreadable)
+    if (
+        numeric
+        and numeric[1].unreadable is None
+        and (task == "regression" or not has_leading_zeros(table, name))
+    ):
+        return _numeric_target(table, name, task, *numeric)
+    if task == "regression":
+        rule, reading = learn_numbers(table, name)
+        _refuse_words(table, name, reading)
+        return _numeric_target(table, name, task, rule, reading)
+    labels, notes = learn_labels(table.column(name).coded())
+    _check_class_count(table, name, list(labels))
+    classes: list[Any] = sorted(labels)
+    if classes == ["False", "True"]:
+        classes = [False, True]
+    reason = "you asked for it" if task else f"it holds {len(classes)} different labels"
+    return Target(name, "classification", reason, tuple(classes), about(name, notes))
+
+
+def parse_target(table: Table, target: Target) -> Array:
+    """Return each row's value, or its position among the classes; -1 is a class that training never saw."""
+    name = table.match([target.name]).get(target.name)
+    if name is None:
+        raise InputError(f"There is no column {shown(target.name)}, the target, in {table.title}.")
+    if target.task == "regression":
+        reading = parse_numbers(table, name, target.numbers)
+        _refuse_words(table, name, reading)
+        return reading.values
+    if isinstance(target.classes[0], str | bool):
+        return np.maximum(target.lookup.encode(table.column(name).coded()), -1).astype(np.int64)
+    classes = np.array(target.classes, np.float64)
+    values = parse_numbers(table, name, target.numbers).values
+    positions = np.searchsorted(classes, values).clip(max=len(classes) - 1)
+    return np.where(classes[positions] == values, positions, -1).astype(np.int64)
+
+
+def _as_numbers(table: Table, name: str) -> tuple[NumberRule, Reading] | None:
+    if isinstance(table.columns[name], Coded) and not worth_reading(table, name, read_numeral):
+        return None
+    rule, reading = learn_numbers(table, name)
+    if reading.unreadable is not None and not np.isnan(reading.values).all():
+        _refuse_infinite(table, name, reading.unreadable)
+    return (rule, reading) if only_strays(table, name, reading) else None
+
+
+def _unlabelled(cells: Coded, *, keep_na: bool) -> Array:
+    """Mark the rows without a label. "NA" is a class only among similar codes, or as a common one of many."""
+    labels, _ = learn_labels(cells)
+    others = [label for label in labels if label != "NA" and label.lower() not in TRUTH_WORDS]
+    common = len(others) > 1 and labels.get("NA", 0) >= 0.5 * sum(labels.values()) / len(labels)
+    keep_na = keep_na or common or na_is_a_code(labels) or len(labels) == 2
+    two_truths = sum(label.lower() in TRUTH_WORDS for label in labels) == 2
+    gaps = [
+        is_gap(cell)
+        or (not keep_na and label_text(cell) == "NA")
+        or (two_truths and is_numeric_gap(cell) and label_text(cell).lower() not in ("unknown", "none", "na"))
+        for cell in cells.distinct
+    ]
+    return cells.spread(gaps, bool)
+
+
+def _in_classes(table: Table, name: str, classes: Sequence[Any]) -> Array:
+    cells = table.column(name).coded()
+    wanted = Levels([label_text(label if isinstance(label, Label) else str(label)) for label in classes])
+    present = list(learn_labels(cells)[0])
+    # Labels such as 7 and 007 share a meaning, so a class that is spelled as in the table means only itself.
+    exact = set(wanted.labels) <= set(present) and has_leading_zeros(table, name)
+    positions = wanted.encode(cells)
+    if exact:
+        positions[~cells.spread([label_text(cell) in wanted.labels for cell in cells.distinct], bool)] = -1
+    found = set(np.unique(positions).tolist())
+    if absent := [shown(label) for label in wanted.labels if wanted.position(label) not in found]:
+        raise InputError(
+            f"No row has {listed(absent)} as its {shown(name)}. "
+            f"The classes are {listed([shown(label) for label in present], 12)}."
+        )
+    return positions >= 0
+
+
+def _numeric_target(table: Table, name: str, task: str | None, rule: NumberRule, reading: Reading) -> Target:
+    values, counts = np.unique(reading.values[~np.isnan(reading.values)], return_counts=True)
+    cells = table.columns[name]
+    native = not table.untyped and (
+        cells.given_as == "float" if isinstance(cells, Numbers) else float in map(type, cells.distinct)
+    )
+    as_integers = rule.whole and not native and np.abs(values).max(initial=0) < EXACT_INTEGERS
+    classes = (values.astype(np.int64) if as_integers else values + 0.0)[: MAX_CLASSES + 1].tolist()
+    guess, reason = _guess_task(name, rule, values, counts)
+    notes = about(name, reading.notes)
+    if task:
+        reason = "you asked for it"
+    if (task or guess) == "classification" or len(values) < 2:
+        _check_class_count(table, name, classes, len(values))
+        return Target(name, "classification", reason, tuple(classes), notes, rule)
+    if not task and rule.whole and named_as_id(name) and whole_number_id(table, name, reading.values):
+        raise InputError(
+            f"The target {shown(name)} looks like an id: it is different in every row. "
+            "Choose another column, or use --task regression if it is an amount."
+        )
+    return Target(name, "regression", reason, (), notes, rule)
+
+
+def _guess_task(name: str, rule: NumberRule, values: Array, counts: Array) -> tuple[str, str]:
+    n_values, n_rows = len(values), counts.sum()
+    if n_values <= 2:
+        return "classification", "it holds only two values"
+    if not rule.whole:
+        return "regression", "it holds numbers with fractions"
+    if not rule.unit and n_rows >= 2 * n_values:
+        if n_values <= _FEW_CLASSES:
+            return "classification", f"it holds only {n_values} different whole numbers"
+        if n_values <= MAX_CLASSES and _CLASS_WORDS.intersection(words_of(name)[-1:]):
+            return "classification", f"it is named like a class, and holds {n_values} different whole numbers"
+    return "regression", f"it holds {n_values:,} different numbers"
+
+
+def _check_class_count(table: Table, name: str, classes: list[Any], n_classes: int | None = None) -> None:
+    n_classes = len(classes) if n_classes is None else n_classes
+    if n_classes < 2:
+        only = f"is {shown(classes[0])}" if classes else "is empty"
+        raise InputError(
+            f"The target {shown(name)} {only} in every training row, so there is nothing to learn."
+        )
+    advice = "use --task regression" if not isinstance(classes[0], str) else "choose another column"
+    if n_classes > max(_FEW_CLASSES, 0.8 * table.n_rows):
+        raise InputError(
+            f"The target {shown(name)} is different in nearly every row ({n_classes:,} values in "
+            f"{table.n_rows:,} rows), like an id, so it has no classes to learn. Please {advice}."
+        )
+    if n_classes > MAX_CLASSES:
+        raise InputError(
+            f"The target {shown(name)} has {n_classes:,} classes; the limit is {MAX_CLASSES:,}. "
+            f"Keep some with --classes, or {advice}."
+        )
+
+
+def _refuse_infinite(table: Table, name: str, unreadable: Array) -> None:
+    suspects = table.take(unreadable)
+    cells = suspects.column(name).coded()
+    infinite = cells.spread([bool(_INFINITY.fullmatch(str(cell).strip())) for cell in cells.distinct], bool)
+    if infinite.any():
+        raise InputError(
+            f"The target {shown(name)} is infinite: it has {suspects.example(name, infinite)} of {table.title}. "
+            "Correct that row or leave its target empty."
+        )
+
+
+def _refuse_words(table: Table, name: str, reading: Reading) -> None:
+    if reading.unreadable is not None:
+        _refuse_infinite(table, name, reading.unreadable)
+    if (unusable := np.isnan(reading.values)).any():
+        raise InputError(
+            f"Regression needs numbers, but the target {shown(name)} has {table.example(name, unusable)} "
+            f"of {table.title}."
+        )
