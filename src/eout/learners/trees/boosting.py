@@ -1,0 +1,285 @@
+"""Gradient boosting of histogram trees, a few rounds at a time."""
+
+import queue
+from dataclasses import dataclass
+
+import numpy as np
+
+from eout.core.arrays import Array, as_input
+from eout.core.context import Context
+from eout.core.errors import InputError
+from eout.core.threads import map_tasks
+from eout.learners.trees.binning import Binned
+from eout.learners.trees.grower import new_tree
+from eout.learners.trees.histograms import SEARCH_RULES
+from eout.learners.trees.losses import (
+    ABSOLUTE,
+    LOSSES,
+    POISSON,
+    QUANTILE,
+    SOFTMAX,
+    Targets,
+    best_constant,
+)
+from eout.learners.trees.planning import APPLY, ASSESS, REFIT, SEARCH, START
+from eout.learners.trees.predictor import MAX_OUTPUTS, TreePredictor, Trees
+from eout.learners.trees.quantiles import refit_leaves
+from eout.learners.trees.rounds import boost
+from eout.learners.trees.team import run_team
+from eout.learners.trees.workspace import PLAN, Grown, Work, new_grown, new_histograms, new_shards
+
+# Costs are counted in histogram updates, of which a core does a few billion a second.
+CALL_COST = 2 * 10**8
+MEMBER_COST = 10**5  # The least share of a tree that is worth a thread.
+CALL_NODES = 2**18
+
+
+@dataclass(frozen=True)
+class BoostingSettings:
+    loss: str = "squared_error"  # Or log_loss, absolute_error, quantile, poisson, gamma.
+    quantile: float = 0.5
+    learning_rate: float = 0.1
+    max_leaves: int | None = 31
+    max_depth: int | None = None
+    min_leaf_rows: int = 20
+    min_hessian: float = 1e-3
+    l2: float = 0.0
+    row_fraction: float = 1.0  # Drawn for each tree.
+    column_fraction: float = 1.0  # Drawn for each node.
+    random_thresholds: bool = False  # Try one threshold for each column of numbers.
+    category_smoothing: float = 10.0  # Added to a level's Hessian when levels are put in order.
+    category_l2: float = 0.0  # A further penalty on splits among more than four levels.
+    min_category_rows: int = 10  # Levels with fewer rows in a node stay together.
+    monotonic: tuple[int, ...] | None = None  # For each feature, 1, 0 or -1.
+    interactions: tuple[tuple[int, ...], ...] = ()  # A branch may only use features of one of these sets.
+
+
+class Booster:
+    """A boosted model that can go on growing.
+
+    `y`, `weights` and `start` have a row for each binned row, of which `training` and `validation` pick
+    some; none may be in both. For log loss, `y` holds codes below `n_classes`. `start` holds scores to
+    boost from, which the predictor then leaves out; without it, boosting starts from the best constant.
+
+    `validation_losses[i]` is the weighted mean loss after i + 1 rounds, and `start_losses` holds the
+    training and validation loss before the first, once `grow` has been called. Squared error is not halved.
+    """
+
+    def __init__(
+        self,
+        binned: Binned,
+        y: Array,
+        settings: BoostingSettings,
+        *,
+        n_classes: int = 0,
+        weights: Array | None = None,
+        training: Array | None = None,
+        validation: Array | None = None,
+        start: Array | None = None,
+        seed: int = 0,
+        track_training_loss: bool = False,
+    ) -> None:
+        self.binned, self.settings = binned, settings
+        self.n_outputs = n_classes if settings.loss == "log_loss" and n_classes > 2 else 1
+        if self.n_outputs > MAX_OUTPUTS:
+            raise InputError(f"Trees take at most {MAX_OUTPUTS:,} classes.")
+        self._training = binned.weighted_rows(training, weights)
+        self._validation = binned.weighted_rows(np.empty(0) if validation is None else validation, weights)
+        if not len(self._training):
+            raise InputError("No training row has any weight.")
+        loss = SOFTMAX if self.n_outputs > 1 else LOSSES[settings.loss]
+        quantile = float(settings.quantile) if loss == QUANTILE else 0.5
+        y, own_weights = as_input(y), None if weights is None else weights[self._training]
+        own_y = y if training is None and weights is None else y[self._training]
+        constant = best_constant(loss, quantile, own_y, own_weights, self.n_outputs)
+        self.baseline = constant if start is None else np.zeros(self.n_outputs)
+        self.scores = np.empty((self.n_outputs, binned.n_rows))  # Up to date for the rows in use.
+        self.scores.T[:] = constant if start is None else start.reshape(binned.n_rows, -1)
+        normalisers = np.empty(binned.n_rows if loss == SOFTMAX else 0)
+        self._targets = Targets(
+            loss, quantile, y, as_input([] if weights is None else weights), self.scores, normalisers
+        )
+        rows = self._training, self._validation
+        self._total_weights = np.array(
+            [len(part) if weights is None else weights[part].sum() for part in rows]
+        )
+        # Tiny weights or counts make tiny Hessians, which are no reason to stop.
+        hessian_unit = min(1.0, self._total_weights[0] / len(self._training))
+        hessian_unit *= np.exp(min(0.0, constant[0])) if loss == POISSON else 1.0
+
+        self._plan = np.zeros(1, PLAN)
+        for name in "learning_rate", "l2", "category_l2", "row_fraction", "column_fraction":
+            self._plan[name] = getattr(settings, name)
+        self._plan["min_hessian"] = settings.min_hessian * hessian_unit
+        self._plan["category_smoothing"] = settings.category_smoothing * hessian_unit
+        self._plan["seed"], self._plan["tracks_training_loss"] = seed % 2**63, track_training_loss
+        self._works: dict[int, list[Work]] = {}
+        self._parts: list[Trees] = []
+        self._gains: list[Array] = []
+        self._losses = np.empty((0, 2))
+
+    @property
+    def n_rounds(self) -> int:
+        return max(0, len(self._losses) - 1)
+
+    @property
+    def start_losses(self) -> Array:
+        return self._losses[0]
+
+    @property
+    def training_losses(self) -> Array:
+        """Zeros, unless `track_training_loss` was set."""
+        return self._losses[1:, 0]
+
+    @property
+    def validation_losses(self) -> Array:
+        return self._losses[1:, 1]
+
+    def grow(self, n_rounds: int, context: Context) -> None:
+        """Add rounds. After `Stopped`, the finished rounds can be used, but no more can be added."""
+        n_nodes = min(
+            2 * (self.settings.max_leaves or 2**30), len(self._training) // self.settings.min_leaf_rows + 1
+        )
+        tree_cost = 3 * len(self._training) * (len(self.binned.codes) + 10)
+        tree_cost += n_nodes * int(self.binned.columns.offsets[-1])
+        round_cost = tree_cost * self.n_outputs
+        threads = max(1, min(context.threads, round_cost // MEMBER_COST))
+        # Whole trees are the cheapest thing to share, if they divide evenly and outweigh a hand-off.
+        by_class = threads > 1 and (self.n_outputs >= 4 * threads or self.n_outputs % threads == 0)
+        by_class = by_class and round_cost >= 20 * MEMBER_COST
+        size = 1 if by_class else max(1, min(threads, tree_cost // MEMBER_COST))
+        works = self._workspaces(threads if by_class else 1, size)
+        room = len(works[0].tree.nodes)
+        has_categories = bool(self.binned.columns.first_codes.max() >= 0)
+        call_trees = max(1, min(CALL_COST * size // tree_cost, CALL_NODES // room))
+        if not len(self._losses):
+            grown = new_grown(1, room, has_categories)
+            self._run(works[0], grown, -1, 0, context, resume=APPLY)
+            self._losses = grown.losses / np.maximum(self._total_weights, 1e-300)
+        last_round = self.n_rounds + n_rounds
+        while self.n_rounds < last_round:
+            batch = min(last_round - self.n_rounds, max(1, call_trees // self.n_outputs))
+            grown = new_grown(batch * self.n_outputs, room, has_categories)
+            first = self.n_rounds * self.n_outputs
+            if by_class:
+                self._grow_by_class(works, grown, first, call_trees, context)
+            elif self._targets.loss in (ABSOLUTE, QUANTILE):
+                self._grow_and_refit(works[0], grown, first, context)
+            else:
+                for start in range(0, len(grown.sizes), call_trees):
+                    part = _rows_of(grown, start, start + call_trees)
+                    self._run(works[0], part, first + start, first + start + len(part.sizes), context)
+            self._keep(grown)
+
+    def predictor(self, n_rounds: int | None = None) -> TreePredictor:
+        """Return the model after its first `n_rounds` rounds, or after all."""
+        trees = Trees.join(self._parts)
+        if n_rounds is not None and n_rounds < self.n_rounds:
+            trees = Trees.join(trees.split([n_rounds * self.n_outputs]))
+        return TreePredictor(trees, self.baseline)
+
+    def gains(self, n_rounds: int | None = None) -> Array:
+        """Return, for each feature, the summed gain of its splits in the first `n_rounds` rounds."""
+        nodes = self.predictor(n_rounds).trees.nodes
+        gains = np.concatenate([[], *self._gains])[: len(nodes)]
+        return np.bincount(nodes["feature"], gains, self.binned.n_features)
+
+    def _workspaces(self, count: int, size: int) -> list[Work]:
+        if len(self._works.get(size, ())) < count:
+            self._works = {size: [self._new_work(size) for _ in range(count)]}
+        return self._works[size][:count]
+
+    def _new_work(self, size: int) -> Work:
+        binned, settings, n_rows = self.binned, self.settings, len(self._training)
+        monotonic = binned.per_column(settings.monotonic)
+        tree = new_tree(n_rows, settings.max_leaves, settings.max_depth, 2, settings.min_leaf_rows, monotonic)
+        search = np.zeros(1, SEARCH_RULES)[0]
+        search["count_bits"], search["min_leaf"] = n_rows.bit_length(), tree.growth["min_leaf"]
+        search["bounded"], search["random_thresholds"] = monotonic.any(), settings.random_thresholds
+        search["min_category_rows"] = max(1, settings.min_category_rows)
+        interactions = np.zeros((len(settings.interactions), binned.n_features), np.int8)
+        for members, features in zip(interactions, settings.interactions, strict=True):
+            members[list(features)] = 1
+        shards = new_shards(binned.n_rows, self._training, self._validation, len(tree.nodes), size)
+        histograms = new_histograms(binned, binned.per_column(interactions), len(tree.queue), size)
+        return Work(
+            self._plan.copy()[0],
+            search,
+            tree,
+            binned.columns,
+            binned.codes,
+            self._targets,
+            shards,
+            histograms,
+        )
+
+    def _run(
+        self,
+        work: Work,
+        grown: Grown,
+        first: int,
+        last: int,
+        context: Context,
+        *,
+        resume: int = START,
+        stop_after: int = ASSESS,
+    ) -> None:
+        """Grow trees `first` up to `last`, or go on with the first as if it had just done the step `resume`."""
+        plan = work.plan
+        plan["first"], plan["last"], plan["step"], plan["tree"] = (
+            first,
+            last,
+            resume,
+            first - (resume == START),
+        )
+        plan["stop_after"] = stop_after
+        run_team(boost, len(work.shards.blocks), work, grown, context=context)
+
+    def _grow_and_refit(self, work: Work, grown: Grown, first: int, context: Context) -> None:
+        for place in range(len(grown.sizes)):
+            part, tree = _rows_of(grown, place, place + 1), first + place
+            self._run(work, part, tree, tree + 1, context, stop_after=SEARCH)
+            refit_leaves(
+                work.tree, work.targets, work.shards, float(self.settings.learning_rate), part.values[0]
+            )
+            self._run(work, part, tree, tree + 1, context, resume=REFIT)
+
+    def _grow_by_class(
+        self, works: list[Work], grown: Grown, first: int, call_trees: int, context: Context
+    ) -> None:
+        idle: queue.SimpleQueue[Work] = queue.SimpleQueue()
+        for work in works:
+            idle.put(work)
+        step = max(1, min(call_trees, self.n_outputs // (4 * len(works))))
+
+        def grow_some(start: int) -> None:
+            stop = min(start + step, (start // self.n_outputs + 1) * self.n_outputs)
+            work = idle.get()
+            try:
+                self._run(
+                    work, _rows_of(grown, start, stop), first + start, first + stop, context, stop_after=APPLY
+                )
+            finally:
+                idle.put(work)
+
+        for end in range(self.n_outputs, len(grown.sizes) + 1, self.n_outputs):
+            map_tasks(grow_some, range(end - self.n_outputs, end, step), context)
+            self._run(
+                works[0], _rows_of(grown, end - 1, end), first + end - 1, first + end, context, resume=APPLY
+            )
+
+    def _keep(self, grown: Grown) -> None:
+        sizes = grown.sizes[:, 0]
+        used = np.flatnonzero(np.arange(grown.nodes.shape[1]) < sizes[:, None])
+        nodes, values = grown.nodes.take(used), grown.values.take(used)
+        nodes["n_entries"] = is_leaf = nodes["left"] == 0
+        sets = grown.sets[np.arange(grown.sets.shape[1]) < grown.sizes[:, 1:]]
+        outputs = np.repeat(np.arange(len(sizes)) % self.n_outputs, (sizes + 1) // 2).astype(np.uint16)
+        self._parts.append(Trees(sizes, nodes, sets, outputs, values[is_leaf]))
+        self._gains.append(np.where(is_leaf, 0.0, values))
+        losses = grown.losses[self.n_outputs - 1 :: self.n_outputs] / np.maximum(self._total_weights, 1e-300)
+        self._losses = np.concatenate([self._losses, losses])
+
+
+def _rows_of(grown: Grown, start: int, stop: int) -> Grown:
+    return Grown(*(array[start:stop] for array in grown))

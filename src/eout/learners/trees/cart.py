@@ -1,0 +1,242 @@
+"""Classification and regression trees on binned data: the piece that forests and other ensembles repeat."""
+
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from eout.core.arrays import Array, as_input
+from eout.core.context import Context
+from eout.core.errors import InputError
+from eout.learners.trees.binning import Binned, Columns
+from eout.learners.trees.compiling import kernel_entry, kernel_part
+from eout.learners.trees.grower import (
+    Tree,
+    may_split,
+    new_tree,
+    offer,
+    partition,
+    plant,
+    split_next,
+    write_splits,
+)
+from eout.learners.trees.impurity import (
+    ROUNDING,
+    STATE,
+    Tally,
+    new_tally,
+    next_fraction,
+    search_column,
+    summarise,
+    weighted_mean,
+)
+from eout.learners.trees.predictor import MAX_OUTPUTS, NODE, SET_WORDS, Trees
+from eout.learners.trees.pruning import prune
+
+CALL_CELLS = 2 * 10**7  # About a tenth of a second's work.
+
+
+@dataclass(frozen=True)
+class TreeSettings:
+    criterion: str = "squared_error"  # Or gini, which is the same for classes; entropy; poisson.
+    max_leaves: int | None = None
+    max_depth: int | None = None
+    min_split_rows: int = 2
+    min_leaf_rows: int = 1
+    min_weight_fraction: float = 0.0
+    min_gain: float = 0.0  # The least fall in impurity, times the node's share of the weight.
+    column_fraction: float = 1.0  # Drawn for each node.
+    random_thresholds: bool = False
+    pruning: float = 0.0  # The price of a leaf, in units of `min_gain`.
+    monotonic: tuple[int, ...] | None = None  # For one target or the second of two classes.
+
+
+class Statistics(NamedTuple):
+    """What training saw at each node."""
+
+    counts: Array
+    weights: Array
+    impurities: Array  # Entropy is in nats.
+
+
+class _Job(NamedTuple):
+    state: Any
+    tree: Tree
+    columns: Columns
+    codes: Array
+    y: Array
+    tally: Tally
+    order: Array
+    spill: Array
+    shuffled: Array
+
+
+class TreeGrower:
+    """Grows one weighted tree after another on the same data. Each thread needs its own.
+
+    `y` has a row for each binned row, and a column for each target if there are several. With
+    `n_classes` it holds class codes, and the outputs are the probabilities of each target's classes in turn.
+    """
+
+    def __init__(self, binned: Binned, y: Array, settings: TreeSettings, n_classes: int | Array = 0) -> None:
+        y, class_counts = y.reshape(binned.n_rows, -1), np.atleast_1d(n_classes)
+        self.n_outputs = int(class_counts.sum()) or y.shape[1]
+        if self.n_outputs > MAX_OUTPUTS:
+            raise InputError(f"Trees take at most {MAX_OUTPUTS:,} classes or targets.")
+        if len(class_counts) > 1:
+            y = y + (np.cumsum(class_counts) - class_counts)
+        n_columns, monotonic = len(binned.codes), binned.per_column(settings.monotonic)
+        limits = settings.max_leaves, settings.max_depth, settings.min_split_rows, settings.min_leaf_rows
+        tree = new_tree(binned.n_rows, *limits, monotonic)
+        state = np.zeros(1, STATE)[0]
+        state["classifies"], state["logarithmic"] = (
+            class_counts.any(),
+            settings.criterion in ("entropy", "poisson"),
+        )
+        state["random_thresholds"], state["min_leaf"] = settings.random_thresholds, tree.growth["min_leaf"]
+        state["n_tried"] = max(1, round(settings.column_fraction * n_columns))
+        state["min_weight_fraction"], state["bounded"] = settings.min_weight_fraction, monotonic.any()
+        # Users count entropy in bits.
+        unit = np.log(2) if settings.criterion == "entropy" else 1.0
+        state["min_gain_fraction"], self._pruning = settings.min_gain * unit, settings.pruning * unit
+        tally = new_tally(
+            binned.n_rows, y.shape[1], self.n_outputs, int(np.diff(binned.columns.offsets).max())
+        )
+        order, spill = np.empty((2, binned.n_rows), np.uint32)
+        shuffled = np.empty(n_columns, np.int64)
+        self._job = _Job(
+            state, tree, binned.columns, binned.codes, as_input(y), tally, order, spill, shuffled
+        )
+
+    def grow(self, weights: Array, seed: int, context: Context) -> tuple[Trees, Statistics]:
+        """Grow a tree on the rows that have weight, of which there must be one. Join it before use."""
+        job, weights = self._job, as_input(weights)
+        job.state["seed"], job.tree.growth["n_nodes"] = seed % 2**63, 0
+        while not _grow(job, weights):
+            context.check()
+        if self._pruning:
+            prune(job.tree, self._pruning)
+        n_nodes = int(job.tree.growth["n_nodes"])
+        room = min(job.y.size, self.n_outputs * (n_nodes + 1) // 2)
+        nodes, sets = np.empty(n_nodes, NODE), np.empty(SET_WORDS * (n_nodes // 2), np.int64)
+        outputs, values = np.empty(room, np.uint16), np.empty(room)
+        statistics = Statistics(np.empty(n_nodes, np.int32), np.empty(n_nodes), np.empty(n_nodes))
+        n_words, n_entries = _write(
+            job, weights, Trees(job.shuffled, nodes, sets, outputs, values), statistics
+        )
+        entries = outputs[:n_entries].copy(), values[:n_entries].copy()
+        return Trees(np.array([n_nodes]), nodes, sets[:n_words].copy(), *entries), statistics
+
+
+@kernel_entry
+def _grow(job: _Job, weights: Array) -> bool:
+    """Go on growing the tree for a while, and say whether it is complete."""
+    tree, order, state = job.tree, job.order, job.state
+    first, last, cells = 0, 0, 0
+    if not tree.growth.n_nodes:
+        plant(tree)
+        n_rows = np.uint64(0)
+        for row in range(len(weights)):
+            order[n_rows] = row
+            n_rows += np.uint64(weights[row] > 0)
+        tree.nodes[0].start, tree.nodes[0].count, state.n_draws, last = 0, n_rows, 0, 1
+        for column in range(len(job.shuffled)):
+            job.shuffled[column] = column
+    while True:
+        for index in range(first, last):
+            cells += _examine(
+                index, state, tree, job.columns, job.codes, job.y, weights, job.tally, order, job.shuffled
+            )
+        if cells > CALL_CELLS:
+            return False
+        index = split_next(tree)
+        if index < 0:
+            return True
+        parent = tree.nodes[index]
+        rows = order[parent.start : parent.start + parent.count]
+        n_left = partition(rows, job.spill, job.codes[parent.column], parent, tree.sets[index])
+        first, last = parent.left, parent.left + 2
+        tree.nodes[first].start, tree.nodes[first].count = parent.start, n_left
+        tree.nodes[first + 1].start, tree.nodes[first + 1].count = (
+            parent.start + n_left,
+            parent.count - n_left,
+        )
+
+
+@kernel_part(inline=True)
+def _examine(
+    index: int,
+    state: Any,
+    tree: Tree,
+    columns: Columns,
+    codes: Array,
+    y: Array,
+    weights: Array,
+    tally: Tally,
+    order: Array,
+    shuffled: Array,
+) -> int:
+    """Describe a new leaf and queue its best split, if it should have one. Return a measure of the work."""
+    node = tree.nodes[index]
+    rows = order[node.start : node.start + node.count]
+    if not summarise(rows, y, weights, node, state, tally) or not may_split(tree.growth, node):
+        return len(rows)
+    total_weight = tree.nodes[0].weight
+    state.min_weight = max(state.min_weight_fraction * total_weight * state.unit, ROUNDING)
+    state.best, n_tried, varied = -np.inf, 0, False
+    # Columns that are constant here count as tried, but one that varies must be among them.
+    while n_tried < len(shuffled) and (n_tried < state.n_tried or not varied) and state.best < state.perfect:
+        pick = n_tried + int(next_fraction(state) * (len(shuffled) - n_tried))
+        column = shuffled[pick]
+        shuffled[pick], shuffled[n_tried] = shuffled[n_tried], column
+        n_tried += 1
+        varied |= search_column(
+            rows,
+            codes[column],
+            column,
+            tree.monotonic[column],
+            y.shape[1],
+            columns,
+            node,
+            tree.sets[index],
+            state,
+            tally,
+        )
+    # A split that gains nothing is still made, since the next may, as in exclusive or.
+    node.gain = (state.best - state.own) / (state.unit * y.shape[1])
+    if state.best > -np.inf and max(node.gain, 0.0) >= state.min_gain_fraction * total_weight:
+        offer(tree, index)
+    return len(rows) * n_tried * (state.stride // 4)
+
+
+@kernel_entry
+def _write(job: _Job, weights: Array, out: Trees, statistics: Statistics) -> tuple[int, int]:
+    """Write the tree in the flat format. Return the number of words in its sets, and of entries."""
+    n_words, end = write_splits(job.tree, job.columns, out.nodes, out.sets), 0
+    y, entry_of = job.y, job.tally.place_of
+    for index in range(len(out.nodes)):
+        node, start = job.tree.nodes[index], end
+        statistics.counts[index], statistics.weights[index] = node.count, node.weight
+        statistics.impurities[index] = node.impurity
+        if node.left:
+            continue
+        rows = job.order[node.start : node.start + node.count]
+        for target in range(y.shape[1]):
+            if not job.state.classifies:
+                out.outputs[end], out.values[end] = (
+                    target,
+                    weighted_mean(rows, y, target, weights, node.weight)[0],
+                )
+                end += 1
+                continue
+            for i in range(len(rows)):
+                label = int(y[rows[i], target])
+                if not entry_of[label]:
+                    out.outputs[end], out.values[end], entry_of[label] = label, 0.0, end + 1
+                    end += 1
+                out.values[entry_of[label] - 1] += weights[rows[i]]
+        for entry in range(start, end if job.state.classifies else start):
+            out.values[entry] /= node.weight
+            entry_of[out.outputs[entry]] = 0
+        out.nodes[index].n_entries = end - start
+    return n_words, end

@@ -1,0 +1,142 @@
+"""The losses that boosting lowers: their values, their derivatives and their best constants."""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from eout.core.arrays import Array
+from eout.core.vecmath import exp64, log64
+from eout.learners.trees.compiling import kernel_part
+from eout.learners.trees.vectors import item
+
+SQUARED, ABSOLUTE, QUANTILE, LOGISTIC, SOFTMAX, POISSON, GAMMA = range(7)
+LOSSES = {
+    "squared_error": SQUARED,
+    "absolute_error": ABSOLUTE,
+    "quantile": QUANTILE,
+    "log_loss": LOGISTIC,
+    "poisson": POISSON,
+    "gamma": GAMMA,
+}
+BLOCK_ROWS = 256
+ABSENT_CLASS_ROWS = 0.5  # A class that training never saw starts as if it had this many rows.
+
+
+class Targets(NamedTuple):
+    """What a loss is computed from. The arrays cover all the binned rows."""
+
+    loss: int
+    quantile: float
+    y: Array
+    weights: Array  # Empty if all are 1.
+    scores: Array  # outputs x rows
+    normalisers: Array  # For softmax, the log of each row's summed odds when the round began.
+
+
+def best_constant(loss: int, quantile: float, y: Array, weights: Array | None, n_outputs: int) -> Array:
+    """Return the scores that are best for rows about which nothing is known."""
+    if loss in (LOGISTIC, SOFTMAX):
+        totals = np.bincount(y.astype(np.intp), weights, max(2, n_outputs)).astype(np.float64)
+        logs = np.log(np.where(totals > 0, totals, ABSENT_CLASS_ROWS * totals.sum() / len(y)))
+        return logs[1:] - logs[0] if loss == LOGISTIC else logs - logs.mean()
+    if loss in (ABSOLUTE, QUANTILE):
+        method: Any = "linear" if weights is None else "inverted_cdf"
+        return np.array([np.quantile(y, quantile, weights=weights, method=method)])
+    mean = np.average(y, weights=weights)
+    return np.array([mean if loss == SQUARED else np.log(max(mean, 1e-300))])
+
+
+@kernel_part()
+def _gather(targets: Targets, output: int, rows: Array, block: Array) -> None:
+    """Copy the rows' scores, targets and weights side by side, where loops over them vectorise."""
+    scores = targets.scores[output]
+    for i in range(len(rows)):
+        block[0, i], block[1, i] = scores[rows[i]], targets.y[rows[i]]
+    for i in range(len(rows)):
+        block[2, i] = targets.weights[rows[i]] if len(targets.weights) else 1.0
+
+
+@kernel_part(reorder=True)
+def write_derivatives(
+    targets: Targets, output: int, rows: Array, block: Array, pairs: Array, sums: Array
+) -> None:
+    """Write each row's gradient and Hessian into `pairs`, and their absolute sums into `sums`."""
+    _gather(targets, output, rows, block)
+    # The gradient takes the place of the score, and the Hessian that of the target.
+    first, second, weights, n = block[0], block[1], block[2], len(rows)
+    if targets.loss == SQUARED:
+        for i in range(n):
+            first[i], second[i] = first[i] - second[i], 1.0
+    elif targets.loss == LOGISTIC:
+        for i in range(n):
+            odds = exp64(min(first[i], 300.0))
+            against = 1.0 / (1.0 + odds)
+            first[i], second[i] = -against if second[i] else odds * against, odds * against * against
+    elif targets.loss == SOFTMAX:
+        for i in range(n):
+            first[i] -= targets.normalisers[rows[i]]
+        for i in range(n):
+            chance = exp64(min(first[i], 0.0))
+            first[i], second[i] = chance - (1.0 if second[i] == output else 0.0), chance * (1.0 - chance)
+    elif targets.loss in (POISSON, GAMMA):
+        counts = targets.loss == POISSON
+        for i in range(n):
+            curvature = exp64(min(first[i] if counts else -first[i], 600.0)) * (1.0 if counts else second[i])
+            first[i], second[i] = curvature - second[i] if counts else 1.0 - curvature, curvature
+    else:
+        for i in range(n):
+            first[i], second[i] = (1.0 if first[i] > second[i] else 0.0) - targets.quantile, 1.0
+    gradients = hessians = 0.0
+    for i in range(n):
+        first[i] *= weights[i]
+        second[i] *= weights[i]
+        gradients += abs(first[i])
+        hessians += second[i]
+    for i in range(n):
+        place = np.uint64(2 * item(rows, i))
+        pairs[place], pairs[place + np.uint64(1)] = first[i], second[i]
+    sums[0], sums[1] = gradients, hessians
+
+
+@kernel_part()
+def write_normalisers(targets: Targets, rows: Array, block: Array) -> None:
+    scores, largest, total, n = block[0], block[1], block[2], len(rows)
+    for i in range(n):
+        largest[i], total[i] = -np.inf, 0.0
+    for output in range(len(targets.scores)):
+        for i in range(n):
+            largest[i] = max(largest[i], targets.scores[output, rows[i]])
+    for output in range(len(targets.scores)):
+        for i in range(n):
+            scores[i] = targets.scores[output, rows[i]] - largest[i]
+        for i in range(n):
+            total[i] += exp64(scores[i])
+    for i in range(n):
+        targets.normalisers[rows[i]] = largest[i] + log64(total[i])
+
+
+@kernel_part(reorder=True)
+def total_loss(targets: Targets, rows: Array, block: Array) -> float:
+    """Return the weighted sum of the rows' losses. Poisson's and gamma's leave out terms in y alone."""
+    _gather(targets, 0, rows, block)
+    scores, y, weights, total = block[0], block[1], block[2], 0.0
+    if targets.loss == LOGISTIC:
+        for i in range(len(rows)):
+            against = -scores[i] if y[i] else scores[i]
+            total += weights[i] * (max(against, 0.0) + log64(1.0 + exp64(-abs(against))))
+    elif targets.loss == SOFTMAX:
+        for i in range(len(rows)):
+            total += weights[i] * (targets.normalisers[rows[i]] - targets.scores[int(y[i]), rows[i]])
+    elif targets.loss in (POISSON, GAMMA):
+        for i in range(len(rows)):
+            power = exp64(scores[i] if targets.loss == POISSON else -scores[i])
+            total += weights[i] * (
+                power - y[i] * scores[i] if targets.loss == POISSON else scores[i] + y[i] * power
+            )
+    else:
+        for i in range(len(rows)):
+            error = y[i] - scores[i]
+            slope = targets.quantile - (1.0 if error < 0 else 0.0)
+            slope = error if targets.loss == SQUARED else 2 * slope if targets.loss == ABSOLUTE else slope
+            total += weights[i] * slope * error
+    return total

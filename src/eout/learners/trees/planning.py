@@ -1,0 +1,202 @@
+"""What the leader of a boosting team does between the shared steps.
+
+A tree takes DERIVE, PREPARE and SEARCH, then PARTITION and SEARCH for each split, then APPLY.
+A round ends with ASSESS. REFIT, which some losses need before APPLY, is left to the caller.
+"""
+
+from typing import Any
+
+import numpy as np
+
+from eout.core.arrays import Array
+from eout.learners.trees.binning import Columns
+from eout.learners.trees.compiling import kernel_part
+from eout.learners.trees.grower import (
+    Tree,
+    draw,
+    draw_fraction,
+    may_split,
+    offer,
+    plant,
+    scale_to_fit,
+    split_next,
+    write_splits,
+)
+from eout.learners.trees.histograms import newton_step
+from eout.learners.trees.losses import BLOCK_ROWS, LOGISTIC, Targets
+from eout.learners.trees.predictor import SET_WORDS
+from eout.learners.trees.workspace import Grown, Histograms, Shards
+
+START, DERIVE, PREPARE, SEARCH, PARTITION, REFIT, APPLY, ASSESS, STOP = range(9)
+SHARED_BY_ROWS = 3000  # Below this many rows, merging the shards' histograms costs more than it saves.
+SAFE_STEP = 2.0
+ROUNDING = 1e-12  # A gain below this share of the node's score may be nothing else.
+
+
+@kernel_part()
+def plan_next(
+    plan: Any,
+    search: Any,
+    tree: Tree,
+    columns: Columns,
+    targets: Targets,
+    shards: Shards,
+    histograms: Histograms,
+    grown: Grown,
+) -> int:
+    """Take in the results of `plan.step`, and return the step that follows."""
+    step, place = plan.step, plan.tree - plan.first
+    if step == DERIVE:
+        _start_tree(plan, search, tree, shards, histograms)
+        return PREPARE
+    if step == PREPARE:
+        gradient = hessian = 0
+        for shard in range(len(shards.root_sums)):
+            gradient, hessian = gradient + shards.root_sums[shard, 0], hessian + shards.root_sums[shard, 1]
+        _set_sums(tree.nodes[0], gradient, hessian, search)
+    if step in (PREPARE, PARTITION) and plan.small >= 0:
+        if plan.column_fraction < 1 or len(histograms.interactions):
+            for side in range(1 + (plan.large > 0)):
+                index = plan.large if side else plan.small
+                _allow_columns(plan, tree, index, histograms.interactions, histograms.allowed[side])
+        return SEARCH
+    if step == SEARCH:
+        for side in range(1 + (plan.large > 0)):
+            _keep_best_split(plan, search, tree, columns, histograms, side)
+    if step in (SEARCH, PARTITION):
+        plan.parent = split_next(tree)
+        if plan.parent >= 0:
+            _prepare_children(plan, search, tree, histograms.spare)
+            return PARTITION
+        grown.sizes[place, 0] = tree.growth.n_nodes
+        grown.sizes[place, 1] = write_splits(tree, columns, grown.nodes[place], grown.sets[place])
+        _write_values(plan, tree, targets.loss >= LOGISTIC, grown.values[place])
+        return STOP if plan.stop_after == SEARCH else APPLY
+    if step == REFIT:
+        return APPLY
+    if step == APPLY and plan.stop_after != APPLY and (plan.tree + 1) % len(targets.scores) == 0:
+        return ASSESS
+    if step == ASSESS:
+        grown.losses[place, 0] = _add_blocks(shards.sums, len(shards.training), 0)
+        grown.losses[place, 1] = _add_blocks(shards.sums, len(shards.validation), 1)
+    plan.tree += 1
+    return DERIVE if plan.tree < plan.last else STOP
+
+
+@kernel_part(inline=True)
+def _add_blocks(sums: Array, n_rows: int, which: int) -> float:
+    total = 0.0
+    for block in range((n_rows + BLOCK_ROWS - 1) // BLOCK_ROWS):
+        total += sums[block, which]
+    return total
+
+
+@kernel_part(inline=True)
+def _start_tree(plan: Any, search: Any, tree: Tree, shards: Shards, histograms: Histograms) -> None:
+    n_rows = len(shards.training)
+    plan.gradient_scale = scale_to_fit(_add_blocks(shards.sums, n_rows, 0), 62)
+    plan.hessian_scale = scale = scale_to_fit(_add_blocks(shards.sums, n_rows, 1), 61 - search.count_bits)
+    search.min_hessian = max(1.0, plan.min_hessian * scale)
+    search.l2, search.category_l2 = plan.l2 * scale, plan.category_l2 * scale
+    search.category_smoothing = max(1.0, plan.category_smoothing * scale)
+    plan.tree_seed = draw(plan.seed, plan.tree)
+    plan.small, plan.large, plan.subtracts, plan.by_rows = 0, 0, False, n_rows >= SHARED_BY_ROWS
+    plant(tree)
+    tree.nodes[0].slot, plan.n_spare = 0, len(histograms.spare) - 1
+    for i in range(plan.n_spare):
+        histograms.spare[i] = plan.n_spare - i
+
+
+@kernel_part(inline=True)
+def _set_sums(node: Any, gradient: int, hessian: int, search: Any) -> None:
+    node.gradient, node.hessian, node.count = gradient, hessian, hessian & ((1 << search.count_bits) - 1)
+    node.value = newton_step(gradient, hessian, node, search)
+
+
+@kernel_part()
+def _allow_columns(plan: Any, tree: Tree, index: int, interactions: Array, allowed: Array) -> None:
+    for column in range(len(allowed)):
+        allowed[column] = len(interactions) == 0
+    for group in range(len(interactions)):
+        above = tree.nodes[index].parent
+        while above >= 0 and interactions[group, tree.nodes[above].column]:
+            above = tree.nodes[above].parent
+        for column in range(len(allowed) if above < 0 else 0):
+            allowed[column] |= interactions[group, column] != 0
+    n_left = 0
+    for column in range(len(allowed)):
+        n_left += allowed[column]
+    n_wanted = np.ceil(plan.column_fraction * n_left)
+    for column in range(len(allowed)):
+        if allowed[column]:
+            allowed[column] = (
+                draw_fraction(plan.tree_seed, 2 * (index * len(allowed) + column) + 1) * n_left < n_wanted
+            )
+            n_wanted, n_left = n_wanted - allowed[column], n_left - 1
+
+
+@kernel_part(inline=True)
+def _keep_best_split(
+    plan: Any, search: Any, tree: Tree, columns: Columns, histograms: Histograms, side: int
+) -> None:
+    index, winner = plan.large if side else plan.small, 0
+    for task in range(len(histograms.best)):
+        if histograms.best[task, side].gain > histograms.best[winner, side].gain:
+            winner = task
+    node, best = tree.nodes[index], histograms.best[winner, side]
+    own_score = float(node.gradient) ** 2 / ((node.hessian >> search.count_bits) + search.l2)
+    node.gain = best.gain - own_score
+    worthwhile = node.gain > ROUNDING * own_score
+    if worthwhile:
+        node.column, node.bin, node.rule = best.column, best.bin, best.rule
+        node.left_gradient, node.left_hessian = best.left_gradient, best.left_hessian
+        node.threshold = columns.edges[columns.offsets[best.column] + best.bin]
+        for word in range(SET_WORDS):
+            tree.sets[index, word] = histograms.best_sets[winner, side, word]
+        left = newton_step(best.left_gradient, best.left_hessian, node, search)
+        right = newton_step(
+            node.gradient - best.left_gradient, node.hessian - best.left_hessian, node, search
+        )
+        node.middle = (left + right) / 2
+        offer(tree, index)
+    if not worthwhile or plan.n_spare < 2:
+        histograms.spare[plan.n_spare], node.slot = node.slot, -1
+        plan.n_spare += 1
+
+
+@kernel_part(inline=True)
+def _prepare_children(plan: Any, search: Any, tree: Tree, spare: Array) -> None:
+    parent = tree.nodes[plan.parent]
+    left, right = tree.nodes[parent.left], tree.nodes[parent.left + 1]
+    _set_sums(left, parent.left_gradient, parent.left_hessian, search)
+    _set_sums(right, parent.gradient - left.gradient, parent.hessian - left.hessian, search)
+    plan.small, plan.large = (
+        parent.left + (left.count > right.count),
+        parent.left + (left.count <= right.count),
+    )
+    small, large = tree.nodes[plan.small], tree.nodes[plan.large]
+    plan.subtracts = parent.slot >= 0
+    if plan.subtracts:
+        spare[plan.n_spare] = parent.slot
+        plan.n_spare += 1
+    if may_split(tree.growth, large):
+        plan.n_spare -= 2
+        small.slot, large.slot = spare[plan.n_spare], spare[plan.n_spare + 1]
+    else:
+        plan.small = -1
+    plan.by_rows = plan.small >= 0 and small.count >= SHARED_BY_ROWS
+
+
+@kernel_part(inline=True)
+def _write_values(plan: Any, tree: Tree, exponential: bool, values: Array) -> None:
+    unit = plan.hessian_scale / plan.gradient_scale
+    for index in range(tree.growth.n_nodes):
+        node = tree.nodes[index]
+        step = abs(node.value) * unit
+        size = plan.learning_rate * step
+        if exponential and size > SAFE_STEP:
+            # Where the Hessian is tiny, as for a rare class, Newton's step overshoots wildly. It grows
+            # at most by a factor of e for each unit moved, so the minimum lies beyond log(1 + step).
+            size = min(size, max(SAFE_STEP, np.log1p(step)))
+        node.value = size if node.value > 0 else -size
+        values[index] = node.gain * unit / plan.gradient_scale if node.left else node.value

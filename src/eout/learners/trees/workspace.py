@@ -1,0 +1,127 @@
+"""The memory in which a team grows boosted trees."""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from eout.core.arrays import Array, as_input
+from eout.learners.trees.binning import Binned, Columns
+from eout.learners.trees.grower import GROWING_NODE, Tree
+from eout.learners.trees.histograms import LEVEL_ROOM, PAIR_LANES
+from eout.learners.trees.losses import BLOCK_ROWS, Targets
+from eout.learners.trees.predictor import NODE, SET_WORDS
+
+GROUP_BINS = 2100
+COLUMN_COST = 100  # Beside its bins, a column costs about as much as this many.
+HISTOGRAM_BYTES = 2**28  # Beyond this, waiting leaves give up their histograms and children add up their own.
+PLAN = np.dtype(
+    # What the settings fix.
+    [(name, "f8") for name in ("learning_rate", "l2", "min_hessian", "category_smoothing", "category_l2")]
+    + [(name, "f8") for name in ("row_fraction", "column_fraction")]
+    + [(name, "i8") for name in ("seed", "tracks_training_loss")]
+    # What this call is to do: trees from `first` up to `last`, each up to the step `stop_after`.
+    + [(name, "i8") for name in ("first", "last", "stop_after")]
+    # Where it stands. A histogram is added up for the `small` child, and subtracted for the `large` one.
+    + [
+        (name, "i8")
+        for name in ("step", "tree", "tree_seed", "parent", "small", "large", "by_rows", "subtracts")
+    ]
+    + [("n_spare", "i8"), ("gradient_scale", "f8"), ("hessian_scale", "f8")]
+)
+
+
+class Shards(NamedTuple):
+    """The rows. Each shard has two lanes: the rows that the tree learns from, and those that ride along."""
+
+    training: Array
+    validation: Array
+    order: Array  # Each shard's rows, sorted by node.
+    spill: Array
+    spans: Array  # lanes x nodes x 2: where in `order` a node's rows start and stop.
+    pairs: Array
+    float_pairs: Array  # The same memory, before rounding to integers.
+    blocks: Array  # Scratch for each task.
+    sums: Array  # Two for each block of rows, to be added in block order.
+    root_sums: Array  # Each shard's pairs, added up.
+
+
+class Histograms(NamedTuple):
+    codes: Array  # rows x columns
+    groups: Array  # Where each group of columns begins. A group's bins fit the fastest cache.
+    bins: Array  # For each task; all zero between uses.
+    totals: Array  # The nodes' histograms, by slot.
+    spare: Array  # The slots that are free.
+    allowed: Array  # For each of the two children, the columns that it may split on.
+    interactions: Array  # sets x columns. A branch may only use columns of one set.
+    best: Any  # tasks x 2 children
+    best_sets: Array
+    scratch: Array
+
+
+class Grown(NamedTuple):
+    """What one call leaves behind, with a row for each tree."""
+
+    sizes: Array  # Nodes, and words of sets.
+    nodes: Any
+    sets: Array
+    values: Array  # A leaf's value, or a split's gain.
+    losses: Array  # The summed training and validation loss, after a round's last tree.
+
+
+class Work(NamedTuple):
+    plan: Any
+    search: Any
+    tree: Tree
+    columns: Columns
+    codes: Array  # columns x rows
+    targets: Targets
+    shards: Shards
+    histograms: Histograms
+
+
+def new_shards(n_rows: int, training: Array, validation: Array, n_nodes: int, size: int) -> Shards:
+    order, spill = np.empty((2, len(training) + len(validation)), np.uint32)
+    pairs = np.empty(2 * n_rows, np.int64)
+    return Shards(
+        training,
+        validation,
+        order,
+        spill,
+        spans=np.empty((2 * size, n_nodes, 2), np.int64),
+        pairs=pairs,
+        float_pairs=pairs.view(np.float64),
+        blocks=np.empty((size, 3, BLOCK_ROWS)),
+        sums=np.zeros((max(len(training), len(validation)) // BLOCK_ROWS + 1, 2)),
+        root_sums=np.empty((size, 2), np.int64),
+    )
+
+
+def new_histograms(binned: Binned, interactions: Array, n_leaves: int, size: int) -> Histograms:
+    offsets = binned.columns.offsets
+    n_groups = size * -(-offsets[-1] // (size * GROUP_BINS))
+    costs = offsets + COLUMN_COST * np.arange(len(offsets))
+    groups = np.searchsorted(costs, np.arange(n_groups + 1) * costs[-1] // n_groups - COLUMN_COST // 2)
+    width = 2 * offsets[-1] + PAIR_LANES
+    n_slots = max(2, min(n_leaves + 1, HISTOGRAM_BYTES // (8 * width)))
+    return Histograms(
+        binned.codes_by_row,
+        as_input(groups, np.int64),
+        bins=np.zeros((size, width), np.int64),
+        totals=np.empty((n_slots, width), np.int64),
+        spare=np.empty(n_slots, np.int64),
+        allowed=np.ones((2, len(offsets) - 1), np.bool_),
+        interactions=interactions,
+        best=np.zeros((size, 3), GROWING_NODE),  # The third keeps tasks out of each other's cache lines.
+        best_sets=np.zeros((size, 2, SET_WORDS), np.int64),
+        scratch=np.zeros((size, 4, 2 * LEVEL_ROOM), np.int64),
+    )
+
+
+def new_grown(n_trees: int, n_nodes: int, has_categories: bool) -> Grown:
+    return Grown(
+        sizes=np.zeros((n_trees, 2), np.int64),
+        nodes=np.empty((n_trees, n_nodes), NODE),
+        sets=np.empty((n_trees, SET_WORDS * (n_nodes // 2) * has_categories), np.int64),
+        values=np.empty((n_trees, n_nodes)),
+        losses=np.zeros((n_trees, 2)),
+    )
