@@ -1,7 +1,8 @@
 """Training rows as blocks. Solvers reach their data only through `Rows.map` and `Rows.reduce`."""
 
 import dataclasses
-from collections.abc import Callable, Iterator
+import threading
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any, NamedTuple, TypeVar
 
@@ -15,7 +16,6 @@ R = TypeVar("R")
 
 BLOCK_CELLS = 2**19  # About half a millisecond of work: enough to hide the cost of a Python call.
 MIN_BLOCK_ROWS = 256
-WAVE_BLOCKS = 16  # How many block results may wait to be added.
 
 
 class Block(NamedTuple):
@@ -51,30 +51,72 @@ class Rows:
         if self.index is None and stop - start >= len(self):
             return Block(0, self.X, self.y, self.weights)
         rows = slice(start, stop) if self.index is None else self.index[start:stop]
-        return Block(start, self.X[rows], self.y[rows], None if self.weights is None else self.weights[rows])
+        X = row_range(self.X, start, stop) if self.index is None else self.X[rows]
+        return Block(start, X, self.y[rows], None if self.weights is None else self.weights[rows])
 
     def map(self, function: Callable[..., R], *arguments: Any, context: Context) -> list[R]:
         """Return `function(block, *arguments)` for each block, in order."""
-        return list(self._results(function, arguments, context, len(self) or 1))
+        bounds = self._bounds(MIN_BLOCK_ROWS)
+        return map_tasks(lambda span: function(self.block(*span), *arguments), bounds, context)
 
-    def reduce(self, function: Callable[..., tuple[Any, ...]], *arguments: Any, context: Context) -> Any:
-        """Add the tuples that `function(block, *arguments)` returns, in block order."""
-        results = self._results(function, arguments, context, WAVE_BLOCKS)
-        totals = next(results)
-        for parts in results:
-            totals = tuple(total + part for total, part in zip(totals, parts, strict=True))
-        return totals
+    def reduce(
+        self,
+        function: Callable[..., tuple[Any, ...]],
+        *arguments: Any,
+        context: Context,
+        min_rows: int = MIN_BLOCK_ROWS,
+    ) -> Any:
+        """Add the tuples that `function(block, *arguments)` returns, in block order.
 
-    def _results(
-        self, function: Callable[..., R], arguments: tuple[Any, ...], context: Context, wave: int
-    ) -> Iterator[R]:
+        Raise `min_rows` where a block's result is so large that adding it rivals computing it.
+        """
+        bounds = self._bounds(min_rows)
+        if len(bounds) == 1:
+            context.check()
+            return function(self.block(*bounds[0]), *arguments)
+        total = _OrderedSum()
+        map_tasks(
+            lambda i: total.add(i, function(self.block(*bounds[i]), *arguments)), range(len(bounds)), context
+        )
+        return total.sums
+
+    def _bounds(self, min_rows: int) -> list[tuple[int, int]]:
+        """Cut the rows into blocks of equal size: one, or an even number, which threads share better."""
         cells = self.X.size if isinstance(self.X, np.ndarray) else self.X.nnz
-        size = max(MIN_BLOCK_ROWS, BLOCK_CELLS * self.X.shape[0] // max(cells, 1))
-        starts = range(0, len(self), size)
+        n_rows, size = len(self), max(min_rows, BLOCK_CELLS * self.X.shape[0] // max(cells, 1))
+        if n_rows <= size:
+            return [(0, n_rows)]
+        count = -(-n_rows // (2 * size)) * 2
+        return [(n_rows * i // count, n_rows * (i + 1) // count) for i in range(count)]
 
-        def run(start: int) -> R:
-            return function(self.block(start, min(start + size, len(self))), *arguments)
 
-        wave = max(wave, context.threads)
-        for first in range(0, len(starts), wave):
-            yield from map_tasks(run, starts[first : first + wave], context)
+class _OrderedSum:
+    """Adds results in their own order as soon as it can, so that few of them wait in memory."""
+
+    def __init__(self) -> None:
+        self.sums: tuple[Any, ...] = ()
+        self.waiting: dict[int, tuple[Any, ...]] = {}
+        self.count = 0
+        self.lock = threading.Lock()
+
+    def add(self, position: int, parts: tuple[Any, ...]) -> None:
+        with self.lock:
+            self.waiting[position] = parts
+            while self.count in self.waiting:
+                parts = self.waiting.pop(self.count)
+                if self.count:
+                    parts = tuple(total + part for total, part in zip(self.sums, parts, strict=True))
+                self.sums = parts
+                self.count += 1
+
+
+def row_range(X: Any, start: int, stop: int) -> Any:
+    """Return consecutive rows of a dense or CSR matrix as a view."""
+    if isinstance(X, np.ndarray):
+        return X[start:stop]
+    # SciPy's slicing and its constructor would both copy the cells.
+    pointers = X.indptr[start : stop + 1]
+    cells = slice(pointers[0], pointers[-1])
+    view = type(X)((len(pointers) - 1, X.shape[1]), dtype=X.dtype)
+    view.data, view.indices, view.indptr = X.data[cells], X.indices[cells], pointers - pointers[0]
+    return view

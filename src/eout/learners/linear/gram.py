@@ -1,0 +1,163 @@
+"""Weighted means and sums of products of the rows: all that least squares needs to know of them."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from eout.core.arrays import Array
+from eout.core.context import Context
+from eout.core.rows import MIN_BLOCK_ROWS, Block, Rows
+from eout.core.threads import serial_blas
+from eout.learners.linear.predictor import CACHED_CELLS
+
+SAMPLE_ROWS = 32
+FAR = 4.0  # A column whose mean is this many deviations from zero is shifted before it is squared.
+DENSE_ENOUGH = 0.05  # Above this share of stored cells, BLAS multiplies faster than a sparse product.
+
+
+@dataclass(frozen=True)
+class Moments:
+    """The total weight, the means, and the sums of products about the means, of X's columns and then y's.
+
+    `a + b` gives the moments of both sets of rows, so folds can share the work.
+    """
+
+    n_features: int
+    weight: float
+    mean: Array
+    scatter: Array
+
+    @property
+    def x_mean(self) -> Array:
+        return self.mean[: self.n_features]
+
+    @property
+    def y_mean(self) -> Array:
+        return self.mean[self.n_features :]
+
+    @property
+    def xx(self) -> Array:
+        return self.scatter[: self.n_features, : self.n_features]
+
+    @property
+    def xy(self) -> Array:
+        """Features x targets."""
+        return self.scatter[: self.n_features, self.n_features :]
+
+    @property
+    def yy(self) -> Array:
+        """One sum of squares per target."""
+        return self.scatter.diagonal()[self.n_features :]
+
+    def __add__(self, other: "Moments") -> "Moments":
+        if not (self.weight and other.weight):
+            return self if self.weight else other
+        weight, gap = self.weight + other.weight, other.mean - self.mean
+        scatter = np.outer(gap, gap * (self.weight * other.weight / weight))
+        scatter += self.scatter
+        scatter += other.scatter
+        return Moments(self.n_features, weight, self.mean + gap * (other.weight / weight), scatter)
+
+    def about_zero(self) -> "Moments":
+        """Return the moments for a model without an intercept: plain X'X and X'y, and means of zero."""
+        scatter = self.scatter + self.weight * np.outer(self.mean, self.mean)
+        return Moments(self.n_features, self.weight, np.zeros_like(self.mean), scatter)
+
+    def intercepts(self, coef: Array) -> Array:
+        """Return the best intercepts for coefficients whose last two axes are targets and features."""
+        return self.y_mean - coef @ self.x_mean
+
+    def squared_error(self, coef: Array, intercept: Array) -> Array:
+        """Return the weighted sums of squared residuals of such coefficients on these rows."""
+        about_mean = self.yy + ((coef @ self.xx - 2 * self.xy.T) * coef).sum(axis=-1)
+        return np.maximum(about_mean, 0) + self.weight * (self.intercepts(coef) - intercept) ** 2
+
+
+def moments_of(rows: Rows, context: Context) -> Moments:
+    """Return the moments of dense or sparse rows, in float64. `rows.y` may have any number of columns.
+
+    NaN or infinity in a column leaves its mean or its sum of squares non-finite.
+    """
+    with serial_blas():
+        moments, offset = _moments_about(_guess_shift(rows), rows, context)
+        # Weights or a misleading sample can leave the shift far from the mean, and digits cancel.
+        with np.errstate(all="ignore"):
+            too_far = moments.weight * offset**2 > (4 * FAR) ** 2 * moments.scatter.diagonal()
+        if too_far.any():
+            moments, _ = _moments_about(far_means(moments), rows, context)
+    return moments
+
+
+def far_means(moments: Moments) -> Array:
+    """Return the means that are worth subtracting from the cells, and zero for the others."""
+    far = moments.weight * moments.mean**2 > FAR**2 * moments.scatter.diagonal()
+    return np.where(far, moments.mean, 0.0)
+
+
+def shifted(X: Any, shift: Array) -> Any:
+    """Return `X - shift` in float64. A sparse X stays sparse, since only nearly full columns lie far out."""
+    if not shift.any():
+        return X.astype(np.float64, copy=False)
+    if isinstance(X, np.ndarray):
+        return X - shift
+    return X - type(X)(np.ones((X.shape[0], 1))) @ type(X)(shift[None])
+
+
+def as_columns(y: Array) -> Array:
+    return y[:, None] if y.ndim == 1 else y
+
+
+def dense(X: Any) -> Array:
+    return X if isinstance(X, np.ndarray) else X.toarray()
+
+
+@np.errstate(all="ignore")
+def _guess_shift(rows: Rows) -> Array:
+    """Return a middling cell of each column that lies far from zero. It cancels a constant column exactly."""
+    picks = slice(None, None, len(rows) // SAMPLE_ROWS + 1)
+    index = picks if rows.index is None else rows.index[picks]
+    sample = np.concatenate([dense(rows.X[index]), as_columns(rows.y[index])], axis=1, dtype=np.float64)
+    sample.sort(axis=0)
+    middle = sample[len(sample) // 2]
+    return middle * (np.abs(middle) > sample[-1] - sample[0])
+
+
+def _moments_about(shift: Array, rows: Rows, context: Context) -> tuple[Moments, Array]:
+    """Return the moments, and how far the means lie from `shift`."""
+    min_rows = max(MIN_BLOCK_ROWS, len(shift))
+    (products,) = rows.reduce(_block_products, shift, context=context, min_rows=min_rows)
+    weight, sums = float(products[-1, -1]), products[-1, :-1]
+    with np.errstate(all="ignore"):
+        offset = sums / (weight or 1.0)
+        scatter = offset[:, None] * -sums
+        scatter += products[:-1, :-1]
+    return Moments(rows.n_features, weight, shift + offset, scatter), offset
+
+
+@np.errstate(all="ignore")
+def _block_products(block: Block, shift: Array) -> tuple[Array]:
+    """Return Z'WZ, where Z is X and y less the shift, and a column of ones."""
+    X, (n_rows, d) = block.X, block.X.shape
+    root = None if block.weights is None else np.sqrt(block.weights, dtype=np.float64)[:, None]
+    if not isinstance(X, np.ndarray) and X.nnz < DENSE_ENOUGH * n_rows * d:
+        from scipy import sparse
+
+        rest = np.column_stack([as_columns(block.y) - shift[d:], np.ones(n_rows)])
+        Z = sparse.hstack([shifted(X, shift[:d]), sparse.csr_array(rest)], format="csr")
+        if root is not None:
+            Z.data *= np.repeat(root, np.diff(Z.indptr))
+        return ((Z.T.tocsr() @ Z).toarray(),)
+    step = max(CACHED_CELLS // d, 2 * MIN_BLOCK_ROWS, d)
+    order: Any = "F" if isinstance(X, np.ndarray) and X.strides[0] < X.strides[1] else "C"
+    buffer = np.empty((min(step, n_rows), len(shift) + 1), order=order)
+    products: Any = 0.0
+    for start in range(0, n_rows, step):
+        part, Z = slice(start, start + step), buffer[: n_rows - start]
+        np.subtract(dense(X[part]), shift[:d], out=Z[:, :d])
+        np.subtract(as_columns(block.y[part]), shift[d:], out=Z[:, d:-1])
+        Z[:, -1] = 1.0
+        if root is not None:
+            Z *= root[part]
+        products += Z.T @ Z
+    return (products,)
