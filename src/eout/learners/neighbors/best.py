@@ -1,0 +1,38 @@
+"""The best rows found so far for one query, in order of key and then of row number.
+
+A key is the distance before its root is taken.
+"""
+
+from eout.core.arrays import Array
+from eout.learners.trees.compiling import kernel_part
+
+RUN = 256  # The most candidates that are merged at once.
+
+
+@kernel_part(inline=True)
+def precedes(key: float, row: int, other_key: float, other_row: int) -> bool:
+    return (key < other_key) | ((key == other_key) & (row < other_row))
+
+
+@kernel_part()
+def merge(new_keys: Array, new_rows: Array, count: int, keys: Array, rows: Array) -> None:
+    """Merge the first `count` candidates into the sorted `keys` and `rows`, which keep their length.
+
+    The candidates' arrays are 2 * RUN long; their second halves are scratch.
+    """
+    # Counting each one's rank takes count^2 comparisons, but they vectorise and never branch.
+    for i in range(count):
+        key, row, rank = new_keys[i], new_rows[i], RUN
+        for j in range(count):
+            rank += precedes(new_keys[j], new_rows[j], key, row)
+        new_keys[rank], new_rows[rank] = key, row
+    k = len(keys)
+    old, new = k - 1, RUN + count - 1
+    while new >= RUN:
+        place = old + new - RUN + 1
+        key, row, old_key, old_row = new_keys[new], new_rows[new], keys[old], rows[old]
+        moves = (old >= 0) & precedes(key, row, old_key, old_row)
+        if place < k:
+            keys[place], rows[place] = (old_key if moves else key), (old_row if moves else row)
+        old -= moves
+        new -= 1 - moves

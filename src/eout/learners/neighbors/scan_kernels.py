@@ -1,0 +1,158 @@
+"""Shortlist rows by their approximate levels, and rank the shortlist by exact float64 keys."""
+
+import math
+from typing import Any
+
+import numpy as np
+from numba.cpython.unsafe.numbers import trailing_zeros
+
+from eout.core.arrays import Array
+from eout.core.vecmath import bits_of_float32, float32_from_bits
+from eout.learners.neighbors.best import RUN, merge, precedes
+from eout.learners.neighbors.tiles import PANEL_ROWS, TILE_QUERIES, WHOLE_PRODUCTS, measure_tile
+from eout.learners.trees.compiling import kernel_entry, kernel_part
+
+ANY_LEVEL = 2**31 - 1
+CLAMP = 1e15  # Keeps float32 squares finite.
+
+
+@kernel_entry
+def pack(start: int, stop: int, X: Array, center: Array, scales: Array, panels: Array) -> None:
+    """Write rows, centred and scaled, down the columns of float32 panels, below half their squared norms."""
+    width = panels.shape[2]
+    for p in range(start, stop):
+        for lane in range(width):
+            row = min(p * width + lane, len(X) - 1)
+            norm = 0.0
+            for j in range(len(center)):
+                value = min(max((X[row, j] - center[j]) * scales[j], -CLAMP), CLAMP)
+                panels[p, j + 1, lane] = value
+                norm += value * value
+            panels[p, 0, lane] = norm / 2
+
+
+@kernel_entry
+def round_to_pairs(start: int, stop: int, panels: Array, zoom: Any, pairs: Array) -> None:
+    """Magnify float32 panels and round them to int16, two columns to a cell."""
+    for p in range(start, stop):
+        for lane in range(panels.shape[2]):
+            pairs[p, 0, lane] = 0
+        for j in range(1, pairs.shape[1]):
+            second, second_zoom = (2 * j, zoom) if 2 * j < panels.shape[1] else (1, np.float32(0))
+            for lane in range(panels.shape[2]):
+                low = np.int32(np.rint(panels[p, 2 * j - 1, lane] * zoom))
+                high = np.int32(np.rint(panels[p, second, lane] * second_zoom))
+                pairs[p, j, lane] = (low & 0xFFFF) | (high << 16)
+                pairs[p, 0, lane] += low * low + high * high
+        for lane in range(panels.shape[2]):
+            pairs[p, 0, lane] >>= 1
+
+
+@kernel_part()
+def limit_for(value: float, steps: int, slack: float, errors: Any) -> int:
+    """Return the level that `value` may reach in `steps` conversions between exact and approximate."""
+    mode, _, root_error, relative_error, ceiling = errors
+    for _ in range(steps):
+        root = math.sqrt(value + slack) + root_error
+        value = root * root * (1 + relative_error)
+    if not value < ceiling:
+        return ANY_LEVEL
+    return 1 + (int(value) if mode == WHOLE_PRODUCTS else bits_of_float32(np.float32(value)))
+
+
+@kernel_part()
+def tighten(levels: Array, found: Array, count: int, k: int, limit: int, slack: float, errors: Any) -> Any:
+    """Drop the shortlisted rows that k others surely beat. Return how many are left, and the new limit."""
+    low, high = -1, limit
+    while high - low > 1:
+        middle = np.int32((low + high) >> 1)
+        within = 0
+        for i in range(count):
+            within = np.int32(within + (levels[i] <= middle))
+        low, high = (middle, high) if within < k else (low, middle)
+        if k <= within <= k + (k >> 3) + 1:
+            break
+    value = float(high) if errors[0] == WHOLE_PRODUCTS else float32_from_bits(np.int32(high))
+    limit = min(limit, limit_for(value, 2, slack, errors))
+    kept = 0
+    for i in range(count):
+        level = levels[i]
+        levels[kept], found[kept] = level, found[i]
+        kept += level <= limit
+    return kept, limit
+
+
+@kernel_part(inline=True)
+def add_gap(total: float, gap: float, weight: float, power: float) -> float:
+    term = weight * (gap * gap if power == 2 else abs(gap))
+    return total + term if power <= 2 else max(total, term)
+
+
+@kernel_part()
+def settle(found: Array, query: Array, exact: Any, keys: Array, rows: Array) -> None:
+    """Merge the rows in `found` into a query's best, by their exact keys."""
+    X, weights, power, new_keys, new_rows = exact
+    count, last = 0, len(found) - 1
+    # Every method adds columns in order, to get the same bits. Four rows at once hide the wait for each sum.
+    for i in range(0, len(found), 4):
+        a, b, c, d = found[i], found[min(i + 1, last)], found[min(i + 2, last)], found[min(i + 3, last)]
+        key_a = key_b = key_c = key_d = 0.0
+        for j in range(len(query)):
+            key_a = add_gap(key_a, X[a, j] - query[j], weights[j], power)
+            key_b = add_gap(key_b, X[b, j] - query[j], weights[j], power)
+            key_c = add_gap(key_c, X[c, j] - query[j], weights[j], power)
+            key_d = add_gap(key_d, X[d, j] - query[j], weights[j], power)
+        four = key_a, key_b, key_c, key_d
+        for step in range(min(4, len(found) - i)):
+            new_keys[count], new_rows[count] = four[step], found[i + step]
+            count += precedes(four[step], new_rows[count], keys[-1], rows[-1])
+        if count > RUN - 4 or i + 4 > last:
+            merge(new_keys, new_rows, count, keys, rows)
+            count = 0
+
+
+@kernel_entry
+def scan(
+    panels: Array,
+    order: Array,
+    tiles: Array,
+    slacks: Array,
+    errors: Any,
+    queries: Array,
+    exact: Any,
+    scratch: Any,
+    keys: Array,
+    rows: Array,
+) -> None:
+    """Improve the `keys` and `rows` of each query with every row of the panels."""
+    levels, found, counts, limits, tile_levels, masks = scratch
+    mode, unit, n_rows, k = errors[0], errors[1], len(exact[0]), keys.shape[1]
+    full = levels.shape[1] - PANEL_ROWS
+    for q in range(len(queries)):
+        limits[q] = limit_for(keys[q, -1] * unit, 1, slacks[q], errors)
+    for visit in range(len(order)):
+        panel, first_row, final = panels[order[visit]], order[visit] * PANEL_ROWS, visit == len(order) - 1
+        for t in range(len(tiles)):
+            first = t * TILE_QUERIES
+            hits = measure_tile(mode, panel, tiles[t], limits[first:], tile_levels, masks)
+            if final:
+                hits = (1 << TILE_QUERIES) - 1
+            while hits:
+                member = trailing_zeros(hits)
+                hits &= hits - 1
+                q, mask = first + member, masks[member]
+                if q >= len(queries):
+                    break
+                count = counts[q]
+                while mask:
+                    lane = trailing_zeros(mask)
+                    mask &= mask - 1
+                    levels[q, count], found[q, count] = tile_levels[member, lane], first_row + lane
+                    count += first_row + lane < n_rows
+                if count >= full or final:
+                    count, limit = tighten(levels[q], found[q], count, k, limits[q], slacks[q], errors)
+                    if final or 2 * count > k + full:  # Levels cannot tell these rows apart.
+                        settle(found[q][:count], queries[q], exact, keys[q], rows[q])
+                        count, limit = 0, min(limit, limit_for(keys[q, -1] * unit, 1, slacks[q], errors))
+                    limits[q] = limit
+                counts[q] = count
