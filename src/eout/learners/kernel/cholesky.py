@@ -8,28 +8,28 @@ from collections.abc import Callable
 from functools import partial
 
 import numpy as np
-from numpy.typing import DTypeLike
 
 from eout.core.arrays import Array
 from eout.core.context import Context
 from eout.core.threads import map_tasks
 
 
+def block_spans(size: int) -> list[tuple[int, int]]:
+    step = 128 if size < 2048 else 256
+    return [(start, min(start + step, size)) for start in range(0, size, step)]
+
+
 class BlockCholesky:
     """The lower-triangular L with `L @ L.T` equal to a positive definite matrix.
 
     `strip(start, stop)` returns rows `start:stop` and columns `:stop` of that matrix, as a new array.
-    Raises `numpy.linalg.LinAlgError` if the matrix is not positive definite in `dtype`.
+    Raises `numpy.linalg.LinAlgError` if the matrix is not positive definite in the precision of its strips.
     """
 
-    def __init__(
-        self, strip: Callable[[int, int], Array], size: int, dtype: DTypeLike, context: Context
-    ) -> None:
-        step = 128 if size < 2048 else 256
-        self.dtype = dtype
-        self.spans = [(start, min(start + step, size)) for start in range(0, size, step)]
+    def __init__(self, strip: Callable[[int, int], Array], size: int, context: Context) -> None:
+        self.spans = block_spans(size)
         # Each strip ends in the inverse of its diagonal block, so that solving is multiplying.
-        self.strips = map_tasks(lambda span: strip(*span).astype(dtype, copy=False), self.spans, context)
+        self.strips = map_tasks(lambda span: strip(*span), self.spans, context)
         self._finish_strip(0)
         for column in range(len(self.spans) - 1):
             map_tasks(partial(self._eliminate, column), range(column + 1, len(self.spans)), context)

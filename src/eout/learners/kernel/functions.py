@@ -1,6 +1,6 @@
 """Kernel functions, evaluated as matrix products in tiles that stay in cache."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, Self
 
 import numpy as np
@@ -66,6 +66,14 @@ class Points:
         terms = X if self.origin is None else self.terms[rows]
         return type(self)(self.kernel, self.origin, X, terms, self.lengths[rows])
 
+    def rounded(self) -> Self:
+        """Return the rows in a form that gives float32 values, twice as fast, if they are fit for it."""
+        if self.origin is None or not 1e-30 < self.lengths.max() < min(
+            1e30, 100 / (self.kernel.gamma + 1e-30)
+        ):
+            return self
+        return replace(self, terms=self.terms.astype(np.float32))
+
     def diagonal(self) -> Array:
         """Return the kernel value of each row with itself."""
         if self.kernel.name == "rbf":
@@ -81,7 +89,7 @@ class Centres:
         self.points = points
         kernel = points.kernel
         scale = {"linear": 1.0, "rbf": 2 * kernel.gamma}.get(kernel.name, kernel.gamma)
-        self.terms = points.terms * scale
+        self.terms = points.terms * float(scale)
         if points.origin is not None:  # Then one product gives the whole exponent.
             self.terms[:, -1] = self.terms[:, -2]
             self.terms[:, -2] = scale
@@ -104,6 +112,7 @@ class Centres:
         """Return `tile(rows, start, stop) @ coef[start:stop]`, a cache-sized piece at a time."""
         stop = len(coef) if stop is None else stop
         total = np.zeros((len(rows), *coef.shape[1:]))
+        coef = coef.astype(self.terms.dtype, copy=False)
         width = max(256, TILE_CELLS // len(rows))
         for first in range(start, stop, width):
             last = min(first + width, stop)
@@ -112,10 +121,13 @@ class Centres:
 
     def block_rows(self) -> int:
         """Return how many rows make one task."""
-        return min(max(TASK_CELLS // max(len(self.points), 1), 128), 1024)
+        longest = 2**21 // self.terms.shape[1] if isinstance(self.terms, np.ndarray) else 4096
+        return max(16, min(max(TASK_CELLS // max(len(self.points), 1), 128), 4096, longest))
 
     def times(self, rows: Points, coef: Array, context: Context) -> Array:
         """Return the kernel matrix times `coef`, without ever holding the matrix."""
+        if rows.kernel.name == "linear":
+            return rows.terms @ (self.terms.T @ coef)
 
         def run(start: int, stop: int) -> Array:
             return self.combine(rows[start:stop], coef)
@@ -136,6 +148,14 @@ class Centres:
         return values
 
 
+def dense_if_faster(X: Any) -> Any:
+    """Return a sparse matrix as an array if it is so small or so full that dense products would win."""
+    if isinstance(X, np.ndarray):
+        return X
+    n_cells = X.shape[0] * X.shape[1]
+    return X.toarray() if n_cells <= max(3 * X.nnz, min(50 * X.nnz, 2**25), 2**16) else X
+
+
 def squared_lengths(X: Any) -> Array:
     if isinstance(X, np.ndarray):
         return np.einsum("ij,ij->i", X, X)
@@ -147,9 +167,9 @@ def _finish(values: Array, kernel: Kernel) -> Array:
     if kernel.name == "linear":
         return values
     if kernel.name == "rbf":
-        from eout.learners.kernel.values import decay_all  # Numba takes a while to import.
+        from eout.learners.kernel.values import decay_all, decay_all32  # Numba takes a while to import.
 
-        decay_all(values.reshape(-1))
+        (decay_all if values.dtype == np.float64 else decay_all32)(values.reshape(-1))
         return values
     values += kernel.coef0
     if kernel.name == "sigmoid":

@@ -38,7 +38,7 @@ class NystromMap:
 
         try:
             with serial_blas():
-                self.factor = BlockCholesky(strip, len(points), np.float64, context)
+                self.factor = BlockCholesky(strip, len(points), context)
         except np.linalg.LinAlgError:
             raise InputError("A low-rank fit needs a positive semi-definite kernel.") from None
 

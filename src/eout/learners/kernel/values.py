@@ -1,10 +1,13 @@
 """The compiled loops that turn products of rows into kernel values."""
 
+import numpy as np
+
 from eout.core.arrays import Array
 from eout.core.jit import kernel
-from eout.core.vecmath import exp64
+from eout.core.vecmath import exp32, exp64
 
 UNDERFLOW = -708.0
+NEGLIGIBLE32 = np.float32(-40.0)  # Keeps products clear of subnormal numbers, which are slow.
 
 
 @kernel(inline=True)
@@ -17,3 +20,9 @@ def decay(exponent: float) -> float:
 def decay_all(exponents: Array) -> None:
     for i in range(len(exponents)):
         exponents[i] = decay(exponents[i])
+
+
+@kernel
+def decay_all32(exponents: Array) -> None:
+    for i in range(len(exponents)):
+        exponents[i] = exp32(max(exponents[i], NEGLIGIBLE32))

@@ -1,0 +1,148 @@
+"""The dual of a two-class support vector machine, solved a block of rows at a time.
+
+With `coef = label * alpha`, the task is to maximise `labels @ coef - coef @ K @ coef / 2` between bounds,
+with `sum(coef) = 0`. It is solved once no row that may rise has a steeper slope than one that may fall.
+"""
+
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+
+from eout.core.arrays import Array
+from eout.core.context import Context
+from eout.learners.kernel.gram import ComputedGram, Gram, StoredGram
+from eout.learners.kernel.smo import take_steps
+
+BLOCK_ROWS = 512
+WHOLE_ROWS = 3072  # Up to here, rows with few columns are one block whose kernel rows are made on demand.
+WHOLE_CELLS = 2**17
+FEW_COLUMNS = 64  # With so few, computing a kernel value costs no more than looking it up.
+NO_COLUMNS = np.empty((0, 0))
+
+
+@dataclass
+class Dual:
+    """A feasible point, and the objective's slope along each of its coordinates."""
+
+    gram: Gram
+    low: Array
+    high: Array
+    coef: Array
+    slopes: Array
+
+    def __len__(self) -> int:
+        return len(self.coef)
+
+    def __getitem__(self, rows: Array) -> Self:
+        """Return the problem in which only these rows move."""
+        return type(self)(
+            self.gram[rows], self.low[rows], self.high[rows], self.coef[rows], self.slopes[rows]
+        )
+
+    def open_slopes(self) -> tuple[Array, Array]:
+        """Return the slopes of rows that may rise, and the negated slopes of rows that may fall, or -inf."""
+        rising = np.where(self.coef < self.high, self.slopes, -np.inf)
+        return rising, np.where(self.coef > self.low, -self.slopes, -np.inf)
+
+    def free(self) -> Array:
+        return (self.low < self.coef) & (self.coef < self.high)
+
+    def intercept(self) -> float:
+        if (free := self.free()).any():
+            return float(self.slopes[free].mean())
+        rising, falling = self.open_slopes()
+        return float(rising.max() - falling.max()) / 2
+
+    def exact_slopes(self, labels: Array, context: Context, rows: Array | None = None) -> Array:
+        """Return the slopes of `rows`, computed afresh."""
+        support = np.flatnonzero(self.coef)
+        scores = self.gram.times(support, self.coef[support], context, rows) if len(support) else 0.0
+        return (labels if rows is None else labels[rows]) - scores
+
+    def absorb(self, part: Self, rows: Array, context: Context) -> int:
+        """Take over the progress of `self[rows]`; return how many of those rows moved."""
+        change = part.coef - self.coef[rows]
+        moved = np.flatnonzero(change)
+        if len(moved) and 8 * len(rows) < len(self):
+            self.slopes -= self.gram.times(rows[moved], change[moved], context)
+        elif len(moved):
+            rest = np.delete(np.arange(len(self)), rows)
+            self.slopes[rest] -= self.gram.times(rows[moved], change[moved], context, rest)
+        self.coef[rows], self.slopes[rows] = part.coef, part.slopes
+        return len(moved)
+
+
+@dataclass
+class Decomposition:
+    """Improves duals, and counts the steps that this takes."""
+
+    cache_bytes: float
+    context: Context
+    max_steps: int = 0
+    n_steps: int = 0
+
+    def solve(self, dual: Dual, tol: float) -> bool:
+        """Improve `dual` until its widest gap is within `tol` (True), or steps or digits run out (False)."""
+        block, n_cells = np.empty(0, np.intp), 0
+        while True:
+            self.context.check()
+            rising, falling = dual.open_slopes()
+            top, bottom = rising.max(), falling.max()
+            gap = top + bottom
+            # The nearest floats to the best coefficients may leave a gap as wide as this.
+            goal = max(tol, 2e-15 * np.abs(dual.coef * dual.gram.diagonal).max(), 1e-11 * abs(top))
+            if gap <= goal or self.n_steps >= self.max_steps or not np.isfinite(gap):
+                return bool(gap <= tol)
+            steps_before = self.n_steps
+            # Rows held firmly at a bound are set aside, and looked at again once the rest have settled.
+            active = np.flatnonzero((rising >= gap / 4 - bottom) | (falling >= gap / 4 - top))
+            if len(dual) > 256 and len(active) < 0.75 * len(dual):
+                part = dual[active]
+                self.solve(part, max(goal, gap / 100))
+                dual.absorb(part, active, self.context)
+            elif len(dual) <= BLOCK_ROWS or _is_narrow(dual.gram):
+                self._step(dual, goal, on_demand=_is_narrow(dual.gram))
+            else:
+                block = _choose_block(rising, falling, block[dual.free()[block]])
+                part = dual[block]
+                self._step(part, max(goal, 0.3 * gap), on_demand=False)
+                n_cells += len(block) ** 2 + len(dual) * dual.absorb(part, block, self.context)
+                if n_cells > len(dual) ** 2:  # Computing values has by now cost as much as storing them all.
+                    self._store(dual)
+            self.n_steps = max(self.n_steps, steps_before + 1)
+
+    def _step(self, dual: Dual, goal: float, on_demand: bool) -> None:
+        gram, n = dual.gram, len(dual)
+        if isinstance(gram, ComputedGram) and on_demand:
+            values = np.empty((n, n)), np.array(gram.points.X.T, order="C"), float(gram.points.kernel.gamma)
+        else:
+            values = gram.matrix(self.context), NO_COLUMNS, 0.0
+        limit = min(self.max_steps - self.n_steps, max(8 * n, 4000))
+        state = dual.coef, dual.slopes, dual.low, dual.high
+        self.n_steps += take_steps(*values, gram.diagonal, *state, goal, limit)
+
+    def _store(self, dual: Dual) -> None:
+        gram = dual.gram
+        costly = isinstance(gram, ComputedGram) and gram.points.X.shape[1] > FEW_COLUMNS
+        if costly and 8 * len(gram) ** 2 <= self.cache_bytes:
+            dual.gram = StoredGram.of(gram.matrix(self.context))
+
+
+def _is_narrow(gram: Gram) -> bool:
+    """Return whether the rows are so few and short that single kernel rows beat matrix products."""
+    if not isinstance(gram, ComputedGram) or gram.points.origin is None:
+        return False
+    n_rows, n_columns = gram.points.X.shape
+    return n_rows <= WHOLE_ROWS and n_columns <= FEW_COLUMNS and n_rows * n_columns <= WHOLE_CELLS
+
+
+def _choose_block(rising: Array, falling: Array, free: Array) -> Array:
+    """Return the newest free rows of the last block, which damps zigzags, and the steepest other rows."""
+    block = free[-BLOCK_ROWS // 2 :]
+    count = (BLOCK_ROWS - len(block)) // 2
+    for slopes in rising, falling:
+        slopes[block] = -np.inf
+        steepest = np.argpartition(slopes, -count)[-count:]
+        block = np.concatenate([block, steepest[slopes[steepest] > -np.inf]])
+    return block

@@ -1,0 +1,92 @@
+"""One two-class support vector machine: which solver runs, and for how long."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from eout.core.arrays import Array
+from eout.core.context import Context
+from eout.learners.kernel.decomposition import WHOLE_ROWS, Decomposition, Dual
+from eout.learners.kernel.gram import ComputedGram, Gram, low_rank_factor
+from eout.learners.kernel.newton import Margin, fit_hyperplane
+
+# After so many steps a row, and so many more, a factor of this rank costs less than was spent already.
+STAGES = ((20, 20_000, 128), (100, 500_000, 400), (400, 5_000_000, 1000))
+LAST_STAGE = (600, 10_000_000)
+MAX_RANK = STAGES[-1][2]
+MAX_FACTOR_CELLS = 2**26
+
+
+@dataclass(frozen=True)
+class Limits:
+    tol: float = 1e-3
+    max_steps: int | None = None
+    cache_bytes: float = 200e6
+
+
+def fit_margin(gram: Gram, labels: Array, costs: Array, limits: Limits, context: Context) -> Margin:
+    """Fit the soft margin between labels -1 and 1. `costs` is each row's C, and is positive.
+
+    Pairwise steps are fastest on most problems, but crawl where the kernel matrix is close to a low rank
+    and C is large against its scale. Those are the problems on which Newton steps are cheap.
+    """
+    n = len(gram)
+    low, high = np.minimum(labels, 0) * costs, np.maximum(labels, 0) * costs
+    dual, solver = (
+        Dual(gram, low, high, np.zeros(n), labels.copy()),
+        Decomposition(limits.cache_bytes, context),
+    )
+    width = _linear_width(gram)
+    for per_row, more, rank in STAGES if limits.max_steps is None else ():
+        solver.max_steps = 0 if width and n > 1000 + 20 * width else per_row * n + more
+        if _descend(solver, dual, labels, limits.tol):
+            return Margin(dual.coef, dual.intercept(), solver.n_steps, True)
+        if width and width <= rank and isinstance(gram, ComputedGram):
+            X = gram.points.X
+            plane = fit_hyperplane(
+                X if isinstance(X, np.ndarray) else X.toarray(), labels, costs, limits.tol, context
+            )
+            return plane._replace(n_steps=plane.n_steps + solver.n_steps)
+        if not width:
+            _leap(dual, labels, costs, min(n, rank, MAX_FACTOR_CELLS // n), limits.tol, context)
+    solver.max_steps = LAST_STAGE[0] * n + LAST_STAGE[1] if limits.max_steps is None else limits.max_steps
+    converged = _descend(solver, dual, labels, limits.tol)
+    return Margin(dual.coef, dual.intercept(), solver.n_steps, converged)
+
+
+def _descend(solver: Decomposition, dual: Dual, labels: Array, tol: float) -> bool:
+    """Take pairwise steps: in float32 as far as that is accurate, if the problem is large."""
+    exact = dual.gram
+    if len(dual) > WHOLE_ROWS and isinstance(exact, ComputedGram):
+        points = exact.points.rounded()
+        if points is not exact.points:
+            dual.gram = ComputedGram(points)
+            solver.solve(dual, max(tol, 1e-4))
+            dual.gram = exact
+            # Rounding errors are much alike from row to row, but largest on the longest.
+            probes = np.append(np.arange(0, len(dual), len(dual) // 128), points.lengths.argmax())
+            drift = dual.exact_slopes(labels, solver.context, probes) - dual.slopes[probes]
+            if np.abs(drift).max() > tol / 5:
+                dual.slopes = dual.exact_slopes(labels, solver.context)
+    return solver.solve(dual, tol)
+
+
+def _linear_width(gram: Gram) -> int:
+    """Return the number of columns if the kernel is linear and Newton steps can take the rows, or else 0."""
+    if not isinstance(gram, ComputedGram) or gram.points.kernel.name != "linear":
+        return 0
+    n_rows, width = gram.points.X.shape
+    fits = isinstance(gram.points.X, np.ndarray) or n_rows * width <= MAX_FACTOR_CELLS
+    return width if fits and width <= min(MAX_RANK, max(n_rows, 128)) else 0
+
+
+def _leap(dual: Dual, labels: Array, costs: Array, rank: int, tol: float, context: Context) -> None:
+    """Move `dual` to the optimum for a low-rank factor of the kernel matrix, if that is a gain."""
+    factor, left = low_rank_factor(dual.gram, rank, context)
+    if (left * costs).mean() > 0.1:  # The factor leaves out too much.
+        return
+    trial = replace(dual, coef=fit_hyperplane(factor, labels, costs, tol / 10, context).coef)
+    slopes = trial.exact_slopes(labels, context)
+    feasible = abs(trial.coef.sum()) <= 1e-9 * np.abs(trial.coef).sum()
+    if feasible and trial.coef @ (labels + slopes) > dual.coef @ (labels + dual.slopes):
+        dual.coef, dual.slopes = trial.coef, slopes

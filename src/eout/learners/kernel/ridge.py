@@ -1,0 +1,155 @@
+"""Kernel ridge regression. Targets are rows x outputs, with one penalty for each output."""
+
+from collections.abc import Callable
+from contextlib import suppress
+from typing import Any
+
+import numpy as np
+
+from eout.core.arrays import Array
+from eout.core.context import Context
+from eout.core.errors import InputError
+from eout.core.threads import map_tasks, serial_blas
+from eout.learners.kernel.cholesky import BlockCholesky, block_spans
+from eout.learners.kernel.gram import Gram
+
+DIRECT_ROWS = 600  # Up to here one LAPACK call is fastest.
+FLOAT32_CONDITION = 2e7  # Past this bound on the condition number, a float32 factor seldom helps.
+MAX_REFINEMENTS = 20
+FEATURE_BLOCK_ROWS = 2048
+INSTEAD = "For a low-rank fit that needs far less, pass n_components, such as n_components=1000."
+
+
+def require_exact_memory(n_rows: int, context: Context, copies: int = 1) -> None:
+    """Refuse an exact fit unless `copies` of the kernel matrix fit in memory."""
+    context.require_memory(8 * copies * n_rows**2, f"An exact kernel ridge fit to {n_rows:,} rows", INSTEAD)
+
+
+def solve_dual(gram: Gram, Y: Array, weights: Array | None, alphas: Array, context: Context) -> Array:
+    """Return the coefficients c of `(K + alpha / weights) c = y`."""
+    require_exact_memory(len(gram), context)
+    roots = np.ones(len(gram)) if weights is None else np.sqrt(weights)
+
+    def strip(start: int, stop: int) -> Array:
+        values = gram.strip(start, stop)
+        if weights is not None:
+            values *= roots[start:stop, None]
+            values *= roots[:stop]
+        return values
+
+    trace = float(np.abs(gram.diagonal) @ roots**2)
+    with serial_blas():
+        return roots[:, None] * _solve_penalised(strip, trace, roots[:, None] * Y, alphas, context)
+
+
+def solve_primal(
+    features: Callable[[Any], Array], X: Any, Y: Array, weights: Array | None, alphas: Array, context: Context
+) -> Array:
+    """Return the ridge coefficients, features x outputs, of `features(X)`, which is never held whole."""
+
+    def moments(start: int) -> tuple[Array, Array]:
+        rows = slice(start, start + FEATURE_BLOCK_ROWS)
+        F, targets = features(X[rows]), Y[rows]
+        if weights is not None:
+            roots = np.sqrt(weights[rows, None])
+            F, targets = roots * F, roots * targets
+        return F.T @ F, F.T @ targets
+
+    starts = range(0, len(Y), FEATURE_BLOCK_ROWS)
+    squares: Any = 0.0
+    products: Any = 0.0
+    with serial_blas():
+        for first in range(0, len(starts), context.threads):
+            for square, product in map_tasks(moments, starts[first : first + context.threads], context):
+                squares += square
+                products += product
+        return _solve_penalised(
+            lambda start, stop: squares[start:stop, :stop].copy(), squares.trace(), products, alphas, context
+        )
+
+
+def _solve_penalised(
+    strip: Callable[[int, int], Array], trace: float, Y: Array, alphas: Array, context: Context
+) -> Array:
+    """Solve `(A + alpha I) x = y`, where `strip` gives pieces of the symmetric A as in `BlockCholesky`."""
+    if not np.isfinite(trace):
+        raise InputError("The kernel's values overflow. Scale the columns, or lower gamma or degree.")
+    solution = np.empty(Y.shape)
+    for alpha in set(alphas.tolist()):
+        targets = Y[:, alphas == alpha]
+        found = None
+        if len(Y) > DIRECT_ROWS and alpha > 0:
+            found = _PenalisedMatrix(strip, len(Y), alpha, context).solve(targets, trace / alpha)
+        solution[:, alphas == alpha] = (
+            _solve_directly(strip, targets, alpha, context) if found is None else found
+        )
+    return solution
+
+
+def _solve_directly(strip: Callable[[int, int], Array], Y: Array, alpha: float, context: Context) -> Array:
+    """Solve by Cholesky's method, or by least squares if the matrix is singular or indefinite."""
+    from scipy.linalg import lapack, lstsq
+
+    require_exact_memory(len(Y), context, copies=3)
+    matrix = strip(0, len(Y))
+    if not np.isfinite(matrix).all():
+        raise InputError("Some of the kernel's values are not finite. Check gamma, degree and coef0.")
+    matrix.flat[:: len(Y) + 1] += alpha
+    _, solution, failure = lapack.dposv(matrix.T, Y, lower=True)
+    return lstsq(matrix.T, Y, cond=1e-15, overwrite_a=True, lapack_driver="gelsy")[0] if failure else solution
+
+
+class _PenalisedMatrix:
+    """The lower triangle of `A / alpha + I`, whose entries suit float32 if its condition does."""
+
+    def __init__(self, strip: Callable[[int, int], Array], size: int, alpha: float, context: Context) -> None:
+        def build(span: tuple[int, int]) -> Array:
+            values = strip(*span)
+            values *= 1 / alpha
+            values.reshape(-1)[span[0] :: span[1] + 1] += 1
+            return values
+
+        self.size, self.alpha, self.context, self.spans = size, alpha, context, block_spans(size)
+        self.strips = dict(zip(self.spans, map_tasks(build, self.spans, context), strict=True))
+
+    def solve(self, Y: Array, condition: float) -> Array | None:
+        """Factorise in the cheapest precision from which refinement reaches float64's; None if none does."""
+        cheap = condition < FLOAT32_CONDITION and 50 * Y.shape[1] < self.size
+        for dtype in (np.float32, np.float64) if cheap else (np.float64,):
+            with suppress(np.linalg.LinAlgError):
+                return self._refine(np.ascontiguousarray(Y.T), dtype, condition).T / self.alpha
+        return None
+
+    def _refine(self, targets: Array, dtype: Any, condition: float) -> Array:
+        def rounded(start: int, stop: int) -> Array:
+            # The constant keeps the factor clear of subnormal numbers, which are slow.
+            return np.add(self.strips[start, stop], 1e-12, dtype=dtype)
+
+        factor = BlockCholesky(rounded, self.size, self.context)
+        solution, residual, last = np.zeros(targets.shape), targets, np.inf
+        tiny = np.finfo(np.float64).tiny
+        for _ in range(MAX_REFINEMENTS):
+            scale = np.abs(residual).max(axis=1, keepdims=True) + tiny
+            solution += scale * factor.backward(factor.forward((residual / scale).astype(dtype)))
+            residual = targets - self._times(solution)
+            sizes = (1 + condition) * np.linalg.norm(solution / scale, axis=1) + tiny
+            error = (np.linalg.norm(residual / scale, axis=1) / sizes).max()  # The backward error.
+            if error < 2e-16 or (error < 1e-14 and error > last / 2):
+                return solution
+            if not error <= last / 2:
+                break
+            last = error
+        raise np.linalg.LinAlgError("Refinement does not converge.")
+
+    def _times(self, rows: Array) -> Array:
+        def run(span: tuple[int, int]) -> tuple[Array, Array]:
+            (start, stop), strip = span, self.strips[span]
+            return rows[:, :stop] @ strip.T, rows[:, start:stop] @ strip[:, :start]
+
+        total, wave = np.zeros(rows.shape), 4 * self.context.threads
+        for first in range(0, len(self.spans), wave):
+            spans = self.spans[first : first + wave]
+            for (start, stop), (own, earlier) in zip(spans, map_tasks(run, spans, self.context), strict=True):
+                total[:, start:stop] += own
+                total[:, :start] += earlier
+        return total
