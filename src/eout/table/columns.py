@@ -25,6 +25,7 @@ from eout.table.table import Table
 
 KINDS = ("number", "category", "date", "text", "id", "constant")
 _KIND_SYNONYMS = {"numeric": "number", "categorical": "category", "datetime": "date"}
+_SAMPLE_ROWS = 2000
 _CHOSEN = "set by --type"
 
 
@@ -78,14 +79,13 @@ def infer_columns(table: Table, names: Sequence[str], overrides: Mapping[str, st
 def find_ids(table: Table, names: Sequence[str]) -> list[str]:
     """Return the columns that `infer_columns` would call ids, without the cost of typing the others."""
 
+    head = table.take(np.arange(min(64, table.n_rows)))
+
     def is_id(name: str) -> bool:
-        cells = table.columns[name]
-        if isinstance(cells, Numbers):
-            if cells.given_as == "date" or not all_whole(
-                table.take(np.arange(min(64, table.n_rows))).column(name).values
-            ):  # type: ignore[union-attr]
+        if isinstance(cells := head.column(name), Numbers):
+            if cells.given_as == "date" or not (all_whole(cells.values) or table.semicolons):
                 return False
-        elif len(cells.distinct) < 0.05 * table.n_rows or holds_dates(table, name):
+        elif len(table.column(name).coded().distinct) < 0.05 * table.n_rows or holds_dates(table, name):
             return False
         return _inferred(table, name).kind == "id"
 
@@ -104,7 +104,14 @@ def _inferred(table: Table, name: str) -> Column:
             if numbers.whole and not numbers.unit and (why := whole_number_id(table, name, reading.values)):
                 return Column(name, "id", why)
             return _measured(table, name, reading, "number", _number_reason(numbers), numbers=numbers)
-    return _labelled(table, name, table.column(name).coded())
+    labels = table.column(name).coded()
+    if len(labels.distinct) > max(
+        2 * _SAMPLE_ROWS, 0.99 * table.n_rows
+    ):  # A sample tells ids from free text.
+        sample = table.take(evenly_spaced(table.n_rows, _SAMPLE_ROWS))
+        if (column := _labelled(sample, name, sample.column(name).coded())).kind != "category":
+            return column
+    return _labelled(table, name, labels)
 
 
 def holds_dates(table: Table, name: str) -> bool:
@@ -124,7 +131,9 @@ def has_leading_zeros(table: Table, name: str) -> bool:
     padded = [
         isinstance(cell, str) and re.fullmatch(r"\s*0[0-9]+\s*", cell) is not None for cell in cells.distinct
     ]
-    if not any(padded):
+    if not any(padded) or any(
+        re.fullmatch(r"[-+\d]*[.eE][-+.\deE]*\d", str(cell)) for cell in cells.distinct
+    ):
         return False
     widths = {len(text) for cell in cells.distinct if (text := str(cell).strip()).isdigit()}
     return len(widths) == 1 or cells.counts() @ np.array(padded) > max(1, 0.02 * table.n_rows)

@@ -5,6 +5,7 @@ from eout.core.errors import InputError
 MAX_COLUMNS = 100_000
 MAX_CLASSES = 1_000
 MAX_CELL_CHARACTERS = 1_000_000
+MAX_SHEET_CELLS = 100_000_000
 MAX_UNPACKED_BYTES = 16 * 2**30
 # Real tables shrink 3 to 100 times when packed. Small files are exempt: they cost little to unpack.
 MAX_PACKING_RATIO = 500

@@ -65,12 +65,14 @@ def _name_by_position(table: Table, like: Sequence[str], target: str | None) -> 
     """Give unnamed columns the training table's names. Their number says whether the target is there."""
     inputs = [name for name in like if name != target]
     columns = list(table.columns.values())
-    while (
-        len(columns) > len(inputs)
-        and _is_blank(columns[-1])
-        and (len(columns) > len(like) or like[-1] != target)
-    ):
+    while len(columns) > len(like) and _is_blank(columns[-1]):
         columns.pop()  # Left by a separator at the end of each line.
+    if len(inputs) < len(columns) == len(like) and like[-1] != target and _is_blank(columns[-1]):
+        raise InputError(
+            f"The last column of {table.title} is empty. Without a header there is no telling whether that "
+            "is a missing value, or a separator that ends each line of a file without the target. "
+            "Add a header, write missing values as NA, or remove the last separator."
+        )
     if len(columns) < len(inputs) or len(columns) > len(like):
         without = f", or {len(inputs)} without its target" if len(inputs) < len(like) else ""
         raise InputError(

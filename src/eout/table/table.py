@@ -10,7 +10,7 @@ from numpy.typing import ArrayLike
 from eout.core.arrays import Array
 from eout.core.errors import InputError
 from eout.core.text import listed
-from eout.table.cells import Cell, Cells, Coded, shown
+from eout.table.cells import Cell, Cells, Numbers, shown
 from eout.table.names import match_names, nearest_name
 
 
@@ -83,7 +83,7 @@ class Table:
     def cells(self, name: str) -> Array:
         """Return a column as it was given. Text becomes numbers only if they all print as it was spelled."""
         cells = self.column(name)
-        if not isinstance(cells, Coded) and not cells.spelling:
+        if isinstance(cells, Numbers) and (not cells.spelling or cells.values.dtype.kind == "i"):
             if cells.given_as == "date":
                 return np.round(cells.values * 1e6).astype("M8[us]")
             if cells.given_as == "float" or cells.values.dtype.kind == "i":

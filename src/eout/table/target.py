@@ -60,6 +60,7 @@ class Target:
         require(2 <= len(classes) <= MAX_CLASSES if target.task == "classification" else not classes, fault)
         require(len(set(map(type, classes))) <= 1, fault)
         require(all(isinstance(label, str) or abs(label) < math.inf for label in classes), fault)
+        require(list(classes) == sorted(classes), fault)
         require(all(type(label) is not int or abs(label) < 2**63 for label in classes), fault)
         check_number_rule(target.numbers, fault)
         return target
@@ -100,18 +101,14 @@ def infer_target(table: Table, name: str, task: str | None) -> Target:
     if task not in (None, *TASKS):
         raise InputError(f"The task must be classification or regression, not {shown(task)}.")
     numeric = _as_numbers(table, name)
-    if numeric and numeric[1].unreadable is not None:
-        _refuse_infinite(table, name, numeric[1].unreadable)
-    if (
-        numeric
-        and numeric[1].unreadable is None
-        and (task == "regression" or not has_leading_zeros(table, name))
-    ):
-        return _numeric_target(table, name, task, *numeric)
     if task == "regression":
-        rule, reading = learn_numbers(table, name)
+        rule, reading = numeric or learn_numbers(table, name)
         _refuse_words(table, name, reading)
         return _numeric_target(table, name, task, rule, reading)
+    if numeric and numeric[1].unreadable is None and not has_leading_zeros(table, name):
+        target = _numeric_target(table, name, task, *numeric)
+        if target.task == "regression" or str not in _given_types(table, name):
+            return target
     labels, notes = learn_labels(table.column(name).coded())
     _check_class_count(table, name, list(labels))
     classes: list[Any] = sorted(labels)
@@ -181,13 +178,19 @@ def _in_classes(table: Table, name: str, classes: Sequence[Any]) -> Array:
     return positions >= 0
 
 
+def _given_types(table: Table, name: str) -> set[type]:
+    """Return the types of a column's cells, if its source tells them apart."""
+    if table.untyped:
+        return set()
+    if isinstance(cells := table.column(name), Numbers):
+        return {int if cells.given_as == "int" else float}
+    return {type(cell) for cell in cells.distinct if not is_numeric_gap(cell)}
+
+
 def _numeric_target(table: Table, name: str, task: str | None, rule: NumberRule, reading: Reading) -> Target:
     values, counts = np.unique(reading.values[~np.isnan(reading.values)], return_counts=True)
-    cells = table.columns[name]
-    native = not table.untyped and (
-        cells.given_as == "float" if isinstance(cells, Numbers) else float in map(type, cells.distinct)
-    )
-    as_integers = rule.whole and not native and np.abs(values).max(initial=0) < EXACT_INTEGERS
+    as_floats = float in _given_types(table, name) or np.abs(values).max(initial=0) >= EXACT_INTEGERS
+    as_integers = rule.whole and not as_floats
     classes = (values.astype(np.int64) if as_integers else values + 0.0)[: MAX_CLASSES + 1].tolist()
     guess, reason = _guess_task(name, rule, values, counts)
     notes = about(name, reading.notes)
@@ -244,7 +247,7 @@ def _refuse_infinite(table: Table, name: str, unreadable: Array) -> None:
     infinite = cells.spread([bool(_INFINITY.fullmatch(str(cell).strip())) for cell in cells.distinct], bool)
     if infinite.any():
         raise InputError(
-            f"The target {shown(name)} is infinite: it has {suspects.example(name, infinite)} of {table.title}. "
+            f"The target {shown(name)} is infinite: it has {suspects.example(name, infinite)}. "
             "Correct that row or leave its target empty."
         )
 

@@ -7,6 +7,7 @@ import io
 import math
 import sys
 from collections.abc import Mapping
+from functools import cache
 from pathlib import Path
 from typing import IO, Any
 
@@ -15,25 +16,21 @@ import numpy as np
 from eout.core.arrays import Array
 from eout.core.errors import InputError
 from eout.core.files import replacing
+from eout.core.text import printable
 from eout.table.cells import plain_cell
 from eout.table.forks import polars_is_safe
 from eout.table.formulas import protect
 
 _SHEET_ROWS, _SHEET_COLUMNS, _SHEET_CELL_CHARACTERS = 1_048_575, 16_384, 32_767
-_BLOCK_ROWS = 20_000
+_BLOCK_ROWS = 100_000
+_BULK_CELLS = 300_000  # Below this, Python has written a file before Polars is imported.
 
 
 def write_table(columns: Mapping[str, Array], path: Path | None) -> None:
     """Write a file of the kind that its suffix names, or CSV to standard output if `path` is None."""
     columns = {name: np.asarray(values) for name, values in columns.items()}
     if path is None:
-        sys.stdout.flush()
-        if hasattr(sys.stdout, "buffer"):  # UTF-8 whatever the locale.
-            _write_text(columns, sys.stdout.buffer, ",")
-            sys.stdout.buffer.flush()
-        else:
-            _write_text(columns, buffer := io.BytesIO(), ",")
-            sys.stdout.write(buffer.getvalue().decode())
+        _write_standard_output(columns)
         return
     name = path.name.lower()
     separator = "\t" if name.removesuffix(".gz").endswith((".tsv", ".tab")) else ","
@@ -67,26 +64,54 @@ def _cells(values: Array) -> list[Any]:
     return list(map(plain_cell, values.tolist()))
 
 
+def _write_standard_output(columns: Mapping[str, Array]) -> None:
+    columns = {printable(name): values for name, values in columns.items()}
+    sys.stdout.flush()
+    if hasattr(sys.stdout, "buffer") and not sys.stdout.isatty():  # UTF-8 whatever the locale.
+        _write_text(columns, sys.stdout.buffer, ",")
+    else:
+        _write_text(columns, buffer := io.BytesIO(), ",")
+        sys.stdout.writelines(printable(line) + "\n" for line in buffer.getvalue().decode().split("\n")[:-1])
+    sys.stdout.flush()
+
+
 def _write_text(columns: Mapping[str, Array], file: IO[bytes], separator: str) -> None:
-    def write(rows: Any) -> None:
-        text = io.StringIO()
-        csv.writer(text, delimiter=separator, lineterminator="\n").writerows(rows)
-        file.write(text.getvalue().encode(errors="replace"))
-
-    write([map(protect, columns)])
-    for start in range(0, _n_rows(columns), _BLOCK_ROWS):
-        write(
-            zip(
-                *(_text_cells(values[start : start + _BLOCK_ROWS]) for values in columns.values()),
-                strict=True,
-            )
-        )
+    n_rows = _n_rows(columns)
+    bulk = len(columns) > 1 and n_rows * len(columns) >= _BULK_CELLS and polars_is_safe()
+    file.write(_csv_bytes([[protect(name)] for name in columns], separator))
+    for start in range(0, n_rows, _BLOCK_ROWS):
+        block = [_text_cells(values[start : start + _BLOCK_ROWS]) for values in columns.values()]
+        file.write((_bulk_csv_bytes if bulk else _csv_bytes)(block, separator))
 
 
-def _text_cells(values: Array) -> list[Any]:
-    if values.dtype.kind not in "OUT":
-        return _cells(values)
-    return [protect(cell) if isinstance(cell, str) else cell for cell in _cells(values)]
+def _text_cells(values: Array) -> Array | list[str | None]:
+    """Return numbers as they are, and anything else as text that a spreadsheet will not run."""
+    if values.dtype.kind in "iuf":
+        return values
+    texts = cache(lambda text: protect(text.encode(errors="replace").decode()))
+    return [None if cell is None else texts(str(cell)) for cell in _cells(values)]
+
+
+def _csv_bytes(block: list[Any], separator: str) -> bytes:
+    rows = zip(*(cells if isinstance(cells, list) else _cells(cells) for cells in block), strict=True)
+    # Some versions of Python leave a lone carriage return unquoted, which would split its row.
+    returns = any("\r" in cell for cells in block if isinstance(cells, list) for cell in cells if cell)
+    text = io.StringIO()
+    csv.writer(
+        text,
+        delimiter=separator,
+        lineterminator="\n",
+        quoting=csv.QUOTE_ALL if returns else csv.QUOTE_MINIMAL,
+    ).writerows(rows)
+    return text.getvalue().encode(errors="replace")
+
+
+def _bulk_csv_bytes(block: list[Any], separator: str) -> bytes:
+    import polars as pl
+
+    frame = pl.DataFrame({str(index): cells for index, cells in enumerate(block)}, nan_to_null=True)
+    frame.write_csv(buffer := io.BytesIO(), include_header=False, separator=separator)
+    return buffer.getvalue()
 
 
 def _write_parquet(columns: Mapping[str, Array], file: IO[bytes]) -> None:

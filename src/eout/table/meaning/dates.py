@@ -1,12 +1,15 @@
 """A column as dates: one order of day, month and year for the whole column."""
 
+import itertools
 import math
+import re
 from dataclasses import dataclass
 
 import numpy as np
 
+from eout.core.arrays import Array
 from eout.core.errors import InputError
-from eout.table.cells import Coded, Numbers, evenly_spaced, shown
+from eout.table.cells import Cell, Coded, Numbers, evenly_spaced, shown
 from eout.table.meaning.gaps import is_numeric_gap
 from eout.table.meaning.moments import Moment, moment_from_number, read_moment
 from eout.table.meaning.numbers import Reading
@@ -14,6 +17,7 @@ from eout.table.meaning.numerals import read_numeral
 from eout.table.table import Table
 
 ORDER_WORDS = {"dmy": "day first", "mdy": "month first", "ymd": "year first"}
+_PLAIN_ISO = re.compile(r"[12]\d{3}-\d\d-\d\d(?:[T ]\d\d:\d\d(?::\d\d(?:\.\d{1,6})?)?)?", re.ASCII)
 _NO_MOMENT = Moment(math.nan, math.nan, math.nan)
 
 
@@ -30,7 +34,7 @@ class _Readings:
 
     def __init__(self, cells: Coded) -> None:
         self.cells = cells
-        self.seconds = np.array([_read(cell) for cell in cells.distinct], np.float64).reshape(-1, 3)
+        self.seconds = _read_all(cells.distinct)
         earliest, latest = np.fmin.reduce(self.seconds, axis=1), np.fmax.reduce(self.seconds, axis=1)
         self.two_ways = earliest < latest
         # How many rows each order cannot read, although another can.
@@ -45,7 +49,7 @@ class _Readings:
             return []
         return [Moment._fields[index] for index in best]
 
-    def differs(self) -> np.ndarray:
+    def differs(self) -> Array:
         return np.abs(self.seconds[:, 0] - self.seconds[:, 1]) > 0
 
     def reading(self, order: str, notes: tuple[str, ...] = ()) -> Reading:
@@ -60,7 +64,7 @@ class _Readings:
         unreadable = self.cells.spread(strays, bool) if strays.any() else None
         return Reading(self.cells.spread(seconds, np.float64), unreadable, notes)
 
-    def example(self, table: Table, name: str, chosen: np.ndarray) -> str:
+    def example(self, table: Table, name: str, chosen: Array) -> str:
         return table.example(name, self.cells.spread(chosen, bool))
 
 
@@ -122,10 +126,26 @@ def ambiguous_dates(table: Table, name: str) -> InputError:
     )
 
 
-def _read(cell: object) -> Moment:
-    if moment := read_moment(cell):  # type: ignore[arg-type]
+def _read_all(cells: list[Cell]) -> Array:
+    """Return a row of `Moment` for each cell."""
+    seconds = np.empty((len(cells), 3))
+    usual = np.array(
+        [isinstance(cell, str) and _PLAIN_ISO.fullmatch(cell) is not None for cell in cells], bool
+    )
+    try:  # A million timestamps are all different, and NumPy reads them ten times as fast.
+        stamps = np.array(list(itertools.compress(cells, usual.tolist())), "M8[us]")
+        seconds[usual] = (stamps.astype(np.int64) / 1e6)[:, None]
+    except ValueError:  # There is a 30 February among them.
+        usual[:] = False
+    others = itertools.chain.from_iterable(map(_read, itertools.compress(cells, (~usual).tolist())))
+    seconds[~usual] = np.fromiter(others, np.float64).reshape(-1, 3)
+    return seconds
+
+
+def _read(cell: Cell) -> Moment:
+    if moment := read_moment(cell):
         return moment
-    numeral = read_numeral(cell)  # type: ignore[arg-type]
+    numeral = read_numeral(cell)
     if numeral is None or numeral.unit:
         return _NO_MOMENT
     seconds = moment_from_number(numeral.value("."))
@@ -134,13 +154,14 @@ def _read(cell: object) -> Moment:
 
 def _refuse_mixed_orders(table: Table, name: str, readings: _Readings) -> None:
     """Refuse a column in which both orders are common, since its ambiguous cells could then be either."""
-    day_first, month_first = readings.failures[1], readings.failures[0]
-    if readings.failures.min() > max(1, 0.05 * (day_first + month_first)) and readings.differs().any():
-        unread = np.isnan(readings.seconds)
+    unread = np.isnan(readings.seconds)
+    common = readings.failures.min() > max(1, 0.05 * readings.failures[:2].sum())
+    # Codes such as 20-45-11 fit one order or the other by chance, but many fit none.
+    if common and readings.differs().any() and unread.all(axis=1).mean() < 0.1:
         examples = [readings.example(table, name, unread[:, 1 - own] & ~unread[:, own]) for own in (0, 1)]
         raise InputError(
-            f"Column {shown(name)} of {table.title} mixes two date formats: {examples[0]} is day first and "
-            f"{examples[1]} is month first. Write the dates like 2024-01-31, or leave the column out."
+            f"Column {shown(name)} of {table.title} mixes two date formats: {examples[0]} is day first "
+            f"and {examples[1]} is month first. Write the dates like 2024-01-31."
         )
 
 

@@ -24,6 +24,8 @@ def is_gap(cell: object) -> bool:
     """Say whether a cell is missing, whatever its column holds."""
     if not isinstance(cell, str):
         return cell is None
+    if len(cell) > 20 and len(cell.strip("\0 ")) > 20:
+        return cell.isspace()
     text = tidy(cell)
     return text.lower() in GAP_MARKS or text in _CASED_GAP_MARKS
 

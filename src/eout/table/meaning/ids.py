@@ -1,5 +1,6 @@
 """Telling row numbers and ids from measurements that merely never repeat."""
 
+import itertools
 import re
 
 import numpy as np
@@ -12,8 +13,8 @@ from eout.table.names import words_of
 from eout.table.table import Table
 
 _ID_WORD = re.compile(
-    r"ids?|uu?id|guid|key|no|nr|num|number|#|idx|index|code|ref|serial|row(num|no|names?)?|unnamed|identifier"
-    r"|(?!.*(ac|pa|val|b|gr|qu|lip|hum|flu|sol|rap|br|o|m|l|v)id$)[a-z]+id|.*(item|mail|email|hotel)id"
+    r"ids?|key|no|nr|num|number|#|idx|index|code|ref|serial|order|obs|row(num|no|names?)?|unnamed|identifier"
+    r"|(?!(.*aid|(max|min)?bid|grid|covid|valid)$)[a-z]+id"
 )
 _MEASURE_WORD = re.compile(
     r"(price|cost|amount|salary|income|revenue|sale|value|total|count|balance|population|area|size|weight"
@@ -28,15 +29,17 @@ def named_as_id(name: str) -> bool:
     words = words_of(name)
     if not words:
         return False
-    if "id" in (words[0], words[-1]):
+    if "id" in (words[0], words[-1]) or name.startswith("__index_level_"):  # pandas' index in Parquet.
         return True
     return _ID_WORD.fullmatch(words[-1]) is not None and not _named_as_measure(name)
 
 
 def _named_as_measure(name: str) -> bool:
-    return name != "X" and any(
-        _MEASURE_WORD.fullmatch(word) for word in words_of(name)
-    )  # R's row names are X.
+    if name == "X":  # R's name for a column of row names.
+        return False
+    return any(
+        _MEASURE_WORD.fullmatch(word) or word.endswith(("day", "date", "time")) for word in words_of(name)
+    )
 
 
 def whole_number_id(table: Table, name: str, values: Array) -> str:
@@ -50,30 +53,27 @@ def whole_number_id(table: Table, name: str, values: Array) -> str:
         return ""
     ordered = np.sort(in_order)
     steps = np.diff(ordered)
-    n_distinct = 1 + np.count_nonzero(steps)
+    n_distinct = 1 + int(np.count_nonzero(steps))
     repeats = _true_repeats(table, name, filled, in_order, n_distinct)
     if n_distinct < _MIN_ROWS or repeats > (1 - _NEARLY_ALL) * len(filled):
         return ""
     if named:
         return "named as an id, and different in every row"
     low, high = ordered[0], ordered[-1]
-    if low < 0 or _could_be_times(ordered):
+    only_input = len(table.columns) <= 2 and not name.startswith("column ")  # As x is in a table of x and y.
+    if low < 0 or only_input or _could_be_times(ordered):
         return ""
     # A measurement ties about half as often as it differs by exactly one. A counter never ties.
-    neighbours = np.count_nonzero(steps == 1)
-    if neighbours >= 20 * (1 + repeats) or (
-        n_distinct >= 8 and not repeats and n_distinct > 0.6 * (high - low)
-    ):
+    if np.count_nonzero(steps == 1) >= 20 * (1 + repeats):
         return "numbers the rows"
-    if n_distinct >= 30 and not repeats:
-        if (
-            name == next(iter(table.columns))
-            and (in_order[1:] >= in_order[:-1]).all()
-            and _evenly_spread(ordered)
-        ):
+    if repeats or n_distinct < 8:
+        return ""
+    if name == next(iter(table.columns)):
+        rising = n_distinct >= 30 and (in_order[1:] >= in_order[:-1]).all()
+        if n_distinct > 0.6 * (high - low) or (rising and _evenly_spread(np.unique(ordered))):
             return "numbers the rows"
-        if low >= 1e8 and len(str(int(low))) == len(str(int(high))):
-            return "a long number that is different in every row"
+    if n_distinct >= 30 and low >= 1e8 and len(str(int(low))) == len(str(int(high))):
+        return "a long number that is different in every row"
     return ""
 
 
@@ -99,7 +99,7 @@ def label_id(table: Table, name: str, cells: Coded, labels: dict[str, int]) -> t
 def _true_repeats(table: Table, name: str, rows: Array, keys: Array, n_distinct: int) -> float:
     """Estimate how many rows repeat an earlier row's key without being a copy of that row."""
     n_repeats = len(rows) - n_distinct
-    others = [other for other in table.columns if other != name][:50]
+    others = [other for other in itertools.islice(table.columns, 50) if other != name]
     if not n_repeats or len(others) < 2 or n_distinct < 0.1 * len(rows):
         return n_repeats
     some = np.unique(keys[evenly_spaced(len(keys), 1000)])
@@ -121,15 +121,15 @@ def _true_repeats(table: Table, name: str, rows: Array, keys: Array, n_distinct:
 def _could_be_times(ordered: Array) -> bool:
     """Say whether sorted numbers are all years, all dates such as 20240131, or recent Unix times."""
     low, high = ordered[0], ordered[-1]
-    if 1500 <= low and high <= 2100:
+    if low >= 1500 and high <= 2100:
         return True
-    if 190_001 <= low and high <= 210_012 or 19_000_101 <= low and high <= 21_001_231:
+    if 190_001 <= low <= high <= 210_012 or 19_000_101 <= low <= high <= 21_001_231:
         return not any(np.isnan(moment_from_number(value)) for value in ordered[:200].tolist())
-    return any(6e8 <= low / per_second and high / per_second <= 2.3e9 for per_second in (1, 1e3, 1e6, 1e9))
+    return any(6e8 <= low / per_second <= high / per_second <= 2.3e9 for per_second in (1, 1e3, 1e6, 1e9))
 
 
 def _evenly_spread(ordered: Array) -> bool:
-    """Say whether sorted numbers look like a random part of a count: flat, and with uneven steps."""
+    """Say whether sorted numbers look like a random part of a count: flat, and not round."""
     shares = (ordered - ordered[0]) / (ordered[-1] - ordered[0])
     flat = np.abs(shares - np.linspace(0, 1, len(ordered))).max() < 1.7 / np.sqrt(len(ordered))
-    return bool(flat and np.gcd.reduce(np.diff(ordered).clip(0, 2**53).astype(np.int64)) == 1)
+    return bool(flat and np.gcd.reduce(ordered.clip(0, 2**53).astype(np.int64)) == 1)

@@ -110,4 +110,4 @@ class Levels:
             readings = {seconds for seconds in moment[:2] if seconds == seconds}
             if len(readings) == 1:
                 return ("date", readings.pop())
-        return label
+        return label_key(label.removesuffix("."))

@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from eout.core.arrays import Array
-from eout.table.cells import Cells, Coded, Numbers, evenly_spaced, shown
+from eout.table.cells import Cells, Coded, Numbers, evenly_spaced
 from eout.table.meaning.gaps import is_numeric_gap
 from eout.table.meaning.numerals import Numeral, is_known_unit, read_numeral
 from eout.table.table import Table
@@ -46,7 +46,7 @@ def learn_numbers(table: Table, name: str) -> tuple[NumberRule, Reading]:
         rule = NumberRule(decimal, _learn_unit(numerals, counts))
         values = _values(numerals, rule)
         size = _typical_size(cells.spread(values, float)[cells.spread(_in_unit(numerals, rule.unit), bool)])
-        notes = [] if sure else [_two_ways_note(cells, numerals, decimal)]
+        notes = [] if sure else [_two_ways_note(table, name, cells, numerals, decimal)]
         reading = _coded_reading(cells, numerals, values, replace(rule, size=size), notes)
     return replace(rule, size=_typical_size(reading.values), whole=all_whole(reading.values)), reading
 
@@ -64,7 +64,9 @@ def parse_numbers(table: Table, name: str, rule: NumberRule) -> Reading:
     if any(numeral and numeral.mark == "?" for numeral in numerals):
         decimal = _choose_decimal(table, cells, numerals, rule)
         if decimal != rule.decimal:
-            notes.append(_two_ways_note(cells, numerals, decimal) + ", unlike in the training rows")
+            notes.append(
+                _two_ways_note(table, name, cells, numerals, decimal) + ", unlike in the training rows"
+            )
             rule = replace(rule, decimal=decimal)
     return _coded_reading(cells, numerals, _values(numerals, rule), rule, notes)
 
@@ -169,18 +171,10 @@ def _learn_decimal(table: Table, numerals: list[Numeral | None], counts: list[in
     rows = _marks(numerals, counts)
     if rows["."] or rows[","]:
         return "." if rows["."] >= rows[","] else ",", True
-    if not rows["?"]:
-        return "," if _writes(table, ",") and not _writes(table, ".") else ".", True
-    if _writes(table, ",") and not _writes(table, "."):
-        return ",", False
-    if not table.semicolons or _writes(table, "."):
-        return ".", True
-    # Beside "950", "1.200" groups thousands: no format prints one with three decimals and one with none.
-    doubtful = [numeral for numeral in numerals if numeral and numeral.mark == "?"]
-    mixed = sum(numeral is not None and numeral.mark == "" for numeral in numerals) > 1
-    grouped = mixed and any(max(abs(numeral.point), abs(numeral.comma)) % 10 == 0 for numeral in doubtful)
-    has_points = abs(doubtful[0].point) < abs(doubtful[0].comma)
-    return "," if grouped == has_points else ".", False
+    european = _writes(table, ",") or (table.semicolons and rows["?"] > 0)
+    if european and not _writes(table, "."):
+        return ",", not rows["?"]
+    return ".", True
 
 
 def _choose_decimal(table: Table, cells: Coded, numerals: list[Numeral | None], rule: NumberRule) -> str:
@@ -223,7 +217,11 @@ def _proves(cells: Cells, mark: str) -> bool:
     return marks[mark] > marks["," if mark == "." else "."] and marks[None] <= 0.1 * len(numerals)
 
 
-def _two_ways_note(cells: Coded, numerals: list[Numeral | None], decimal: str) -> str:
-    pairs = zip(cells.distinct, numerals, strict=True)
-    cell, numeral = min((cell, numeral) for cell, numeral in pairs if numeral and numeral.mark == "?")
-    return f"{shown(cell)} was read as {numeral.value(decimal):g}, with a decimal {_MARK_WORDS[decimal]}"
+def _two_ways_note(
+    table: Table, name: str, cells: Coded, numerals: list[Numeral | None], decimal: str
+) -> str:
+    doubtful = cells.spread([numeral is not None and numeral.mark == "?" for numeral in numerals], bool)
+    numeral = numerals[cells.codes[doubtful.argmax()]]
+    assert numeral
+    reading = f"{numeral.value(decimal):g}, with a decimal {_MARK_WORDS[decimal]}"
+    return f"{table.example(name, doubtful)} could be read two ways; it was read as {reading}"

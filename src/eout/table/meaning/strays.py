@@ -24,10 +24,10 @@ def worth_reading(table: Table, name: str, read: Callable[[Cell], object]) -> bo
 
 def only_strays(table: Table, name: str, reading: Reading) -> bool:
     """Say whether a column's unreadable cells are few enough, or alike enough, to count as missing."""
-    n_read = np.count_nonzero(reading.values == reading.values)
+    n_read = int(np.count_nonzero(reading.values == reading.values))
     if reading.unreadable is None or not n_read:
         return n_read > 0
-    n_strays = np.count_nonzero(reading.unreadable)
+    n_strays = int(reading.unreadable.sum())
     if n_strays < n_read and n_strays <= max(1, 0.02 * n_read):
         return True
     n_values = len(np.unique(reading.values[reading.values == reading.values]))

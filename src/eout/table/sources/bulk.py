@@ -23,6 +23,8 @@ _BLOCK_BYTES = 2**20
 def read_body(data: bytes, separator: str, layout: Layout, head: list[Row]) -> Body | None:
     if layout.width < 2 or len(head) < 20 or any(len(row.cells) != layout.width for row in head):
         return None
+    if b"\r" in data and data.count(b"\r") != data.count(b"\r\n"):
+        return None
     if separator == " ":
         if b'"' in data:
             return None
@@ -39,14 +41,14 @@ def read_body(data: bytes, separator: str, layout: Layout, head: list[Row]) -> B
 
 
 def _likely_kind(cells: list[str]) -> str:
-    """Guess from a column's first cells: "float", "float with gaps", "int" or "text"."""
+    """Guess from a column's first cells: "float", "doubtful float", "int" or "text"."""
     others = [cell for cell in cells if not _FRACTION.fullmatch(cell)]
     words = [cell for cell in others if cell and not _WHOLE.fullmatch(cell)]
     if not all(map(is_numeric_gap, words)):
         return "text"
     if len(others) == len(cells):
         return "int"
-    return "float with gaps" if words else "float"
+    return "float" if not words and len(others) <= len(cells) - 10 else "doubtful float"
 
 
 class _Source:
@@ -70,7 +72,7 @@ class _Source:
 
     def body(self, frame: pl.DataFrame, kinds: list[str]) -> Body | None:
         lines, blank_lines = np.arange(self.first_line, self.first_line + frame.height), []
-        if self._count("\n") + (not self.data.endswith(b"\n")) != lines[-1] or self._has_lone_return():
+        if self._count("\n") + (not self.data.endswith(b"\n")) != self.first_line + frame.height - 1:
             return None  # Some cell spans lines, or a stray quote has swallowed some.
         blank = _blank_rows(frame)
         if frame.to_series(-1).null_count() and not self._rows_are_full(frame, blank):
@@ -88,10 +90,7 @@ class _Source:
     def _count(self, character: str, start: int = 0) -> int:
         data = np.frombuffer(self.data, np.uint8)
         blocks = range(start, len(data), _BLOCK_BYTES)
-        return sum(np.count_nonzero(data[at : at + _BLOCK_BYTES] == ord(character)) for at in blocks)
-
-    def _has_lone_return(self) -> bool:
-        return b"\r" in self.data and self._count("\r") != self.data.count(b"\r\n")
+        return sum(int(np.count_nonzero(data[at : at + _BLOCK_BYTES] == ord(character))) for at in blocks)
 
     def _rows_are_full(self, frame: pl.DataFrame, blank: Array | None) -> bool:
         """Polars pads a short row in silence, so count the separators."""
@@ -113,15 +112,17 @@ class _Source:
             return Numbers(series.to_numpy(), "float", spelling)
         if kind != "text":
             numbers = series.cast(pl.Int64 if kind == "int" else pl.Float64, strict=False)
-            words = series.filter(numbers.is_null()).unique() if numbers.null_count() else []
-            if len(words) < 30 and all(map(is_numeric_gap, words)) and numbers.null_count() < len(series):
+            words = series.filter(numbers.is_null()).unique()
+            if len(words) < 30 and all(map(is_numeric_gap, words)) and not _has_leading_zeros(series):
                 values = numbers.to_numpy()
-                if kind != "int":
-                    return Numbers(values, "float", spelling)
-                padded = (series.str.starts_with("0") & (series.str.len_bytes() > 1)).any()
-                if not padded and not (len(words) and (np.abs(values) >= EXACT_INTEGERS).any()):
-                    return Numbers(values, "int", spelling)
+                if values.dtype.kind == "i" or not (np.abs(values) >= EXACT_INTEGERS).any():
+                    return Numbers(values, "int" if kind == "int" else "float", spelling)
         return _coded(series)
+
+
+def _has_leading_zeros(series: pl.Series) -> bool:
+    suspects = series.filter(series.str.starts_with("0") & (series.str.len_bytes() > 1))
+    return suspects.str.contains("^0[0-9]").any()
 
 
 def _blank_rows(frame: pl.DataFrame) -> Array | None:

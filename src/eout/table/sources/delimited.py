@@ -4,12 +4,15 @@ import csv
 import io
 import itertools
 import re
+import sys
 from collections.abc import Iterator
 from functools import partial
 from typing import Any, NamedTuple
 
+import numpy as np
+
 from eout.core.errors import InputError
-from eout.table.cells import Coded
+from eout.table.cells import EXACT_INTEGERS, Cells, Coded, Numbers
 from eout.table.forks import polars_is_safe
 from eout.table.formulas import restore
 from eout.table.limits import MAX_CELL_CHARACTERS, cell_too_long
@@ -20,6 +23,7 @@ from eout.table.table import Table
 
 BULK_BYTES = 1_500_000  # Below this, Python has read a file before Polars is imported.
 _SAMPLE_LINES, _SAMPLE_CHARACTERS, _SAMPLE_LINE_CHARACTERS = 40, 12_000, 3_000
+_NOT_PLAIN = re.compile(r"[^-+.0-9eE\n]|\n0[0-9]")
 _NO_SEPARATOR = "\x1f"
 
 
@@ -33,7 +37,8 @@ def from_text(data: bytes, title: str, hints: Hints) -> Table:
     """Read UTF-8 text."""
     dialect = _sniff(data, hints)
     shortcut = None
-    if len(data) >= BULK_BYTES and polars_is_safe() and dialect[1:] == ('"', None):
+    worthwhile = len(data) >= (BULK_BYTES // 10 if "polars" in sys.modules else BULK_BYTES)
+    if worthwhile and polars_is_safe() and dialect[1:] == ('"', None):
         from eout.table.sources.bulk import read_body
 
         shortcut = partial(read_body, data, dialect.separator)
@@ -44,7 +49,26 @@ def from_text(data: bytes, title: str, hints: Hints) -> Table:
         for cells in table.columns.values():
             if isinstance(cells, Coded):
                 cells.distinct = list(map(restore, cells.distinct))
+    table.columns = {name: _plain_numbers(cells) for name, cells in table.columns.items()}
     return table
+
+
+def _plain_numbers(cells: Cells) -> Cells:
+    """Convert a column of many plain numbers once, rather than each time that some of its rows are read."""
+    if not isinstance(cells, Coded) or len(cells.distinct) < 50 or _NOT_PLAIN.search(cells.distinct[0]):
+        return cells
+    text = "\n" + "\n".join(cells.distinct)
+    if _NOT_PLAIN.search(text):
+        return cells
+    try:
+        values = cells.spread([float(cell or "nan") for cell in cells.distinct], np.float64)
+    except ValueError:
+        return cells
+    if (np.abs(values) >= EXACT_INTEGERS).any():
+        return cells
+    if re.search("[.eE]", text):
+        return Numbers(values, "float", cells.coded)
+    return Numbers(values if "" in cells.distinct else values.astype(np.int64), "int", cells.coded)
 
 
 def _lines(data: bytes) -> Iterator[str]:
@@ -58,7 +82,7 @@ def _sniff(data: bytes, hints: Hints) -> Dialect:
     for line in itertools.islice(filter(str.strip, _lines(data)), _SAMPLE_LINES):
         if len(sample) < 5 or sum(map(len, sample)) < _SAMPLE_CHARACTERS:
             sample.append(line.rstrip("\r\n").replace("\0", "")[:_SAMPLE_LINE_CHARACTERS])
-    if not sample or (0 < len(hints.like) and bare(sample[0]) in hints.keys and len(hints.expected) == 1):
+    if not sample or (hints.like and bare(sample[0]) in hints.keys and len(hints.expected) == 1):
         return Dialect(_NO_SEPARATOR)  # The model's one input, alone under its name.
     if _is_matrix(sample):
         return Dialect(" ")
@@ -107,7 +131,7 @@ def _rows(data: bytes, dialect: Dialect, title: str) -> Iterator[Row]:
             # Text after a closing quote is harmless. A quote that swallows other lines would lose rows.
             if reader.line_num > line or latest.count(dialect.quote) % 2 or len(latest) > MAX_CELL_CHARACTERS:
                 raise InputError(
-                    f"A quote that opens a cell on line {line} of {title} is not closed at the end of that cell. "
+                    f"A quote on line {line} of {title} opens a cell but does not close it. "
                     'Close it, and write a quote inside a quoted cell twice ("").'
                 ) from error
             yield Row(line, next(csv.reader([latest], **options)))

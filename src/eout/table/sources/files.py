@@ -1,6 +1,7 @@
 """From a path to a table: reading bytes, unpacking them, and handing them to their format's reader."""
 
 import gzip
+import importlib
 import io
 import itertools
 import json
@@ -10,6 +11,7 @@ import sys
 import zlib
 from collections.abc import Sequence
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
@@ -134,14 +136,13 @@ def _parquet_frame(data: bytes, title: str) -> object:
         except faults as error:
             raise InputError(f"{title} is a damaged or incomplete Parquet file.") from error
     try:
-        import pyarrow
-        import pyarrow.parquet
+        pyarrow, parquet = map(importlib.import_module, ("pyarrow", "pyarrow.parquet"))
     except ImportError:
         raise InputError(
-            "Reading Parquet in a forked process needs pyarrow. Install it, or start the process with 'spawn'."
+            "A forked process needs pyarrow to read Parquet. Install it, or start the process with 'spawn'."
         ) from None
     try:
-        return pyarrow.parquet.ParquetFile(io.BytesIO(data)).read(use_threads=False)
+        return parquet.ParquetFile(io.BytesIO(data)).read(use_threads=False)
     except (pyarrow.ArrowException, OSError) as error:
         raise InputError(f"{title} is a damaged or incomplete Parquet file.") from error
 
@@ -149,7 +150,8 @@ def _parquet_frame(data: bytes, title: str) -> object:
 def _from_json(text: str, title: str) -> Table:
     """Read one object after another, as in JSON Lines, or one list of objects."""
     decode, space = json.JSONDecoder(strict=False).raw_decode, re.compile(r"\s*")
-    records, lines, line, start, end = [], [], 1, 0, 0
+    records: list[Any] = []
+    lines, line, start, end = [], 1, 0, 0
     while (position := space.match(text, end).end()) < len(text):  # type: ignore[union-attr]
         line, start = line + text.count("\n", start, position), position
         try:

@@ -5,8 +5,9 @@ from collections.abc import Collection
 
 import numpy as np
 
+from eout.core.arrays import Array
 from eout.core.text import counted
-from eout.table.cells import Coded, shown
+from eout.table.cells import Cell, Coded, shown
 from eout.table.meaning.numbers import learn_numbers
 from eout.table.meaning.numerals import read_numeral
 from eout.table.names import folded
@@ -51,7 +52,7 @@ def without_footer(table: Table, short_lines: Collection[int], blank_lines: Coll
     return table if keep.all() else table.take(keep)
 
 
-def _above(table: Table, name: str, row: int) -> list[object]:
+def _above(table: Table, name: str, row: int) -> list[Cell]:
     """Return some of a column's cells from the top, clear of any other footer rows."""
     return [table.at(name, other) for other in range(min(row, max(1, row - 3), _ROWS_COMPARED))]
 
@@ -61,7 +62,7 @@ def _holds_values(table: Table, name: str, row: int) -> bool:
     return bool(cells) and sum(map(is_value, cells)) >= 0.9 * len(cells)
 
 
-def _is_totals_row(table: Table, row: int, filled: dict[str, object]) -> bool:
+def _is_totals_row(table: Table, row: int, filled: dict[str, Cell]) -> bool:
     """A company may be called Total, so the word alone is never enough."""
     words = {name: cell for name, cell in filled.items() if not is_value(cell)}
     emptied = len(filled) < len(table.columns) and any(
@@ -77,11 +78,11 @@ def _is_totals_row(table: Table, row: int, filled: dict[str, object]) -> bool:
     return emptied or _holds_values(table, name, row) or _count_sums(table, row, filled) > 0
 
 
-def _count_sums(table: Table, row: int, filled: dict[str, object]) -> int:
+def _count_sums(table: Table, row: int, filled: dict[str, Cell]) -> int:
     """Count a row's numbers that are the sum of those above."""
     above, count = table.take(np.arange(row)), 0
     for name, cell in filled.items():
-        if numeral := read_numeral(cell):  # type: ignore[arg-type]
+        if numeral := read_numeral(cell):
             rule, reading = learn_numbers(above, name)
             values = reading.values[np.abs(reading.values) < 1e200]
             total = numeral.value(rule.decimal)
@@ -89,7 +90,7 @@ def _count_sums(table: Table, row: int, filled: dict[str, object]) -> int:
     return count
 
 
-def _is_footnote(table: Table, row: int, filled: dict[str, object], short: bool, after_blank: bool) -> bool:
+def _is_footnote(table: Table, row: int, filled: dict[str, Cell], short: bool, after_blank: bool) -> bool:
     if not filled:
         return False
     name, text = next(iter(filled.items()))
@@ -110,7 +111,7 @@ def _is_footnote(table: Table, row: int, filled: dict[str, object], short: bool,
     )
 
 
-def _repeated_headers(table: Table) -> np.ndarray:
+def _repeated_headers(table: Table) -> Array:
     """Find the headers of files that were joined end to end."""
     rows = np.arange(0 if table.headerless or len(table.columns) < 2 else table.n_rows)
     for name, cells in sorted(table.columns.items(), key=lambda item: isinstance(item[1], Coded)):

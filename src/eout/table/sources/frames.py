@@ -64,7 +64,8 @@ def _from_mapping(source: Mapping[Any, Any], title: str) -> Table:
     for name in source:
         if lengths.get(name) != n_rows:
             raise InputError(
-                f"Column {shown(first)} has {n_rows:,} values but {shown(name)} has {lengths.get(name, 'a single one')}."
+                f"Column {shown(first)} has {n_rows:,} values, "
+                f"but {shown(name)} has {lengths.get(name, 'a single one')}."
             )
     return _table(list(source), map(_from_column, source.values()), n_rows, title)
 
@@ -102,9 +103,7 @@ def _from_matrix(array: np.ndarray, title: str) -> Table:
     if array.dtype.names and array.ndim == 1:
         return _from_mapping({name: array[name] for name in array.dtype.names}, title)
     if array.ndim != 2:
-        raise InputError(
-            f"An array needs two dimensions, rows and columns, not {array.ndim}. For one row use reshape(1, -1)."
-        )
+        raise InputError(f"An array needs two dimensions, not {array.ndim}. For one row use reshape(1, -1).")
     check_width(array.shape[1], title)
     return _table(
         None,

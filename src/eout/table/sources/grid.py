@@ -2,7 +2,7 @@
 
 import itertools
 from collections.abc import Callable, Iterator
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
@@ -33,18 +33,18 @@ Shortcut = Callable[[Layout, list[Row]], Body | None]
 
 def from_rows(rows: Iterator[Row], table: Table, hints: Hints, shortcut: Shortcut | None = None) -> Table:
     """Fill an empty table from rows. `shortcut` may read the body in some faster way, or decline."""
-    seen, head = [], []
+    seen, head, has_more = [], [], False
     for row in rows:
         seen.append(row)
-        if n_filled(row.cells):
+        if any(not is_blank(cell) for cell in row.cells):
             check_width(len(row.cells), table.title)
             head.append(row)
-            if len(head) == HEAD_ROWS:
+            if has_more := len(head) >= (HEAD_ROWS if len(row.cells) < 200 else HEAD_ROWS // 4):
                 break
     if not head:
         raise InputError(f"There is nothing in {table.title}.")
     layout = find_layout(head, hints, table.line_word)
-    body = shortcut(layout, head[layout.start :]) if shortcut and len(head) == HEAD_ROWS else None
+    body = shortcut(layout, head[layout.start :]) if shortcut and has_more else None
     if body is None:
         above = head[layout.start - 1].line if layout.header else head[layout.start].line - 1
         body = _gather(itertools.chain((row for row in seen if row.line > above), rows), layout, table)
@@ -122,23 +122,15 @@ def _named(columns: list[Cells], layout: Layout, title: str, hints: Hints) -> di
 
 
 def _check_short_rows(table: Table, body: Body, layout: Layout) -> None:
-    """Refuse a row with too few cells, unless the file plainly leaves out every empty cell at a line's end."""
+    """Refuse a row with too few cells, unless the file's habit is to leave out a line's last empty cells."""
     kept = body.lines if table.rows is None else body.lines[table.rows]
-    is_short = np.isin(kept, list(body.short)) if body.short else np.zeros(0, bool)
-    if not is_short.any():
+    if not body.short or not (is_short := np.isin(kept, list(body.short))).any():
         return
-    line = int(kept[is_short.argmax()])
-    last: Any = table.take(~is_short).column(table.names[-1]).coded()
-    if (
-        not table.headerless
-        and is_short.sum() >= max(3, 0.02 * len(kept))
-        and not any(map(is_blank, last.distinct))
-    ):
-        table.notes.append(
-            f"{is_short.sum():,} rows end early (first on {table.line_word} {line}); their last cells count as empty."
+    row, count = int(is_short.argmax()), int(is_short.sum())
+    ends_filled = not any(map(is_blank, table.take(~is_short).column(table.names[-1]).coded().distinct))
+    if table.headerless or count < max(3, 0.02 * len(kept)) or not ends_filled or count == len(kept):
+        raise InputError(
+            f"{table.where(row).capitalize()} of {table.title} has {counted(body.short[kept[row]], 'cell')}, "
+            f"but the table has {layout.required} columns, so there is no telling which is missing."
         )
-        return
-    raise InputError(
-        f"{table.line_word.capitalize()} {line} of {table.title} has {counted(body.short[line], 'cell')}, but the "
-        f"table has {layout.required} columns, so there is no telling which is missing. Complete or remove it."
-    )
+    table.notes.append(f"{count:,} rows end early (first on {table.where(row)}); the rest counts as empty.")

@@ -7,7 +7,6 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, NamedTuple
 
-from eout.core.text import counted
 from eout.table.meaning.gaps import is_gap, is_numeric_gap
 from eout.table.meaning.moments import read_moment
 from eout.table.meaning.numerals import is_known_unit, read_numeral
@@ -76,9 +75,7 @@ def find_layout(head: list[Row], hints: Hints, line_word: str) -> Layout:
     top, has_header = _find_top(rows, hints)
     notes = []
     if top:
-        notes.append(
-            f"Skipped {counted(top, line_word)} above the table, which starts on {line_word} {head[top].line}."
-        )
+        notes.append(f"Skipped the notes above the table, which starts on {line_word} {head[top].line}.")
     start = top + has_header
     if (
         has_header
@@ -128,6 +125,8 @@ def _find_top(rows: list[list[Any]], hints: Hints) -> tuple[int, bool]:
     """Return the position of the table's first row, and whether that is a header."""
     filled = list(map(n_filled, rows))
     usual = sorted(filled)[len(filled) // 2 if len(filled) > 40 else -1]
+    if filled[0] == max(filled) > 1 and hints.matches(rows[0]) > len(hints.keys) // 2:
+        return 0, True
     if hints.keys:
         # A title, an export note or a row of group names may hold a name too, but it has fewer cells.
         named = [
@@ -162,8 +161,8 @@ def _is_above_table(row: list[Any], filled: int, usual: int, length: int) -> boo
         return False
     if length == 1:
         return first.startswith(("sep=", "```", "# "))
-    if len(row) in (length, length - 1) and filled > 1:
-        return False
+    if filled > 1 and len(row) - length in ((0, 1) if first == "#" else (0, -1)):
+        return False  # A header may lack a name for the rows' names, or begin with NumPy's "#".
     return (
         filled == 1 < usual or len(row) < length or first.startswith(("#", "%", "//")) or filled > 1 + length
     )
@@ -200,7 +199,7 @@ def _is_numbered_header(row: list[Any], body: list[list[Any]], hints: Hints, as_
     texts = [str(cell).strip() for cell in row if not is_blank(cell)]
     numbers = [numeral.value(".") for text in texts if (numeral := read_numeral(text))]
     if len(numbers) < len(texts):
-        rising = len(numbers) > 1 and all(low < high for low, high in zip(numbers, numbers[1:], strict=False))
+        rising = len(numbers) > 1 and numbers == sorted(set(numbers))
         years = all(1900 <= number <= 2100 for number in numbers)
         return rising and (len(numbers) >= 8 or (years and as_name > 0))
     if (
@@ -222,7 +221,7 @@ def _is_units_row(row: list[Any], body: list[list[Any]]) -> bool:
         return True
     if not body or any(map(is_value, cells)):
         return False
-    units = words = dashes = 0
+    units = words = dashes = labels = 0
     for position in _judged_positions(len(cells)):
         cell = cells[position]
         below = [
@@ -235,8 +234,11 @@ def _is_units_row(row: list[Any], body: list[list[Any]]) -> bool:
         if 2 * sum(map(is_value, below)) <= len(below):
             if cell in below or not (looks_like_unit or is_numeric_gap(cell) or len(set(below)) < len(below)):
                 return False  # A label or an id: this is a row of data.
+            labels += not (looks_like_unit or is_numeric_gap(cell))
         elif cell == "-":
             dashes += 1
         elif not is_numeric_gap(cell):
             units, words = units + looks_like_unit, words + 1
-    return units > 0 or words > 1 or (words + dashes > 0 and words + dashes == n_filled(cells))
+    if units or labels or len(cells) == 1:
+        return units > 0
+    return words > 1 or 0 < words + dashes == n_filled(cells)

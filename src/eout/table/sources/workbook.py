@@ -1,6 +1,7 @@
 """Excel and OpenDocument workbooks."""
 
 import io
+import re
 import zipfile
 from collections.abc import Iterator
 from typing import Any
@@ -10,7 +11,7 @@ import python_calamine as calamine
 from eout.core.errors import InputError
 from eout.core.text import listed
 from eout.table.cells import EXACT_INTEGERS, plain_cell, shown
-from eout.table.limits import check_unpacked
+from eout.table.limits import MAX_SHEET_CELLS, check_unpacked
 from eout.table.names import match_names
 from eout.table.sources.grid import from_rows
 from eout.table.sources.layout import HEAD_ROWS, Hints, Row
@@ -20,10 +21,8 @@ from eout.table.table import Table
 def from_workbook(data: bytes, title: str, hints: Hints, sheet: str | None) -> Table:
     try:
         if data.startswith(b"PK"):
-            check_unpacked(
-                sum(part.file_size for part in zipfile.ZipFile(io.BytesIO(data)).infolist()), len(data), title
-            )
-        book = calamine.CalamineWorkbook.from_filelike(io.BytesIO(data))
+            _check_size(data, title)
+        book = calamine.CalamineWorkbook.from_filelike(io.BytesIO(data), load_merged_cells=False)
         chosen = (
             book.get_sheet_by_name(_named_sheet(book.sheet_names, sheet, title))
             if sheet
@@ -44,6 +43,31 @@ def from_workbook(data: bytes, title: str, hints: Hints, sheet: str | None) -> T
     return from_rows(_rows(cells, chosen.start[0] + 1 if chosen.start else 1), table, hints)
 
 
+def _check_size(data: bytes, title: str) -> None:
+    """The reader fills a sheet's whole rectangle, so one stray cell in a far corner would exhaust memory."""
+    archive = zipfile.ZipFile(io.BytesIO(data))
+    check_unpacked(sum(part.file_size for part in archive.infolist()), len(data), title)
+    for part in archive.namelist():
+        if re.fullmatch(r"xl/worksheets/[^/]+\.xml", part):
+            with archive.open(part) as sheet:
+                stated = re.findall(rb'<dimension ref="\w+:([A-Z]+)(\d+)"', sheet.read(4096))
+            if stated and _rectangle(stated)[0] > MAX_SHEET_CELLS:  # Formatting alone can stretch this.
+                n_cells, corner = _rectangle(re.findall(rb'<c r="([A-Z]+)(\d+)"[^>/]*>', archive.read(part)))
+                if n_cells > MAX_SHEET_CELLS:
+                    raise InputError(
+                        f"A sheet of {title} reaches to {corner}, past the limit of {MAX_SHEET_CELLS:,} cells. "
+                        "Clear any stray cells, or save it as CSV."
+                    )
+
+
+def _rectangle(places: list[tuple[bytes, bytes]]) -> tuple[int, str]:
+    """Return the number of cells from A1 to the farthest row and column, and the name of that corner."""
+    letters = max((column for column, _ in places), key=lambda column: (len(column), column), default=b"A")
+    height = max((int(row) for _, row in places), default=1)
+    width = sum((letter - ord("@")) * 26**power for power, letter in enumerate(reversed(letters)))
+    return height * width, f"{letters.decode()}{height}"
+
+
 def _named_sheet(names: list[str], sheet: str, title: str) -> str:
     sheet = str(sheet)
     by_position = {str(position): name for position, name in enumerate(names, 1)}
@@ -55,7 +79,7 @@ def _named_sheet(names: list[str], sheet: str, title: str) -> str:
 
 
 def _best_sheet(book: Any, hints: Hints) -> Any:
-    """Return the first visible sheet that holds the most expected names in a row, as a table's header does."""
+    """Return the first visible sheet that has the most expected names in one row."""
 
     def merit(sheet: Any) -> tuple[bool, int]:
         head = sheet.to_python(nrows=HEAD_ROWS)
