@@ -21,7 +21,7 @@ def replacing(path: Path) -> Iterator[BinaryIO]:
                 yield file
             return
         target = path.resolve()
-        partial = target.with_name(f".{secrets.token_hex(6)}{PARTIAL_SUFFIX}")
+        partial = target.with_name(f".{target.name[:50]}.{secrets.token_hex(6)}{PARTIAL_SUFFIX}")
         try:
             with partial.open("xb") as file:
                 if target.exists():

@@ -35,7 +35,7 @@ float32_from_bits = _reinterpreter(numba.int32, numba.float32)
 bits_of_float32 = _reinterpreter(numba.float32, numba.int32)
 
 
-@kernel(inline=True)
+@kernel(fuse=True, inline=True)
 def exp64(x: float) -> float:
     """Return exp(x) to a few units in the last place, with finite x clamped to [-708, 709]."""
     x = min(max(x, -708.0), 709.0)
@@ -50,7 +50,7 @@ def exp64(x: float) -> float:
     return (1.0 + (low + r4 * (middle + r4 * high))) * float64_from_bits((np.int64(k) + 1023) << 52)
 
 
-@kernel(inline=True)
+@kernel(fuse=True, inline=True)
 def exp32(x: Any) -> Any:
     """Return exp(x) in float32 to a few units in the last place, with finite x clamped to [-87, 88]."""
     f = np.float32
@@ -62,7 +62,7 @@ def exp32(x: Any) -> Any:
     return (f(1.0) + (r + r2 * tail)) * float32_from_bits(np.int32((np.int32(k) + 127) << 23))
 
 
-@kernel(inline=True)
+@kernel(fuse=True, inline=True)
 def log64(x: float) -> float:
     """Return log(x) to a few units in the last place, for a positive, normal x."""
     # Counting from the bits of sqrt(1/2) leaves a mantissa in [sqrt(1/2), sqrt(2)).
