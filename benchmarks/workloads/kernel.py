@@ -47,9 +47,14 @@ def fit_low_rank_by_pipeline(data):
     from sklearn.linear_model import Ridge
     from sklearn.pipeline import make_pipeline
 
-    return lambda: make_pipeline(Nystroem(n_components=1000, random_state=0), Ridge(fit_intercept=False)).fit(
-        *data
-    )
+    X, y = data
+    landmarks = X[np.random.default_rng(0).choice(len(X), 1000, replace=False)]  # The rows that eout draws.
+
+    def call():
+        mapping = Nystroem(n_components=1000, random_state=0).fit(landmarks)
+        return make_pipeline(mapping, Ridge(fit_intercept=False, copy_X=False).fit(mapping.transform(X), y))
+
+    return call
 
 
 def contenders(job, modules, name, **options):
@@ -118,6 +123,6 @@ WORKLOADS = [
         partial(signal, 50_000),
         low_rank | {"scikit-learn": fit_low_rank_by_pipeline},
         training_error,
-        0.02,
+        1e-6,
     ),
 ]

@@ -79,14 +79,17 @@ def test_wide_sparse_rows_give_the_dense_answer(options):
     assert_allclose(thin.predict(X), full.predict(X), rtol=1e-7)
 
 
-def test_the_low_rank_fit_is_ridge_on_nystrom_features():
+@pytest.mark.parametrize(("gamma", "alpha"), [(0.3, 0.5), (0.03, 1e-3)])
+def test_the_low_rank_fit_is_ridge_on_nystrom_features(gamma, alpha):
     X, Y, weights = table(5000)
-    model = KernelRidge(0.5, kernel="rbf", gamma=0.3, n_components=60, random_state=0).fit(X, Y, weights)
-    features = Nystroem(gamma=0.3, n_components=60).fit(model.X_fit_).transform(X)
-    expected = Ridge(0.5, fit_intercept=False).fit(features, Y, weights).predict(features)
-    assert_allclose(model.predict(X), expected, atol=1e-5)
+    model = KernelRidge(alpha, kernel="rbf", gamma=gamma, n_components=60, random_state=0).fit(X, Y, weights)
+    features = Nystroem(gamma=gamma, n_components=60).fit(model.X_fit_).transform(X)
+    expected = Ridge(alpha, fit_intercept=False).fit(features, Y, weights).predict(features)
+    assert_allclose(model.predict(X), expected, atol=5e-6 / alpha)
     assert_allclose(
-        kernel_matrix(X, model.X_fit_, Kernel("rbf", 0.3)) @ model.dual_coef_, expected, atol=1e-5
+        kernel_matrix(X, model.X_fit_, Kernel("rbf", gamma)) @ model.dual_coef_,
+        expected,
+        atol=5e-6 / alpha,
     )
 
 

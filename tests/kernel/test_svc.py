@@ -123,6 +123,13 @@ def test_an_ill_conditioned_kernel_converges(kernel):
     assert duality_gap(model, X, y, kernel) < 1e-3
 
 
+def test_a_kernel_too_large_for_float64_ends_with_a_usable_model_and_a_warning():
+    X, y = table(300, n_features=4)
+    with pytest.warns(ConvergenceWarning):
+        model = SVC(kernel="poly", gamma=1, coef0=1).fit(1e4 * X, y)
+    assert model.score(1e4 * X, y) > SVC(kernel="poly").fit(X, y).score(X, y) - 0.03
+
+
 def test_a_hard_margin_needs_separable_classes():
     X, y = table(100)
     model = SVC(C=np.inf).fit(X, y)

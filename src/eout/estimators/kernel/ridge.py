@@ -23,7 +23,7 @@ from eout.learners.kernel.functions import NAMES, Kernel, Points, dense_if_faste
 from eout.learners.kernel.gram import ComputedGram, StoredGram
 from eout.learners.kernel.nystrom import NystromMap
 from eout.learners.kernel.predictor import KernelPredictor
-from eout.learners.kernel.ridge import require_exact_memory, solve_dual, solve_primal
+from eout.learners.kernel.ridge import require_exact_memory, solve_dual, solve_low_rank, solve_primal
 from eout.learners.linear.predictor import LinearPredictor
 
 BATCH_CELLS = 2**22
@@ -147,7 +147,7 @@ class KernelRidge(MultiOutputMixin, RegressorMixin, BaseEstimator):
     def _fit_linear(self, X: Any, Y: Array, weights: Array | None, alphas: Array, context: Context) -> Array:
         """Solve in whichever is smaller, the rows or the columns."""
         if X.shape[1] < min(len(Y), MAX_PRIMAL_COLUMNS) and alphas.all():
-            slopes = solve_primal(_dense_rows, X, Y, weights, alphas, context)
+            slopes = solve_primal(X, Y, weights, alphas, context)
             coef = (Y - X @ slopes) / alphas * (1.0 if weights is None else weights[:, None])
         else:
             points = Points.of(dense_if_faster(X), Kernel("linear"))
@@ -166,7 +166,7 @@ class KernelRidge(MultiOutputMixin, RegressorMixin, BaseEstimator):
         rng = np.random.default_rng(draw_seed(self.random_state))
         self.X_fit_ = X[np.sort(rng.choice(rows, rank, replace=False))]
         mapping = NystromMap(dense_if_faster(self.X_fit_), kernel, context)
-        slopes = solve_primal(lambda block: mapping.features(block, context), X, Y, weights, alphas, context)
+        slopes = solve_low_rank(mapping, X, Y, weights, alphas, context)
         self._predictor = mapping.predictor(slopes.T, np.zeros(Y.shape[1]))
         return self._predictor.coef
 
@@ -180,7 +180,3 @@ class KernelRidge(MultiOutputMixin, RegressorMixin, BaseEstimator):
             )
         scores = self._predictor.scores(X, context_for(self.n_jobs))
         return scores[:, 0] if self.dual_coef_.ndim == 1 else scores
-
-
-def _dense_rows(X: Any) -> Array:
-    return np.asarray(X if isinstance(X, np.ndarray) else X.toarray(), dtype=np.float64)

@@ -14,7 +14,7 @@ from eout.core.context import Context
 from eout.learners.kernel.gram import ComputedGram, Gram, StoredGram
 from eout.learners.kernel.smo import take_steps
 
-BLOCK_ROWS = 512
+FIRST_BLOCK_ROWS, BLOCK_ROWS = 128, 512
 WHOLE_ROWS = 3072  # Up to here, rows with few columns are one block whose kernel rows are made on demand.
 WHOLE_CELLS = 2**17
 FEW_COLUMNS = 64  # With so few, computing a kernel value costs no more than looking it up.
@@ -84,7 +84,7 @@ class Decomposition:
 
     def solve(self, dual: Dual, tol: float) -> bool:
         """Improve `dual` until its widest gap is within `tol` (True), or steps or digits run out (False)."""
-        block, n_cells = np.empty(0, np.intp), 0
+        block, size, n_cells = np.empty(0, np.intp), FIRST_BLOCK_ROWS, 0
         while True:
             self.context.check()
             rising, falling = dual.open_slopes()
@@ -101,13 +101,17 @@ class Decomposition:
                 part = dual[active]
                 self.solve(part, max(goal, gap / 100))
                 dual.absorb(part, active, self.context)
-            elif len(dual) <= BLOCK_ROWS or _is_narrow(dual.gram):
+            elif is_one_block(dual.gram):
                 self._step(dual, goal, on_demand=_is_narrow(dual.gram))
             else:
-                block = _choose_block(rising, falling, block[dual.free()[block]])
+                block = _choose_block(rising, falling, block[dual.free()[block]], size)
                 part = dual[block]
                 self._step(part, max(goal, 0.3 * gap), on_demand=False)
-                n_cells += len(block) ** 2 + len(dual) * dual.absorb(part, block, self.context)
+                n_moved = dual.absorb(part, block, self.context)
+                size = min(
+                    max(2 * n_moved, FIRST_BLOCK_ROWS), BLOCK_ROWS
+                )  # Rows that stay put are wasted work.
+                n_cells += len(block) ** 2 + len(dual) * n_moved
                 if n_cells > len(dual) ** 2:  # Computing values has by now cost as much as storing them all.
                     self._store(dual)
             self.n_steps = max(self.n_steps, steps_before + 1)
@@ -129,6 +133,10 @@ class Decomposition:
             dual.gram = StoredGram.of(gram.matrix(self.context))
 
 
+def is_one_block(gram: Gram) -> bool:
+    return len(gram) <= BLOCK_ROWS or _is_narrow(gram)
+
+
 def _is_narrow(gram: Gram) -> bool:
     """Return whether the rows are so few and short that single kernel rows beat matrix products."""
     if not isinstance(gram, ComputedGram) or gram.points.origin is None:
@@ -137,10 +145,10 @@ def _is_narrow(gram: Gram) -> bool:
     return n_rows <= WHOLE_ROWS and n_columns <= FEW_COLUMNS and n_rows * n_columns <= WHOLE_CELLS
 
 
-def _choose_block(rising: Array, falling: Array, free: Array) -> Array:
+def _choose_block(rising: Array, falling: Array, free: Array, size: int) -> Array:
     """Return the newest free rows of the last block, which damps zigzags, and the steepest other rows."""
-    block = free[-BLOCK_ROWS // 2 :]
-    count = (BLOCK_ROWS - len(block)) // 2
+    block = free[-size // 2 :]
+    count = (size - len(block)) // 2
     for slopes in rising, falling:
         slopes[block] = -np.inf
         steepest = np.argpartition(slopes, -count)[-count:]

@@ -1,19 +1,20 @@
 """One two-class support vector machine: which solver runs, and for how long."""
 
 from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 
 from eout.core.arrays import Array
 from eout.core.context import Context
-from eout.learners.kernel.decomposition import WHOLE_ROWS, Decomposition, Dual
+from eout.learners.kernel.decomposition import Decomposition, Dual, is_one_block
 from eout.learners.kernel.gram import ComputedGram, Gram, low_rank_factor
 from eout.learners.kernel.newton import Margin, fit_hyperplane
 
 # After so many steps a row, and so many more, a factor of this rank costs less than was spent already.
-STAGES = ((20, 20_000, 128), (100, 500_000, 400), (400, 5_000_000, 1000))
-LAST_STAGE = (600, 10_000_000)
-MAX_RANK = STAGES[-1][2]
+STAGES = ((20, 20_000, 128), (100, 500_000, 400), (400, 5_000_000, 1000), (600, 10_000_000, 0))
+MAX_RANK = 1000
+RESOLVABLE = 1e11  # The largest C times kernel value at which float64 scores keep a few digits.
 MAX_FACTOR_CELLS = 2**26
 
 
@@ -36,48 +37,57 @@ def fit_margin(gram: Gram, labels: Array, costs: Array, limits: Limits, context:
         Dual(gram, low, high, np.zeros(n), labels.copy()),
         Decomposition(limits.cache_bytes, context),
     )
-    width = _linear_width(gram)
-    for per_row, more, rank in STAGES if limits.max_steps is None else ():
-        solver.max_steps = 0 if width and n > 1000 + 20 * width else per_row * n + more
-        if _descend(solver, dual, labels, limits.tol):
-            return Margin(dual.coef, dual.intercept(), solver.n_steps, True)
-        if width and width <= rank and isinstance(gram, ComputedGram):
-            X = gram.points.X
+
+    def settled(max_steps: int) -> bool:
+        solver.max_steps = max_steps
+        return _descend(solver, dual, labels, limits.tol)
+
+    if limits.max_steps is not None:
+        converged = settled(limits.max_steps)
+    elif (X := _linear_rows(gram)) is not None:
+        width = X.shape[1]
+        if not (converged := settled(0 if n > 1000 + 20 * width else 20 * n + 20_000 + width**2)):
             plane = fit_hyperplane(
                 X if isinstance(X, np.ndarray) else X.toarray(), labels, costs, limits.tol, context
             )
             return plane._replace(n_steps=plane.n_steps + solver.n_steps)
-        if not width:
-            _leap(dual, labels, costs, min(n, rank, MAX_FACTOR_CELLS // n), limits.tol, context)
-    solver.max_steps = LAST_STAGE[0] * n + LAST_STAGE[1] if limits.max_steps is None else limits.max_steps
-    converged = _descend(solver, dual, labels, limits.tol)
+    else:
+        excess = np.abs(costs * gram.diagonal).max() / RESOLVABLE
+        for per_row, more, rank in STAGES:
+            if converged := settled(per_row * n + more):
+                break
+            if excess > 100 and rank > STAGES[0][2]:  # Sums this large drown the margin in rounding errors.
+                return fit_margin(gram, labels, costs / excess, limits, context)._replace(converged=False)
+            if rank:
+                _leap(dual, labels, costs, min(n, rank, MAX_FACTOR_CELLS // n), limits.tol, context)
     return Margin(dual.coef, dual.intercept(), solver.n_steps, converged)
 
 
 def _descend(solver: Decomposition, dual: Dual, labels: Array, tol: float) -> bool:
     """Take pairwise steps: in float32 as far as that is accurate, if the problem is large."""
     exact = dual.gram
-    if len(dual) > WHOLE_ROWS and isinstance(exact, ComputedGram):
+    if isinstance(exact, ComputedGram) and not is_one_block(exact):
         points = exact.points.rounded()
         if points is not exact.points:
             dual.gram = ComputedGram(points)
             solver.solve(dual, max(tol, 1e-4))
             dual.gram = exact
             # Rounding errors are much alike from row to row, but largest on the longest.
-            probes = np.append(np.arange(0, len(dual), len(dual) // 128), points.lengths.argmax())
+            probes = np.append(np.arange(0, len(dual), len(dual) // 64), points.lengths.argmax())
             drift = dual.exact_slopes(labels, solver.context, probes) - dual.slopes[probes]
             if np.abs(drift).max() > tol / 5:
                 dual.slopes = dual.exact_slopes(labels, solver.context)
     return solver.solve(dual, tol)
 
 
-def _linear_width(gram: Gram) -> int:
-    """Return the number of columns if the kernel is linear and Newton steps can take the rows, or else 0."""
+def _linear_rows(gram: Gram) -> Any:
+    """Return the rows if the kernel is linear and Newton steps can take them as they are, or else None."""
     if not isinstance(gram, ComputedGram) or gram.points.kernel.name != "linear":
-        return 0
-    n_rows, width = gram.points.X.shape
-    fits = isinstance(gram.points.X, np.ndarray) or n_rows * width <= MAX_FACTOR_CELLS
-    return width if fits and width <= min(MAX_RANK, max(n_rows, 128)) else 0
+        return None
+    X = gram.points.X
+    n_rows, width = X.shape
+    fits = isinstance(X, np.ndarray) or n_rows * width <= MAX_FACTOR_CELLS
+    return X if fits and width <= min(MAX_RANK, max(n_rows, 128)) else None
 
 
 def _leap(dual: Dual, labels: Array, costs: Array, rank: int, tol: float, context: Context) -> None:

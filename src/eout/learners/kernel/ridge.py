@@ -12,11 +12,12 @@ from eout.core.errors import InputError
 from eout.core.threads import map_tasks, serial_blas
 from eout.learners.kernel.cholesky import BlockCholesky, block_spans
 from eout.learners.kernel.gram import Gram
+from eout.learners.kernel.nystrom import NystromMap
 
 DIRECT_ROWS = 600  # Up to here one LAPACK call is fastest.
 FLOAT32_CONDITION = 2e7  # Past this bound on the condition number, a float32 factor seldom helps.
 MAX_REFINEMENTS = 20
-FEATURE_BLOCK_ROWS = 2048
+FEATURE_BLOCK_ROWS = 3072
 INSTEAD = "For a low-rank fit that needs far less, pass n_components, such as n_components=1000."
 
 
@@ -42,12 +43,42 @@ def solve_dual(gram: Gram, Y: Array, weights: Array | None, alphas: Array, conte
         return roots[:, None] * _solve_penalised(strip, trace, roots[:, None] * Y, alphas, context)
 
 
-def solve_primal(
-    features: Callable[[Any], Array], X: Any, Y: Array, weights: Array | None, alphas: Array, context: Context
-) -> Array:
-    """Return the ridge coefficients, features x outputs, of `features(X)`, which is never held whole."""
+def solve_primal(X: Any, Y: Array, weights: Array | None, alphas: Array, context: Context) -> Array:
+    """Return the linear kernel's solution as slopes, features x outputs."""
 
-    def moments(start: int) -> tuple[Array, Array]:
+    def features(rows: Any) -> Array:
+        return np.asarray(rows if isinstance(rows, np.ndarray) else rows.toarray(), dtype=np.float64)
+
+    with serial_blas():
+        return _solve_moments(*_moments(features, X, Y, weights, context), alphas, context)
+
+
+def solve_low_rank(
+    mapping: NystromMap, X: Any, Y: Array, weights: Array | None, alphas: Array, context: Context
+) -> Array:
+    """Return the ridge coefficients of `mapping.features(X)`, features x outputs."""
+    centres = mapping.centres
+    with serial_blas():
+        whitener = mapping.factor.forward(np.eye(len(centres.points)))
+        # Mapping the sums rather than every row halves the work, but magnifies their rounding errors.
+        total = len(Y) if weights is None else weights.sum()
+        error = 2e-16 * total * len(whitener) * np.vdot(whitener, whitener)
+        if centres.points.kernel.name == "rbf" and error < 1e-4 * alphas.min():
+            squares, products = _moments(
+                lambda rows: centres.matrix(centres.points.alike(rows), context), X, Y, weights, context
+            )
+            squares = mapping.factor.forward(mapping.factor.forward(squares).T.copy())
+            return _solve_moments(squares, whitener.T @ products, alphas, context)
+        moments = _moments(lambda rows: mapping.features(rows, context), X, Y, weights, context)
+        return _solve_moments(*moments, alphas, context)
+
+
+def _moments(
+    features: Callable[[Any], Array], X: Any, Y: Array, weights: Array | None, context: Context
+) -> tuple[Array, Array]:
+    """Return the weighted `F.T @ F` and `F.T @ Y` of `F = features(X)`, which is never held whole."""
+
+    def run(start: int) -> tuple[Array, Array]:
         rows = slice(start, start + FEATURE_BLOCK_ROWS)
         F, targets = features(X[rows]), Y[rows]
         if weights is not None:
@@ -58,14 +89,17 @@ def solve_primal(
     starts = range(0, len(Y), FEATURE_BLOCK_ROWS)
     squares: Any = 0.0
     products: Any = 0.0
-    with serial_blas():
-        for first in range(0, len(starts), context.threads):
-            for square, product in map_tasks(moments, starts[first : first + context.threads], context):
-                squares += square
-                products += product
-        return _solve_penalised(
-            lambda start, stop: squares[start:stop, :stop].copy(), squares.trace(), products, alphas, context
-        )
+    for first in range(0, len(starts), context.threads):
+        for square, product in map_tasks(run, starts[first : first + context.threads], context):
+            squares += square
+            products += product
+    return squares, products
+
+
+def _solve_moments(squares: Array, products: Array, alphas: Array, context: Context) -> Array:
+    return _solve_penalised(
+        lambda start, stop: squares[start:stop, :stop].copy(), squares.trace(), products, alphas, context
+    )
 
 
 def _solve_penalised(
