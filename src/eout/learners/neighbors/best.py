@@ -3,10 +3,24 @@
 A key is the distance before its root is taken.
 """
 
+import numpy as np
+
 from eout.core.arrays import Array
 from eout.learners.trees.compiling import kernel_part
 
 RUN = 256  # The most candidates that are merged at once.
+
+
+def new_candidates() -> tuple[Array, Array]:
+    """Return room for the keys and rows that wait to be merged. The second halves are scratch."""
+    return np.empty(2 * RUN), np.empty(2 * RUN, np.int64)
+
+
+@kernel_part(inline=True)
+def add_gap(total: float, gap: float, weight: float, power: float) -> float:
+    """Add one column to a key, for a power of 1, 2 or infinity."""
+    term = weight * (gap * gap if power == 2 else abs(gap))
+    return total + term if power <= 2 else max(total, term)
 
 
 @kernel_part(inline=True)
@@ -16,10 +30,7 @@ def precedes(key: float, row: int, other_key: float, other_row: int) -> bool:
 
 @kernel_part()
 def merge(new_keys: Array, new_rows: Array, count: int, keys: Array, rows: Array) -> None:
-    """Merge the first `count` candidates into the sorted `keys` and `rows`, which keep their length.
-
-    The candidates' arrays are 2 * RUN long; their second halves are scratch.
-    """
+    """Merge the first `count` candidates into the sorted `keys` and `rows`, which keep their length."""
     # Counting each one's rank takes count^2 comparisons, but they vectorise and never branch.
     for i in range(count):
         key, row, rank = new_keys[i], new_rows[i], RUN

@@ -1,7 +1,8 @@
-"""How far apart two rows are."""
+"""How far apart two rows are. Searches compare keys, which rise with the distance and are cheaper."""
 
 import math
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
@@ -12,28 +13,87 @@ from eout.core.arrays import Array, as_input
 class Metric:
     """The Minkowski distance, (sum of weight * |gap|^power)^(1 / power).
 
-    Searches compare keys, which are distances before the root. An infinite power takes the largest
-    weighted gap.
+    An infinite power takes the largest weighted gap.
     """
 
     power: float = 2.0
     weights: Array | None = None  # One for each column.
 
-    def prepare(self, X: Array) -> Array:
-        """Return the rows as the search should see them."""
+    def prepare(self, X: Any, *, queries: bool) -> Any:
+        """Return dense or sparse rows as the search should see them."""
         return X
 
-    def weights_for(self, prepared: Array) -> Array:
+    def weights_for(self, prepared: Any) -> Array:
         return as_input(np.ones(prepared.shape[1]) if self.weights is None else self.weights)
 
+    def stretch_for(self, prepared: Any) -> Array:
+        """Return the factors on the columns that would have the effect of the weights."""
+        return self.weights_for(prepared) ** (1 / self.power or 1.0)
+
     def key_of(self, distance: float) -> float:
-        return distance if self.power == math.inf else float(np.float64(distance) ** self.power)
+        with np.errstate(over="ignore"):
+            return distance if self.power == math.inf else float(np.float64(distance) ** self.power)
 
     def to_distances(self, keys: Array) -> Array:
         """Turn keys into distances, in place."""
         if self.power not in (1, math.inf):
             keys **= 1 / self.power
         return keys
+
+
+@dataclass(frozen=True)
+class Cosine(Metric):
+    """One minus the cosine: half the squared distance between rows that are scaled to length 1."""
+
+    def prepare(self, X: Any, *, queries: bool) -> Any:
+        stretch = np.sqrt(super().weights_for(X))
+        if isinstance(X, np.ndarray):
+            units = np.zeros((len(X), X.shape[1] + 2))
+            # Dividing by the largest value first makes multiples of one row equal, and cannot overflow.
+            np.divide(X, _nonzero(np.abs(X).max(axis=1))[:, None], out=units[:, :-2], dtype=np.float64)
+            units[:, :-2] *= stretch
+            lengths = np.sqrt(np.einsum("ij,ij->i", units, units))
+            units /= _nonzero(lengths)[:, None]
+            units[:, -2:] = _zero_marks(lengths, queries)
+            return units
+        from scipy import sparse
+
+        scaled, counts = X.astype(np.float64), np.diff(X.indptr)
+        scaled.data /= np.repeat(_nonzero(abs(X).max(axis=1).toarray().ravel()), counts)
+        scaled.data *= stretch[scaled.indices]
+        lengths = np.sqrt(scaled.power(2) @ np.ones(X.shape[1]))
+        scaled.data /= np.repeat(_nonzero(lengths), counts)
+        return sparse.hstack([scaled, sparse.csr_array(_zero_marks(lengths, queries))], format="csr")
+
+    def weights_for(self, prepared: Any) -> Array:
+        return as_input(np.ones(prepared.shape[1]))
+
+    def key_of(self, distance: float) -> float:
+        return 2 * distance
+
+    def to_distances(self, keys: Array) -> Array:
+        keys /= 2
+        return keys
+
+
+def _nonzero(divisors: Array) -> Array:
+    return np.where(divisors > 0, divisors, 1)
+
+
+def _zero_marks(lengths: Array, queries: bool) -> Array:
+    """Return two more columns, which put a row of zeros at right angles to everything."""
+    return np.outer(lengths == 0, [queries, not queries]).astype(np.float64)
+
+
+@dataclass(frozen=True)
+class Gower(Metric):
+    """The weighted mean, over the columns that both rows have, of their differences (Gower, 1971).
+
+    Numbers differ by their gap over the column's range, and categories by 0 or 1. NaN is missing.
+    """
+
+    power: float = 1.0
+    categorical: tuple[int, ...] = ()
 
 
 EUCLIDEAN = Metric()

@@ -73,7 +73,7 @@ class NeighborsPredictor(_Lookup):
 
 @dataclass(frozen=True)
 class LocalPredictor(_Lookup):
-    """Scores are local polynomial fits over the k nearest rows. Of classes, they add to 1 but may be negative."""
+    """Scores are local fits over the k nearest rows. For classes, they add up to 1 but may be negative."""
 
     kind: ClassVar[str] = "local"
     shape: Shape

@@ -9,7 +9,7 @@ from eout.core.arrays import Array, as_input
 from eout.core.context import Context
 from eout.core.threads import run_blocks
 from eout.learners.neighbors import tiles
-from eout.learners.neighbors.best import RUN
+from eout.learners.neighbors.best import new_candidates
 from eout.learners.neighbors.metric import Metric
 from eout.learners.neighbors.scan_kernels import ANY_LEVEL, pack, round_to_pairs, scan
 from eout.learners.neighbors.tiles import PANEL_ROWS, TILE_QUERIES
@@ -48,7 +48,7 @@ class Scan:
         self.X, self.power, self.weights = X, metric.power, metric.weights_for(X)
         sample = np.sort(X[:: len(X) // 32 + 1].astype(np.float64), axis=0)
         self.center = sample[len(sample) // 2]  # Rounding errors grow with the distance from here.
-        stretch = np.sqrt(self.weights) if self.power == 2 else self.weights
+        stretch = metric.stretch_for(X)
         with np.errstate(all="ignore"):
             spread = float(((sample[-1] - sample[0]) * stretch).max())
         scale = 1 / spread if 1e-100 < spread < 1e100 else 1.0
@@ -99,7 +99,7 @@ class Scan:
             _aligned((1, TILE_QUERIES, PANEL_ROWS), np.int32)[0],
             np.empty(TILE_QUERIES, np.int64),
         )
-        exact = self.X, self.weights, self.power, np.empty(2 * RUN), np.empty(2 * RUN, np.int64)
+        exact = self.X, self.weights, self.power, *new_candidates()
         best = keys[start:stop], rows[start:stop]
         scan(panels, self.order, packed, slacks, errors, as_input(block), exact, scratch, *best)
 

@@ -8,7 +8,7 @@ from numba.cpython.unsafe.numbers import trailing_zeros
 
 from eout.core.arrays import Array
 from eout.core.vecmath import bits_of_float32, float32_from_bits
-from eout.learners.neighbors.best import RUN, merge, precedes
+from eout.learners.neighbors.best import RUN, add_gap, merge, precedes
 from eout.learners.neighbors.tiles import PANEL_ROWS, TILE_QUERIES, WHOLE_PRODUCTS, measure_tile
 from eout.learners.trees.compiling import kernel_entry, kernel_part
 
@@ -80,12 +80,6 @@ def tighten(levels: Array, found: Array, count: int, k: int, limit: int, slack: 
         levels[kept], found[kept] = level, found[i]
         kept += level <= limit
     return kept, limit
-
-
-@kernel_part(inline=True)
-def add_gap(total: float, gap: float, weight: float, power: float) -> float:
-    term = weight * (gap * gap if power == 2 else abs(gap))
-    return total + term if power <= 2 else max(total, term)
 
 
 @kernel_part()

@@ -9,9 +9,16 @@ import numpy as np
 from eout.core.arrays import Array, as_input
 from eout.core.context import Context
 from eout.core.errors import InputError
-from eout.learners.neighbors.metric import EUCLIDEAN, Metric
+from eout.learners.neighbors.gower import GowerScan
+from eout.learners.neighbors.line import Line
+from eout.learners.neighbors.metric import EUCLIDEAN, Gower, Metric
+from eout.learners.neighbors.scan import MODES, Scan
+from eout.learners.neighbors.sparse import SparseScan
+from eout.learners.neighbors.tree import Tree
 
 BATCH_CELLS = 2**21
+MAX_ROWS = 2**31 - 2**10  # Row numbers are int32.
+LARGEST_KEY = 1e307
 
 
 class Neighbors(NamedTuple):
@@ -31,27 +38,42 @@ def batches(n_queries: int, cells_each: int) -> Iterator[slice]:
     return (slice(start, start + size) for start in range(0, n_queries, size))
 
 
-class Index:
-    """Rows to search among. Every method gives the same answer; each is set up when first needed."""
+def suits_tree(n_rows: int, dimension: float) -> bool:
+    """Say whether a tree would skip enough rows to beat a scan, which is far quicker for each row."""
+    return dimension < math.log(n_rows / 512, 2.5)
 
-    def __init__(self, X: Array, metric: Metric = EUCLIDEAN) -> None:
-        self.X, self.metric = as_floats(X), metric
-        self._methods: dict[str, Any] = {}
+
+class Index:
+    """Rows to search among: dense, or for powers 1 and 2, CSR with sorted columns and no repeats.
+
+    Every method gives the same answer, bit for bit. Each is set up when it is first needed.
+    """
+
+    def __init__(self, X: Any, metric: Metric = EUCLIDEAN) -> None:
+        if X.shape[0] > MAX_ROWS:
+            raise InputError(f"A neighbour search takes at most {MAX_ROWS:,} rows.")
+        self.X, self.metric = as_floats(X) if isinstance(X, np.ndarray) else X, metric
+        self._methods: dict[type, Any] = {}
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return type(self), (self.X, self.metric)  # The methods' layouts depend on the CPU.
 
     def __len__(self) -> int:
         return self.X.shape[0]
 
-    def search(self, queries: Array, k: int, context: Context) -> Neighbors:
-        """Return the k nearest rows to each query."""
-        from eout.learners.neighbors.scan import Scan
-
-        keys, rows = np.full((len(queries), k), math.inf), np.full((len(queries), k), -1)
-        if "scan" not in self._methods:
-            self._methods["scan"] = Scan(self.X, self.metric, context)
-        if len(queries):
-            self._methods["scan"].improve(queries, keys, rows, context)
-        if (rows[:, -1] < 0).any():
-            raise InputError("Some distances are too large for float64. Scale the columns down.")
+    def search(self, queries: Any, k: int, context: Context, reach: float = math.inf) -> Neighbors:
+        """Return the k nearest rows to each query. Those beyond `reach` may be left out, as row -1."""
+        if not 1 <= k <= len(self) or queries.shape[1] != self.X.shape[1]:
+            raise InputError(f"Cannot find {k} neighbours of rows {queries.shape} among rows {self.X.shape}.")
+        shape = queries.shape[0], k
+        context.require_memory(16 * math.prod(shape), "The lists of neighbours", "Search in batches.")
+        ceiling = min(self.metric.key_of(reach) * (1 + 1e-9) + 1e-300, LARGEST_KEY)
+        keys, rows = np.full(shape, ceiling), np.full(shape, -1, np.int64)
+        if len(keys):
+            method = self._method(self._choose(queries, context), context)
+            method.improve(self.metric.prepare(queries, queries=True), keys, rows, context)
+            if ceiling == LARGEST_KEY and rows[:, -1].min() < 0:
+                raise InputError("Some distances are too large for float64. Scale the columns down.")
         return Neighbors(self.metric.to_distances(keys), rows)
 
     def search_others(self, positions: Array, k: int, context: Context) -> Neighbors:
@@ -60,3 +82,54 @@ class Index:
         others = rows != positions[:, None]
         others[others.all(axis=1), -1] = False  # Earlier copies crowded the row itself out.
         return Neighbors(distances[others].reshape(-1, k), rows[others].reshape(-1, k))
+
+    def search_within(self, queries: Any, radius: float, context: Context) -> Neighbors:
+        """Return every row within `radius` of each query, as two object arrays of arrays."""
+        found = Neighbors(np.empty(queries.shape[0], object), np.empty(queries.shape[0], object))
+        waiting, k = np.arange(queries.shape[0]), min(32, len(self))
+        while len(waiting):
+            finished = np.empty(len(waiting), bool)
+            for batch in batches(len(waiting), k):
+                distances, rows = self.search(queries[waiting[batch]], k, context, radius)
+                counts = ((rows >= 0) & (distances <= radius)).sum(axis=1)
+                finished[batch] = (counts < k) | (k == len(self))
+                for i in np.flatnonzero(finished[batch]).tolist():
+                    q, count = waiting[batch.start + i], counts[i]
+                    found.distances[q], found.rows[q] = distances[i, :count].copy(), rows[i, :count].copy()
+            waiting, k = waiting[~finished], min(8 * k, len(self))
+        return found
+
+    def _method(self, kind: type, context: Context) -> Any:
+        if kind not in self._methods:
+            prepared = self.metric.prepare(self.X, queries=False)
+            self._methods[kind] = kind(
+                prepared if kind is SparseScan else as_floats(prepared), self.metric, context
+            )
+        return self._methods[kind]
+
+    def _choose(self, queries: Any, context: Context) -> type:
+        n_rows, n_columns = self.X.shape
+        if not isinstance(self.X, np.ndarray):
+            return SparseScan
+        if isinstance(self.metric, Gower):
+            return GowerScan
+        if self.metric.power not in MODES:
+            return Tree
+        if n_columns == 1 and type(self.metric) is Metric and self.metric.weights is None:
+            return Line
+        if suits_tree(n_rows, n_columns):
+            return Tree
+        # The rows may lie near a surface of fewer dimensions. A tree must also repay its building.
+        worth_a_look = n_rows > 50_000 and len(queries) >= 2000 and n_columns <= 64
+        if worth_a_look and suits_tree(n_rows // n_columns * 4, self._measure_dimension(queries, context)):
+            return Tree
+        return Scan
+
+    def _measure_dimension(self, queries: Array, context: Context) -> float:
+        """Estimate the dimension of the rows around the queries, from how fast neighbours get further."""
+        sample = self.metric.prepare(queries[:: len(queries) // 23], queries=True)
+        keys, rows = np.full((len(sample), 64), math.inf), np.full((len(sample), 64), -1, np.int64)
+        self._method(Scan, context).improve(sample, keys, rows, context)
+        with np.errstate(all="ignore"):
+            growth = np.median(np.log(np.nan_to_num(keys[:, 63] / keys[:, 7], nan=math.inf)))
+            return float(math.log(8) * (2 if self.metric.power == 2 else 1) / growth)
