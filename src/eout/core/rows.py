@@ -35,24 +35,32 @@ class Rows:
     y: Array
     weights: Array | None = None
     index: Array | None = None
+    prepare: Callable[[Any], Any] | None = None  # Makes the columns that solvers see from a block of X.
 
     def __len__(self) -> int:
         return self.X.shape[0] if self.index is None else len(self.index)
 
     @property
     def n_features(self) -> int:
-        return self.X.shape[1]
+        return (self.X if self.prepare is None else self.prepare(self.X[:1])).shape[1]
 
     def take(self, positions: Array) -> "Rows":
         """Return a view of these rows; nothing is copied until a block is read."""
         return dataclasses.replace(self, index=positions if self.index is None else self.index[positions])
 
     def block(self, start: int, stop: int) -> Block:
-        if self.index is None and stop - start >= len(self):
-            return Block(0, self.X, self.y, self.weights)
         rows = slice(start, stop) if self.index is None else self.index[start:stop]
         X = row_range(self.X, start, stop) if self.index is None else self.X[rows]
+        if self.prepare is not None:
+            X = self.prepare(X)
         return Block(start, X, self.y[rows], None if self.weights is None else self.weights[rows])
+
+    def whole(self) -> Block:
+        return self.block(0, len(self))
+
+    def through(self, prepare: Callable[[Any], Any]) -> "Rows":
+        """Return a view of rows that are not yet prepared, whose blocks have `prepare(X)` for X."""
+        return dataclasses.replace(self, prepare=prepare)
 
     def map(self, function: Callable[..., R], *arguments: Any, context: Context) -> list[R]:
         """Return `function(block, *arguments)` for each block, in order."""
@@ -112,6 +120,8 @@ class _OrderedSum:
 
 def row_range(X: Any, start: int, stop: int) -> Any:
     """Return consecutive rows of a dense or CSR matrix as a view."""
+    if stop - start >= X.shape[0]:
+        return X
     if isinstance(X, np.ndarray):
         return X[start:stop]
     # SciPy's slicing and its constructor would both copy the cells.

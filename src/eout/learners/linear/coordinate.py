@@ -13,6 +13,7 @@ from eout.core.context import Context
 from eout.learners.linear.sweeps import describe_columns, sweep_columns, sweep_gram
 
 CELLS_BETWEEN_CHECKS = 10**8
+HISTORY = 6  # How many points an extrapolation combines.
 MAX_DROPS = 16  # How many coordinates one exact step may take out of the support.
 
 
@@ -34,11 +35,12 @@ def solve_gram(
     tol: float,
     max_sweeps: int = 1000,
     positive: bool = False,
+    polish: bool = False,
 ) -> Descent:
     """Solve for the quadratic whose Hessian is `gram` and whose negative gradient at `start` is `pull`.
 
     Descent finds which coordinates are nonzero. Where it crawls, as on correlated columns, an exact
-    solve on those coordinates takes over.
+    solve on those coordinates takes over. With `polish`, such a solve also ends the descent.
     """
     w, pull, gram = np.array(start, np.float64), np.array(pull, np.float64), as_input(gram)
     l1, l2 = np.full(len(w), l1, np.float64), np.full(len(w), l2, np.float64)
@@ -51,21 +53,25 @@ def solve_gram(
             gram, l1, l2, positive, float(tol), min(sweeps, max_sweeps - done), w, pull
         )
         done += used
-        if converged or done >= max_sweeps:
+        if done >= max_sweeps or (converged and not polish):
             return Descent(w, done, converged)
+        polish &= not converged
         _solve_on_support(gram, l1, l2, positive, w, pull)
 
 
 def _solve_on_support(gram: Array, l1: Array, l2: Array, positive: bool, w: Array, pull: Array) -> None:
-    """Move `w` to the optimum for its present signs, dropping each coordinate that reaches zero on the way."""
+    """Move `w` to the optimum for its present signs, dropping coordinates that reach zero on the way."""
     from scipy.linalg.lapack import dpotrf, dpotrs
 
     support = np.flatnonzero(w)
-    hessian = gram[np.ix_(support, support)]
+    if not len(support):
+        return
+    lines = gram[support]
+    hessian = lines.take(support, axis=1)
     # The margin lets a singular system be solved: its step then runs along the flat direction to a zero.
     hessian.flat[:: len(support) + 1] = hessian.diagonal() * (1 + 1e-11) + l2[support]
     factor, failed = dpotrf(hessian.T, overwrite_a=True)
-    if failed or not len(support):
+    if failed:
         return
     old = w[support]
     new, has_corner = old.copy(), (l1[support] > 0) | positive
@@ -91,7 +97,7 @@ def _solve_on_support(gram: Array, l1: Array, l2: Array, positive: bool, w: Arra
         pinned.append(column / np.sqrt(column[first]))
         step -= column * (step[first] / column[first])
         step[new == 0] = 0.0
-    change = (new - old) @ gram[support]
+    change = (new - old) @ lines
     gain = (new - old) @ (pull - change / 2)[support]
     if gain > l1[support] @ (np.abs(new) - np.abs(old)) + l2[support] @ (new**2 - old**2) / 2:
         w[support] = new
@@ -144,9 +150,37 @@ def solve_columns(
     describe_columns(*columns, weights, total, means, squares)
     problem = *columns, weights, total, means, squares, l1, l2, positive, float(tol)
     done, converged = 0, False
+    history: list[tuple[Array, Array]] = []
     while not converged and done < max_sweeps:
         context.check()
-        sweeps = min(max_sweeps - done, 1 + CELLS_BETWEEN_CHECKS // (len(columns.cells) + len(weights)))
-        used, converged = sweep_columns(*problem, sweeps, w, residual)
+        if len(history) == HISTORY:
+            w, residual = _extrapolate(history, weights, total, l1, l2, positive)
+            history = []
+        used, converged = sweep_columns(*problem, min(max_sweeps - done, 2), w, residual)
         done += used
+        history.append((w.copy(), residual.copy()))
     return Descent(w, done, converged, residual.sum() / total if total else 0.0)
+
+
+def _extrapolate(
+    history: list[tuple[Array, Array]], weights: Array, total: float, l1: Array, l2: Array, positive: bool
+) -> tuple[Array, Array]:
+    """Return Anderson's guess at where the points are heading if it is better, or else the last of them."""
+    points, residuals = (np.array(part) for part in zip(*history, strict=True))
+    moves = np.diff(points, axis=0)
+    products = moves @ moves.T
+    mix = np.linalg.lstsq(products + 1e-12 * products.trace() * np.eye(len(moves)), np.ones(len(moves)))[0]
+    w, residual = history[-1]
+    if not mix.sum() > 0:
+        return w, residual
+    mix /= mix.sum()
+    step, change = mix @ (points[1:] - w), mix @ (residuals[1:] - residual)
+    for _ in range(3):
+        both = 2 * residual + change
+        rise = np.divide(change, weights, out=np.zeros_like(change), where=weights > 0) @ both / 2
+        rise -= change.sum() * both.sum() / (2 * total) if total else 0.0
+        rise += l1 @ (np.abs(w + step) - np.abs(w)) + l2 @ (step * (w + step / 2))
+        if rise < 0 and not (positive and (w + step).min() < 0):
+            return w + step, residual + change
+        step, change = step / 4, change / 4
+    return w, residual

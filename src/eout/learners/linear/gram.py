@@ -1,18 +1,20 @@
 """Weighted means and sums of products of the rows: all that least squares needs to know of them."""
 
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from eout.core.arrays import Array
 from eout.core.context import Context
+from eout.core.errors import InputError
 from eout.core.rows import MIN_BLOCK_ROWS, Block, Rows
 from eout.core.threads import serial_blas
 from eout.learners.linear.predictor import CACHED_CELLS
 
 SAMPLE_ROWS = 32
 FAR = 4.0  # A column whose mean is this many deviations from zero is shifted before it is squared.
+CELL_NOISE = 2.0**-45  # A combination of columns that cancels to this share of their size is rounding.
 DENSE_ENOUGH = 0.05  # Above this share of stored cells, BLAS multiplies faster than a sparse product.
 
 
@@ -59,6 +61,7 @@ class Moments:
         scatter += other.scatter
         return Moments(self.n_features, weight, self.mean + gap * (other.weight / weight), scatter)
 
+    @np.errstate(all="ignore")
     def about_zero(self) -> "Moments":
         """Return the moments for a model without an intercept: plain X'X and X'y, and means of zero."""
         scatter = self.scatter + self.weight * np.outer(self.mean, self.mean)
@@ -89,6 +92,76 @@ def moments_of(rows: Rows, context: Context) -> Moments:
     return moments
 
 
+def moments_to_fit(rows: Rows, fit_intercept: bool, context: Context) -> Moments:
+    """Return the moments that a model with or without an intercept is fitted to, once they are usable."""
+    d = rows.n_features
+    context.require_memory(48 * d**2, f"Multiplying {d:,} columns by one another", "Use fewer columns.")
+    moments = moments_of(rows, context)
+    if not fit_intercept:
+        moments = moments.about_zero()
+    require_squarable(moments.scatter.diagonal())
+    return moments
+
+
+def require_squarable(sums: Array) -> None:
+    """Refuse the data if sums that every cell went into are not finite. It saves checking each cell."""
+    if not np.isfinite(sums).all():
+        raise InputError("The data hold values that are not finite, or too large to square. Rescale them.")
+
+
+class Centred(NamedTuple):
+    """Rows that stand for `X - offset` and `y`, centred and in float64, without filling in a sparse X."""
+
+    X: Any
+    offset: Array
+    y: Array  # rows x targets
+    weights: Array
+    x_mean: Array
+    y_mean: Array
+    squares: Array  # Each column's weighted sum of squares.
+
+    @classmethod
+    @np.errstate(all="ignore")
+    def of(cls, rows: Rows, fit_intercept: bool) -> "Centred":
+        _, X, y, weights = rows.whole()
+        X, y = X.astype(np.float64, copy=False), as_columns(y)
+        weights = np.ones(len(y)) if weights is None else weights
+        total = weights.sum() if fit_intercept else np.inf  # Without an intercept every mean is zero.
+        offset = x_mean = weights @ X / total
+        squares = _column_squares(X, weights)
+        if fit_intercept:
+            far = total * offset**2 * (1 + FAR**-2) > squares
+            if far.any():
+                X = shifted(X, x_mean * far)
+                offset, squares = weights @ X / total, _column_squares(X, weights)
+            squares = squares - total * offset**2
+            squares[squares < total * (CELL_NOISE * x_mean) ** 2] = 0.0
+        require_squarable(squares)
+        y_mean = weights @ y / total
+        return cls(X, offset, y - y_mean, weights, x_mean, y_mean, squares)
+
+    def correlate(self, values: Array) -> Array:
+        """Return the weighted products of each column with `values`, which has one number per row."""
+        values = values * self.weights
+        return values @ self.X - values.sum() * self.offset
+
+
+def _column_squares(X: Any, weights: Array) -> Array:
+    if isinstance(X, np.ndarray):
+        return np.einsum("i,ij,ij->j", weights, X, X)
+    return weights @ type(X)((X.data**2, X.indices, X.indptr), shape=X.shape)
+
+
+def with_ones(X: Any) -> Any:
+    """Return a dense or CSR matrix with a last column of ones."""
+    ones = np.ones((X.shape[0], 1), X.dtype)
+    if isinstance(X, np.ndarray):
+        return np.hstack([X, ones])
+    from scipy import sparse
+
+    return sparse.hstack([X, sparse.csr_array(ones)], format="csr")
+
+
 def far_means(moments: Moments) -> Array:
     """Return the means that are worth subtracting from the cells, and zero for the others."""
     far = moments.weight * moments.mean**2 > FAR**2 * moments.scatter.diagonal()
@@ -115,9 +188,8 @@ def dense(X: Any) -> Array:
 @np.errstate(all="ignore")
 def _guess_shift(rows: Rows) -> Array:
     """Return a middling cell of each column that lies far from zero. It cancels a constant column exactly."""
-    picks = slice(None, None, len(rows) // SAMPLE_ROWS + 1)
-    index = picks if rows.index is None else rows.index[picks]
-    sample = np.concatenate([dense(rows.X[index]), as_columns(rows.y[index])], axis=1, dtype=np.float64)
+    _, X, y, _ = rows.take(np.arange(0, len(rows), len(rows) // SAMPLE_ROWS + 1)).whole()
+    sample = np.concatenate([dense(X), as_columns(y)], axis=1, dtype=np.float64)
     sample.sort(axis=0)
     middle = sample[len(sample) // 2]
     return middle * (np.abs(middle) > sample[-1] - sample[0])

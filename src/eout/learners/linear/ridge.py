@@ -22,7 +22,4 @@ def ridge_path(
     """
     penalties = np.asarray(penalties, dtype=np.float64)
     with serial_blas():
-        vectors, values = spectrum_of(moments, penalties.min(), context, rows)
-        along = (moments.xy.T @ vectors) / (values + penalties[:, None, None])
-        coef = np.tensordot(along, vectors, axes=(2, 1))
-        return coef, moments.intercepts(coef)
+        return spectrum_of(moments, penalties.min(), context, rows).path(moments, penalties)

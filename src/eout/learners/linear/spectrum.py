@@ -1,18 +1,17 @@
 """The directions along which the columns vary, found safely also when they are badly scaled or redundant."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from eout.core.arrays import Array
 from eout.core.context import Context
 from eout.core.rows import Block, Rows
-from eout.learners.linear.gram import Moments, far_means, shifted
+from eout.learners.linear.gram import CELL_NOISE, Moments, far_means, shifted
 
 PLAIN_SPREAD = 1e-9  # An eigenvalue this far below the largest still has about seven digits.
 TRUSTED_SPREAD = 1e-6
 GRAM_NOISE = 1e-13  # Below this share of the largest, an eigenvalue of a Gram matrix is rounding.
-CELL_NOISE = 2.0**-45  # A combination of columns that cancels to this share of their size is rounding.
 PIVOT = 1e-7
 
 
@@ -22,12 +21,19 @@ class Spectrum(NamedTuple):
     vectors: Array
     values: Array
 
+    def path(self, moments: Moments, penalties: Array) -> tuple[Array, Array]:
+        """Return ridge regression's coefficients (penalties x targets x features) and intercepts."""
+        along = (moments.xy.T @ self.vectors) / (self.values + penalties[:, None, None])
+        coef = np.tensordot(along, self.vectors, axes=(2, 1))
+        return coef, moments.intercepts(coef)
+
 
 class Whitening(NamedTuple):
-    """X @ `basis` has orthonormal columns. The basis lies in X's row space, so it gives least-norm answers."""
+    """X @ `basis` has orthonormal columns. The basis lies in X's row space: answers are of least norm."""
 
     basis: Array
     redundant: Array  # The columns that are combinations of earlier ones.
+    condition: float  # About that of the other columns' correlation matrix.
 
     def spectrum(self) -> Spectrum:
         # The basis is the inverse of X's triangular factor: the small directions are its accurate ones.
@@ -53,7 +59,7 @@ def whiten(moments: Moments, context: Context, rows: Rows | None = None) -> Whit
     direction is measured again on them, which is as accurate as QR and far cheaper when few are in doubt.
     """
     squares = np.maximum(moments.xx.diagonal(), 0.0)
-    cell_noise = CELL_NOISE if rows is None or rows.X.dtype != np.float32 else 2.0**-24
+    cell_noise = CELL_NOISE if rows is None else noise_of(rows.X)
     noise = cell_noise * np.sqrt(squares + moments.weight * moments.x_mean**2)
     varies = np.sqrt(squares) > noise
     scale = np.sqrt(np.where(varies, squares, 1.0))
@@ -79,8 +85,14 @@ def whiten(moments: Moments, context: Context, rows: Rows | None = None) -> Whit
     return _without_null_space(basis, null, scale, ~varies, cell_noise)
 
 
-def first_independent(vectors: Array, count: int, least: float = PIVOT) -> Array:
-    """Return the positions of the first `count` rows that stand `least` apart from the span of those before."""
+def noise_of(X: Any) -> float:
+    """Return the relative error to expect of a cell that was computed from other cells."""
+    return 2.0**-24 if X.dtype == np.float32 else CELL_NOISE
+
+
+def first_independent(vectors: Array, count: int, noise: float) -> Array:
+    """Return the first `count` rows, of unit length at most, that are not combinations of earlier ones."""
+    least = max(PIVOT, min(1e3 * noise, 1e-4))
     span = np.empty((count, vectors.shape[1]))
     found: list[int] = []
     for start in range(0, len(vectors), 64):
@@ -101,11 +113,10 @@ def first_independent(vectors: Array, count: int, least: float = PIVOT) -> Array
 
 
 def _without_null_space(basis: Array, null: Array, scale: Array, constant: Array, noise: float) -> Whitening:
-    redundant = constant.copy()
+    redundant, condition = constant.copy(), np.square(basis * scale[:, None]).sum(axis=0).max(initial=1.0)
     if null.size:
         null = np.linalg.qr(null * scale[:, None])[0]
-        least = max(PIVOT, min(1e3 * noise, 1e-4))
-        pivots = len(null) - 1 - first_independent(null[::-1], null.shape[1], least)
+        pivots = len(null) - 1 - first_independent(null[::-1], null.shape[1], noise)
         redundant[pivots] = True
         # Write each redundant column in terms of the others, and clear the terms that are rounding.
         # Left in, they would outweigh the true terms once columns of very different scales are restored.
@@ -115,7 +126,7 @@ def _without_null_space(basis: Array, null: Array, scale: Array, constant: Array
         null /= np.linalg.norm(null, axis=0)
         for _ in range(2):
             basis = basis - null @ np.linalg.lstsq(null.T @ null, null.T @ basis)[0]
-    return Whitening(basis, np.flatnonzero(redundant))
+    return Whitening(basis, np.flatnonzero(redundant), condition)
 
 
 def _measure(block: Block, shift: Array, offset: Array, directions: Array) -> tuple[Array, Array]:

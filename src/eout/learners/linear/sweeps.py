@@ -78,7 +78,7 @@ def sweep_columns(
     w: Array,
     residual: Array,
 ) -> tuple[int, bool]:
-    """Update `w` and the weighted `residual`, which leaves out the intercept. Dense columns have no `row_of`."""
+    """Update `w` and the weighted `residual`, which leaves out the intercept."""
     everyone = True
     for sweep in range(sweeps):
         largest = residual_sum = 0.0
