@@ -1,0 +1,1 @@
+"""AdaBoost and its textbook weak learner, the decision stump."""
