@@ -1,4 +1,7 @@
-from .api.learn import learn as learn
+from . import theory as theory
+from .api.evaluation import Evaluation as Evaluation
+from .api.evaluation import evaluate as evaluate
+from .api.learning import learn as learn
 from .api.result import Result as Result
 from .core.errors import InputError as InputError
 from .estimators.features import IntensitySymmetry as IntensitySymmetry

@@ -1,0 +1,120 @@
+"""A study as plain data: the contents of result.json."""
+
+import dataclasses
+import os
+import shlex
+from collections.abc import Sequence
+from typing import Any
+
+from eout import __version__
+from eout.study.assess import DELTA, Json
+from eout.study.findings import Finding
+from eout.study.options import Options
+from eout.study.run import Study
+from eout.study.rungs.constant import best_guess
+from eout.study.seal import Sides
+
+
+def describe(study: Study, sides: Sides, command: str) -> Json:
+    """Return all that is known before the test."""
+    training, question, roles, entry = study.training, study.question, study.roles, study.choice.entry
+    target, decision, constant = training.target, study.model.decision, best_guess(study.problem)
+    ladder = [dataclasses.asdict(record) for record in study.ladder]
+    validation = study.validation.summary(question.metric, constant, target.classes)
+    return {
+        "eout": __version__,
+        "data": sides.training.title,
+        "command": command,
+        "target": target.name,
+        "task": target.task,
+        "task_reason": target.reason,
+        "classes": list(target.classes) or None,
+        "positive": None if question.positive is None else target.classes[question.positive],
+        "positive_reason": question.positive_reason or None,
+        "threshold": decision and decision.threshold,
+        "constant": constant.tolist(),
+        "rows": {"train": sides.training.n_rows, "test": 0 if sides.sealed is None else sides.sealed.n_rows},
+        "seal": sides.how,
+        "settings": {
+            "metric": question.metric,
+            "costs": question.costs and list(question.costs),
+            "group": roles.group,
+            "time": roles.time,
+            "weight": roles.weight,
+            "keeps_some_classes": study.options.classes is not None,
+        },
+        "columns": [
+            {
+                "name": column.name,
+                "type": column.kind,
+                "used": column.name not in training.left_out,
+                "reason": training.left_out.get(column.name, column.reason),
+            }
+            for column in training.columns
+        ],
+        "notes": [
+            *sides.training.notes,
+            *sides.notes,
+            *target.notes,
+            *(note for column in study.problem.schema.columns for note in column.notes),
+        ],
+        "folds": study.standings.heat.n_folds,
+        "ladder_metric": study.standings.metric,
+        "ladder": ladder,
+        "chosen": {
+            "name": entry.name,
+            "family": entry.family,
+            "setting": next(line["setting"] for line in ladder if line["name"] == entry.name),
+            "reason": study.choice.reason,
+        },
+        "validation": validation,
+        "learning_curve": study.curve,
+    }
+
+
+def describe_finding(finding: Finding, command: str) -> Json:
+    return {
+        "code": finding.code,
+        "columns": list(finding.columns),
+        "message": finding.message,
+        "evidence": finding.evidence,
+        "fix": shlex.join(finding.fix) or None,
+        "command": f"{command} {shlex.join(finding.fix)}" if finding.fix else None,
+        "doubt": finding.doubt and dataclasses.asdict(finding.doubt),
+    }
+
+
+def repeat_look(number: int) -> Finding:
+    message = (
+        f"This is look {number} at these sealed rows. The best of several scores is partly luck, so this "
+        f"interval is widened to {1 - DELTA / number:.1%} and is no longer exact. Explore with --keep-sealed."
+    )
+    return Finding("repeat-look", (), message, {"look": number}, ("--keep-sealed",))
+
+
+def command_line(data: Any, options: Options) -> str:
+    """Return the `eout fit` command that runs this study."""
+    words = ["eout", "fit", _file_name(data, "DATA")]
+    usual = Options(target="")
+    for name, value in vars(options).items():
+        if name in ("test_data", "population"):
+            value = None if value is None else _file_name(value, "FILE")
+        if value != getattr(usual, name):
+            words += _as_arguments(f"--{name.replace('_', '-')}", value)
+    return shlex.join(words)
+
+
+def _file_name(source: Any, otherwise: str) -> str:
+    return str(source) if isinstance(source, str | os.PathLike) else otherwise
+
+
+def _as_arguments(option: str, value: Any) -> Sequence[str]:
+    if option == "--keep-sealed":
+        return [option]
+    if option == "--type":
+        value = [f"{name}={kind}" for name, kind in value.items()]
+    if option in ("--drop", "--use", "--type"):
+        return [word for item in value for word in (option, item)]
+    if option == "--cost":
+        return [option, "{:g}:{:g}".format(*value)]
+    return [option, ",".join(map(str, value)) if isinstance(value, list) else str(value)]

@@ -1,0 +1,101 @@
+"""Scoring a saved model on new labelled rows, against what its test promised."""
+
+import copy
+import os
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from eout.api.describe import describe_finding
+from eout.core.context import Context, count_threads
+from eout.core.errors import InputError
+from eout.model.file import load
+from eout.model.model import Model
+from eout.report.terminal import evaluation_text
+from eout.study.assess import DELTA, Json
+from eout.study.drift import drifted_columns
+from eout.study.exam import sit_exam
+from eout.study.metrics import METRICS
+from eout.study.roles import Roles
+from eout.study.seal import usable_rows
+from eout.table.table import Table
+from eout.table.target import parse_target
+
+
+@dataclass(frozen=True, repr=False)
+class Evaluation:
+    """A model's score on new rows. Print it for a summary."""
+
+    _summary: Json
+
+    def __repr__(self) -> str:
+        return evaluation_text(self._summary)
+
+    def to_dict(self) -> Json:
+        """Return what `eout evaluate --json` prints."""
+        return copy.deepcopy(self._summary)
+
+
+def evaluate(
+    model: Model | str | os.PathLike[str], data: Any, *, sheet: str | None = None, jobs: int | None = None
+) -> Evaluation:
+    """Score a model, or the model file at a path, on new rows that hold the target.
+
+    Copies of training records are left out. The groups, times and weights of the study count here too,
+    where the new rows have those columns.
+    """
+    model = model if isinstance(model, Model) else load(model)
+    result, context = model.result, Context(count_threads(jobs))
+    try:
+        settings, constant = result["settings"], np.array(result["constant"], dtype=np.float64)
+        metric, costs, promised = settings["metric"], settings["costs"], result["test"]
+    except (KeyError, TypeError, ValueError):
+        raise InputError("This model's record of its study is damaged. Run `eout fit` again.") from None
+    table = model.read(data, sheet)
+    roles, notes = _roles_in(table, model, settings)
+    rows, row_notes = usable_rows(table, roles.target, roles.weight, None)
+    if settings["keeps_some_classes"]:
+        rows = rows[parse_target(table.take(rows), model.target) >= 0]
+    if not len(rows):
+        raise InputError(f"No row of {table.title} has one of the model's classes as its target.")
+    exam = sit_exam(model, table.take(rows), roles, costs, None, context)
+    test = exam.summary(exam.assessment(may_be_exact=not notes, delta=DELTA), metric, constant)
+    share = (
+        1.0 if roles.group is None or exam.units is None else len(set(exam.units)) / max(1, len(exam.units))
+    )
+    return Evaluation(
+        {
+            **{key: result.get(key) for key in ("id", "target", "task", "classes", "positive", "constant")},
+            "data": table.title,
+            "test": {**test, "on": "new rows", "notes": [*table.notes, *notes, *row_notes, *exam.notes]},
+            "training_copies": exam.n_training_copies,
+            "promised": promised and {key: promised[key] for key in ("metric", "estimate", "low", "high")},
+            "verdict": _verdict(test, promised),
+            "drift": drifted_columns(model.schema, model.profile, exam.inputs, share),
+            "findings": [describe_finding(finding, "") for finding in exam.findings()],
+        }
+    )
+
+
+def _roles_in(table: Table, model: Model, settings: Json) -> tuple[Roles, list[str]]:
+    wanted = {role: settings[role] for role in ("group", "time", "weight") if settings[role] is not None}
+    found = table.match(list(wanted.values()))
+    notes = [
+        f"The study's --{role} column, {name!r}, is not here, so the score cannot allow for it."
+        for role, name in wanted.items()
+        if name not in found
+    ]
+    group, time, weight = (found.get(wanted.get(role, "")) for role in ("group", "time", "weight"))
+    return Roles(table.find(model.target.name, "the model's target"), group, time, weight, (), (), {}), notes
+
+
+def _verdict(test: Json, promised: Json | None) -> str | None:
+    """Say "worse" or "better" where the two scores differ by more than their intervals together allow."""
+    if promised is None or promised["estimate"] is None or test["estimate"] is None:
+        return None
+    low, high = sorted((test, promised), key=lambda score: score["estimate"])
+    allowed = np.hypot(low["high"] - low["estimate"], high["estimate"] - high["low"])
+    if high["estimate"] - low["estimate"] <= allowed:
+        return "as promised"
+    return "better" if (high is test) == METRICS[test["metric"]].higher_is_better else "worse"

@@ -1,0 +1,62 @@
+"""The output folder: a model, its result, its report, and the log of looks at the sealed rows."""
+
+import json
+import os
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
+from pathlib import Path
+from typing import Any
+
+from filelock import FileLock
+
+from eout.core.errors import InputError
+from eout.core.files import PARTIAL_SUFFIX, refuse_overwriting, replacing
+from eout.model.file import MODEL_NAME, write_model
+from eout.model.model import Model
+from eout.report.page import render_page
+
+RESULT_NAME = "result.json"
+REPORT_NAME = "report.html"
+LOOKS_NAME = "looks.json"
+LOCK_NAME = ".lock"
+
+
+def check_folder(folder: Path, inputs: list[Any]) -> None:
+    """Refuse, before the work starts, a folder that cannot be written or that would cost an input."""
+    outputs = [folder / name for name in (MODEL_NAME, RESULT_NAME, REPORT_NAME, LOOKS_NAME, LOCK_NAME)]
+    refuse_overwriting([folder, *outputs], inputs)
+    nearest = next(path for path in (folder, *folder.absolute().parents) if os.path.lexists(path))
+    if not nearest.is_dir():
+        raise InputError(f"Cannot write into {folder}: {nearest} is not a folder. Choose another with --out.")
+    if not os.access(nearest, os.W_OK | os.X_OK):
+        raise InputError(f"Cannot write into {folder}: permission denied. Choose another with --out.")
+
+
+@contextmanager
+def locked(folder: Path) -> Iterator[None]:
+    """Make the folder, and hold it against other runs."""
+    with ExitStack() as stack:
+        try:
+            folder.mkdir(parents=True, exist_ok=True)
+            stack.enter_context(FileLock(folder / LOCK_NAME))
+        except OSError as error:
+            raise InputError(f"Cannot write into {folder}: {error.strerror or error}.") from error
+        yield
+
+
+def to_json(result: Any) -> str:
+    return json.dumps(result, indent=2, allow_nan=False) + "\n"
+
+
+def save_model(model: Model, folder: Path) -> None:
+    """Write all three files in full, and only then let them take the places of the earlier ones."""
+    texts = {RESULT_NAME: to_json(model.result), REPORT_NAME: render_page(model.result)}
+    with locked(folder), ExitStack() as stack:
+        for name in (MODEL_NAME, *texts, LOOKS_NAME):
+            for left_by_a_kill in folder.glob(f".{name}.*{PARTIAL_SUFFIX}"):
+                left_by_a_kill.unlink(missing_ok=True)
+        for name, text in texts.items():
+            file = stack.enter_context(replacing(folder / name))
+            file.write(text.encode(errors="backslashreplace"))
+            file.flush()
+        write_model(model, stack.enter_context(replacing(folder / MODEL_NAME)))

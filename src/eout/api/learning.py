@@ -1,0 +1,163 @@
+"""The main job: from a table to a tested model."""
+
+import dataclasses
+import math
+import os
+import time as clock
+from collections.abc import Callable, Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from eout.api.describe import command_line, describe, describe_finding, repeat_look
+from eout.api.folder import check_folder
+from eout.api.looks import Look, record_look
+from eout.api.result import Result
+from eout.core.context import Context, count_threads
+from eout.core.threads import serial_blas
+from eout.model.manifest import Packer
+from eout.study.assess import DELTA, Assessment, Json
+from eout.study.exam import sit_exam
+from eout.study.options import Options
+from eout.study.population import learn_shift, shift_findings, weigh_for_population
+from eout.study.roles import Roles
+from eout.study.run import Study
+from eout.study.seal import Sides, seal
+from eout.table.read import read_table
+from eout.table.table import Table
+
+
+def learn(
+    data: Any,
+    target: str | int,
+    *,
+    out: str | os.PathLike[str] | None = None,
+    test_size: float | None = None,
+    test_data: Any = None,
+    keep_sealed: bool = False,
+    folds: int | None = None,
+    group: str | None = None,
+    time: str | None = None,
+    weight: str | None = None,
+    drop: Sequence[str] | None = None,
+    use: Sequence[str] | None = None,
+    type: Mapping[str, str] | Sequence[str] | None = None,
+    sheet: str | None = None,
+    task: str | None = None,
+    classes: Sequence[Any] | None = None,
+    positive: Any = None,
+    metric: str | None = None,
+    cost: tuple[float, float] | str | None = None,
+    models: Sequence[str] | None = None,
+    prefer: str = "simple",
+    population: Any = None,
+    budget: float | None = None,
+    seed: int = 0,
+    jobs: int | None = None,
+    progress: Callable[[str], None] | None = None,
+) -> Result:
+    """Seal a test set, try models from simple to complex, keep the simplest that is as good, and test once.
+
+    `data` is a file's path, or a pandas, Polars or Arrow table, and `target` the column to predict. Each
+    other keyword is the `eout fit` option of the same name; see docs/command.md. `progress` is called with
+    a few words as each step starts. No file is written unless `out` names a folder. Wrong input raises
+    `eout.InputError`.
+
+    >>> import numpy as np
+    >>> size = np.random.default_rng(0).uniform(20, 200, 500)
+    >>> noise = np.random.default_rng(1).normal(0, 10, 500)
+    >>> result = learn({"size": size, "rent": 100 + 3 * size + noise}, target="rent", models=["linear"])
+    >>> test = result.to_dict()["test"]
+    >>> test["metric"], test["low"] < 10 < test["high"]
+    ('rmse', True)
+    >>> result.model.predict({"size": 100}).round(-1)
+    array([400.])
+    """
+    return learn_since(clock.monotonic(), **locals())
+
+
+def learn_since(
+    started: float,
+    /,
+    data: Any,
+    out: str | os.PathLike[str] | None,
+    progress: Callable[[str], None] | None,
+    jobs: int | None = None,
+    **given: Any,
+) -> Result:
+    """Do `learn`, counting the budget from the moment `started`."""
+    options = Options(**given)
+    deadline = math.inf if options.budget is None else started + options.budget
+    context = Context(count_threads(jobs), deadline, progress=progress)
+    folder = None if out is None else Path(out).expanduser()
+    sources = data, options.test_data, options.population
+    files = [
+        Path(source).expanduser().absolute() for source in sources if isinstance(source, str | os.PathLike)
+    ]
+    if folder is not None:
+        check_folder(folder, files)
+    with serial_blas():
+        summary, study, look = _run(data, options, folder, context)
+    summary["seconds"] = clock.monotonic() - started
+    result = Result(dataclasses.replace(study.model, result=summary), look, files)
+    if folder is not None:
+        context.report("Saving")
+        result.save(folder)
+    return result
+
+
+def _run(
+    data: Any, options: Options, folder: Path | None, context: Context
+) -> tuple[Json, Study, Look | None]:
+    context.report("Reading the table")
+    table = read_table(data, expected=[options.target], sheet=options.sheet)
+    roles = Roles.of(table, options)
+    sides = seal(table, roles, options)
+    population = None
+    if options.population is not None:
+        population = read_table(
+            options.population, expected=table.names, like=table.names, target=roles.target
+        )
+    study = Study(sides.training, roles, options, context, too_few_to_seal=sides.how == "too-few")
+    command = command_line(data, options)
+    summary = {"id": Packer(study.model).digest(), **describe(study, sides, command)}
+    untimed = dataclasses.replace(context, deadline=math.inf)  # However late it is, the model is tested.
+    look, scored = _test(study, sides, summary, folder, untimed)
+    summary["population"] = (
+        None if population is None else _for_population(study, population, scored, untimed)
+    )
+    summary["findings"] = [describe_finding(finding, command) for finding in study.findings]
+    summary["notes"] += study.notes
+    return summary, study, look
+
+
+def _test(
+    study: Study, sides: Sides, summary: Json, folder: Path | None, context: Context
+) -> tuple[Look | None, Assessment]:
+    """Open the sealed rows, if there are any to open, and add the test to the summary."""
+    if sides.sealed is None or study.options.keep_sealed:
+        stands_in = sides.how == "too-few"
+        summary["test"] = (
+            {**summary["validation"], "look": 0, "on": "cross-validation"} if stands_in else None
+        )
+        return None, study.validation
+    context.report("Testing on the sealed rows")
+    exam = sit_exam(
+        study.model, sides.sealed, study.roles, study.question.costs, sides.sealed_copies, context
+    )
+    look = Look.at(sides.sealed, study.roles.target, summary["id"])
+    number = record_look(look, folder)
+    study.findings += [*exam.findings(), *([repeat_look(number)] if number > 1 else [])]
+    is_trusted = number == 1 and study.checks_finished and all(f.doubt is None for f in study.findings)
+    assessment = exam.assessment(is_trusted, DELTA / number)
+    test = exam.summary(assessment, study.question.metric, np.array(summary["constant"]))
+    summary["test"] = {**test, "look": number, "on": "sealed rows", "notes": exam.notes}
+    return look, assessment if len(exam.outcomes.y) else study.validation
+
+
+def _for_population(study: Study, table: Table, scored: Assessment, context: Context) -> Json:
+    context.report("Comparing the data with the population")
+    shift = learn_shift(study.problem, study.model.parse(table)[0], context)
+    study.findings += shift_findings(shift)
+    return weigh_for_population(shift, study.problem.schema, scored, study.question.metric, context)

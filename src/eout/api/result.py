@@ -1,0 +1,36 @@
+"""What `eout.learn` returns."""
+
+import copy
+import os
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from eout.api.folder import check_folder, save_model
+from eout.api.looks import Look, record_look
+from eout.model.model import Model
+from eout.report.terminal import study_text
+
+
+@dataclass(frozen=True, repr=False)
+class Result:
+    """The tested `model`, and everything that the study found. Print it for a summary."""
+
+    model: Model
+    _look: Look | None
+    _input_files: list[Path]
+
+    def __repr__(self) -> str:
+        return study_text(self.model.result)
+
+    def to_dict(self) -> dict[str, Any]:
+        """Return the contents of result.json."""
+        return copy.deepcopy(dict(self.model.result))
+
+    def save(self, folder: str | os.PathLike[str]) -> None:
+        """Write model.eout, result.json and report.html into `folder`, replacing those that it holds."""
+        folder = Path(folder).expanduser()
+        check_folder(folder, self._input_files)
+        if self._look is not None:
+            record_look(self._look, folder)
+        save_model(self.model, folder)

@@ -1,0 +1,53 @@
+"""`eout predict` and `eout evaluate`."""
+
+from pathlib import Path
+from typing import Annotated
+
+from typer import Argument, Option
+
+import eout
+from eout.cli.console import say
+from eout.cli.fit import AsJson, Data, Jobs, Sheet
+from eout.core.context import Context, count_threads
+from eout.core.files import refuse_overwriting
+
+ModelPath = Annotated[Path, Argument(metavar="MODEL", help="A model.eout file, or the folder that holds it.")]
+
+
+def predict(
+    model: ModelPath,
+    data: Data,
+    out: Annotated[
+        Path | None,
+        Option(metavar="FILE", help="A .csv, .parquet or .xlsx file. Default: CSV on standard output."),
+    ] = None,
+    keep: Annotated[
+        list[str] | None, Option(metavar="COL", help="Copy a column to the output. Repeat for more.")
+    ] = None,
+    threshold: Annotated[
+        float | None, Option(metavar="P", help="Predict the positive class from this probability up.")
+    ] = None,
+    sheet: Sheet = None,
+    jobs: Jobs = None,
+) -> None:
+    """Predict new rows: one output row for each input row, in order."""
+    from eout.api.scoring import prediction_table
+    from eout.model.file import MODEL_NAME
+    from eout.table.write import write_table
+
+    refuse_overwriting([] if out is None else [out], [model, model / MODEL_NAME, data])
+    loaded, context = eout.load(model), Context(count_threads(jobs))
+    columns, notes = prediction_table(loaded, loaded.read(data, sheet), keep or [], threshold, context)
+    write_table(columns, out)
+    for note in notes:
+        say(note)
+
+
+def evaluate(
+    model: ModelPath, data: Data, as_json: AsJson = False, sheet: Sheet = None, jobs: Jobs = None
+) -> None:
+    """Score a model on new labelled rows, against what its test promised."""
+    from eout.api.folder import to_json
+
+    evaluation = eout.evaluate(model, data, sheet=sheet, jobs=jobs)
+    print(to_json(evaluation.to_dict()).rstrip() if as_json else evaluation)

@@ -1,0 +1,207 @@
+"""Encoders turn `Inputs` into the feature matrix that one predictor reads."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from functools import cached_property
+from typing import ClassVar, Self
+
+import numpy as np
+
+from eout.core.arrays import Array
+from eout.core.context import Context
+from eout.core.stored import require, stored_array
+from eout.core.threads import run_blocks
+from eout.model.inputs import Inputs, Schema
+
+BLOCK_CELLS = 2**17  # Keeps the float64 temporaries in cache.
+
+
+def _stored_columns(arrays: Mapping[str, Array], name: str, n_inputs: int, width: int | None = None) -> Array:
+    return stored_array(arrays, name, np.int64, (width,), within=(0, n_inputs - 1))
+
+
+@dataclass(frozen=True)
+class Scaled:
+    """Numbers held within bounds, then centred and scaled. A narrow pair of bounds makes a ramp."""
+
+    kind: ClassVar[str] = "scaled"
+    columns: Array
+    low: Array
+    high: Array
+    center: Array
+    scale: Array
+    fill: Array  # The feature's value where the number is missing; NaN keeps the gap.
+
+    def features(self, inputs: Inputs) -> Array:
+        values = inputs.numbers[:, self.columns]
+        np.minimum(np.maximum(values, self.low, out=values), self.high, out=values)
+        values -= self.center
+        values *= self.scale
+        np.copyto(values, self.fill, where=np.isnan(values))
+        return values
+
+    @classmethod
+    def from_arrays(cls, arrays: Mapping[str, Array], schema: Schema) -> Self:
+        columns = _stored_columns(arrays, "columns", len(schema.numbers))
+        names = "low", "high", "center", "scale", "fill"
+        return cls(
+            columns, *(stored_array(arrays, n, np.float64, columns.shape, finite=n != "fill") for n in names)
+        )
+
+
+@dataclass(frozen=True)
+class Squashed:
+    """Numbers whose long tails are drawn in by arcsinh, so that distances are not all about outliers."""
+
+    kind: ClassVar[str] = "squashed"
+    columns: Array
+    center: Array
+    scale: Array
+    gain: Array
+
+    def features(self, inputs: Inputs) -> Array:
+        with np.errstate(over="ignore"):
+            values = np.clip((inputs.numbers[:, self.columns] - self.center) * self.scale, -1e30, 1e30)
+        return np.nan_to_num(np.arcsinh(values) * self.gain, copy=False)
+
+    @classmethod
+    def from_arrays(cls, arrays: Mapping[str, Array], schema: Schema) -> Self:
+        columns = _stored_columns(arrays, "columns", len(schema.numbers))
+        return cls(
+            columns,
+            *(stored_array(arrays, n, np.float64, columns.shape) for n in ("center", "scale", "gain")),
+        )
+
+
+@dataclass(frozen=True)
+class Gaps:
+    """1 where a number is missing."""
+
+    kind: ClassVar[str] = "gaps"
+    columns: Array
+
+    def features(self, inputs: Inputs) -> Array:
+        return np.isnan(inputs.numbers[:, self.columns])
+
+    @classmethod
+    def from_arrays(cls, arrays: Mapping[str, Array], schema: Schema) -> Self:
+        return cls(_stored_columns(arrays, "columns", len(schema.numbers)))
+
+
+@dataclass(frozen=True)
+class Contrasts:
+    """(a - b) / (|a| + |b|) for pairs of numbers: their ratio, bounded. A tree cannot form it by itself."""
+
+    kind: ClassVar[str] = "contrasts"
+    columns: Array
+    others: Array
+
+    def features(self, inputs: Inputs) -> Array:
+        a, b = inputs.numbers[:, self.columns] / 2, inputs.numbers[:, self.others] / 2
+        return (a - b) / np.maximum(np.abs(a) + np.abs(b), np.finfo(np.float64).tiny)
+
+    @classmethod
+    def from_arrays(cls, arrays: Mapping[str, Array], schema: Schema) -> Self:
+        columns = _stored_columns(arrays, "columns", len(schema.numbers))
+        return cls(columns, _stored_columns(arrays, "others", len(schema.numbers), len(columns)))
+
+
+@dataclass(frozen=True)
+class Indicators:
+    """1 where a category has the given level."""
+
+    kind: ClassVar[str] = "indicators"
+    columns: Array
+    levels: Array
+
+    def features(self, inputs: Inputs) -> Array:
+        return inputs.codes[:, self.columns] == self.levels
+
+    @classmethod
+    def from_arrays(cls, arrays: Mapping[str, Array], schema: Schema) -> Self:
+        columns = _stored_columns(arrays, "columns", len(schema.categories))
+        return cls(columns, stored_array(arrays, "levels", np.int32, columns.shape))
+
+
+@dataclass(frozen=True)
+class Lookup:
+    """A number for each level of a category, such as its rank by frequency or its mean target."""
+
+    kind: ClassVar[str] = "lookup"
+    columns: Array
+    starts: Array  # Where each feature's run of `values` begins: unseen, missing, then each level.
+    values: Array
+
+    @classmethod
+    def of(cls, columns: list[int], runs: list[Array]) -> Self:
+        starts = np.cumsum([0, *map(len, runs)], dtype=np.int64)[:-1]
+        return cls(np.array(columns, dtype=np.int64), starts, np.concatenate([np.empty(0), *runs]))
+
+    def features(self, inputs: Inputs) -> Array:
+        return self.values[inputs.codes[:, self.columns] + (self.starts + 2)]
+
+    @classmethod
+    def from_arrays(cls, arrays: Mapping[str, Array], schema: Schema) -> Self:
+        columns = _stored_columns(arrays, "columns", len(schema.categories))
+        lengths = np.array([len(schema.categories[column].levels) + 2 for column in columns], dtype=np.int64)
+        values = stored_array(arrays, "values", np.float64, (int(lengths.sum()),), finite=False)
+        starts = stored_array(arrays, "starts", np.int64, columns.shape)
+        require(np.array_equal(starts, lengths.cumsum() - lengths), "a lookup does not fit its categories")
+        return cls(columns, starts, values)
+
+
+@dataclass(frozen=True)
+class Words:
+    """1 where a text holds a word."""
+
+    kind: ClassVar[str] = "words"
+    columns: Array
+
+    def features(self, inputs: Inputs) -> Array:
+        return inputs.words[:, self.columns]
+
+    @classmethod
+    def from_arrays(cls, arrays: Mapping[str, Array], schema: Schema) -> Self:
+        return cls(_stored_columns(arrays, "columns", len(schema.words)))
+
+
+Term = Scaled | Squashed | Gaps | Contrasts | Indicators | Lookup | Words
+TERMS: dict[str, type[Term]] = {
+    term.kind: term for term in (Scaled, Squashed, Gaps, Contrasts, Indicators, Lookup, Words)
+}
+
+
+@dataclass(frozen=True, eq=False)
+class Encoder:
+    """Terms side by side, then products of their features. Each term's `columns` name its sources."""
+
+    terms: tuple[Term, ...] = ()
+    # Each row lists the features whose product is one more feature; -1 pads a product of lower degree.
+    products: Array | None = None
+
+    @cached_property
+    def n_plain(self) -> int:
+        return sum(len(term.columns) for term in self.terms)
+
+    @property
+    def width(self) -> int:
+        return self.n_plain + (0 if self.products is None else len(self.products))
+
+    def transform(self, inputs: Inputs, context: Context) -> Array:
+        """Return float32 features, by the same arithmetic in training and in prediction."""
+        features = np.empty((len(inputs.numbers), self.width), dtype=np.float32)
+        block_rows = max(64, BLOCK_CELLS // max(self.width, 1))
+        run_blocks(self._fill, len(features), inputs, features, block_rows=block_rows, context=context)
+        return features
+
+    def _fill(self, start: int, stop: int, inputs: Inputs, features: Array) -> None:
+        inputs, features = inputs.take(slice(start, stop)), features[start:stop]
+        end = 0
+        for term in self.terms:
+            if width := len(term.columns):
+                features[:, end : end + width] = term.features(inputs)
+                end += width
+        if self.products is not None:
+            features[:, end:] = features[:, self.products[:, 0]]
+            for factors in self.products.T[1:]:
+                features[:, end:] *= np.where(factors < 0, 1, features[:, factors])

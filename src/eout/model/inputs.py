@@ -1,0 +1,118 @@
+"""From parsed columns to the three matrices that every encoder reads."""
+
+import re
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any, NamedTuple, Self
+
+import numpy as np
+
+from eout.core.arrays import Array
+from eout.core.stored import require
+from eout.table.columns import Column
+
+DAY = 86_400.0
+# A word, or one character of the scripts that are written without spaces.
+WORD = re.compile(r"[\u3040-\u30ff\u3400-\u9fff]|[^\W_\u3040-\u30ff\u3400-\u9fff]+")
+
+
+def _calendar(seconds: Array, unit: str, within: str) -> Array:
+    """Count the whole `unit`s since the start of the month or year."""
+    known = np.isfinite(seconds)
+    days = (np.where(known, seconds, 0) // DAY).astype(np.int64).astype("datetime64[D]")
+    counts = days.astype(f"datetime64[{unit}]") - days.astype(f"datetime64[{within}]")
+    return np.where(known, counts.astype(np.float64), np.nan)
+
+
+DATE_PARTS: dict[str, Callable[[Array], Array]] = {
+    "month": lambda seconds: _calendar(seconds, "M", "Y") + 1,
+    "day of month": lambda seconds: _calendar(seconds, "D", "M") + 1,
+    "day of year": lambda seconds: _calendar(seconds, "D", "Y") + 1,
+    "weekday": lambda seconds: (seconds // DAY + 3) % 7,  # Monday is 0; 1970 began on a Thursday.
+    "hour": lambda seconds: seconds % DAY / 3600,
+}
+
+
+def words_of(text: str) -> set[str]:
+    return set(WORD.findall(text.casefold()))
+
+
+class Source(NamedTuple):
+    """Where one input comes from: a column, and the date part or word, if it is not the whole column."""
+
+    column: str
+    part: str = ""
+
+
+class Inputs(NamedTuple):
+    numbers: Array  # float64; NaN is missing.
+    codes: Array  # int32 positions among a column's levels; -1 is missing and -2 unseen.
+    words: Array  # bool
+
+    def take(self, rows: Array | slice) -> "Inputs":
+        return Inputs(self.numbers[rows], self.codes[rows], self.words[rows])
+
+    def without(self, schema: "Schema", names: set[str]) -> "Inputs":
+        """Return the inputs that `schema.without(names)` would give."""
+        return Inputs(
+            self.numbers[:, [source.column not in names for source in schema.numbers]],
+            self.codes[:, [column.name not in names for column in schema.categories]],
+            self.words[:, [source.column not in names for source in schema.words]],
+        )
+
+
+@dataclass(frozen=True)
+class Schema:
+    """The columns that a model reads, and the source of each column of its `Inputs`."""
+
+    columns: tuple[Column, ...]
+    numbers: tuple[Source, ...]
+    words: tuple[Source, ...]
+
+    @cached_property
+    def categories(self) -> tuple[Column, ...]:
+        return tuple(column for column in self.columns if column.kind == "category")
+
+    @cached_property
+    def _vocabularies(self) -> dict[str, dict[str, int]]:
+        vocabularies: dict[str, dict[str, int]] = {}
+        for position, (column, word) in enumerate(self.words):
+            vocabularies.setdefault(column, {})[word] = position
+        return vocabularies
+
+    def without(self, names: set[str]) -> "Schema":
+        return Schema(
+            tuple(column for column in self.columns if column.name not in names),
+            tuple(source for source in self.numbers if source.column not in names),
+            tuple(source for source in self.words if source.column not in names),
+        )
+
+    def inputs(self, values: Mapping[str, Array], n_rows: int) -> Inputs:
+        numbers = np.empty((n_rows, len(self.numbers)), order="F")
+        for position, (name, part) in enumerate(self.numbers):
+            numbers[:, position] = DATE_PARTS[part](values[name]) if part else values[name]
+        codes = np.empty((n_rows, len(self.categories)), dtype=np.int32, order="F")
+        for position, column in enumerate(self.categories):
+            codes[:, position] = values[column.name]
+        words = np.zeros((n_rows, len(self.words)), dtype=bool)
+        for name, vocabulary in self._vocabularies.items():
+            for row, text in enumerate(values[name]):
+                words[row, [vocabulary[word] for word in words_of(text) if word in vocabulary]] = True
+        return Inputs(numbers, codes, words)
+
+    def to_json(self) -> dict[str, Any]:
+        columns = [column.to_json() for column in self.columns]
+        return {"columns": columns, "numbers": self.numbers, "words": self.words}
+
+    @classmethod
+    def from_json(cls, stored: Mapping[str, Any]) -> Self:
+        columns = tuple(Column.from_json(column) for column in stored["columns"])
+        numbers = tuple(Source(*source) for source in stored["numbers"])
+        words = tuple(Source(name, str(word)) for name, word in stored["words"])
+        kinds = {column.name: column.kind for column in columns}
+        readable = [("number", ""), ("date", ""), *(("date", part) for part in DATE_PARTS)]
+        require(len(kinds) == len(columns), "two columns have one name")
+        require(all((kinds[name], part) in readable for name, part in numbers), "an input is not a number")
+        require(all(kinds[name] == "text" for name, _ in words), "an input is not text")
+        return cls(columns, numbers, words)

@@ -1,0 +1,178 @@
+"""A model as JSON and numbered arrays, and back. docs/model-file.md describes the layout."""
+
+import dataclasses
+import hashlib
+import importlib
+import json
+import math
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
+
+from eout.core.arrays import Array
+from eout.core.stored import require, stored_array
+from eout.model.encoder import TERMS, Encoder
+from eout.model.ensemble import Ensemble
+from eout.model.inputs import Schema
+from eout.model.member import CLASS_LINKS, NUMBER_LINKS, Link, Member, Part
+from eout.model.model import Model
+from eout.model.output import Decision, ErrorBand
+from eout.model.profile import Profile
+from eout.table.target import Target
+
+# Where each kind of predictor lives today. A file holds only the kind, and only those it holds are imported.
+PREDICTORS = {
+    "linear": ("eout.learners.linear.predictor", "LinearPredictor"),
+    "trees": ("eout.learners.trees.predictor", "TreePredictor"),
+    "neighbors": ("eout.learners.neighbors.predictor", "NeighborsPredictor"),
+    "local": ("eout.learners.neighbors.predictor", "LocalPredictor"),
+    "kernel": ("eout.learners.kernel.predictor", "KernelPredictor"),
+}
+
+Json = dict[str, Any]
+
+
+class Packer:
+    """Describes a model as JSON, collecting its arrays on the way."""
+
+    def __init__(self, model: Model) -> None:
+        self.arrays: list[Array] = []
+        self.encoders: dict[Encoder, int] = {}
+        band = model.band
+        self.description: Json = {
+            "schema": model.schema.to_json(),
+            "target": model.target.to_json(),
+            "table_names": model.table_names,
+            "id_columns": model.id_columns,
+            "ensemble": self._ensemble(model.ensemble),
+            "decision": model.decision and dataclasses.asdict(model.decision),
+            "band": band and {"arrays": self._keep(vars(band)), "stretch": self._ensemble(band.stretch)},
+            "profile": self._keep(vars(model.profile)),
+        }
+        self.description["encoders"] = [self._encoder(encoder) for encoder in self.encoders]
+
+    def digest(self) -> str:
+        """Return the model's id: equal models have equal ids."""
+        digest = hashlib.sha256(json.dumps(self.description).encode())
+        for array in self.arrays:
+            digest.update(array.reshape(-1).data)
+        return digest.hexdigest()[:16]
+
+    def _keep(self, fields: Mapping[str, Any]) -> dict[str, int]:
+        arrays = {name: value for name, value in fields.items() if isinstance(value, np.ndarray)}
+        first = len(self.arrays)
+        self.arrays += [np.asarray(array, order="C") for array in arrays.values()]
+        return {name: first + offset for offset, name in enumerate(arrays)}
+
+    def _encoder(self, encoder: Encoder) -> Json:
+        terms = [{"kind": term.kind, "arrays": self._keep(vars(term))} for term in encoder.terms]
+        return {"terms": terms, "arrays": self._keep(vars(encoder))}
+
+    def _ensemble(self, ensemble: Ensemble | None) -> Json | None:
+        if ensemble is None:
+            return None
+        members = [self._member(member) for member in ensemble.members]
+        return {"weights": ensemble.weights, "members": members, "lowest": ensemble.lowest}
+
+    def _member(self, member: Member) -> Json:
+        parts = [
+            {
+                "weight": weight,
+                "encoder": self.encoders.setdefault(encoder, len(self.encoders)),
+                "kind": predictor.kind,
+                "arrays": self._keep(predictor.to_arrays()),
+            }
+            for weight, encoder, predictor in member.parts
+        ]
+        return {"link": member.link._asdict(), "parts": parts}
+
+
+class Unpacker:
+    """Rebuilds a model, trusting nothing that it is given."""
+
+    def __init__(self, description: Json, arrays: Sequence[Array]) -> None:
+        self.description, self.arrays = description, arrays
+        self.schema = Schema.from_json(description["schema"])
+        self.encoders = [self._encoder(encoder) for encoder in description["encoders"]]
+
+    def model(self, result: Json) -> Model:
+        stored = self.description
+        target = Target.from_json(stored["target"])
+        n_classes = len(target.classes)
+        return Model(
+            schema=self.schema,
+            target=target,
+            table_names=tuple(map(str, stored["table_names"])),
+            id_columns=tuple(map(str, stored["id_columns"])),
+            ensemble=self._ensemble(stored["ensemble"], n_classes),
+            decision=_decision(stored["decision"], n_classes) if n_classes else None,
+            band=None if n_classes else self._band(stored["band"]),
+            profile=Profile.from_arrays(self._fetch(stored["profile"]), self.schema),
+            result=result,
+        )
+
+    def _fetch(self, numbers: Mapping[str, int]) -> dict[str, Array]:
+        return {name: self.arrays[number] for name, number in numbers.items()}
+
+    def _encoder(self, stored: Json) -> Encoder:
+        terms = tuple(
+            TERMS[term["kind"]].from_arrays(self._fetch(term["arrays"]), self.schema)
+            for term in stored["terms"]
+        )
+        if not (arrays := self._fetch(stored["arrays"])):
+            return Encoder(terms)
+        products = stored_array(
+            arrays, "products", np.int64, (None, None), within=(-1, Encoder(terms).width - 1)
+        )
+        require(products.size and products[:, 0].min() >= 0, "a product has no factor")
+        return Encoder(terms, products)
+
+    def _ensemble(self, stored: Json, n_classes: int) -> Ensemble:
+        members = tuple(self._member(member, n_classes) for member in stored["members"])
+        weights = _numbers(stored["weights"])
+        require(len(members) == len(weights) > 0, "its members and their weights do not match")
+        return Ensemble(
+            weights, members, None if stored["lowest"] is None else _numbers([stored["lowest"]])[0]
+        )
+
+    def _member(self, stored: Json, n_classes: int) -> Member:
+        fields = stored["link"]
+        link = Link(fields["name"], *_numbers([fields[name] for name in Link._fields[1:]]))
+        require(link.name in (CLASS_LINKS if n_classes else NUMBER_LINKS), "a link does not suit the task")
+        n_outputs = 1 if n_classes == 0 or (n_classes == 2 and link.name == "logit") else n_classes
+        parts = tuple(self._part(part) for part in stored["parts"])
+        require(
+            {part.predictor.n_outputs for part in parts} == {n_outputs}, "a predictor has the wrong width"
+        )
+        return Member(parts, link)
+
+    def _part(self, stored: Json) -> Part:
+        encoder = self.encoders[stored["encoder"]]
+        module, name = PREDICTORS[stored["kind"]]
+        kind = getattr(importlib.import_module(module), name)
+        predictor = kind.from_arrays(self._fetch(stored["arrays"]), encoder.width)
+        return Part(_numbers([stored["weight"]])[0], encoder, predictor)
+
+    def _band(self, stored: Json) -> ErrorBand:
+        arrays = self._fetch(stored["arrays"])
+        knots = stored_array(arrays, "knots", np.float64, (None,))
+        require(len(knots), "its prediction interval is empty")
+        below, above = (stored_array(arrays, name, np.float64, knots.shape) for name in ("below", "above"))
+        stretch = None if stored["stretch"] is None else self._ensemble(stored["stretch"], 0)
+        return ErrorBand(knots, below, above, stretch)
+
+
+def _numbers(values: Sequence[Any]) -> tuple[float, ...]:
+    numbers = tuple(map(float, values))
+    require(all(map(math.isfinite, numbers)), "a number is not finite")
+    return numbers
+
+
+def _decision(stored: Json, n_classes: int) -> Decision:
+    positive = int(stored["positive"])
+    threshold = None if stored["threshold"] is None else _numbers([stored["threshold"]])[0]
+    boosts = None if stored["boosts"] is None else _numbers(stored["boosts"])
+    fits = 0 <= positive < n_classes and (boosts is None or len(boosts) == n_classes)
+    require(fits, "its decision rule does not fit its classes")
+    return Decision(positive, threshold, boosts)

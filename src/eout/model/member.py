@@ -1,0 +1,71 @@
+"""One voice in a model: encoders and predictors, and the link from their scores to the target."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+
+from eout.core.arrays import Array
+from eout.core.context import Context
+from eout.learners.links import softmax
+from eout.learners.predictor import Predictor
+from eout.model.encoder import Encoder
+from eout.model.inputs import Inputs
+
+NUMBER_LINKS = ("identity", "log")
+CLASS_LINKS = ("logit", "probability")
+
+
+class Link(NamedTuple):
+    """Turns scores into values of the target (one column) or into log probabilities (one per class)."""
+
+    name: str
+    offset: float = 0.0  # "log": added to the target before its log. Classes: the least probability.
+    scale: float = 1.0  # "log": corrects the mean, which exp(mean log) falls short of.
+    most: float = 700.0  # "log": the highest score believed, since exp magnifies a wild input.
+
+    def apply(self, scores: Array) -> Array:
+        if self.name == "identity":
+            return scores
+        if self.name == "log":
+            return self.scale * np.exp(np.minimum(scores, self.most)) - self.offset
+        probabilities = softmax(scores) if self.name == "logit" else np.clip(scores, 0, 1)
+        probabilities += self.offset
+        return np.log(probabilities / probabilities.sum(axis=1, keepdims=True))
+
+
+class Part(NamedTuple):
+    weight: float
+    encoder: Encoder
+    predictor: Predictor
+
+
+class Features(dict[Encoder, Array]):
+    """The features of one batch of rows, computed once for each encoder that asks."""
+
+    def __init__(self, inputs: Inputs, context: Context) -> None:
+        self.inputs, self.context = inputs, context
+
+    def __missing__(self, encoder: Encoder) -> Array:
+        # Predictors then work in float64, so a row's scores barely depend on its batch.
+        self[encoder] = encoder.transform(self.inputs, self.context).astype(np.float64)
+        return self[encoder]
+
+
+@dataclass(frozen=True)
+class Member:
+    """The weighted sum of its parts' scores, through a link."""
+
+    parts: tuple[Part, ...]
+    link: Link
+
+    def predict(self, features: Features) -> Array:
+        scores = (w * predictor.scores(features[e], features.context) for w, e, predictor in self.parts)
+        return self.link.apply(sum(scores, start=next(scores)))
+
+
+def average(members: Sequence[Member]) -> Member:
+    """Return the member whose scores are the mean of these members' scores. They share one link."""
+    parts = (part._replace(weight=part.weight / len(members)) for member in members for part in member.parts)
+    return Member(tuple(parts), members[0].link)

@@ -1,0 +1,94 @@
+"""A fitted model, from raw cells to predictions."""
+
+import logging
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from eout.core.arrays import Array
+from eout.core.context import Context
+from eout.core.errors import InputError
+from eout.model.ensemble import Ensemble
+from eout.model.inputs import Inputs, Schema
+from eout.model.output import Decision, ErrorBand
+from eout.model.profile import Profile
+from eout.table.parse import Parsed, parse_columns
+from eout.table.read import read_table
+from eout.table.table import Table
+from eout.table.target import Target
+
+log = logging.getLogger("eout")
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Model:
+    """What `eout.learn` chose and tested, and what `eout.load` opens.
+
+    Each `predict` method takes a file's path, a pandas, Polars or Arrow table, a dict of columns, one
+    row as a dict, or a list of such rows. Columns are matched by name, and extra ones are ignored.
+    Unseen categories and first-time gaps are counted in a warning to the `eout` logger.
+    """
+
+    schema: Schema
+    target: Target
+    table_names: tuple[str, ...]  # Every column of the training table, to name those of a headerless one.
+    id_columns: tuple[str, ...]
+    ensemble: Ensemble
+    decision: Decision | None
+    band: ErrorBand | None
+    profile: Profile
+    result: Mapping[str, Any] = field(default_factory=dict)  # As in result.json.
+
+    def __repr__(self) -> str:
+        return f"<eout.Model: {self.target.task} of {self.target.name!r}>"
+
+    @cached_property
+    def classes_(self) -> Array:
+        """The labels as they were given, in the order of the columns of `predict_proba`."""
+        if not self.target.classes:
+            raise AttributeError("A regression model has no classes.")
+        is_text = any(isinstance(label, str) for label in self.target.classes)
+        return np.array(self.target.classes, dtype=object if is_text else None)
+
+    def predict(self, data: Any) -> Array:
+        """Return the predicted label or value of each row."""
+        predicted = self.ensemble.predict(self._inputs_of(data), Context())
+        return predicted if self.decision is None else self.classes_[self.decision.decide(predicted)]
+
+    def predict_proba(self, data: Any) -> Array:
+        """Return each row's probability of each of `classes_`."""
+        if self.decision is None:
+            raise InputError("This model predicts numbers, not classes. Use predict or predict_interval.")
+        return self.ensemble.predict(self._inputs_of(data), Context())
+
+    def predict_interval(self, data: Any) -> Array:
+        """Return the low and high end of a 95% interval for each row's true value."""
+        inputs, context = self._inputs_of(data), Context()
+        return self.interval(inputs, self.ensemble.predict(inputs, context), context)
+
+    def read(self, data: Any, sheet: str | None = None) -> Table:
+        """Read new rows, using the model's column names to find their header."""
+        expected = [column.name for column in self.schema.columns] or self.table_names
+        return read_table(
+            data, expected=expected, sheet=sheet, like=self.table_names, target=self.target.name
+        )
+
+    def parse(self, table: Table) -> tuple[Inputs, Parsed]:
+        parsed = parse_columns(table, self.schema.columns)
+        return self.schema.inputs(parsed.values, parsed.n_rows), parsed
+
+    def interval(self, inputs: Inputs, predicted: Array, context: Context) -> Array:
+        if self.band is None:
+            raise InputError("This model predicts classes, not numbers. Use predict or predict_proba.")
+        stretch = 1.0 if self.band.stretch is None else self.band.stretch.predict(inputs, context)
+        return self.band.around(predicted, stretch, self.ensemble.lowest)
+
+    def _inputs_of(self, data: Any) -> Inputs:
+        table = self.read(data)
+        inputs, parsed = self.parse(table)
+        for note in (*table.notes, *parsed.notes):
+            log.warning("%s", note)
+        return inputs

@@ -1,0 +1,38 @@
+"""From the chosen entry to a model of all the training rows."""
+
+import dataclasses
+import math
+
+from eout.core.context import Context
+from eout.core.errors import Stopped
+from eout.core.threads import map_tasks
+from eout.model.ensemble import Ensemble
+from eout.model.member import Member, average
+from eout.study.candidate import refit
+from eout.study.heat import Entry, Heat, Trial
+from eout.study.problem import Problem
+
+LEAST_AVERAGED_FOLDS = 4  # With fewer, each fold's model misses too many rows.
+
+
+def assemble(entry: Entry, heat: Heat, problem: Problem, context: Context) -> Ensemble:
+    """Refit each member. Its fold models stand in where they do as well, or where time runs out."""
+    saw_every_row = heat.problem is problem and len(heat.rows) == len(problem)
+
+    def fit(trial: Trial) -> Member:
+        fold_members = trial.fold_members()
+        averages = trial.candidate.is_cumulative
+        if averages and saw_every_row and heat.n_folds >= LEAST_AVERAGED_FOLDS:
+            return average(fold_members)
+        try:
+            if heat.problem is problem or trial is heat.trials[0]:
+                context.check()
+                return refit(trial.candidate, problem, trial.point, context)
+        except Stopped:
+            if context.cancelled.is_set():
+                raise
+        return average(fold_members) if averages and problem.split.times is None else fold_members[0]
+
+    weights, trials = zip(*entry.members, strict=True)
+    members = map_tasks(fit, trials, dataclasses.replace(context, deadline=math.inf))
+    return Ensemble(weights, tuple(members), problem.lowest)

@@ -1,0 +1,127 @@
+"""Scores with intervals that suit how the rows were drawn."""
+
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from eout.core.arrays import Array
+from eout.core.text import counted
+from eout.model.inputs import Inputs
+from eout.study.metrics import METRICS, Metric, Outcomes, Undefined, precision, recall, row_losses
+from eout.study.options import NUMBER_METRICS
+from eout.theory.intervals import (
+    binomial_interval,
+    clustered_spread,
+    difference_interval,
+    loss_interval,
+    share_interval,
+)
+
+DELTA = 0.05
+HEAVY_SHARE = 0.3  # Of the loss, held by the worst 1% of the rows. Normal errors give 0.08.
+
+Json = dict[str, Any]
+
+
+@dataclass(frozen=True)
+class Assessment:
+    """Scored rows, and what their intervals may assume."""
+
+    inputs: Inputs
+    outcomes: Outcomes
+    units: Array | None  # None where every row is independent.
+    may_be_exact: bool
+    delta: float = DELTA
+
+    @property
+    def _unit_numbers(self) -> Array:
+        return np.arange(len(self.outcomes.y)) if self.units is None else self.units
+
+    def measure(self, metric: Metric) -> Json:
+        """Return the estimate and its interval, or nulls and the reason."""
+        try:
+            score = metric.score(self.outcomes)
+        except Undefined as reason:
+            return {"estimate": None, "low": None, "high": None, "exact": False, "reason": str(reason)}
+        is_binomial = metric.counts_rows and self.units is None and np.ptp(self.outcomes.weights) == 0
+        spread = clustered_spread(score.influence, score.weights, self._unit_numbers)
+        if is_binomial:
+            n_rows = int(np.count_nonzero(score.weights))
+            low, high = binomial_interval(round(score.value * n_rows), n_rows, self.delta)
+        elif metric.is_share:
+            low, high = share_interval(min(score.value, 1.0), spread, score.most_rows, self.delta)
+        else:
+            low, high = loss_interval(score.value, spread, self.delta)
+        return {
+            "estimate": score.value,
+            "low": low,
+            "high": high,
+            "exact": bool(is_binomial and self.may_be_exact),
+        }
+
+    def gain_over(self, other: Outcomes, metric: Metric) -> Json | None:
+        """Return by how much these outcomes beat the others on the same rows."""
+        try:
+            ours, theirs = metric.score(self.outcomes), metric.score(other)
+        except Undefined:
+            return None
+        gain = metric.as_loss(theirs.value) - metric.as_loss(ours.value)
+        spread = clustered_spread(
+            theirs.influence - ours.influence, self.outcomes.weights, self._unit_numbers
+        )
+        low, high = difference_interval(gain, spread, self.delta)
+        reach = 1.0 if metric.is_share else np.finfo(np.float64).max
+        return {"estimate": gain, "low": max(low, -reach), "high": min(high, reach), "exact": False}
+
+    def summary(self, metric: str, constant: Array, labels: tuple[Any, ...]) -> Json:
+        """Return the headline metric beside the constant's, and the other metrics that suit the task."""
+        outcomes = self.outcomes
+        guess = np.broadcast_to(constant if labels else constant[0], outcomes.predicted.shape)
+        baseline = replace(outcomes, predicted=guess)
+        summary = {
+            "metric": metric,
+            **self.measure(METRICS[metric]),
+            "level": 1 - self.delta,
+            "rows": len(outcomes.y),
+            "constant": replace(self, outcomes=baseline).measure(METRICS[metric]),
+            "gain": self.gain_over(baseline, METRICS[metric]),
+            "metrics": {name: self.measure(METRICS[name]) for name in _metrics_for(metric, len(labels))},
+            "caveats": [] if METRICS[metric].is_share else _heavy_tail_caveats(outcomes, metric),
+        }
+        if labels:
+            summary["classes"] = [
+                self._class_summary(position, label) for position, label in enumerate(labels)
+            ]
+        return summary
+
+    def _class_summary(self, position: int, label: Any) -> Json:
+        shares = {
+            share.__name__: self.measure(
+                Metric(partial(share, label=position), is_share=True, counts_rows=True)
+            )
+            for share in (recall, precision)
+        }
+        return {"label": label, "rows": int(np.count_nonzero(self.outcomes.y == position)), **shares}
+
+
+def _metrics_for(headline: str, n_classes: int) -> list[str]:
+    if not n_classes:
+        return list(NUMBER_METRICS)
+    names = ["error_rate", "balanced_error", "log_loss", *(["auc", "f1"] if n_classes == 2 else [])]
+    return list(dict.fromkeys([*names, headline]))
+
+
+def _heavy_tail_caveats(outcomes: Outcomes, metric: str) -> list[str]:
+    if metric == "cost":
+        return []
+    losses = row_losses(outcomes.y, outcomes.predicted) ** (0.5 if metric == "mae" else 1) * outcomes.weights
+    n_worst = max(1, len(losses) // 100)
+    share = np.sort(losses)[-n_worst:].sum() / (losses.sum() or 1)
+    if share <= HEAVY_SHARE + 4 / len(losses):
+        return []
+    return [
+        f"A few rows carry the loss: {n_worst:,} of {counted(len(losses), 'row')} hold {share:.0%} of it. "
+        "Rarer and larger errors may be missing from this sample, so the interval may be too narrow."
+    ]

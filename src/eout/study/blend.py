@@ -1,0 +1,81 @@
+"""Weights that pool several candidates' out-of-fold outputs. With one candidate, this is calibration."""
+
+import numpy as np
+from scipy.optimize import nnls
+
+from eout.core.arrays import Array
+from eout.learners.links import softmax
+
+# A prior that a weight is within about 1/4 of zero. It spreads weight evenly where rows are few.
+PRIOR_PRECISION = 16.0
+LEAST_WEIGHT = 0.03  # A member with less would cost more time than it saves loss.
+MOST_CELLS = 200_000  # Rows times classes: plenty to settle a dozen weights.
+NEWTON_STEPS = 12
+REWEIGHTINGS = 6
+
+
+def blend_weights(
+    outputs: Array, y: Array, weights: Array, absolute: bool, start: Array | None = None
+) -> Array:
+    """Return a non-negative weight for each candidate. `outputs` is candidates x rows x columns."""
+    step = outputs[0].size // MOST_CELLS + 1
+    outputs, y, weights = outputs[:, ::step], y[::step], weights[::step] / weights[::step].mean()
+
+    def solve(members: Array, start: Array) -> Array:
+        found = np.zeros(len(outputs))
+        if outputs.shape[2] == 1:
+            found[members] = _least_error(outputs[members, :, 0] - y, weights, absolute)
+        else:
+            found[members] = _least_log_loss(outputs[members], y, weights, start[members])
+        return found
+
+    everyone = np.ones(len(outputs), dtype=bool)
+    found = solve(everyone, everyone / len(outputs) if start is None else start)
+    worthwhile = found >= LEAST_WEIGHT * found.sum()
+    return solve(worthwhile, found) if worthwhile.any() and found[~worthwhile].any() else found
+
+
+def _least_error(errors: Array, weights: Array, absolute: bool) -> Array:
+    """Return the weights, adding up to 1, whose pooled error is least."""
+    errors = errors / (np.abs(errors).max() or 1.0)
+    row_weights = weights
+    for _ in range(REWEIGHTINGS if absolute else 1):
+        products = (errors * row_weights) @ errors.T
+        noise = max(products.diagonal().min() / len(weights), 1e-14 * products.diagonal().max(), 1e-300)
+        shares = _nonnegative_minimum(
+            products / noise + PRIOR_PRECISION * np.eye(len(errors)), np.ones(len(errors))
+        )
+        shares /= shares.sum()
+        sizes = np.abs(shares @ errors)  # A square divided by its size is its size.
+        row_weights = weights / (sizes + 0.05 * sizes.mean() + 1e-100)
+    return shares
+
+
+def _least_log_loss(log_probabilities: Array, y: Array, weights: Array, shares: Array) -> Array:
+    """Minimise the log loss of softmax(sum of shares x log probabilities), by damped Newton steps."""
+    margins = log_probabilities - log_probabilities[:, np.arange(len(y)), y][:, :, None]
+
+    def evaluate(shares: Array) -> tuple[float, Array]:
+        probabilities = softmax(np.tensordot(shares, margins, 1))
+        given = np.maximum(probabilities[np.arange(len(y)), y], 1e-300)
+        return float(PRIOR_PRECISION / 2 * shares @ shares - weights @ np.log(given)), probabilities
+
+    loss, probabilities = evaluate(shares)
+    for _ in range(NEWTON_STEPS):
+        means = np.einsum("mrk,rk->mr", margins, probabilities)
+        scaled = (margins * np.sqrt(probabilities * weights[:, None])).reshape(len(shares), -1)
+        hessian = scaled @ scaled.T - (means * weights) @ means.T + PRIOR_PRECISION * np.eye(len(shares))
+        gradient = means @ weights + PRIOR_PRECISION * shares
+        step = _nonnegative_minimum(hessian, hessian @ shares - gradient) - shares
+        if -gradient @ step < 0.01:  # Far less than one row's loss is left to gain.
+            return shares + step
+        while (trial := evaluate(shares + step))[0] > loss and np.abs(step).max() > 1e-6:
+            step /= 2
+        shares, (loss, probabilities) = shares + step, trial
+    return shares
+
+
+def _nonnegative_minimum(curvature: Array, pull: Array) -> Array:
+    """Minimise x'Cx / 2 - pull'x over x >= 0."""
+    lower = np.linalg.cholesky(curvature)
+    return nnls(lower.T, np.linalg.solve(lower, pull), maxiter=100 * len(pull))[0]

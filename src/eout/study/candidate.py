@@ -1,0 +1,110 @@
+"""A candidate is plain data that knows how to walk its path; fitting it on one fold is a pure task."""
+
+import time
+import zlib
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from typing import Any, ClassVar, NamedTuple
+
+import numpy as np
+
+from eout.core.arrays import Array
+from eout.core.context import Context
+from eout.core.errors import Stopped
+from eout.model.ensemble import pool
+from eout.model.member import Member
+from eout.study.problem import Problem
+from eout.study.split import Fold
+
+
+class Step(NamedTuple):
+    """One point of a path: the fitted member, and its raw scores on the assessment rows."""
+
+    member: Member
+    scores: Array
+
+
+@dataclass(frozen=True, kw_only=True)
+class Candidate:
+    """One way to learn, with a path of settings from simple to complex that one fit serves."""
+
+    name: str
+    family: str
+    path: tuple[Any, ...] = (None,)
+    cost: float = 0.0  # Roughly the seconds for one fold; the costliest tasks start first.
+
+    patience: ClassVar[int] = 2  # A walk ends after this many points without a gain.
+    # Whether each point only adds to the one before, as rounds of boosting do. Then the last member holds
+    # all the others, and the mean of the fold models does as well as a refit.
+    is_cumulative: ClassVar[bool] = False
+    needs_calibration: ClassVar[bool] = False  # Vote shares are not yet probabilities.
+
+    def walk(
+        self, problem: Problem, fold: Fold, path: Sequence[Any], seed: int, context: Context
+    ) -> Iterator[Step]:
+        """Fit on the fold's analysis rows, and yield a step for each point of `path` in turn."""
+        raise NotImplementedError
+
+    def rewind(self, member: Member, point: Any) -> Member:
+        """Return a cumulative member as it was at an earlier point."""
+        raise NotImplementedError
+
+    def describe(self, point: Any) -> str:
+        """Say in a few words what this point of the path is."""
+        return ""
+
+
+@dataclass(frozen=True)
+class FoldFit:
+    """What a walk found. It may have ended before the path did."""
+
+    first: int  # The position in the path of its first point.
+    losses: list[float]
+    outputs: list[Array]
+    members: list[Member]
+    seconds: float
+    cut_short: bool  # By the deadline.
+
+    def index(self, point: int) -> int:
+        """Return the step that is nearest to this position in the path."""
+        return min(max(point - self.first, 0), len(self.losses) - 1)
+
+
+def fit_fold(candidate: Candidate, problem: Problem, fold: Fold, points: range, context: Context) -> FoldFit:
+    """Walk these points of the path until the assessment loss stops falling or time runs out."""
+    started = time.perf_counter()
+    losses: list[float] = []
+    outputs: list[Array] = []
+    members: list[Member] = []
+    cut_short = False
+    try:
+        for member, scores in _walk(candidate, problem, fold, points, context):
+            members = [member] if candidate.is_cumulative else [*members, member]
+            outputs.append(member.link.apply(scores))
+            losses.append(problem.loss(fold.assessment, pool([1.0], outputs[-1:], problem.lowest)))
+            if not np.isfinite(losses[-1]):
+                raise FloatingPointError("its predictions were not finite")
+            if _has_levelled_off(losses, candidate.patience):
+                break
+    except Stopped:
+        if not losses or context.cancelled.is_set():
+            raise
+        cut_short = True
+    return FoldFit(points.start, losses, outputs, members, time.perf_counter() - started, cut_short)
+
+
+def refit(candidate: Candidate, problem: Problem, point: int, context: Context) -> Member:
+    """Fit one point of the path on every row."""
+    everything = Fold(np.arange(len(problem)), np.arange(0))
+    return next(_walk(candidate, problem, everything, range(point, point + 1), context)).member
+
+
+def _walk(
+    candidate: Candidate, problem: Problem, fold: Fold, points: range, context: Context
+) -> Iterator[Step]:
+    seed = zlib.crc32(f"{problem.seed} {candidate.name} {fold.assessment[:1].tolist()}".encode())
+    return candidate.walk(problem, fold, candidate.path[points.start : points.stop], seed, context)
+
+
+def _has_levelled_off(losses: Sequence[float], patience: int) -> bool:
+    return len(losses) > patience and min(losses[-patience:]) > min(losses[:-patience]) * (1 - 2e-4)

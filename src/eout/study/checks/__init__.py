@@ -1,0 +1,1 @@
+"""Checks on the training rows. Each returns findings."""

@@ -1,0 +1,71 @@
+"""Findings that need only counting: ids, copies, rare classes and too few rows."""
+
+import numpy as np
+
+from eout.core.text import counted, listed
+from eout.study.findings import Finding
+from eout.study.prepare import Training
+from eout.study.problem import Problem
+from eout.study.seal import LEAST_SEALED_GROUPS, LEAST_SEALED_ROWS
+from eout.theory.bounds import ROWS_PER_DEGREE_OF_FREEDOM
+
+LEAST_CLASS_ROWS = 10
+RARE_SHARE = 0.05
+
+
+def find_ids(training: Training, dropped: tuple[str, ...]) -> list[Finding]:
+    return [
+        Finding(
+            "id-column", (column.name,), f"{column.name!r} is an id ({column.reason}), so it is not an input."
+        )
+        for column in training.columns
+        if column.kind == "id" and column.name not in dropped
+    ]
+
+
+def find_copies(training: Training) -> list[Finding]:
+    n_copies = int(np.count_nonzero(training.copies != np.arange(len(training.copies))))
+    message = (
+        f"{counted(n_copies, 'training row')} only {'repeats' if n_copies == 1 else 'repeat'} an earlier record. "
+        "Copies are kept on one side of every split, and count once in the test."
+    )
+    return [Finding("copied-rows", (), message, {"copies": n_copies})] if n_copies else []
+
+
+def find_rare_classes(training: Training) -> list[Finding]:
+    target = training.target
+    if not target.classes:
+        return []
+    counts = np.bincount(training.problem.y, minlength=len(target.classes))
+    least = max(LEAST_CLASS_ROWS, RARE_SHARE * counts.sum() if len(counts) == 2 else 0)
+    rare = {label: int(count) for label, count in zip(target.classes, counts, strict=True) if count < least}
+    sizes = listed([f"{label!r} ({counted(count, 'row')})" for label, count in rare.items()])
+    message = (
+        f"Of {counts.sum():,} training rows, few are of class {sizes}. "
+        "The error rate says little about such a class: see its recall and precision."
+    )
+    evidence = {"rows": {str(label): count for label, count in rare.items()}}
+    return [Finding("rare-class", (target.name,), message, evidence)] if rare else []
+
+
+def find_few_rows(problem: Problem, too_few_to_seal: bool, is_grouped: bool) -> list[Finding]:
+    findings = []
+    if too_few_to_seal:
+        least = f"{LEAST_SEALED_ROWS} rows" + (f" in {LEAST_SEALED_GROUPS} groups" if is_grouped else "")
+        message = (
+            f"The table is too small to seal a test set of at least {least}. The score comes from the "
+            "cross-validation that also chose the model, so it is approximate and may be a little too good."
+        )
+        findings.append(Finding("few-rows", (), message, {"rows": len(problem)}))
+    freedom = 1 + len(problem.schema.numbers)
+    for codes in problem.inputs.codes.T:
+        freedom += max(1, int(np.count_nonzero(np.bincount(codes + 2) >= LEAST_CLASS_ROWS)) - 1)
+    if len(problem) < (wanted := ROWS_PER_DEGREE_OF_FREEDOM * freedom):
+        message = (
+            f"Even a linear model of these columns has about {freedom:,} weights, which by the working rule "
+            f"want {wanted:,} rows; there are {len(problem):,}. Expect only the strongest patterns to be found."
+        )
+        findings.append(
+            Finding("few-rows", (), message, {"rows": len(problem), "degrees_of_freedom": freedom})
+        )
+    return findings

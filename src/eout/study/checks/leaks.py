@@ -1,0 +1,143 @@
+"""Columns that tell the target too well, as if they were filled in after it was known."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from eout.core.arrays import Array
+from eout.core.text import listed, percent
+from eout.study.checks.giveaways import find_recodings, find_sum, ranks, whole_columns
+from eout.study.checks.second_opinion import SecondOpinion
+from eout.study.findings import Finding
+from eout.study.problem import Problem
+from eout.table.target import Target
+
+# The share of a blind guess's error that one column must remove to be a suspect.
+CLASS_STRENGTH = 0.82
+NUMBER_STRENGTH = 0.9
+GAP_STRENGTH = 0.85
+TIMES_WORSE = 2.5  # Without a leak the loss leaps. An honest strong column has others to stand in for it.
+LEAST_CLASS_ROWS = 8
+LEAST_PURE_ROWS = 30
+MOST_SUSPECTS = 4
+
+
+def find_giveaways(problem: Problem, target: Target, kept: Sequence[str]) -> tuple[set[str], list[Finding]]:
+    """Return the columns to leave out because they recode the target or add up to it, and the findings."""
+    names = {column.name for column in problem.schema.columns}
+    cases = [
+        ([name], f"{name!r} is only {target.name!r} in another form") for name in find_recodings(problem)
+    ]
+    if signs := find_sum(problem.without({name for [name], _ in cases}), target.classes):
+        terms = " ".join(f"{'+' if sign > 0 else '-'} {name}" for name, sign in signs.items())
+        cases.append((list(signs), f"{target.name} = {terms.removeprefix('+ ')}"))
+    left_out = {name for columns, _ in cases for name in columns if name not in kept}
+    if left_out == names:
+        left_out = set()
+    findings = []
+    for columns, evidence in cases:
+        gone = [name for name in columns if name in left_out]
+        if gone:
+            were = f"{listed([repr(name) for name in gone], 12)} {'was' if len(gone) == 1 else 'were'}"
+            outcome = f"so {were} left out. If known before the target is, keep a column with --use"
+        else:
+            outcome = "so the model has only to read the answer off"
+        fix = tuple(word for name in columns if name not in kept for word in ("--drop", name))
+        findings.append(
+            Finding("target-leak", tuple(columns), f"{evidence}, {outcome}.", {"left_out": gone}, fix)
+        )
+    return left_out, findings
+
+
+def find_suspects(opinion: SecondOpinion, target: Target, cleared: Sequence[str]) -> list[Finding]:
+    """Return a finding for each column that nearly settles the target by its value or by its gaps."""
+    problem = opinion.problem
+    if len(problem.schema.columns) < 2:
+        return []
+    y = problem.y if problem.n_classes else ranks(problem.y)
+    by_gaps, by_value = {}, {}
+    for name, values, is_ordered in whole_columns(problem):
+        if name in cleared:
+            continue
+        if _gaps_tell(np.isnan(values), y, problem.n_classes):
+            by_gaps[name] = float(np.isnan(values).mean())
+        strength = _strength(_cells(values, is_ordered, problem.n_classes), y, problem.n_classes)
+        if name not in by_gaps and strength >= (CLASS_STRENGTH if problem.n_classes else NUMBER_STRENGTH):
+            by_value[name] = strength
+
+    findings = []
+    if by_gaps and len(by_gaps) < len(problem.schema.columns):
+        evidence = (
+            f"Whether {listed([repr(name) for name in by_gaps])} is empty nearly settles {target.name!r}."
+        )
+        findings.append(_suspect(opinion, list(by_gaps), evidence, {"share_missing": by_gaps}))
+    strongest = sorted(by_value, key=lambda name: -by_value[name])[:MOST_SUSPECTS]
+    # Two leaks stand in for each other, so the nearly perfect ones are also taken away together.
+    twins = [name for name in strongest if by_value[name] >= 0.97]
+    for names in (*([name] for name in strongest), *([twins] if len(twins) > 1 else [])):
+        is_new = not any(name in finding.columns for finding in findings for name in names)
+        leaves_some = len({*names, *by_gaps}) < len(problem.schema.columns)
+        if is_new and leaves_some and opinion.times_worse_without({*names, *by_gaps}) >= TIMES_WORSE:
+            evidence = (
+                f"{listed([repr(name) for name in names])} alone removes {percent(by_value[names[0]])} of the "
+                f"error in guessing {target.name!r}, and the other columns come nowhere near."
+            )
+            findings.append(_suspect(opinion, names, evidence, {"strength": by_value[names[0]]}))
+    return findings
+
+
+def _suspect(opinion: SecondOpinion, names: list[str], evidence: str, numbers: dict[str, object]) -> Finding:
+    advice = (
+        "If it is known only after the target is, drop it; if it is known before, confirm that with --use."
+    )
+    fix = tuple(word for name in names for word in ("--drop", name))
+    doubt = opinion.doubt(opinion.without(set(names)))
+    return Finding("target-leak", tuple(names), f"{evidence} {advice}", numbers, fix, doubt)
+
+
+def _cells(values: Array, is_ordered: bool, n_classes: int) -> Array:
+    """Number the rows by level, or by bin of about equal rows. Gaps have a cell of their own."""
+    filled = np.where(np.isnan(values), np.inf, values)
+    distinct, cells = np.unique(filled, return_inverse=True)
+    n_bins = max(2 * n_classes, min(64, len(values) // 10), 2)
+    if not is_ordered or len(distinct) <= n_bins:
+        return cells
+    return np.where(np.isnan(values), n_bins, (ranks(filled) * n_bins).astype(np.int64))
+
+
+def _strength(cells: Array, y: Array, n_classes: int) -> float:
+    """Return the share of a blind guess's error that the cells remove, with each row left out in turn."""
+    if not n_classes:
+        others = np.bincount(cells)[cells] - 1
+        guess = np.where(others > 0, (np.bincount(cells, y)[cells] - y) / np.maximum(others, 1), y.mean())
+        return 1 - float(np.mean((y - guess) ** 2)) / (y.var() or 1.0)
+    sizes = np.bincount(y, minlength=n_classes)
+    counted = np.flatnonzero(sizes >= LEAST_CLASS_ROWS)
+    if len(counted) < 2:
+        return 0.0
+    table = np.bincount(cells * n_classes + y, minlength=(cells.max() + 1) * n_classes).reshape(-1, n_classes)
+    shares = table[:, counted] / sizes[counted]  # Each class counts alike, or a rare one could be ignored.
+    runner_up = np.sort(shares, axis=1)[:, -2:-1]
+    recall = (shares * (shares - 1 / sizes[counted] > runner_up)).sum(axis=0).mean()
+    return float((recall - 1 / len(counted)) / (1 - 1 / len(counted)))
+
+
+def _gaps_tell(is_gap: Array, y: Array, n_classes: int) -> bool:
+    """Say whether the gaps all but mark out a class, or the high or low values."""
+    if min(is_gap.sum(), (~is_gap).sum()) < LEAST_CLASS_ROWS:
+        return False
+    if not n_classes:
+        return 2 * abs(float(y[is_gap].mean() - y[~is_gap].mean())) >= (1 + GAP_STRENGTH) / 2
+    sizes = np.bincount(y, minlength=n_classes)
+    for side in (is_gap, ~is_gap):
+        counts = np.bincount(y[side], minlength=n_classes)
+        label = counts.argmax()
+        covered, astray = (
+            counts[label] / sizes[label],
+            (side.sum() - counts[label]) / max(1, len(y) - sizes[label]),
+        )
+        # A date of leaving is filled in for many who left and for nobody else.
+        one_sided = counts[label] >= max(LEAST_PURE_ROWS, 0.99 * side.sum()) and sizes[label] <= 0.75 * len(y)
+        if covered - astray >= GAP_STRENGTH or (one_sided and covered >= 0.3):
+            return True
+    return False

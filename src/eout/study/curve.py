@@ -1,0 +1,71 @@
+"""The learning curve, and what it says about collecting more rows."""
+
+import numpy as np
+
+from eout.core.arrays import Array
+from eout.core.context import Context
+from eout.core.hashing import uniform_hash
+from eout.core.threads import map_tasks
+from eout.model.ensemble import pool
+from eout.study.assess import Json
+from eout.study.candidate import FoldFit, fit_fold
+from eout.study.heat import Entry, Heat, Trial
+from eout.study.metrics import mean_of, row_losses
+from eout.study.problem import Problem
+from eout.study.split import Fold
+from eout.theory.intervals import clustered_spread
+
+SHARES = (0.25, 0.5)
+ENOUGH_ASSESSED_ROWS = 2500
+LEAST_ROWS = 40
+WORTHWHILE_GAIN = 0.02
+
+
+def learning_curve(entry: Entry, heat: Heat, context: Context) -> Json | None:
+    """Fit the entry's leading member on a quarter and on a half of the rows, and score it on the same folds."""
+    problem, lead = heat.problem, entry.lead
+    assessed = np.cumsum([len(fold.assessment) for fold in problem.folds[: heat.n_folds]])
+    folds = problem.folds[: min(heat.n_folds, int(np.searchsorted(assessed, ENOUGH_ASSESSED_ROWS)) + 1)]
+    if min(len(fold.analysis) for fold in folds) < LEAST_ROWS:
+        return None
+    thinned = [
+        [Fold(_thin(problem, fold.analysis, share), fold.assessment) for fold in folds] for share in SHARES
+    ]
+    points = range(min(lead.point + 2, len(lead.candidate.path)))  # Fewer rows want a simpler setting.
+    inner = context.serial() if len(folds) > 1 else context
+
+    def fit(fold: Fold) -> FoldFit:
+        return fit_fold(lead.candidate, problem, fold, points, inner)
+
+    fits = map_tasks(fit, [fold for group in thinned for fold in group], context)
+    if any(fit.cut_short for fit in fits):
+        return None
+    groups = [fits[start : start + len(folds)] for start in range(0, len(fits), len(folds))]
+    rows = np.concatenate([fold.assessment for fold in folds])
+    losses = [
+        row_losses(problem.y[rows], pool([1.0], [Trial(lead.candidate, group).outputs], problem.lowest))
+        for group in (*groups, lead.fits[: len(folds)])
+    ]
+    weights, power = problem.weights[rows], 1.0 if problem.n_classes else 0.5
+    means = [mean_of(values, weights).value ** power for values in losses]
+    gain = mean_of(losses[-2] - losses[-1], weights)
+    is_clear = (
+        gain.value > 2 * clustered_spread(gain.influence, weights, problem.split.units[rows]).standard_error
+    )
+    sizes = [round(np.mean([len(fold.analysis) for fold in group])) for group in (*thinned, folds)]
+    share_gained = 1 - means[-1] / means[-2] if means[-2] else 0.0
+    answer = "no" if share_gained < WORTHWHILE_GAIN else "yes" if is_clear else "maybe"
+    return {
+        "model": lead.candidate.name,
+        "metric": "log_loss" if problem.n_classes else "rmse",
+        "points": [{"rows": size, "loss": mean} for size, mean in zip(sizes, means, strict=True)],
+        "last_doubling_gain": share_gained,
+        "more_rows_help": answer,
+    }
+
+
+def _thin(problem: Problem, rows: Array, share: float) -> Array:
+    """Keep a share of the rows: the latest, or whole units at random."""
+    times = problem.split.times
+    order = uniform_hash(problem.split.units[rows]) if times is None else -times[rows]
+    return np.sort(rows[np.argsort(order, kind="stable")[: int(share * len(rows))]])

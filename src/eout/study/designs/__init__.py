@@ -1,0 +1,1 @@
+"""The features that each family learns from. None looks at the target, so all folds share them."""

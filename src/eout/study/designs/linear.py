@@ -1,0 +1,100 @@
+"""Features for the models that are linear in their weights: plain, additive and polynomial."""
+
+import math
+from itertools import combinations_with_replacement
+
+import numpy as np
+
+from eout.core.arrays import Array
+from eout.core.context import Context
+from eout.model.encoder import Encoder, Scaled
+from eout.study.designs.summary import Design, NumberSummary, flag_terms, shared, summarise_numbers
+from eout.study.problem import Problem
+
+MOST_FLAGS = 1000
+MOST_FLAG_CELLS = 10**8
+FARTHEST = 1e4  # Deviations from the mean. Keeps a wild new value within the range of float32.
+MOST_RAMPS = 320
+MOST_RAMPS_EACH = 31
+RAMP_HEIGHT = 0.6  # Against 1 for a deviation of the straight term: how readily a curve bends.
+
+
+def linear_design(problem: Problem, context: Context) -> Design:
+    numbers = shared(summarise_numbers, problem, context)
+    straight = _standardised(numbers, ~numbers.is_date_part, *_far_bounds(numbers))
+    return Design.of(Encoder((straight, *_flags(problem, context))), problem, context)
+
+
+def additive_design(problem: Problem, context: Context) -> Design:
+    """A broken line for each number: flat past the training range, except along time."""
+    numbers = shared(summarise_numbers, problem, context)
+    far_low, far_high = _far_bounds(numbers)
+    low = np.where(numbers.is_trend, far_low, numbers.quantile(0.001))
+    high = np.where(numbers.is_trend, far_high, numbers.quantile(0.999))
+    straight = _standardised(numbers, ~numbers.is_date_part, low, high)
+    n_each = min(MOST_RAMPS_EACH, len(problem) // 25 + 2, MOST_RAMPS // max(1, len(numbers.columns)))
+    return Design.of(
+        Encoder((straight, _ramps(numbers, n_each), *_flags(problem, context))), problem, context
+    )
+
+
+def polynomial_design(problem: Problem, context: Context, degree: int) -> Design:
+    numbers = shared(summarise_numbers, problem, context)
+    reach = (numbers.high - numbers.low) / 4  # Powers of a value far outside the data would swamp the rest.
+    straight = _standardised(numbers, ~numbers.is_date_part, numbers.low - reach, numbers.high + reach)
+    products = [
+        (*factors, *[-1] * (degree - order))
+        for order in range(2, degree + 1)
+        for factors in combinations_with_replacement(range(len(straight.columns)), order)
+    ]
+    encoder = Encoder(
+        (straight, *_flags(problem, context)), np.array(products, dtype=np.int64) if products else None
+    )
+    return Design.of(encoder, problem, context)
+
+
+def count_monomials(n_numbers: int, degree: int) -> int:
+    return math.comb(n_numbers + degree, degree) - 1
+
+
+def _flags(problem: Problem, context: Context) -> tuple:
+    return flag_terms(problem, context, min(MOST_FLAGS, max(100, MOST_FLAG_CELLS // len(problem))))
+
+
+def _far_bounds(numbers: NumberSummary) -> tuple[Array, Array]:
+    with np.errstate(over="ignore"):
+        reach = FARTHEST * numbers.deviation
+        return np.nan_to_num(numbers.mean - reach), np.nan_to_num(numbers.mean + reach)
+
+
+def _standardised(numbers: NumberSummary, chosen: Array, low: Array, high: Array) -> Scaled:
+    arrays = numbers.columns, low, high, numbers.mean, 1 / numbers.deviation, np.zeros(len(low))
+    return Scaled(*(array[chosen] for array in arrays))
+
+
+def _ramps(numbers: NumberSummary, n_each: int) -> Scaled:
+    """Return features that each rise between two neighbouring knots.
+
+    A penalty on their weights is one on the steps of the curve, so sparse stretches stay flat.
+    """
+    columns, lows, highs, fills = [], [], [], []
+    for column, values in zip(numbers.columns, numbers.ordered, strict=True):
+        knots = _knots(values, n_each)
+        if len(knots) > 2:
+            columns += [column] * (len(knots) - 1)
+            lows.append(knots[:-1])
+            highs.append(knots[1:])
+            fills.append(values[len(values) // 2] > knots[:-1])
+    low, high, fill = (np.concatenate([[], *arrays]) for arrays in (lows, highs, fills))
+    scale = RAMP_HEIGHT / np.maximum(high - low, 1e-300)
+    return Scaled(np.array(columns, dtype=np.int64), low, high, low, scale, fill * RAMP_HEIGHT)
+
+
+def _knots(values: Array, n_ramps: int) -> Array:
+    """Return every value where there are few. Else spread the knots over the rows, not piled on a spike."""
+    distinct, counts = np.unique(values, return_counts=True)
+    if len(distinct) <= n_ramps + 1:
+        return distinct
+    n_ramps = max(2, min(n_ramps, round(len(values) ** (1 / 3) * 0.7)))
+    mass = np.minimum(counts, len(values) / n_ramps / 2).cumsum()
+    return np.unique(distinct[np.searchsorted(mass, np.linspace(0, 0.9999, n_ramps + 1) * mass[-1])])

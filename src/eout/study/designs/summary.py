@@ -1,0 +1,102 @@
+"""Statistics of the inputs, from which encoders are built."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import NamedTuple, TypeVar
+
+import numpy as np
+
+from eout.core.arrays import Array
+from eout.core.context import Context
+from eout.model.encoder import Encoder, Gaps, Indicators, Words
+from eout.study.problem import Problem
+
+T = TypeVar("T")
+
+MOST_SORTED_ROWS = 30_000
+LEAST_LEVEL_ROWS = 3
+
+
+class Design(NamedTuple):
+    encoder: Encoder
+    X: Array
+
+    @classmethod
+    def of(cls, encoder: Encoder, problem: Problem, context: Context) -> "Design":
+        job = f"A matrix of {len(problem):,} rows by {encoder.width:,} features"
+        context.require_memory(2 * 4 * len(problem) * encoder.width, job, "Use fewer rows or columns.")
+        return cls(encoder, encoder.transform(problem.inputs, context))
+
+
+def shared(build: Callable[..., T], problem: Problem, context: Context, *settings: object) -> T:
+    """Return `build(problem, context, *settings)`, made once for the problem."""
+    return problem.shared.get((build, settings), lambda: build(problem, context, *settings))
+
+
+@dataclass(frozen=True)
+class NumberSummary:
+    """Of each number that varies: its position among the inputs, and how it is spread."""
+
+    columns: Array
+    low: Array
+    high: Array
+    mean: Array
+    deviation: Array
+    ordered: list[Array]  # A sorted sample of its known values.
+    is_date_part: Array
+    is_trend: Array
+    with_gaps: Array  # Positions among the inputs, varying or not.
+
+    def quantile(self, level: float) -> Array:
+        return np.array(
+            [values[round(level * (len(values) - 1))] for values in self.ordered], dtype=np.float64
+        )
+
+
+def summarise_numbers(problem: Problem, context: Context) -> NumberSummary:
+    numbers, sources = problem.inputs.numbers, problem.schema.numbers
+    low, high = np.fmin.reduce(numbers, axis=0), np.fmax.reduce(numbers, axis=0)
+    columns = np.flatnonzero(high / 2 - low / 2 > 1e-300)
+    means, deviations, ordered = [], [], []
+    for column in columns:
+        known = numbers[:, column][~np.isnan(numbers[:, column])]
+        size = max(-low[column], high[column])  # Squares of the values themselves could overflow.
+        means.append((known / size).mean() * size)
+        deviations.append((known / size).std() * size or size)
+        ordered.append(np.sort(known[:: len(known) // MOST_SORTED_ROWS + 1]))
+    n_gaps = np.isnan(numbers).sum(axis=0)
+    is_whole = np.array([not source.part for source in sources], dtype=bool)
+    return NumberSummary(
+        columns,
+        low[columns],
+        high[columns],
+        np.array(means, dtype=np.float64),
+        np.array(deviations, dtype=np.float64),
+        ordered,
+        ~is_whole[columns],
+        np.array([sources[column] == (problem.trend_column, "") for column in columns], dtype=bool),
+        np.flatnonzero((n_gaps > 0) & (n_gaps < len(numbers)) & is_whole),
+    )
+
+
+def count_levels(problem: Problem, context: Context) -> list[Array]:
+    """Return, for each category, the rows that are unseen, missing, and at each level."""
+    pairs = zip(problem.inputs.codes.T, problem.schema.categories, strict=True)
+    return [np.bincount(codes + 2, minlength=len(column.levels) + 2) for codes, column in pairs]
+
+
+def flag_terms(problem: Problem, context: Context, most: int) -> tuple[Gaps, Indicators, Words]:
+    """Return the yes-or-no features: gaps, and at most `most` each of the commonest levels and words."""
+    counts = shared(count_levels, problem, context)
+    columns = np.repeat(np.arange(len(counts), dtype=np.int64), list(map(len, counts)))
+    levels = np.concatenate([[], *(np.arange(-2, len(rows) - 2) for rows in counts)]).astype(np.int32)
+    least = min(LEAST_LEVEL_ROWS, len(problem) // 20 + 1)
+    chosen = _commonest(np.concatenate([[], *counts]), least, most)
+    words = _commonest(problem.inputs.words.sum(axis=0), least, most)
+    gaps = shared(summarise_numbers, problem, context).with_gaps
+    return Gaps(gaps), Indicators(columns[chosen], levels[chosen]), Words(words)
+
+
+def _commonest(counts: Array, least: int, most: int) -> Array:
+    order = np.argsort(-counts, kind="stable")[:most]
+    return np.sort(order[counts[order] >= least])

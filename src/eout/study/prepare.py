@@ -1,0 +1,149 @@
+"""From the training rows' cells to a `Problem`: the task, the column types and the folds."""
+
+from collections import Counter
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from eout.core.arrays import Array
+from eout.core.errors import InputError
+from eout.core.text import listed
+from eout.model.inputs import DATE_PARTS, Schema, Source, words_of
+from eout.study.options import Options
+from eout.study.problem import Problem
+from eout.study.roles import Roles, find_copies, group_numbers, read_weights
+from eout.study.split import Split, time_blocks
+from eout.table.columns import Column, infer_columns
+from eout.table.keys import time_axis
+from eout.table.parse import parse_columns
+from eout.table.table import Table
+from eout.table.target import Target, infer_target, parse_target
+
+DEFAULT_FOLDS = 5
+MOST_CROSS_VALIDATED_ROWS = 150_000  # Past this, one validation set already tells the candidates apart.
+TIME_BLOCKS = 40
+LEAST_WORD_ROWS = 5
+MOST_WORDS = 1000
+MOST_WORD_CELLS = 20_000_000
+MOST_COUNTED_TEXTS = 20_000
+LARGEST_TARGET = 1e100  # Its square must still be a number.
+INPUT_KINDS = ("number", "category", "date", "text")
+
+
+@dataclass(frozen=True)
+class Training:
+    table: Table
+    target: Target
+    columns: list[Column]  # All but the target, used or not.
+    left_out: dict[str, str]  # Why each unused column is unused.
+    copies: Array  # The position of each row's first copy.
+    problem: Problem
+
+
+def prepare(table: Table, roles: Roles, options: Options) -> Training:
+    """Learn what the cells mean. `table` holds the training rows and no others."""
+    target = infer_target(table, roles.target, options.task)
+    y = parse_target(table, target)
+    if not target.classes and np.abs(y).max() > LARGEST_TARGET:
+        where = table.where(int(np.abs(y).argmax()))
+        raise InputError(
+            f"The target at {where} is past the limit of {LARGEST_TARGET:g}. Is it a mark for missing?"
+        )
+    columns = _type_columns(table, roles)
+    left_out = {column.name: reason for column in columns if (reason := _why_unused(column, roles))}
+    values = parse_columns(table, [column for column in columns if column.name not in left_out]).values
+    schema = _make_schema([column for column in columns if column.name not in left_out], values, table.n_rows)
+    for column in columns:
+        if column not in schema.columns:
+            left_out.setdefault(column.name, "no word recurs often enough")
+    if not schema.columns:
+        reasons = listed([f"{name!r} ({reason})" for name, reason in left_out.items()])
+        raise InputError(
+            f"There is no column to learn from in {table.title}{f': {reasons}' if reasons else ''}."
+        )
+
+    copies = find_copies(table, roles)
+    split = _make_split(table, roles, copies)
+    problem = Problem(
+        schema,
+        schema.inputs(values, table.n_rows),
+        y,
+        len(target.classes),
+        split,
+        folds=[],
+        seed=options.seed,
+        lowest=0.0 if not target.classes and y.min() >= 0 else None,
+        absolute=options.metric == "mae",
+        trend_column=roles.time,
+    )
+    n_folds = options.folds or (DEFAULT_FOLDS if len(y) <= MOST_CROSS_VALIDATED_ROWS else 1)
+    return Training(table, target, columns, left_out, copies, problem.refolded(split, n_folds))
+
+
+def _type_columns(table: Table, roles: Roles) -> list[Column]:
+    """Type every column. One that the user asked for as an input or as the time is never an id."""
+    columns = infer_columns(table, [name for name in table.names if name != roles.target], roles.types)
+    for position, column in enumerate(columns):
+        if (
+            column.kind == "id"
+            and column.name in (*roles.kept, roles.time)
+            and column.name not in roles.types
+        ):
+            try:
+                [columns[position]] = infer_columns(table, [column.name], {column.name: "number"})
+            except InputError:
+                [columns[position]] = infer_columns(table, [column.name], {column.name: "category"})
+    return columns
+
+
+def _why_unused(column: Column, roles: Roles) -> str | None:
+    if column.name in roles.dropped:
+        return "dropped on request"
+    if column.name == roles.weight:
+        return "the row weights"
+    if column.name == roles.group and column.name not in roles.kept:
+        return "the groups"
+    return None if column.kind in INPUT_KINDS else column.reason
+
+
+def _make_schema(columns: Sequence[Column], values: Mapping[str, Array], n_rows: int) -> Schema:
+    numbers: list[Source] = []
+    words: list[Source] = []
+    n_texts = max(1, sum(column.kind == "text" for column in columns))
+    most_words = max(20, min(MOST_WORDS, MOST_WORD_CELLS // n_rows) // n_texts)
+    for column in columns:
+        if column.kind in ("number", "date"):
+            numbers.append(Source(column.name))
+        if column.kind == "date":
+            numbers += [Source(column.name, part) for part in _varying_date_parts(values[column.name])]
+        if column.kind == "text":
+            words += [Source(column.name, word) for word in _vocabulary(values[column.name], most_words)]
+    wordy = {source.column for source in words}
+    return Schema(
+        tuple(c for c in columns if c.kind != "text" or c.name in wordy), tuple(numbers), tuple(words)
+    )
+
+
+def _varying_date_parts(seconds: Array) -> list[str]:
+    known = seconds[~np.isnan(seconds)]
+    return [part for part, of in DATE_PARTS.items() if len(known) and np.ptp(of(known)) > 0]
+
+
+def _vocabulary(texts: Array, most: int) -> list[str]:
+    """Return the commonest words, leaving out those in almost every row or almost none."""
+    texts = texts[:: len(texts) // MOST_COUNTED_TEXTS + 1]
+    counts = Counter(word for text in texts for word in words_of(text))
+    least = max(LEAST_WORD_ROWS, len(texts) // 500)
+    recurring = [word for word, count in counts.items() if least <= count <= len(texts) - least]
+    return sorted(recurring, key=lambda word: (-counts[word], word))[:most]
+
+
+def _make_split(table: Table, roles: Roles, copies: Array) -> Split:
+    weights = read_weights(table, roles.weight)
+    times = None if roles.time is None else time_axis(table, roles.time)
+    if roles.group is not None:
+        units = group_numbers(table, roles.group)
+    else:
+        units = copies if times is None else time_blocks(times, TIME_BLOCKS)
+    return Split(weights / weights.mean(), units, times)

@@ -1,0 +1,193 @@
+"""The ladder as a race: rounds over growing samples and more folds, with losers dropped between rounds."""
+
+import dataclasses
+import math
+import time
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from eout.core.context import Context
+from eout.core.errors import Stopped
+from eout.core.threads import map_tasks
+from eout.study.candidate import Candidate, FoldFit, fit_fold
+from eout.study.choose import Standings
+from eout.study.heat import Entry, Heat, Trial
+from eout.study.problem import Problem
+from eout.study.question import Question
+
+FIRST_SAMPLE_ROWS = 8000
+SAMPLE_GROWTH = 5
+LEAST_RACED_ROWS = 2500  # On fewer, two folds say too little to drop anyone, and all of them cost little.
+FIRST_FOLDS = 2
+NEARBY_POINTS = 2  # Later folds walk only this far around the best point of the earlier ones.
+USEFUL_SHARE = 0.06  # Of the blend's weight.
+STILL_CLOSE = 0.01  # Of the best loss, on top of two standard errors.
+
+
+@dataclass
+class Record:
+    """A line of the ladder."""
+
+    name: str
+    family: str
+    loss: float | None = None
+    standard_error: float | None = None  # Of its gap to the best.
+    seconds: float = 0.0
+    setting: str = ""
+    status: str = "finished"  # Or "dropped" (its loss is then scaled from an earlier round), or "skipped".
+    note: str = ""
+
+
+class Race:
+    """Runs the candidates, the first of which is the constant. Only a deadline makes the clock matter."""
+
+    def __init__(self, candidates: Sequence[Candidate], question: Question, blending: bool, context: Context):
+        self.candidates, self.question, self.blending, self.context = candidates, question, blending, context
+        self.records = {candidate.name: Record(candidate.name, candidate.family) for candidate in candidates}
+        self.out_of_time = False
+
+    def run(self, problem: Problem) -> Standings:
+        rounds = _plan_rounds(problem, hurried=self.context.deadline < math.inf)
+        standings = self._run_round([Trial(candidate) for candidate in self.candidates], *rounds[0])
+        self._record(standings, None)
+        for next_problem, n_folds in rounds[1:]:
+            if self.out_of_time:
+                break
+            same_rows = next_problem is standings.heat.problem
+            survivors = _survivors(standings, more_rows_follow=not same_rows)
+            trials = [Trial(trial.candidate, list(trial.fits) if same_rows else []) for trial in survivors]
+            newer = self._run_round(trials, next_problem, n_folds)
+            if not self.out_of_time or (not same_rows and _relative_loss(newer) < _relative_loss(standings)):
+                self._record(newer, standings)
+                standings = newer
+        return standings
+
+    def run_once(self, problem: Problem) -> Standings:
+        """Run every candidate on every fold in a single round, or raise `Stopped`."""
+        standings = self._run_round(
+            [Trial(candidate) for candidate in self.candidates], problem, len(problem.folds)
+        )
+        if self.out_of_time:
+            raise Stopped("The job ran out of time.")
+        return standings
+
+    def _run_round(self, trials: list[Trial], problem: Problem, n_folds: int) -> Standings:
+        tasks = [
+            (trial, fold, _points_to_walk(trial))
+            for trial in trials
+            for fold in range(len(trial.fits), n_folds)
+        ]
+        # Costly tasks go first so that the threads end together; against a deadline, cheap ones do.
+        tasks.sort(key=lambda task: task[0].candidate.cost, reverse=self.context.deadline == math.inf)
+        untimed = dataclasses.replace(self.context, deadline=math.inf)
+        # With few tasks to share out, each one's solver takes whichever threads are idle.
+        inner = (
+            self.context.serial() if n_folds > 1 and len(tasks) >= 2 * self.context.threads else self.context
+        )
+
+        def run(task: tuple[Trial, int, range]) -> FoldFit | None:
+            trial, fold, points = task
+            step = f"{trial.candidate.name}, fold {fold + 1} of {len(problem.folds)}, {len(problem):,} rows"
+            self.context.report(f"Trying models: {step}")
+            return self._fit(trial.candidate, problem, fold, points, untimed if trial is trials[0] else inner)
+
+        for (trial, _, _), fit in zip(tasks, map_tasks(run, tasks, untimed), strict=True):
+            if fit is not None:
+                self.records[trial.candidate.name].seconds += fit.seconds
+                trial.fits.append(fit)
+        finished = [Trial(trial.candidate, trial.fits) for trial in trials if len(trial.fits) == n_folds]
+        return Standings(Heat(problem, finished, self.blending), self.question)
+
+    def _fit(
+        self, candidate: Candidate, problem: Problem, fold: int, points: range, context: Context
+    ) -> FoldFit | None:
+        record = self.records[candidate.name]
+        try:
+            context.check()
+            fit = fit_fold(candidate, problem, problem.folds[fold], points, context)
+        except Stopped:
+            if context.cancelled.is_set():
+                raise
+            self.out_of_time = True
+            if record.loss is None:
+                record.status, record.note = "skipped", "the budget ran out"
+            return None
+        except Exception as error:
+            if candidate is self.candidates[0]:
+                raise
+            record.status, record.note = "skipped", f"it failed: {error or type(error).__name__}"
+            return None
+        self.out_of_time |= fit.cut_short
+        return fit
+
+    def _record(self, standings: Standings, earlier: Standings | None) -> None:
+        """Note this round's results, and bring those of earlier rounds to its scale."""
+        started = time.perf_counter()
+        entries = {entry.name: entry for entry in standings.heat.entries}
+        if earlier is not None:
+            link = min((e for e in earlier.heat.entries if e.name in entries), key=earlier.losses.__getitem__)
+            scale = (
+                standings.losses[entries[link.name]] / earlier.losses[link] if earlier.losses[link] else 1.0
+            )
+            for record in self.records.values():
+                if record.name not in entries and record.loss is not None:
+                    record.loss *= scale
+                    record.standard_error = None
+                    record.status = "dropped" if record.status == "finished" else record.status
+        for entry in entries.values():
+            record = self.records.setdefault(entry.name, Record(entry.name, entry.family))
+            record.loss, record.standard_error = standings.losses[entry], standings.gap(entry).standard_error
+            record.setting, record.status, record.note = _setting(entry), "finished", ""
+        if "blend" in entries:
+            self.records["blend"].seconds += time.perf_counter() - started
+
+
+def _plan_rounds(problem: Problem, hurried: bool) -> list[tuple[Problem, int]]:
+    """Return each round's rows, and how many of their folds it covers."""
+    rounds = []
+    n_rows = FIRST_SAMPLE_ROWS // SAMPLE_GROWTH if hurried else FIRST_SAMPLE_ROWS
+    while n_rows * 2 <= len(problem):
+        sample = problem.sample(n_rows, 5)
+        rounds.append((sample, min(len(sample.folds), FIRST_FOLDS if n_rows <= FIRST_SAMPLE_ROWS else 1)))
+        n_rows *= SAMPLE_GROWTH
+    if len(problem) >= LEAST_RACED_ROWS and len(problem.folds) > FIRST_FOLDS and problem.split.times is None:
+        rounds.append((problem, FIRST_FOLDS))
+    return [*rounds, (problem, len(problem.folds))]
+
+
+def _points_to_walk(trial: Trial) -> range:
+    n_points = len(trial.candidate.path)
+    if not trial.fits or trial.candidate.is_cumulative:
+        return range(n_points)
+    return range(max(0, trial.point - NEARBY_POINTS + 1), min(n_points, trial.point + NEARBY_POINTS))
+
+
+def _survivors(standings: Standings, more_rows_follow: bool) -> list[Trial]:
+    """Return the trials that can still win, or that help the blend."""
+    heat, loss_of = standings.heat, standings.losses.__getitem__
+    singles = [entry for entry in heat.entries if entry.family != "blend"]
+    leader = min(singles, key=loss_of)
+    kept = {heat.trials[0], leader.lead}
+    for entry in singles[: singles.index(leader)]:
+        gap = standings.gap(entry)
+        if gap.size <= 2 * gap.standard_error + standings.margin(STILL_CLOSE):
+            kept.add(entry.lead)
+    if (blend := heat.entries[-1]).family == "blend":
+        total = sum(weight for weight, _ in blend.members)
+        kept |= {trial for weight, trial in blend.members if weight >= USEFUL_SHARE * total}
+    boosters = [entry for entry in singles if entry.family == "boosting"]
+    if more_rows_follow and boosters:  # They gain the most from more rows.
+        kept.add(min(boosters, key=loss_of).lead)
+    return [trial for trial in heat.trials if trial in kept]
+
+
+def _relative_loss(standings: Standings) -> float:
+    return standings.losses[standings.best] / (standings.losses[standings.constant] or 1.0)
+
+
+def _setting(entry: Entry) -> str:
+    if entry.family != "blend":
+        return entry.lead.candidate.describe(entry.lead.candidate.path[entry.lead.point])
+    members = sorted((m for m in entry.members if m[1].candidate.family != "constant"), key=lambda m: -m[0])
+    total = sum(weight for weight, _ in members)
+    return ", ".join(f"{weight / total:.0%} {trial.candidate.name}" for weight, trial in members)

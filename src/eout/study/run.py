@@ -1,0 +1,160 @@
+"""The study's work on the training rows: check, race, choose and refit. It never sees a sealed row."""
+
+import dataclasses
+import math
+import time
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import TypeVar
+
+import numpy as np
+
+from eout.core.context import Context
+from eout.core.errors import InputError, Stopped
+from eout.model.model import Model
+from eout.model.profile import Profile
+from eout.study.assemble import assemble
+from eout.study.assess import Assessment, Json
+from eout.study.band import fit_band
+from eout.study.checks import counts, dependence, leaks
+from eout.study.checks.second_opinion import SecondOpinion
+from eout.study.choose import Choice, Standings, choose
+from eout.study.curve import learning_curve
+from eout.study.findings import Finding
+from eout.study.ladder import candidates
+from eout.study.options import Options
+from eout.study.prepare import Training, prepare
+from eout.study.probe import PROBE_FOLDS, PROBE_ROWS
+from eout.study.problem import Problem
+from eout.study.question import Question
+from eout.study.race import Race, Record
+from eout.study.records import distinctive_records
+from eout.study.roles import Roles
+from eout.table.table import Table
+
+T = TypeVar("T")
+
+# Under a budget, the share of the time left that each step may take.
+CHECKS_SHARE = 0.2
+RACE_SHARE = 0.65
+REFIT_SHARE = 0.6
+EXTRA_SHARE = 0.25
+
+
+@dataclass
+class Study:
+    """Runs when made, and then holds what each step found."""
+
+    table: Table
+    roles: Roles
+    options: Options
+    context: Context
+    too_few_to_seal: bool = False
+    checks_finished: bool = False
+    findings: list[Finding] = field(default_factory=list)
+    notes: list[str] = field(default_factory=list)
+
+    def __post_init__(self) -> None:
+        self.context.report("Reading the columns")
+        self.training: Training = prepare(self.table, self.roles, self.options)
+        self.question = Question.of(self.options, self.training.target, self.training.problem.y)
+        self.context.report("Checking for leaks, groups and time order")
+        self.problem = self._check()
+        self.standings, self.ladder = self._race()
+        self.choice = self._choose()
+        self.context.report(f"Fitting {self.choice.entry.name} on all the training rows")
+        self.model = self._build_model()
+        self.context.report("Drawing the learning curve")
+        self.curve: Json | None = self.if_time_allows("the learning curve", EXTRA_SHARE, self._curve)
+
+    def if_time_allows(self, step: str, share: float, work: Callable[[Context], T]) -> T | None:
+        try:
+            return work(self._within(share))
+        except Stopped:
+            if self.context.cancelled.is_set():
+                raise
+            self.notes.append(f"The budget left no time for {step}.")
+            return None
+
+    @cached_property
+    def validation(self) -> Assessment:
+        """The chosen model's predictions of the rows that each fold held back."""
+        problem, rows = self.standings.heat.problem, self.standings.heat.rows
+        outcomes = self.question.outcomes(problem.y[rows], self.choice.entry.predicted, problem.weights[rows])
+        units = problem.split.units[rows]
+        is_independent = len(np.unique(units)) == len(units)
+        return Assessment(problem.inputs.take(rows), outcomes, None if is_independent else units, False)
+
+    def _within(self, share: float) -> Context:
+        now, deadline = time.monotonic(), self.context.deadline
+        return dataclasses.replace(
+            self.context, deadline=now + share * (deadline - now) if deadline < math.inf else deadline
+        )
+
+    def _check(self) -> Problem:
+        training, problem = self.training, self.training.problem
+        sample = problem.sample(PROBE_ROWS, PROBE_FOLDS)
+        giveaways, findings = leaks.find_giveaways(sample, training.target, self.roles.kept)
+        training.left_out.update(dict.fromkeys(sorted(giveaways), "gives the target away"))
+        problem, sample = problem.without(giveaways), sample.without(giveaways)
+        self.findings += findings
+
+        def test_suspicions(context: Context) -> None:
+            opinion = SecondOpinion(sample, self.question, context)
+            cleared = [*self.roles.kept, *(name for finding in findings for name in finding.columns)]
+            self.findings += leaks.find_suspects(opinion, training.target, [*cleared, self.roles.time or ""])
+            if self.roles.time is None and self.options.test_data is None:
+                self.findings += dependence.find_time_order(opinion)
+                if self.roles.group is None:
+                    self.findings += dependence.find_hidden_groups(training, problem, self.question, context)
+            self.checks_finished = True
+
+        self.if_time_allows("every check for leaks, groups and time order", CHECKS_SHARE, test_suspicions)
+        self.findings += counts.find_ids(training, self.roles.dropped) + counts.find_copies(training)
+        self.findings += counts.find_rare_classes(training)
+        self.findings += counts.find_few_rows(problem, self.too_few_to_seal, self.roles.group is not None)
+        return problem
+
+    def _race(self) -> tuple[Standings, list[Record]]:
+        families = self.options.models
+        entrants = candidates(self.problem, families, thorough=self.options.prefer == "accurate")
+        if families and len(entrants) == 1 and "constant" not in families:
+            raise InputError(
+                f"No model of --models {','.join(families)} suits this table's task, size and columns."
+            )
+        race = Race(
+            entrants, self.question, families is None or "blend" in families, self._within(RACE_SHARE)
+        )
+        return race.run(self.problem), list(race.records.values())
+
+    def _choose(self) -> Choice:
+        standings, families = self.standings, self.options.models
+        if standings.best is not standings.constant and not standings.found_pattern:
+            message = (
+                f"No model predicted {self.training.target.name!r} clearly better than the constant, which "
+                "ignores the inputs. Either these columns say little about it, or more rows are needed."
+            )
+            self.findings.append(Finding("no-pattern", (), message))
+        return choose(
+            standings, self.options.prefer, families is None or not {"constant", "blend"}.isdisjoint(families)
+        )
+
+    def _build_model(self) -> Model:
+        training, problem, entry, heat = self.training, self.problem, self.choice.entry, self.standings.heat
+        ensemble = assemble(entry, heat, problem, self._within(REFIT_SHARE))
+        records = distinctive_records(problem.inputs, problem.y, training.copies)
+        return Model(
+            schema=problem.schema,
+            target=training.target,
+            table_names=tuple(self.table.names),
+            id_columns=tuple(column.name for column in training.columns if column.kind == "id"),
+            ensemble=ensemble,
+            decision=self.validation.outcomes.decision,
+            band=None if problem.n_classes else fit_band(entry, heat, self._within(EXTRA_SHARE)),
+            profile=Profile.of(problem.inputs, records),
+        )
+
+    def _curve(self, context: Context) -> Json | None:
+        standings = self.standings
+        return learning_curve(self.choice.entry, standings.heat, context) if standings.found_pattern else None

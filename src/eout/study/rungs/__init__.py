@@ -1,0 +1,1 @@
+"""The candidates of each family, as thin adapters from a problem to a learner."""

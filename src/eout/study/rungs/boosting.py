@@ -1,0 +1,111 @@
+"""Gradient-boosted trees. The path holds numbers of rounds, so walking it is early stopping."""
+
+import dataclasses
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from typing import ClassVar, cast
+
+import numpy as np
+
+from eout.core.arrays import Array
+from eout.core.context import Context
+from eout.learners.linear.predictor import LinearPredictor
+from eout.learners.trees.boosting import Booster, BoostingSettings
+from eout.learners.trees.predictor import TreePredictor, Trees
+from eout.model.member import Link, Member, Part
+from eout.study.candidate import Candidate, Step
+from eout.study.designs.linear import linear_design
+from eout.study.designs.summary import shared
+from eout.study.designs.trees import TreeDesign, tree_design
+from eout.study.problem import Problem
+from eout.study.rungs.constant import class_link
+from eout.study.rungs.level_means import level_means, many_level_columns
+from eout.study.rungs.linear import LeastSquares, Penalty
+from eout.study.rungs.targets import log_link
+from eout.study.split import Fold
+
+GROWTH = 1.25
+
+
+def rounds_path(learning_rate: float, most: int) -> tuple[int, ...]:
+    first = max(1.0, 0.4 / learning_rate)
+    steps = np.arange(int(np.log(most / first) / np.log(GROWTH)) + 1)
+    return tuple(np.unique(np.round(first * GROWTH**steps).astype(int)).tolist())
+
+
+@dataclass(frozen=True, kw_only=True)
+class Boosting(Candidate):
+    family: str = "boosting"
+    settings: BoostingSettings
+    with_contrasts: bool = False
+    with_level_means: bool = False
+    from_a_line: bool = False  # Start from a ridge fit, which carries a trend past the data as trees cannot.
+
+    is_cumulative: ClassVar[bool] = True
+
+    def walk(
+        self, problem: Problem, fold: Fold, path: Sequence[int], seed: int, context: Context
+    ) -> Iterator[Step]:
+        encoder, binned = self._design(problem, fold, seed, context)
+        line, start = self._line(problem, fold, context) if self.from_a_line else ((), None)
+        settings = self.settings
+        if settings.loss == "poisson":  # Its Hessian is in the target's units, and the penalty should not be.
+            settings = dataclasses.replace(settings, l2=settings.l2 * float(problem.y[fold.analysis].mean()))
+        booster = Booster(
+            binned,
+            problem.y,
+            settings,
+            n_classes=problem.n_classes,
+            weights=problem.uneven_weights,
+            training=fold.analysis,
+            validation=fold.assessment,
+            start=start,
+            seed=seed,
+        )
+        link = self._link(problem, fold)
+        for n_rounds in path:
+            booster.grow(n_rounds - booster.n_rounds, context)
+            member = Member((*line, Part(1.0, encoder, booster.predictor())), link)
+            yield Step(member, booster.scores[:, fold.assessment].T)
+
+    def rewind(self, member: Member, point: int) -> Member:
+        *line, last = member.parts
+        predictor = cast(TreePredictor, last.predictor)
+        n_trees = min(point * predictor.n_outputs, len(predictor.trees.sizes))
+        shorter = TreePredictor(Trees.join(predictor.trees.split([n_trees])), predictor.baseline)
+        return Member((*line, last._replace(predictor=shorter)), member.link)
+
+    def describe(self, point: int) -> str:
+        return f"{point:,} rounds of up to {self.settings.max_leaves} leaves"
+
+    def _design(self, problem: Problem, fold: Fold, seed: int, context: Context) -> TreeDesign:
+        if self.with_level_means and many_level_columns(problem):
+            return tree_design(
+                problem, context, self.with_contrasts, *level_means(problem, fold.analysis, seed)
+            )
+        return shared(tree_design, problem, context, self.with_contrasts)
+
+    def _link(self, problem: Problem, fold: Fold) -> Link:
+        if problem.n_classes:
+            return class_link(problem, "logit")
+        return (
+            log_link(problem, fold.analysis, None, 0.0)
+            if self.settings.loss == "poisson"
+            else Link("identity")
+        )
+
+    def _line(self, problem: Problem, fold: Fold, context: Context) -> tuple[tuple[Part, ...], Array]:
+        """Return a ridge fit as a part of the model, and its score for every row."""
+        X = shared(linear_design, problem, context).X
+        penalty = Penalty(0.1 * X.shape[1], on_log=self.settings.loss == "poisson")
+        ridge = LeastSquares(name="line", family="linear", design=linear_design)
+        [part] = next(ridge.walk(problem, fold, [penalty], 0, context)).member.parts
+        return (part,), cast(LinearPredictor, part.predictor).scores(X, context)
+
+
+def error_size_booster() -> Boosting:
+    """Return the small model that predicts how large an error will be, relative to the usual."""
+    settings = BoostingSettings(
+        "poisson", learning_rate=0.15, max_leaves=6, min_leaf_rows=40, column_fraction=0.5
+    )
+    return Boosting(name="error size", settings=settings, path=rounds_path(0.15, 80))

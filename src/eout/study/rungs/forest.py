@@ -1,0 +1,49 @@
+"""A forest of randomised trees, and a single tree."""
+
+import dataclasses
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from typing import ClassVar
+
+from eout.core.context import Context
+from eout.learners.trees.forest import ForestSettings, fit_forest
+from eout.model.member import Link, Member, Part
+from eout.study.candidate import Candidate, Step
+from eout.study.designs.summary import shared
+from eout.study.designs.trees import tree_design
+from eout.study.problem import Problem
+from eout.study.rungs.constant import class_link
+from eout.study.split import Fold
+
+
+@dataclass(frozen=True, kw_only=True)
+class Forest(Candidate):
+    """The path holds the fewest rows in a leaf, the largest first."""
+
+    settings: ForestSettings
+
+    needs_calibration: ClassVar[bool] = True
+
+    def walk(
+        self, problem: Problem, fold: Fold, path: Sequence[int], seed: int, context: Context
+    ) -> Iterator[Step]:
+        encoder, binned = shared(tree_design, problem, context, self.family == "forest")
+        assessed = encoder.transform(problem.inputs.take(fold.assessment), context)
+        for leaf_rows in path:
+            predictor = fit_forest(
+                binned,
+                problem.y,
+                dataclasses.replace(self.settings, min_leaf_rows=leaf_rows),
+                context,
+                n_classes=problem.n_classes,
+                weights=problem.uneven_weights,
+                training=fold.analysis,
+                seed=seed,
+            )
+            n_votes = self.settings.n_trees * leaf_rows * problem.n_classes
+            link = class_link(problem, "probability", 0.5 / n_votes) if n_votes else Link("identity")
+            yield Step(Member((Part(1.0, encoder, predictor),), link), predictor.scores(assessed, context))
+
+    def describe(self, point: int) -> str:
+        trees = f"{self.settings.n_trees} trees, " if self.settings.n_trees > 1 else ""
+        return f"{trees}leaves of {point} or more rows"

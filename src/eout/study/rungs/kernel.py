@@ -1,0 +1,58 @@
+"""Kernel ridge regression on the span of some landmark rows. Classes are fitted as indicators."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from typing import ClassVar
+
+import numpy as np
+
+from eout.core.arrays import Array
+from eout.core.context import Context
+from eout.learners.kernel.functions import Kernel
+from eout.learners.kernel.nystrom import NystromMap
+from eout.model.member import Member, Part
+from eout.study.candidate import Candidate, Step
+from eout.study.designs.distances import distance_design
+from eout.study.designs.summary import shared
+from eout.study.problem import Problem
+from eout.study.rungs.linear import Penalty, ridge_steps
+from eout.study.split import Fold
+
+MOST_FEATURE_CELLS = 10**8
+
+
+@dataclass(frozen=True, kw_only=True)
+class KernelRidge(Candidate):
+    family: str = "kernel"
+    sharpness: float  # The kernel's exponent at the typical distance between two rows.
+    n_landmarks: int
+
+    patience: ClassVar[int] = 1000  # One factorisation gives the whole path.
+    needs_calibration: ClassVar[bool] = True
+
+    def walk(
+        self, problem: Problem, fold: Fold, path: Sequence[Penalty], seed: int, context: Context
+    ) -> Iterator[Step]:
+        encoder = shared(distance_design, problem, context).encoder
+        nystrom, features = shared(_kernel_features, problem, context, self.sharpness, self.n_landmarks)
+        assessed = features[fold.assessment].astype(np.float64)
+        for linear, link in ridge_steps(problem, features, self.name, fold, path, context):
+            part = Part(1.0, encoder, nystrom.predictor(linear.coef, linear.intercept))
+            yield Step(Member((part,), link), linear.scores(assessed, context))
+
+    def describe(self, point: Penalty) -> str:
+        return str(point)
+
+
+def _kernel_features(
+    problem: Problem, context: Context, sharpness: float, most: int
+) -> tuple[NystromMap, Array]:
+    X = shared(distance_design, problem, context).X
+    n_landmarks = min(most, len(X), max(100, MOST_FEATURE_CELLS // len(X)))
+    context.require_memory(4 * len(X) * n_landmarks, "The kernel's features", "Use fewer rows.")
+    landmarks = X[np.random.default_rng(problem.seed).choice(len(X), n_landmarks, replace=False)].astype(
+        np.float64
+    )
+    typical = 2 * float(landmarks.var(axis=0).sum()) or 1.0
+    nystrom = NystromMap(landmarks, Kernel("rbf", sharpness / typical), context)
+    return nystrom, nystrom.features(X, context, dtype=np.float32)
