@@ -68,9 +68,9 @@ def test_too_few_sweeps_are_reported():
 )
 def test_cross_validation_matches_scikit_learn(form, shape, options):
     X, y, weights = table(*shape, density=0.5)
-    options = {"alphas": 12, "eps": 0.03, **options}
+    options = {"alphas": 12, "eps": 0.03, "tol": 1e-9, "max_iter": 10**5, **options}
     ours = LassoCV(**options).fit(form(X), y, weights)
-    theirs = linear_model.LassoCV(tol=1e-10, max_iter=10**5, **options).fit(X, y, weights)
+    theirs = linear_model.LassoCV(**options).fit(X, y, weights)
     for name in "alphas_", "mse_path_", "alpha_", "coef_", "intercept_":
         assert_allclose(getattr(ours, name), getattr(theirs, name), rtol=1e-3, atol=1e-3, err_msg=name)
     assert_array_equal(LassoCV(n_jobs=1, **options).fit(form(X), y, weights).mse_path_, ours.mse_path_)

@@ -101,7 +101,7 @@ def make_splits(estimator: Any, rows: Rows, params: dict[str, Any]) -> list[Spli
     """Return the splits of `estimator.cv`. `params` may hold `groups` for it."""
     if unknown := params.keys() - {"groups"}:
         raise TypeError(f"{type(estimator).__name__}.fit got unexpected arguments: {', '.join(unknown)}.")
-    everyone = np.arange(len(rows))
+    everyone = np.arange(len(rows), dtype=np.int32 if len(rows) < 2**31 else np.intp)
     splits = [(everyone[a], everyone[b]) for a, b in check_cv(estimator.cv).split(rows.X, rows.y, **params)]
     weights = np.ones(len(rows), bool) if rows.weights is None else rows.weights > 0
     if not (splits and all(weights[train].any() and weights[test].any() for train, test in splits)):

@@ -10,11 +10,12 @@ import numpy as np
 
 from eout.core.arrays import Array, as_input
 from eout.core.context import Context
+from eout.learners.linear.gram import require_squarable
 from eout.learners.linear.sweeps import describe_columns, sweep_columns, sweep_gram
 
 CELLS_BETWEEN_CHECKS = 10**8
 HISTORY = 6  # How many points an extrapolation combines.
-MAX_DROPS = 16  # How many coordinates one exact step may take out of the support.
+MAX_DROPS = 256  # How many coordinates one exact step may take out of the support.
 
 
 class Descent(NamedTuple):
@@ -76,8 +77,8 @@ def _solve_on_support(gram: Array, l1: Array, l2: Array, positive: bool, w: Arra
     old = w[support]
     new, has_corner = old.copy(), (l1[support] > 0) | positive
     step = dpotrs(factor, pull[support] - l2[support] * old - l1[support] * np.sign(old))[0]
-    pinned: list[Array] = []
-    for _ in range(MAX_DROPS + len(support) // 8):
+    pinned = np.empty((min(MAX_DROPS, len(support)), len(support)))
+    for count in range(len(pinned)):
         crossing = np.flatnonzero(has_corner & (new * (new + step) < 0))
         if not len(crossing):
             new += step
@@ -88,13 +89,11 @@ def _solve_on_support(gram: Array, l1: Array, l2: Array, positive: bool, w: Arra
         step *= 1 - shares.min()
         # Pinning a coordinate takes a rank-one term from the inverse Hessian, so the factor stays of use.
         column = dpotrs(factor, np.eye(1, len(support), first)[0])[0]
-        if pinned:
-            earlier = np.array(pinned)
-            column -= earlier[:, first] @ earlier
+        column -= pinned[:count, first] @ pinned[:count]
         new[first] = 0.0
         if column[first] <= 0:
             break
-        pinned.append(column / np.sqrt(column[first]))
+        pinned[count] = column / np.sqrt(column[first])
         step -= column * (step[first] / column[first])
         step[new == 0] = 0.0
     change = (new - old) @ lines
@@ -148,6 +147,7 @@ def solve_columns(
     total = float(weights.sum()) if fit_intercept else 0.0
     means, squares = np.empty(len(w)), np.empty(len(w))
     describe_columns(*columns, weights, total, means, squares)
+    require_squarable(squares)
     problem = *columns, weights, total, means, squares, l1, l2, positive, float(tol)
     done, converged = 0, False
     history: list[tuple[Array, Array]] = []

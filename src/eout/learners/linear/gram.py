@@ -15,6 +15,8 @@ from eout.learners.linear.predictor import CACHED_CELLS
 SAMPLE_ROWS = 32
 FAR = 4.0  # A column whose mean is this many deviations from zero is shifted before it is squared.
 CELL_NOISE = 2.0**-45  # A combination of columns that cancels to this share of their size is rounding.
+PANEL_COLUMNS = 320  # With more, BLAS is as fast as our own kernel.
+PANEL_CELLS = 2**21  # With fewer, loading Numba is not worth it.
 DENSE_ENOUGH = 0.05  # Above this share of stored cells, BLAS multiplies faster than a sparse product.
 
 
@@ -197,8 +199,16 @@ def _guess_shift(rows: Rows) -> Array:
 
 def _moments_about(shift: Array, rows: Rows, context: Context) -> tuple[Moments, Array]:
     """Return the moments, and how far the means lie from `shift`."""
-    min_rows = max(MIN_BLOCK_ROWS, len(shift))
-    (products,) = rows.reduce(_block_products, shift, context=context, min_rows=min_rows)
+    multiply, min_rows = _block_products, max(MIN_BLOCK_ROWS, len(shift))
+    if (
+        isinstance(rows.X, np.ndarray)
+        and len(shift) <= PANEL_COLUMNS
+        and len(rows) * len(shift) > PANEL_CELLS
+    ):
+        from eout.learners.linear import panels
+
+        multiply = panels.block_products if panels.IS_FAST else multiply
+    (products,) = rows.reduce(multiply, shift, context=context, min_rows=min_rows)
     weight, sums = float(products[-1, -1]), products[-1, :-1]
     with np.errstate(all="ignore"):
         offset = sums / (weight or 1.0)

@@ -23,6 +23,7 @@ class Settings(NamedTuple):
     tol: float  # The duality gap to reach, as a share of the target's sum of squares.
     max_sweeps: int
     positive: bool
+    polish: bool = True  # End each descent with an exact solve, where the products are at hand.
 
 
 class Fit(NamedTuple):
@@ -48,10 +49,12 @@ class GramProblem:
         self.x_mean, self.y_mean = moments.x_mean, moments.y_mean[target]
 
     def descend(
-        self, w: Array, l1: float, l2: float, tol: float, settings: Settings, polish: bool, context: Context
+        self, w: Array, l1: float, l2: float, tol: float, settings: Settings, context: Context
     ) -> Fit:
         limits: Any = {"tol": tol, "max_sweeps": settings.max_sweeps, "positive": settings.positive}
-        descent = solve_gram(self.gram, self.xy - self.gram @ w, w, l1, l2, context, polish=polish, **limits)
+        descent = solve_gram(
+            self.gram, self.xy - self.gram @ w, w, l1, l2, context, polish=settings.polish, **limits
+        )
         return Fit(descent.coef, self.y_mean - descent.coef @ self.x_mean, descent.sweeps, descent.converged)
 
     def residual_products(self, w: Array) -> tuple[Array, float]:
@@ -76,7 +79,7 @@ class WorkingSetProblem:
         self.xy, self.yy = self.pull, self.squared_error
 
     def descend(
-        self, w: Array, l1: float, l2: float, tol: float, settings: Settings, polish: bool, context: Context
+        self, w: Array, l1: float, l2: float, tol: float, settings: Settings, context: Context
     ) -> Fit:
         self.residual_products(w)
         chosen, sweeps, is_rough = w != 0, 0, True
@@ -90,7 +93,9 @@ class WorkingSetProblem:
             chosen[near if len(near) <= room else near[np.argpartition(-want[near], room)[:room]]] = True
             is_rough = bool(n_waiting > room)  # A rough answer is enough to rank those still outside.
             goal = max(tol, 1e-6 * self.squared_error) if is_rough else tol
-            descent = self._solve_on(np.flatnonzero(chosen), l1, l2, goal, settings, polish and not is_rough)
+            descent = self._solve_on(
+                np.flatnonzero(chosen), l1, l2, goal, settings, settings.polish and not is_rough
+            )
             sweeps = max(sweeps, descent.sweeps)
             if not (descent.converged or is_rough):
                 return Fit(self.w, self.intercept, sweeps, False)
@@ -154,9 +159,9 @@ def problems_of(
 
 def solve_net(problem: Problem, w: Array, l1: float, l2: float, settings: Settings, context: Context) -> Fit:
     """Descend from `w`, in ever finer steps, until the duality gap shows that the optimum is near."""
-    share, sweeps = step_share(settings), 0
+    share, sweeps = _step_share(settings), 0
     while True:
-        fit = problem.descend(w, l1, l2, share * problem.yy, settings, True, context)
+        fit = problem.descend(w, l1, l2, share * problem.yy, settings, context)
         w, sweeps = fit.coef, max(sweeps, fit.sweeps)
         gap = _duality_gap(problem, w, l1, l2, settings.positive)
         is_close = gap <= settings.tol * problem.yy
@@ -171,14 +176,14 @@ def solve_nonnegative(rows: Rows, penalty: float, fit_intercept: bool, context: 
     settings, start = Settings(1e-12, 10_000, True), np.zeros(rows.n_features)
     with serial_blas():
         fits = [
-            problem.descend(start, 0.0, penalty, step_share(settings) * problem.yy, settings, True, context)
+            problem.descend(start, 0.0, penalty, _step_share(settings) * problem.yy, settings, context)
             for problem in problems_of(rows, fit_intercept, context)
         ]
     coef, intercept, sweeps, converged, _ = map(np.array, zip(*fits, strict=True))
     return Solution(coef, intercept, None, sweeps, bool(converged.all()))
 
 
-def step_share(settings: Settings) -> float:
+def _step_share(settings: Settings) -> float:
     """A step then moves the predictions by less than a tenth of `tol`, relative to the target."""
     return max((settings.tol / 10) ** 2, 1e-26)
 

@@ -12,12 +12,11 @@ from eout.learners.linear.folds import Split, fold_moments
 from eout.learners.linear.gram import Moments
 from eout.learners.linear.lasso import (
     GRAM_PATH_COLUMNS,
-    Fit,
     GramProblem,
     Problem,
     Settings,
     WorkingSetProblem,
-    step_share,
+    solve_net,
     suits_gram,
 )
 from eout.learners.linear.predictor import linear_scores
@@ -40,6 +39,7 @@ class LassoFolds:
 
     def errors(self, alphas: Array, settings: Settings) -> tuple[Array, bool]:
         """Return the mean squared errors (penalties x folds), and whether every descent converged."""
+        settings = settings._replace(polish=False)
         score = self._score_by_moments if self.moments else self._score_by_rows
         context = self.context if self.rows.n_features > THREADED_COLUMNS else self.context.serial()
         results = map_tasks(lambda fold: score(fold, alphas, settings), range(len(self.splits)), context)
@@ -49,7 +49,7 @@ class LassoFolds:
         fitted, scored = self.moments[fold]
         problem, w, fits = GramProblem(fitted), np.zeros(fitted.n_features), []
         for alpha in alphas:
-            fits.append(self._step(problem, w, alpha * fitted.weight, settings))
+            fits.append(solve_net(problem, w, alpha * fitted.weight, 0.0, settings, self.context))
             w = fits[-1].coef
         coef, intercept, _, converged, _ = map(np.array, zip(*fits, strict=True))
         errors = scored.squared_error(coef[:, None], intercept[:, None])[:, 0]
@@ -67,9 +67,6 @@ class LassoFolds:
         problem = WorkingSetProblem(self.X, rows.y, fitted, self.fit_intercept, self.context)
         errors, converged = [], True
         for l1 in alphas * fitted.sum():
-            converged &= self._step(problem, problem.w, l1, settings).converged
+            converged &= solve_net(problem, problem.w, l1, 0.0, settings, self.context).converged
             errors.append(scored @ problem.residual**2)
         return np.array(errors) / scored.sum(), converged
-
-    def _step(self, problem: Problem, w: Array, l1: float, settings: Settings) -> Fit:
-        return problem.descend(w, l1, 0.0, step_share(settings) * problem.yy, settings, False, self.context)

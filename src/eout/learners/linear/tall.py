@@ -31,7 +31,8 @@ def solve_tall(
 
     coef = solve(moments.xy).T
     intercept = moments.intercepts(coef)
-    if is_rough := condition * TRUSTED_SPREAD > 1:
+    is_small = len(rows) * coef.size < 2**20  # A pass then costs so little that a few digits are worth it.
+    if is_rough := condition > (1e4 if is_small else 1e6):
         from eout.learners.linear.refine import refine  # Most fits never need Numba.
 
         coef, intercept = refine(rows, moments, coef, solve, condition, penalty, fit_intercept, context)

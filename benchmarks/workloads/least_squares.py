@@ -1,0 +1,132 @@
+"""Least squares, ridge regression and the lasso: tall, small, wide and sparse."""
+
+import importlib
+from functools import partial
+
+import numpy as np
+from scipy import sparse
+
+from benchmarks.workload import Workload
+
+MODULES = {"eout": "eout", "scikit-learn": "sklearn.linear_model", "intelex": "sklearnex.linear_model"}
+IN_INTELEX = ("LinearRegression", "Ridge", "Lasso", "ElasticNet")
+PENALTIES = np.logspace(-3, 4, 50)
+
+
+def dense(n, d, dtype=np.float64, order="C"):
+    """Correlated columns, of which up to twenty matter."""
+    rng = np.random.default_rng(0)
+    X = rng.standard_normal((n, d), dtype=dtype)
+    X += 0.5 * rng.standard_normal((n, 1), dtype=dtype)
+    y = X[:, :20] @ rng.normal(size=min(d, 20)) + rng.normal(size=n) + 1
+    return np.asarray(X, order=order), y.astype(dtype)
+
+
+def text(n=20_000, d=50_000):
+    """Rows like tf-idf: about eighty words each, drawn by Zipf's law."""
+    rng = np.random.default_rng(0)
+    words = (d ** rng.random((n, 100))).astype(np.int32)
+    X = sparse.csr_matrix((np.ones(words.size), words.ravel(), np.arange(n + 1) * 100), shape=(n, d))
+    X.sum_duplicates()
+    X.data *= 1 + np.log(n / np.bincount(X.indices)[X.indices])
+    X.data /= np.repeat(sparse.linalg.norm(X, axis=1), np.diff(X.indptr))
+    return X, X @ (10 * rng.normal(size=d) * (rng.random(d) < 0.05)) + 0.3 * rng.normal(size=n)
+
+
+def in_classes(make):
+    X, y = make()
+    return X, np.digitize(y, np.quantile(y, np.arange(1, 10) / 10))
+
+
+def objective(data, model):
+    """What the model minimises. For a cross-validated one, that is its best validation error."""
+    X, y = data
+    if hasattr(model, "best_score_"):
+        return abs(model.best_score_)
+    if hasattr(model, "mse_path_"):
+        return model.mse_path_.mean(axis=1).min()
+    if hasattr(model, "classes_"):
+        y = 2.0 * (y[:, None] == model.classes_) - 1
+    coef, alpha = np.asarray(model.coef_, np.float64), getattr(model, "alpha", 0.0)
+    errors = np.square(y - X @ coef.T - model.intercept_).sum()
+    if not hasattr(model, "l1_ratio"):  # The floor keeps exact fits from being ranked by their rounding.
+        return max(errors + alpha * np.square(coef).sum(), 1e-9 * np.square(y).sum())
+    penalty = model.l1_ratio * np.abs(coef).sum() + (1 - model.l1_ratio) * np.square(coef).sum() / 2
+    return errors + 2 * len(y) * alpha * penalty
+
+
+def fit_with(library, name, options, data):
+    kind = getattr(importlib.import_module(MODULES[library]), name)
+    return lambda: kind(**options).fit(*data)
+
+
+def fit_with_glum(alpha, l1_ratio, data):
+    from glum import GeneralizedLinearRegressor
+
+    alpha = alpha if l1_ratio else alpha / len(data[1])
+    return lambda: GeneralizedLinearRegressor(alpha=alpha, l1_ratio=l1_ratio).fit(*data)
+
+
+def predict_with(library, n_rows, data):
+    model, X = fit_with(library, "Ridge", {}, data)(), data[0][:n_rows]
+    return lambda: model.predict(X)
+
+
+def fitting(name, estimator, about, data, *, goal=2.0, tolerance=1e-7, glum=None, tuned=None, **options):
+    """`glum` is its (alpha, l1_ratio) for the same objective, and `tuned` a faster setting of scikit-learn."""
+    libraries = [library for library in MODULES if library != "intelex" or estimator in IN_INTELEX]
+    contenders = {library: partial(fit_with, library, estimator, options) for library in libraries}
+    if tuned:
+        contenders["scikit-learn tuned"] = partial(fit_with, "scikit-learn", estimator, options | tuned)
+    if glum:
+        contenders["glum"] = partial(fit_with_glum, *glum)
+    return Workload(name, f"{estimator}, {about}", data, contenders, objective, tolerance, goal)
+
+
+def predicting(name, about, data, n_rows=None):
+    def loss(data, predictions):
+        return np.square(data[1][:n_rows] - predictions).mean()
+
+    contenders = {library: partial(predict_with, library, n_rows) for library in MODULES}
+    return Workload(name, f"Ridge.predict, {about}", data, contenders, loss, 1e-5)
+
+
+TALL = "500,000 x 100", partial(dense, 500_000, 100)
+SINGLE = "500,000 x 100 in float32", partial(dense, 500_000, 100, np.float32)
+COLUMNS = "500,000 x 100 stored by column", partial(dense, 500_000, 100, order="F")
+MEDIUM = "100,000 x 100", partial(dense, 100_000, 100)
+SMALL = "200 x 10", partial(dense, 200, 10)
+WIDE = "500 x 20,000", partial(dense, 500, 20_000)
+TEXT = "20,000 x 50,000 sparse words", text
+ALL_CORES = {"n_jobs": -1}
+
+WORKLOADS = [
+    fitting("plain-tall", "LinearRegression", *TALL, glum=(0, 0)),
+    fitting("plain-float32", "LinearRegression", *SINGLE),
+    fitting("plain-columns", "LinearRegression", *COLUMNS),
+    fitting("ridge-tall", "Ridge", *TALL, glum=(1, 0)),
+    fitting("ridgecv-tall", "RidgeCV", *TALL, goal=20, alphas=PENALTIES),
+    fitting("ridgecv-folds", "RidgeCV", *MEDIUM, goal=20, alphas=PENALTIES, cv=5),
+    fitting("lasso-tall", "Lasso", *TALL, glum=(0.01, 1), tuned={"precompute": True}, alpha=0.01),
+    fitting("lassocv-tall", "LassoCV", *MEDIUM, tolerance=1e-4, tuned=ALL_CORES),
+    fitting("classifier-tall", "RidgeClassifier", f"{MEDIUM[0]}, 10 classes", partial(in_classes, MEDIUM[1])),
+    fitting("plain-small", "LinearRegression", *SMALL),
+    fitting("ridge-small", "Ridge", *SMALL),
+    fitting("ridgecv-small", "RidgeCV", *SMALL, alphas=PENALTIES),
+    fitting("lasso-small", "Lasso", *SMALL, alpha=0.01),
+    fitting("lassocv-small", "LassoCV", *SMALL, tolerance=1e-4),
+    fitting("plain-wide", "LinearRegression", *WIDE),
+    fitting("ridge-wide", "Ridge", *WIDE),
+    fitting("ridgecv-wide", "RidgeCV", *WIDE, alphas=PENALTIES),
+    fitting("lasso-wide", "Lasso", *WIDE, alpha=0.1),
+    fitting("net-wide", "ElasticNet", *WIDE, alpha=0.1),
+    fitting("lassocv-wide", "LassoCV", *WIDE, tolerance=1e-3, tuned=ALL_CORES, eps=0.01),
+    fitting("plain-text", "LinearRegression", *TEXT),
+    fitting("ridge-text", "Ridge", *TEXT),
+    fitting("classifier-text", "RidgeClassifier", f"{TEXT[0]}, 10 classes", partial(in_classes, text)),
+    fitting("lasso-text", "Lasso", *TEXT, alpha=3e-5),
+    fitting("lassocv-text", "LassoCV", *TEXT, tolerance=1e-3, tuned=ALL_CORES, eps=0.01, alphas=20),
+    predicting("predict-tall", *TALL),
+    predicting("predict-row", "one row of 10", SMALL[1], 1),
+    predicting("predict-text", *TEXT),
+]
