@@ -36,6 +36,7 @@ def days(seconds):
         ("1,5E+03", 1500),
         ("12 €", 12),
         ("5.", 5),
+        ("08:30", 8.5),
     ],
 )
 def test_numerals(text, value):
@@ -166,7 +167,7 @@ def test_dates_in_new_rows(training, new, expected):
 def test_dates_that_nothing_settles_are_refused():
     with pytest.raises(InputError, match="'03/04/2024' on row 1 could be day first or month first"):
         parse_new(learn_column(["2024-01-13", "2024-01-02"])[0], ["03/04/2024"])
-    with pytest.raises(InputError, match="mixes two date formats"):
+    with pytest.raises(InputError, match="mixes date formats"):
         learn_column(["13/01/2024", "01/13/2024", "01/02/2024"] * 2)
 
 

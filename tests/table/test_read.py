@@ -68,6 +68,14 @@ def test_lines_are_counted_through_titles_blanks_quoted_breaks_and_views(tmp_pat
     assert table.take([151, 0]).take([0]).where(0) == "line 157"
 
 
+@pytest.mark.parametrize(
+    "cell", ["1 Jan 2024 10:00 AM", "a;b;c;d", "it's \"so\",\nreally 'so' good " * 900], ids=len
+)
+def test_the_separator_is_the_one_that_sets_the_targets_name_apart(cell, tmp_path):
+    text = "Export of data\n" + as_csv([["x", "y"], *([cell, row % 2] for row in range(9))])
+    assert read_table(save(tmp_path, text), expected=["y"]).cells("x").tolist() == [cell] * 9
+
+
 def test_inch_marks_do_not_swallow_rows(tmp_path, either_reader):
     table = read_table(save(tmp_path, "x,k,y\n" + BODY + '1,5" disk,0\n2,"Big" one,1\n3,3" disk,1\n'))
     assert table.cells("k")[150:].tolist() == ['5" disk', "Big one", '3" disk']
@@ -194,6 +202,15 @@ def test_limits(tmp_path, monkeypatch):
         read_table(tmp_path / "book.xlsx")
 
 
+def test_a_cell_merged_down_a_column_belongs_to_each_row(tmp_path):
+    book = openpyxl.Workbook()
+    for row in (["shop", "y"], ["north", 1], [None, 2], [None, 3]):
+        book.active.append(row)
+    book.active.merge_cells("A2:A3")
+    book.save(tmp_path / "book.xlsx")
+    assert read_table(tmp_path / "book.xlsx").cells("shop").tolist() == ["north", "north", None]
+
+
 def test_a_stray_cell_in_a_sheets_far_corner_is_refused(tmp_path):
     book = openpyxl.Workbook()
     book.active["A1"], book.active["XFD1048576"] = "x", 1
@@ -226,6 +243,18 @@ def test_a_forked_child_reads_everything_after_its_parent_used_polars(tmp_path):
     child.start()
     child.join(120)
     assert child.exitcode == 0
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="forks")
+def test_a_fork_is_noticed_even_if_it_came_before_the_import():
+    script = (
+        "import os, polars; pid = os.fork(); from eout.table.forks import polars_is_safe;"
+        "os.wait() if pid else None; print(polars_is_safe(), flush=True)"
+    )
+    assert subprocess.run([sys.executable, "-c", script], capture_output=True).stdout.split() == [
+        b"False",
+        b"True",
+    ]
 
 
 def test_one_row_needs_no_heavy_import():

@@ -32,6 +32,14 @@ def test_standard_output_guards_formulas_and_names(capsys):
     assert capsys.readouterr().out == "a\\x1b[2J,b\n'=A1,-1.5\n-3,\n+,0.0\n'-x,2.0\n"
 
 
+def test_guarded_cells_side_by_side_are_not_taken_for_single_quotes(tmp_path):
+    cells = np.array(["=a", "-b", "@c"])
+    for columns in ({"a": cells, "b": cells}, {"=x": cells, "n": np.arange(3), "=z": cells}):
+        write_table(columns, tmp_path / "out.csv")
+        table = read_table(tmp_path / "out.csv")
+        assert [table.cells(name).tolist() for name in table.names] == [v.tolist() for v in columns.values()]
+
+
 def test_a_carriage_return_does_not_split_a_row(tmp_path):
     write_table({"a": np.array(["x\ry", "z"]), "b": np.arange(2)}, tmp_path / "out.csv")
     assert read_table(tmp_path / "out.csv", expected=["a"]).cells("a").tolist() == ["x\ry", "z"]

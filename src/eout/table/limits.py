@@ -21,7 +21,7 @@ def check_unpacked(unpacked_bytes: int, packed_bytes: int, title: str) -> None:
     limit = min(MAX_UNPACKED_BYTES, max(ALWAYS_UNPACKED_BYTES, MAX_PACKING_RATIO * packed_bytes))
     if unpacked_bytes > limit:
         raise InputError(
-            f"{title} unpacks to more than {limit // 2**20:,} MiB, the limit for a file of its size. "
+            f"{title} unpacks to more than {limit // 2**20:,} MiB, the limit for one so tightly packed. "
             "If it really is a table, unpack it or save it as plain CSV."
         )
 

@@ -120,8 +120,9 @@ def parse_dates(table: Table, name: str, rule: DateRule) -> Reading:
 
 def ambiguous_dates(table: Table, name: str) -> InputError:
     readings = _Readings(table.column(name).coded())
+    example = readings.example(table, name, readings.differs())
     return InputError(
-        f"In column {shown(name)} of {table.title}, {readings.example(table, name, readings.differs())} could "
+        f"In column {shown(name)} of {table.title}, {example} could "
         "be day first or month first, and no other date settles it. Write the dates like 2024-01-31."
     )
 
@@ -160,7 +161,7 @@ def _refuse_mixed_orders(table: Table, name: str, readings: _Readings) -> None:
     if common and readings.differs().any() and unread.all(axis=1).mean() < 0.1:
         examples = [readings.example(table, name, unread[:, 1 - own] & ~unread[:, own]) for own in (0, 1)]
         raise InputError(
-            f"Column {shown(name)} of {table.title} mixes two date formats: {examples[0]} is day first "
+            f"Column {shown(name)} of {table.title} mixes date formats: {examples[0]} is day first "
             f"and {examples[1]} is month first. Write the dates like 2024-01-31."
         )
 

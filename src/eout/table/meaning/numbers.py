@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from eout.core.arrays import Array
-from eout.table.cells import Cells, Coded, Numbers, evenly_spaced
+from eout.table.cells import Cells, Coded, Numbers, evenly_spaced, shown
 from eout.table.meaning.gaps import is_numeric_gap
 from eout.table.meaning.numerals import Numeral, is_known_unit, read_numeral
 from eout.table.table import Table
@@ -36,8 +36,9 @@ class Reading(NamedTuple):
 
 def learn_numbers(table: Table, name: str) -> tuple[NumberRule, Reading]:
     cells = _spelled_if_doubtful(table, name, NumberRule())
-    rule = NumberRule()
     if isinstance(cells, Numbers):
+        has_points = cells.spelling and cells.given_as == "float"
+        rule = NumberRule("." if has_points else _learn_decimal(table, [], [])[0])
         reading = _plain_reading(cells)
     else:
         numerals = list(map(read_numeral, cells.distinct))
@@ -46,7 +47,7 @@ def learn_numbers(table: Table, name: str) -> tuple[NumberRule, Reading]:
         rule = NumberRule(decimal, _learn_unit(numerals, counts))
         values = _values(numerals, rule)
         size = _typical_size(cells.spread(values, float)[cells.spread(_in_unit(numerals, rule.unit), bool)])
-        notes = [] if sure else [_two_ways_note(table, name, cells, numerals, decimal)]
+        notes = [] if sure else [_two_ways_note(table, cells, numerals, decimal)]
         reading = _coded_reading(cells, numerals, values, replace(rule, size=size), notes)
     return replace(rule, size=_typical_size(reading.values), whole=all_whole(reading.values)), reading
 
@@ -64,9 +65,7 @@ def parse_numbers(table: Table, name: str, rule: NumberRule) -> Reading:
     if any(numeral and numeral.mark == "?" for numeral in numerals):
         decimal = _choose_decimal(table, cells, numerals, rule)
         if decimal != rule.decimal:
-            notes.append(
-                _two_ways_note(table, name, cells, numerals, decimal) + ", unlike in the training rows"
-            )
+            notes.append(_two_ways_note(table, cells, numerals, decimal) + ", unlike in the training rows")
             rule = replace(rule, decimal=decimal)
     return _coded_reading(cells, numerals, _values(numerals, rule), rule, notes)
 
@@ -87,13 +86,13 @@ def _spelled_if_doubtful(table: Table, name: str, rule: NumberRule) -> Cells:
         return cells.coded()
     if not cells.spelling or cells.given_as != "float":
         return cells
-    hints = rule.decimal == "," or table.semicolons or _writes(table, ",")
+    hints = rule.decimal == "," or ((table.semicolons or _writes(table, ",")) and not _writes(table, "."))
     if not hints and not (rule.whole and not all_whole(cells.values)):
         return cells
     sizes = np.abs(cells.values)
     doubtful = (sizes >= 1) & (sizes < 1000) & (np.round(np.fmin(sizes, 1000), 3) == sizes)
     sure = ~doubtful & (sizes > np.floor(sizes))
-    return cells if sure.sum() > doubtful.sum() or not doubtful.any() else cells.coded()
+    return cells if sure.sum() > doubtful.sum() else cells.coded()
 
 
 def _plain_reading(cells: Numbers) -> Reading:
@@ -217,11 +216,10 @@ def _proves(cells: Cells, mark: str) -> bool:
     return marks[mark] > marks["," if mark == "." else "."] and marks[None] <= 0.1 * len(numerals)
 
 
-def _two_ways_note(
-    table: Table, name: str, cells: Coded, numerals: list[Numeral | None], decimal: str
-) -> str:
+def _two_ways_note(table: Table, cells: Coded, numerals: list[Numeral | None], decimal: str) -> str:
     doubtful = cells.spread([numeral is not None and numeral.mark == "?" for numeral in numerals], bool)
-    numeral = numerals[cells.codes[doubtful.argmax()]]
+    row = int(doubtful.argmax())
+    numeral = numerals[cells.codes[row]]
     assert numeral
-    reading = f"{numeral.value(decimal):g}, with a decimal {_MARK_WORDS[decimal]}"
-    return f"{table.example(name, doubtful)} could be read two ways; it was read as {reading}"
+    reading = f"{numeral.value(decimal):.12g}, with a decimal {_MARK_WORDS[decimal]}"
+    return f"{shown(cells.at(row))} on {table.where(row)} could be read two ways; it was read as {reading}"

@@ -42,6 +42,7 @@ _DRESSED = re.compile(
     rf"([+-]?) ?({_CURRENCY}|%)? ?([+-]?)([.,]?\d(?:[\d.,' ]*\d)?)([eE][+-]?\d+)?"
     r" ?((?:[^\W\d_]|[%‰°" + _SYMBOLS + r"])(?:[^\W\d_]|[/.°$ ]){0,14}(?:(?<=m)[23])?)?(-?)"
 )
+_CLOCK = re.compile(r"(\d{1,3}):([0-5]\d)(?::([0-5]\d))?")
 _WITH_POINT = re.compile(r"(?:(?!0)\d{1,3}(?:(?:,\d\d)*(?:,\d{3})+|(?:[ ']\d{3})+)|\d*)(?:\.\d+)?")
 _WITH_COMMA = re.compile(r"(?:(?!0)\d{1,3}(?:(?:\.\d{3})+|(?:[ ']\d{3})+)|\d*)(?:,\d+)?")
 _DROP_THOUSANDS = str.maketrans("", "", ", '")
@@ -85,6 +86,9 @@ def read_numeral(cell: Cell) -> Numeral | None:
 
 def _read_dressed(text: str) -> Numeral | None:
     text = " ".join(text.translate(_TYPOGRAPHY).split())
+    if clock := _CLOCK.fullmatch(text):
+        hours = int(clock[1]) + int(clock[2]) / 60 + int(clock[3] or 0) / 3600
+        return Numeral(hours, hours, "h:mm")
     bracketed = text.startswith("(") and text.endswith(")")  # An accountant's minus.
     match = _DRESSED.fullmatch(text[1:-1].strip() if bracketed else text)
     if match is None:

@@ -20,8 +20,11 @@ _WHOLE = re.compile(r"[+-]?[0-9]+")
 _BLOCK_BYTES = 2**20
 
 
-def read_body(data: bytes, separator: str, layout: Layout, head: list[Row]) -> Body | None:
-    if layout.width < 2 or len(head) < 20 or any(len(row.cells) != layout.width for row in head):
+def read_body(data: bytes, separator: str, column_bytes: int, layout: Layout, head: list[Row]) -> Body | None:
+    """Polars has a fixed cost for each column, which columns of less than `column_bytes` do not repay."""
+    if layout.width < 2 or len(data) < column_bytes * layout.width:
+        return None
+    if len(head) < 20 or any(len(row.cells) != layout.width for row in head):
         return None
     if b"\r" in data and data.count(b"\r") != data.count(b"\r\n"):
         return None
@@ -113,7 +116,8 @@ class _Source:
         if kind != "text":
             numbers = series.cast(pl.Int64 if kind == "int" else pl.Float64, strict=False)
             words = series.filter(numbers.is_null()).unique()
-            if len(words) < 30 and all(map(is_numeric_gap, words)) and not _has_leading_zeros(series):
+            plain = len(words) < 30 and all(map(is_numeric_gap, words)) and numbers.null_count() < len(series)
+            if plain and not _has_leading_zeros(series):
                 values = numbers.to_numpy()
                 if values.dtype.kind == "i" or not (np.abs(values) >= EXACT_INTEGERS).any():
                     return Numbers(values, "int" if kind == "int" else "float", spelling)

@@ -22,7 +22,7 @@ from eout.table.sources.layout import Hints, Row
 from eout.table.table import Table
 
 BULK_BYTES = 1_500_000  # Below this, Python has read a file before Polars is imported.
-_SAMPLE_LINES, _SAMPLE_CHARACTERS, _SAMPLE_LINE_CHARACTERS = 40, 12_000, 3_000
+_SAMPLE_LINES, _SAMPLE_CHARACTERS = 40, 16_000
 _NOT_PLAIN = re.compile(r"[^-+.0-9eE\n]|\n0[0-9]")
 _NO_SEPARATOR = "\x1f"
 
@@ -37,11 +37,11 @@ def from_text(data: bytes, title: str, hints: Hints) -> Table:
     """Read UTF-8 text."""
     dialect = _sniff(data, hints)
     shortcut = None
-    worthwhile = len(data) >= (BULK_BYTES // 10 if "polars" in sys.modules else BULK_BYTES)
-    if worthwhile and polars_is_safe() and dialect[1:] == ('"', None):
+    least = BULK_BYTES // 10 if "polars" in sys.modules else BULK_BYTES
+    if len(data) >= least and polars_is_safe() and dialect[1:] == ('"', None):
         from eout.table.sources.bulk import read_body
 
-        shortcut = partial(read_body, data, dialect.separator)
+        shortcut = partial(read_body, data, dialect.separator, BULK_BYTES // 300)
     empty = Table({}, 0, title, untyped=True, semicolons=dialect.separator == ";", line_word="line")
     table = from_rows(_rows(data, dialect, title), empty, hints, shortcut)
     if b"'" in data:
@@ -80,24 +80,28 @@ def _sniff(data: bytes, hints: Hints) -> Dialect:
 
     sample: list[str] = []
     for line in itertools.islice(filter(str.strip, _lines(data)), _SAMPLE_LINES):
-        if len(sample) < 5 or sum(map(len, sample)) < _SAMPLE_CHARACTERS:
-            sample.append(line.rstrip("\r\n").replace("\0", "")[:_SAMPLE_LINE_CHARACTERS])
-    if not sample or (hints.like and bare(sample[0]) in hints.keys and len(hints.expected) == 1):
+        if (room := _SAMPLE_CHARACTERS - sum(map(len, sample))) <= 0:
+            break
+        sample.append(line.rstrip("\r\n").replace("\0", "")[:room])
+    if not sample or (hints.like and len(hints.expected) == 1 and bare(sample[0]) in hints.keys):
         return Dialect(_NO_SEPARATOR)  # The model's one input, alone under its name.
-    if _is_matrix(sample):
+    if _is_matrix(sample[:-1] or sample):  # The last line may be cut short.
         return Dialect(" ")
-    found = clevercsv.Detector().detect("\n".join(sample), delimiters=[",", ";", "\t", "|", " "])
-    if found is None:
-        return Dialect(",")
-    return Dialect(
-        found.delimiter or _NO_SEPARATOR, found.quotechar or '"', "\\" if found.escapechar == "\\" else None
-    )
+    # The header holds an expected name as one of its cells, and only some separators make it one.
+    fitting = [
+        mark for mark in ",;\t|" if any(mark in line and hints.matches(line.split(mark)) for line in sample)
+    ]
+    found = clevercsv.Detector().detect("\n".join(sample), delimiters=fitting or list(",;\t| "))
+    if found is None or not found.delimiter:
+        return Dialect(fitting[0] if fitting else "," if found is None else _NO_SEPARATOR)
+    quote = found.quotechar if found.quotechar and not any('"' in line for line in sample) else '"'
+    return Dialect(found.delimiter, quote, "\\" if found.escapechar == "\\" else None)
 
 
 def _is_matrix(sample: list[str]) -> bool:
     """Say whether this is the format of course files: only numbers, between any mix of spaces and tabs."""
     numbers_only = all(re.fullmatch(r"[-+.\deE \t]+", line) for line in sample)
-    aligned = len({len(line.split()) for line in sample if len(line) < _SAMPLE_LINE_CHARACTERS}) <= 1
+    aligned = len({len(line.split()) for line in sample}) == 1
     return numbers_only and aligned and re.search(r"\d +[-+.\d]", sample[0]) is not None
 
 

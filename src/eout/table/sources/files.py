@@ -81,9 +81,9 @@ def _load(path: str) -> bytes:
 def _unpack(packed: bytes, title: str) -> bytes:
     unpacked = io.BytesIO()
     try:
-        with gzip.open(io.BytesIO(packed)) as file:
+        with gzip.open(source := io.BytesIO(packed)) as file:
             while block := file.read(2**22):
-                check_unpacked(unpacked.tell() + len(block), len(packed), title)
+                check_unpacked(unpacked.tell() + len(block), source.tell(), title)
                 unpacked.write(block)
     except (OSError, EOFError, zlib.error) as error:
         raise InputError(f"{title} is a damaged or incomplete gzip file: {error}.") from error

@@ -14,7 +14,7 @@ from eout.table.cells import EXACT_INTEGERS, plain_cell, shown
 from eout.table.limits import MAX_SHEET_CELLS, check_unpacked
 from eout.table.names import match_names
 from eout.table.sources.grid import from_rows
-from eout.table.sources.layout import HEAD_ROWS, Hints, Row
+from eout.table.sources.layout import HEAD_ROWS, Hints, Row, n_filled
 from eout.table.table import Table
 
 
@@ -22,13 +22,12 @@ def from_workbook(data: bytes, title: str, hints: Hints, sheet: str | None) -> T
     try:
         if data.startswith(b"PK"):
             _check_size(data, title)
-        book = calamine.CalamineWorkbook.from_filelike(io.BytesIO(data), load_merged_cells=False)
-        chosen = (
-            book.get_sheet_by_name(_named_sheet(book.sheet_names, sheet, title))
-            if sheet
-            else _best_sheet(book, hints)
-        )
-        cells = chosen.to_python()
+        book = calamine.CalamineWorkbook.from_filelike(io.BytesIO(data))
+        sheets = [
+            book.get_sheet_by_name(name, load_merged_cells=True) for name in _candidates(book, sheet, title)
+        ]
+        chosen = max(sheets, key=lambda candidate: _merit(candidate, hints))
+        cells = _unmerged(chosen)
     except calamine.PasswordError as error:
         raise InputError(f"{title} is protected by a password. Save it without one.") from error
     except (InputError, KeyboardInterrupt, SystemExit):
@@ -55,7 +54,7 @@ def _check_size(data: bytes, title: str) -> None:
                 n_cells, corner = _rectangle(re.findall(rb'<c r="([A-Z]+)(\d+)"[^>/]*>', archive.read(part)))
                 if n_cells > MAX_SHEET_CELLS:
                     raise InputError(
-                        f"A sheet of {title} reaches to {corner}, past the limit of {MAX_SHEET_CELLS:,} cells. "
+                        f"A sheet of {title} reaches to {corner}; the limit is {MAX_SHEET_CELLS:,} cells. "
                         "Clear any stray cells, or save it as CSV."
                     )
 
@@ -68,30 +67,40 @@ def _rectangle(places: list[tuple[bytes, bytes]]) -> tuple[int, str]:
     return height * width, f"{letters.decode()}{height}"
 
 
-def _named_sheet(names: list[str], sheet: str, title: str) -> str:
-    sheet = str(sheet)
+def _candidates(book: Any, sheet: str | None, title: str) -> list[str]:
+    """Return the sheet that the user named, or else all that they can see."""
+    if not sheet:
+        sheets = [about for about in book.sheets_metadata if about.typ == calamine.SheetTypeEnum.WorkSheet]
+        visible = [about for about in sheets if about.visible == calamine.SheetVisibleEnum.Visible]
+        return [about.name for about in visible or sheets]
+    typed, names = str(sheet), book.sheet_names
     by_position = {str(position): name for position, name in enumerate(names, 1)}
-    if name := match_names([sheet], names).get(sheet, by_position.get(sheet)):
-        return name
-    raise InputError(
-        f"There is no sheet {shown(sheet)} in {title}. It has {listed([shown(name) for name in names], 12)}."
-    )
+    if name := match_names([typed], names).get(typed, by_position.get(typed)):
+        return [name]
+    offered = listed([shown(name) for name in names], 12)
+    raise InputError(f"There is no sheet {shown(typed)} in {title}. It has {offered}.")
 
 
-def _best_sheet(book: Any, hints: Hints) -> Any:
-    """Return the first visible sheet that has the most expected names in one row."""
+def _merit(sheet: Any, hints: Hints) -> tuple[bool, int]:
+    """Rank a sheet by whether it has rows, then by the most expected names in one of them."""
+    rows = [row for row in sheet.to_python(nrows=HEAD_ROWS) if n_filled(row) > 1 or len(row) == 1]
+    return len(rows) > 1, max(map(hints.matches, rows), default=0)
 
-    def merit(sheet: Any) -> tuple[bool, int]:
-        head = sheet.to_python(nrows=HEAD_ROWS)
-        return sheet.height > 1, max(
-            (hints.matches(row) for row in head if sum(cell != "" for cell in row) > 1), default=0
-        )
 
-    worksheets = [about for about in book.sheets_metadata if about.typ == calamine.SheetTypeEnum.WorkSheet]
-    visible = [
-        about for about in worksheets if about.visible == calamine.SheetVisibleEnum.Visible
-    ] or worksheets
-    return max((book.get_sheet_by_name(about.name) for about in visible), key=merit)
+def _unmerged(sheet: Any) -> list[list[Any]]:
+    """Return a sheet's cells. A cell that is merged down a column belongs to each of those rows."""
+    cells = sheet.to_python()
+    first_row, first_column = sheet.start or (0, 0)
+    try:
+        merges = sheet.merged_cell_ranges
+    except calamine.MergedCellsNotSupported:  # OpenDocument.
+        merges = []
+    for (top, left), (bottom, right) in merges:
+        top, bottom, column = top - first_row, bottom - first_row, left - first_column
+        if left == right and 0 <= top < len(cells) and 0 <= column < len(cells[top]):
+            for row in cells[top + 1 : bottom + 1]:
+                row[column] = cells[top][column]
+    return cells
 
 
 def _rows(cells: list[list[Any]], first_line: int) -> Iterator[Row]:
