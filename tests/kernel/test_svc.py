@@ -115,6 +115,16 @@ def test_a_linear_fit_converges_on_badly_scaled_data(n_rows, scale, shift, C):
     assert duality_gap(SVC(kernel="linear", C=C).fit(X, y), X, y, Kernel("linear")) < 1e-3
 
 
+@pytest.mark.parametrize("n_rows", [200, 3000])
+@pytest.mark.parametrize("sentinel", [999_999_999, -1e15])
+@pytest.mark.parametrize("columns", [0, slice(None)])
+def test_a_linear_fit_converges_beside_a_huge_outlier(n_rows, sentinel, columns):
+    X, y = table(n_rows)
+    X[-1, columns] = sentinel
+    model = SVC(kernel="linear").fit(X, y)
+    assert duality_gap(model, X, y, Kernel("linear")) < 0.01
+
+
 @pytest.mark.parametrize("kernel", [Kernel("poly", 30.0, 3, 1.0), Kernel("rbf", 1e-3)])
 def test_an_ill_conditioned_kernel_converges(kernel):
     X, y = table(400, n_features=4)

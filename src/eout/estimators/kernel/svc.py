@@ -26,7 +26,7 @@ from eout.estimators.checks import (
     encode_classes,
 )
 from eout.estimators.inputs import check_features, check_training_rows
-from eout.learners.kernel.functions import NAMES, Kernel, Points, dense_if_faster
+from eout.learners.kernel.functions import NAMES, Kernel, Points, central_point, dense_if_faster
 from eout.learners.kernel.gram import ComputedGram, Gram, StoredGram
 from eout.learners.kernel.margin import Limits
 from eout.learners.kernel.predictor import KernelPredictor
@@ -200,7 +200,7 @@ class SVC(ClassifierMixin, BaseEstimator):
         context.require_memory(40 * X.size + 200 * n_rows, job, "Fit a sample, or use LogisticRegression.")
         X = X.astype(np.float64, copy=False)
         if self.kernel == "linear" and not sparse.issparse(X):
-            origin = X.mean(axis=0)  # Changes only the intercept, and saves digits.
+            origin = central_point(X)  # Changes only the intercept, and saves digits.
             return ComputedGram(Points.of(X - origin, Kernel("linear"))), origin
         kernel = Kernel(self.kernel, self._gamma_for(X), self.degree, float(self.coef0))
         return ComputedGram(Points.of(X, kernel)), None
@@ -230,10 +230,12 @@ class SVC(ClassifierMixin, BaseEstimator):
         self._sign = -1.0 if len(self.classes_) == 2 else 1.0  # A lone score favours the second class.
         self.support_, self.n_support_ = support.astype(np.int32), np.diff(contests.starts).astype(np.int32)
         self.support_vectors_ = np.empty((0, 0)) if isinstance(gram, StoredGram) else X[support].astype(float)
-        self.dual_coef_, self.intercept_ = self._sign * contests.coef.T, self._sign * intercept
+        self.intercept_ = self._sign * intercept
+        self.dual_coef_: Any = self._sign * contests.coef.T
         if sparse.issparse(self.support_vectors_):
             self.dual_coef_ = type(X)(self.dual_coef_)
-        self.probA_, self.probB_ = np.empty((2, 0)) if contests.sigmoids is None else -contests.sigmoids.T
+        sigmoids = np.empty((0, 2)) if contests.sigmoids is None else contests.sigmoids
+        self.probA_, self.probB_ = -sigmoids[:, 0], -sigmoids[:, 1]
         self.n_iter_, self.fit_status_ = contests.n_steps, int(not contests.converged)
 
     @property

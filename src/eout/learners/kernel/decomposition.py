@@ -93,7 +93,7 @@ class Decomposition:
             # The nearest floats to the best coefficients may leave a gap as wide as this.
             goal = max(tol, 2e-15 * np.abs(dual.coef * dual.gram.diagonal).max(), 1e-11 * abs(top))
             if gap <= goal or self.n_steps >= self.max_steps or not np.isfinite(gap):
-                return bool(gap <= tol)
+                return bool(gap <= tol and goal <= max(tol, 0.05))  # Past that, the gap is mere noise.
             steps_before = self.n_steps
             # Rows held firmly at a bound are set aside, and looked at again once the rest have settled.
             active = np.flatnonzero((rising >= gap / 4 - bottom) | (falling >= gap / 4 - top))

@@ -39,8 +39,7 @@ class Points:
     def of(cls, X: Any, kernel: Kernel) -> Self:
         if kernel.name != "rbf" or not isinstance(X, np.ndarray) or not len(X):
             return cls._around(None, X, kernel)
-        sample = np.sort(X[:: len(X) // 32 + 1], axis=0)
-        return cls._around(sample[len(sample) // 2], X, kernel)  # A median, so that outliers stay alone.
+        return cls._around(central_point(X), X, kernel)
 
     def alike(self, X: Any) -> Self:
         """Return other rows in the form in which they can meet these."""
@@ -146,6 +145,12 @@ class Centres:
 
         run_blocks(run, len(rows), block_rows=block_rows, context=context)
         return values
+
+
+def central_point(X: Array) -> Array:
+    """Return a rough median of the rows. Subtracting a mean would let one outlier round off all the rest."""
+    sample = np.sort(X[:: len(X) // 32 + 1], axis=0)
+    return sample[len(sample) // 2].astype(np.float64)
 
 
 def dense_if_faster(X: Any) -> Any:

@@ -46,7 +46,7 @@ def fit_margin(gram: Gram, labels: Array, costs: Array, limits: Limits, context:
         converged = settled(limits.max_steps)
     elif (X := _linear_rows(gram)) is not None:
         width = X.shape[1]
-        if not (converged := settled(0 if n > 1000 + 20 * width else 20 * n + 20_000 + width**2)):
+        if not (converged := settled(0 if n > 1000 + 20 * width else 2 * n + 20_000 + 100 * width)):
             plane = fit_hyperplane(
                 X if isinstance(X, np.ndarray) else X.toarray(), labels, costs, limits.tol, context
             )

@@ -12,6 +12,7 @@ import numpy as np
 from eout.core.arrays import Array
 from eout.core.context import Context
 from eout.core.rows import Block, Rows
+from eout.learners.kernel.functions import central_point
 
 SHARPENING = 5.0
 MAX_ROUNDS = 30
@@ -29,7 +30,7 @@ class Margin(NamedTuple):
 
 def fit_hyperplane(X: Array, labels: Array, costs: Array, tol: float, context: Context) -> Margin:
     """Minimise `|w|^2 / 2 + costs @ max(0, 1 - labels * (X @ w + b))`, for labels of -1 and 1."""
-    origin = X.mean(axis=0, dtype=np.float64)
+    origin = central_point(X)
     Z = np.ones((len(X), X.shape[1] + 1))
     np.subtract(X, origin, out=Z[:, :-1])
     problem = _RoundedHinge(Z, labels, costs, context)
