@@ -1,0 +1,159 @@
+"""Logistic regression, binary and multinomial, for one penalty or a path of them.
+
+The objective is the weighted sum of the log losses plus
+penalty * (l1_ratio * sum|w| + (1 - l1_ratio) * w'w / 2). The intercept is not penalised.
+"""
+
+import dataclasses
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+
+from eout.core.arrays import Array
+from eout.core.context import Context
+from eout.core.errors import InputError
+from eout.core.rows import Block, Rows
+from eout.core.threads import serial_blas
+from eout.learners.linear.logloss import LogLoss, Point, pieces, products
+from eout.learners.linear.predictor import LinearPredictor
+from eout.learners.linear.quasi_newton import Ending, QuasiNewton, Solution
+
+ABSENT_SCORE = -16.0  # A class without rows gets a probability of about 1e-7 at most.
+SEPARATED_LOSS = 1e-3  # Any total below log 2 times the least weight proves that no row is misclassified.
+
+
+@dataclass(frozen=True)
+class LogisticSettings:
+    l1_ratio: float = 0.0
+    fit_intercept: bool = True
+    tolerance: float = 1e-8  # How far above its least value the objective may end, as a share of it.
+    max_iter: int = 100
+
+
+class LogisticFit(NamedTuple):
+    predictor: LinearPredictor
+    n_iter: int
+    ending: Ending
+
+
+def logistic_path(
+    rows: Rows,
+    n_classes: int,
+    penalties: Sequence[float],
+    context: Context,
+    *,
+    tolerance: float = 1e-8,
+    start: LinearPredictor | None = None,
+) -> Iterator[LinearPredictor]:
+    """Yield the fit for each L2 penalty in turn. The strongest should come first."""
+    fits = logistic_fits(rows, n_classes, penalties, LogisticSettings(tolerance=tolerance), context, start)
+    return (fit.predictor for fit in fits)
+
+
+def logistic_fits(
+    rows: Rows,
+    n_classes: int,
+    penalties: Sequence[float],
+    settings: LogisticSettings,
+    context: Context,
+    start: LinearPredictor | None = None,
+) -> Iterator[LogisticFit]:
+    """Yield each penalty's fit and how it ended. `rows.y` holds class positions; two classes get one output."""
+    loss = LogLoss(rows, 1 if n_classes == 2 else n_classes, settings.fit_intercept, context)
+    whole = np.zeros(loss.shape)
+    outputs: Array | slice = slice(None)
+    present = loss.class_weights > 0
+    if settings.fit_intercept and not present.all():
+        whole[-1] = (
+            -ABSENT_SCORE if n_classes == 2 and present[1] else ABSENT_SCORE * ~present[-loss.n_outputs :]
+        )
+        if present.sum() < 2:
+            yield from (LogisticFit(_predictor(whole), 0, Ending.CONVERGED) for _ in penalties)
+            return
+        outputs = np.flatnonzero(present)
+        positions = np.maximum(present.cumsum() - 1, 0)[loss.rows.y]
+        loss = LogLoss(dataclasses.replace(loss.rows, y=positions), len(outputs), True, context)
+    theta = (
+        None if start is None else np.vstack([start.coef.T, start.intercept], dtype=np.float64)[:, outputs]
+    )
+    solutions = _solve(loss, penalties, settings, None if theta is None else theta.copy())
+    for _ in penalties:
+        with serial_blas():
+            whole[:, outputs], n_iter, ending = next(solutions)
+        yield LogisticFit(_predictor(whole), n_iter, ending)
+
+
+def _predictor(theta: Array) -> LinearPredictor:
+    return LinearPredictor(theta[:-1].T.copy(), theta[-1].copy())
+
+
+def _solve(
+    loss: LogLoss, penalties: Sequence[float], settings: LogisticSettings, start: Array | None
+) -> Iterator[Solution]:
+    solver = _started(loss, penalties[0], start, len(penalties))
+    for penalty in penalties:
+        if penalty:
+            yield solver.solve(penalty, settings.tolerance, settings.max_iter)
+        else:
+            yield _solve_unpenalised(solver, settings)
+
+
+def _started(loss: LogLoss, l2: float, start: Array | None, n_penalties: int = 1) -> QuasiNewton:
+    """Return a solver. With many rows, a fit to a sample gives it its first Hessian, and a start."""
+    (width, n_outputs), n_rows = loss.shape, len(loss.rows)
+    size, curvature = max(n_rows // 16, 2000, width * (30 + 4 * n_outputs)), None
+    if n_rows >= 6 * size:
+        # Half of the sample is shared equally among the classes, so that rare ones are seen.
+        counts = np.bincount(loss.rows.y)
+        chances = size / 2 * (1 / n_rows + 1 / (len(counts) * np.maximum(counts, 1)))
+        sample = loss.sampled(chances.astype(np.float32)[loss.rows.y])
+        if sample.class_weights.all():
+            rough = _started(sample, l2, start)
+            if start is None:
+                start = rough.solve(l2, 0.2 * width * n_outputs / size, 4).theta
+            rough.budget = max(rough.budget, 3 * n_rows / size * rough.pass_cost)
+            curvature = rough.renew(l2)
+    point = _first_point(loss, start, l2)
+    solver = QuasiNewton(loss, point, n_penalties)
+    if point.theta is start:
+        solver.curvature = curvature
+    return solver
+
+
+def _first_point(loss: LogLoss, start: Array | None, l2: float) -> Point:
+    """Return the point at `start`, unless the constant fit is better: far out, the loss has no curvature."""
+    constant, constant_loss = loss.constant_fit()
+    point = None if start is None else loss.at(start)
+    if point is None or not point.loss + l2 / 2 * np.square(point.theta[:-1]).sum() <= 1.02 * constant_loss:
+        point = loss.at(constant)
+    if not np.isfinite(point.gradient).all():
+        raise InputError("The features hold values that are too large or not finite.")
+    return point
+
+
+def _solve_unpenalised(solver: QuasiNewton, settings: LogisticSettings) -> Solution:
+    """Solve, and tell whether the weights could grow for ever and only gain by it."""
+    rows = solver.loss.rows
+    least_weight = 1.0 if rows.weights is None else rows.weights.min(where=rows.weights > 0, initial=np.inf)
+    solution = solver.solve(0.0, settings.tolerance, settings.max_iter, SEPARATED_LOSS * least_weight)
+    if solution.ending is Ending.SEPARABLE:
+        return solution
+    changes = np.array(rows.map(_margin_changes, solver.last_step, context=solver.loss.context))
+    # At an optimum the last step is negligible. Here it still helps some rows a lot and harms none.
+    if changes.max() > 0.05 and changes.min() > -0.01 * changes.max():
+        return solution._replace(ending=Ending.PARTLY_SEPARABLE)
+    return solution
+
+
+def _margin_changes(block: Block, step: Array) -> tuple[float, float]:
+    """Return the least and the most that `step` adds to the lead of a row's class over another."""
+    least = most = 0.0
+    for _, X, y, weights in pieces(block, max(step.shape)):
+        scores = products(X, step) + step[-1][:, None]
+        leads = scores * (2 * y - 1) if len(scores) == 1 else scores[y, np.arange(len(y))] - scores
+        if weights is not None:
+            leads *= weights > 0
+        least, most = min(least, leads.min()), max(most, leads.max())
+    return least, most

@@ -1,0 +1,143 @@
+"""The weighted sum of the rows' log losses, as a function of a linear model's weights.
+
+Weights are one array `theta`: a row per feature, then the intercepts, and a column per output. A single
+output is the log odds of the second class.
+"""
+
+from collections.abc import Iterator
+from functools import cached_property
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from eout.core.arrays import Array, as_input
+from eout.core.context import Context
+from eout.core.rows import MIN_BLOCK_ROWS, Block, Rows
+from eout.learners.linear.logloss_kernels import TILE, binary_pass, binary_slopes, softmax_slopes
+from eout.learners.linear.predictor import CACHED_CELLS
+
+UNWEIGHTED = as_input([])
+SMALL_COPY = 2**21  # Cells.
+
+
+class Point(NamedTuple):
+    theta: Array
+    loss: float
+    gradient: Array
+
+
+class LogLoss:
+    def __init__(self, rows: Rows, n_outputs: int, fit_intercept: bool, context: Context) -> None:
+        self.rows = rows = _for_many_passes(rows)
+        self.n_outputs, self.fit_intercept, self.context = n_outputs, fit_intercept, context
+        self.shape = rows.n_features + 1, n_outputs
+        self.class_weights = np.bincount(rows.y, rows.weights, max(2, n_outputs))
+        self.weight = float(self.class_weights.sum())
+        self.is_dense = isinstance(rows.X, np.ndarray)
+        is_fused = n_outputs == 1 and self.is_dense and rows.X.flags.c_contiguous
+        self._measure = _measure_in_one_pass if is_fused else _measure
+        # Each block returns a whole gradient, which must be small beside the block.
+        self.min_rows = max(MIN_BLOCK_ROWS, 4 * rows.n_features * len(rows) // max(1, rows.X.size))
+
+    def at(self, theta: Array) -> Point:
+        loss, gradient = self.rows.reduce(self._measure, theta, context=self.context, min_rows=self.min_rows)
+        if not self.fit_intercept:
+            gradient[-1] = 0.0
+        return Point(theta, loss, gradient)
+
+    @cached_property
+    def mean(self) -> Array:
+        """The point to centre the features on."""
+        if not self.fit_intercept:
+            return np.zeros(self.rows.n_features)
+        return self.rows.reduce(column_sums, context=self.context, min_rows=self.min_rows)[0] / self.weight
+
+    def constant_fit(self) -> tuple[Array, float]:
+        """Return the best weights that ignore the features, and their loss."""
+        theta = np.zeros(self.shape)
+        if not self.fit_intercept:
+            return theta, self.weight * np.log(len(self.class_weights))
+        logs = np.log(np.maximum(self.class_weights / self.weight, 1e-300))
+        theta[-1] = logs[1] - logs[0] if self.n_outputs == 1 else logs - logs.mean()
+        return theta, -float(self.class_weights @ logs)
+
+    def sampled(self, chances: Array) -> "LogLoss":
+        """Return an unbiased estimate of this loss, from rows that are each kept with their own chance."""
+        kept = np.flatnonzero(np.random.default_rng(0).random(len(chances), np.float32) < chances)
+        weights = 1 / np.minimum(chances[kept], 1.0, dtype=np.float64)
+        if self.rows.weights is not None:
+            weights *= self.rows.weights[kept]
+        rows = Rows(self.rows.X[kept], self.rows.y[kept], weights)
+        return LogLoss(rows, self.n_outputs, self.fit_intercept, self.context)
+
+
+def pieces(block: Block, width: int) -> Iterator[Block]:
+    """Cut a dense block into float64 pieces that stay in cache, given `width` numbers a row."""
+    if not isinstance(block.X, np.ndarray):
+        yield block
+        return
+    step = max(CACHED_CELLS // width, 128)
+    for start in range(0, len(block.y), step):
+        part = slice(start, start + step)
+        weights = None if block.weights is None else block.weights[part]
+        yield Block(block.start + start, block.X[part].astype(np.float64, copy=False), block.y[part], weights)
+
+
+def products(X: Any, theta: Array) -> Array:
+    """Return the scores without their intercepts, as outputs x rows."""
+    return theta[:-1].T @ X.T if isinstance(X, np.ndarray) else np.ascontiguousarray((X @ theta[:-1]).T)
+
+
+def slopes_of(X: Any, y: Array, weights: Array | None, theta: Array) -> tuple[float, Array]:
+    """Return the loss, and its slope in each score: outputs x rows of weight * (probability - truth)."""
+    scores, weights = products(X, theta), UNWEIGHTED if weights is None else weights
+    if len(scores) == 1:
+        return binary_slopes(scores[0], theta[-1, 0], y, weights), scores
+    return softmax_slopes(scores, theta[-1], y, weights, np.empty((2, len(y)))), scores
+
+
+def squared(X: Any) -> Any:
+    return X * X if isinstance(X, np.ndarray) else type(X)((X.data**2, X.indices, X.indptr), X.shape)
+
+
+@np.errstate(all="ignore")
+def column_sums(block: Block) -> tuple[Array, Array]:
+    """Return the weighted sum of each column, and that of its squares."""
+    sums, squares = np.zeros((2, block.X.shape[1]))
+    for _, X, y, weights in pieces(block, 2 * len(sums)):
+        weights = np.ones(len(y)) if weights is None else weights
+        sums += weights @ X
+        squares += weights @ squared(X)
+    return sums, squares
+
+
+@np.errstate(all="ignore")
+def _measure(block: Block, theta: Array) -> tuple[float, Array]:
+    loss, gradient = 0.0, np.zeros(theta.shape)
+    for _, X, y, weights in pieces(block, max(theta.shape)):
+        part, slopes = slopes_of(X, y, weights, theta)
+        loss += part
+        gradient[:-1] += (slopes @ X).T
+        gradient[-1] += slopes.sum(axis=1)
+    return loss, gradient
+
+
+def _measure_in_one_pass(block: Block, theta: Array) -> tuple[float, Array]:
+    weights, gradient = UNWEIGHTED if block.weights is None else block.weights, np.zeros(theta.shape)
+    spare = np.zeros((3, TILE), np.int64), np.zeros((3, TILE))
+    return binary_pass(block.X, block.y, weights, theta.ravel(), gradient.ravel(), *spare), gradient
+
+
+def _for_many_passes(rows: Rows) -> Rows:
+    """Return the same rows in the types that kernels take, and without an index to follow on every pass."""
+    X, y, weights, index = rows.X, rows.y, rows.weights, rows.index
+    is_dense = isinstance(X, np.ndarray)
+    if index is not None and (not is_dense or X.size <= SMALL_COPY or 5 * len(index) <= len(y)):
+        X, y, weights = X[index], y[index], None if weights is None else weights[index]
+    elif index is not None:
+        weights = np.bincount(index, None if weights is None else weights[index], len(y))
+    if not is_dense:
+        X = X.astype(np.float64, copy=False)
+    elif X.flags.c_contiguous or X.size <= SMALL_COPY // 8:
+        X = as_input(X, X.dtype)
+    return Rows(X, as_input(y, np.int64), None if weights is None else as_input(weights))
