@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -11,30 +11,17 @@ from numpy.typing import ArrayLike
 from eout.core.arrays import Array, as_input
 from eout.core.context import Context
 from eout.core.errors import InputError
+from eout.core.jit import kernel_entry, kernel_part
 from eout.core.threads import run_blocks
-from eout.learners.trees.compiling import kernel_entry, kernel_part
-from eout.learners.trees.predictor import BLOCK_CELLS, SET_LEVELS, category_bin, dense_rows
-from eout.learners.trees.vectors import item
+from eout.core.vectors import item
+from eout.learners.trees.columns import BLOCK_CELLS, SET_LEVELS, TILE_ROWS, Columns, encode_block, new_columns
 
 BYTE_BINS = 255  # The most that boosting takes.
 MAX_BINS = 2**16 - 2
 MAX_CATEGORIES = 16 * SET_LEVELS
 MAX_ROWS = 2**30 - 1
 SAMPLE_ROWS = 200_000
-TILE_ROWS = 128
-
-
-class Columns(NamedTuple):
-    """The binned columns. Bin 0 of each is for missing values.
-
-    A feature makes one column, but categories make one for every SET_LEVELS levels.
-    """
-
-    features: Array
-    first_codes: Array  # The category code in bin 1, or -1 for numbers.
-    offsets: Array  # Where each column's bins begin among all bins, and where the last one's end.
-    edges: Array  # The largest number that falls in each bin.
-    centres: Array  # A typical number in each bin: the only one, if the column has few values.
+GAP_SHARE = 0.125
 
 
 @dataclass(frozen=True)
@@ -46,6 +33,10 @@ class Binned:
     @property
     def n_rows(self) -> int:
         return self.codes.shape[1]
+
+    @property
+    def has_missing(self) -> bool:
+        return bool(self.codes.min() == 0)
 
     @cached_property
     def codes_by_row(self) -> Array:
@@ -72,18 +63,21 @@ def bin_features(
     *,
     max_bins: int = BYTE_BINS,
     rows: Array | None = None,
+    weights: Array | None = None,
     appended: Sequence[Any] = (),
 ) -> Binned:
     """Bin a dense or CSR matrix in which NaN is missing.
 
     `n_categories` is 0 for a feature that holds numbers, and n for one that holds codes 0 to n - 1.
-    Only `rows` have a say in where bins end. The rows of the `appended` matrices follow those of X.
+    Only those of `rows` that have weight have a say in where bins end. The rows of the `appended` matrices follow those of X.
     """
     levels = np.zeros(X.shape[1], np.int64) if n_categories is None else np.asarray(n_categories, np.int64)
     n_rows = sum(part.shape[0] for part in (X, *appended))
     if levels.max() > MAX_CATEGORIES or n_rows > MAX_ROWS:
         raise InputError(f"Trees take at most {MAX_CATEGORIES:,} categories a column and {MAX_ROWS:,} rows.")
     context.require_memory(2 * n_rows * len(levels), "Binning the table", "Use fewer rows or columns.")
+    if weights is not None and not weights.all():
+        rows = np.flatnonzero(weights) if rows is None else rows[weights[rows] > 0]
     columns = _plan_columns(_sample(X, rows), X, levels, max_bins, context)
     dtype = np.uint8 if max_bins <= BYTE_BINS else np.uint16
     codes = np.empty((len(columns.features), n_rows), dtype)
@@ -91,7 +85,7 @@ def bin_features(
     for part in X, *appended:
         block_rows = max(TILE_ROWS, BLOCK_CELLS // len(levels))
         run_blocks(
-            _encode_block,
+            encode_block,
             part.shape[0],
             part,
             columns,
@@ -128,7 +122,15 @@ def _plan_columns(sample: Array | slice, X: Any, levels: Array, max_bins: int, c
         counts = np.empty(stop - start, np.int64)
         room = len(counts) * (max(min(max_bins, n_sampled), SET_LEVELS) + 1) + 2 * levels[start:stop].sum()
         edges, centres = np.zeros((2, room))
-        used = _place_edges(ordered, as_input(levels[start:stop], np.int64), max_bins, counts, edges, centres)
+        used = _place_edges(
+            ordered,
+            as_input(levels[start:stop], np.int64),
+            max_bins,
+            np.empty(n_sampled),
+            counts,
+            edges,
+            centres,
+        )
         return counts, edges[:used].copy(), centres[:used].copy()
 
     parts = run_blocks(
@@ -139,8 +141,7 @@ def _plan_columns(sample: Array | slice, X: Any, levels: Array, max_bins: int, c
     first_codes = SET_LEVELS * (np.arange(len(features)) - np.searchsorted(features, features))
     is_category = levels[features] > 0
     n_bins = np.where(is_category, np.minimum(levels[features] - first_codes, SET_LEVELS), counts[features])
-    integers = features, np.where(is_category, first_codes, -1), np.append(0, np.cumsum(n_bins + 1))
-    return Columns(*(as_input(array, np.int64) for array in integers), as_input(edges), as_input(centres))  # type: ignore[call-arg]
+    return new_columns(features, np.where(is_category, first_codes, -1), n_bins, edges, centres)
 
 
 @kernel_part(inline=True)
@@ -151,83 +152,76 @@ def midpoint(low: float, high: float) -> float:
 
 
 @kernel_part(inline=True)
-def _end_of_run(values: Array, start: int, stop: int) -> int:
-    end = start + 1
-    while end < stop and item(values, end) == item(values, start):
-        end += 1
-    return end
+def _weigh_values(values: Array, masses: Array) -> int:
+    """Keep one of each of the sorted values, give each a claim to bins, and return their number.
+
+    The claim is its count, plus a little for the gap before it, so that a long tail is not one bin.
+    """
+    n = len(values)
+    while n and np.isnan(values[n - 1]):
+        n -= 1
+    if not n:
+        return 0
+    per_gap = GAP_SHARE * n / (values[n - 1] - values[0])
+    last, previous, mass = np.uint64(0), values[0], 0.0
+    for i in range(n):
+        value = values[i]
+        if value != previous:
+            mass = (value - previous) * per_gap
+            last, mass = last + np.uint64(1), mass if mass <= n else 0.0  # Infinities make no claim.
+        mass, previous = mass + 1, value
+        values[last], masses[last] = value, mass
+    return np.int64(last) + 1
+
+
+@kernel_part(inline=True)
+def _cut_column(values: Array, masses: Array, max_bins: int, edges: Array, centres: Array) -> int:
+    """Give each value a bin if there are enough. Otherwise heavy values get one, and the rest share evenly."""
+    n, total = len(values), 0.0
+    for i in range(n):
+        total += masses[i]
+    heavy, heavy_left, light_left = max(2.0, total / max_bins), 0, 0.0
+    for i in range(n):
+        heavy_left, light_left = (
+            heavy_left + (masses[i] >= heavy),
+            light_left + masses[i] * (masses[i] < heavy),
+        )
+    n_bins = start = 0
+    while start < n:
+        bins_left, end, mass = max_bins - n_bins, start + 1, masses[start]
+        if bins_left == 1:
+            end = n
+        elif mass >= heavy:
+            heavy_left -= 1
+        else:
+            share = light_left / max(1, bins_left - heavy_left)
+            while n - end >= bins_left and item(masses, end) < min(heavy, 2 * (share - mass)):
+                end, mass = end + 1, mass + item(masses, end)
+            light_left -= mass
+        n_bins += 1
+        centres[n_bins], edges[n_bins] = (
+            values[(start + end) // 2],
+            midpoint(values[end - 1], values[min(end, n - 1)]),
+        )
+        start = end
+    edges[max(1, n_bins)] = np.inf
+    return max(1, n_bins)
 
 
 @kernel_entry
 def _place_edges(
-    ordered: Array, levels: Array, max_bins: int, counts: Array, edges: Array, centres: Array
+    ordered: Array, levels: Array, max_bins: int, masses: Array, counts: Array, edges: Array, centres: Array
 ) -> int:
-    """Give each value a bin if there are enough. Otherwise frequent values get one, and the rest share evenly."""
+    """Write each feature's number of bins, and its edges and centres end to end. Return how many those are."""
     used = 0
     for feature in range(len(ordered)):
         if levels[feature]:
             used += levels[feature] - (-levels[feature] // SET_LEVELS)
-            continue
-        values, n = ordered[feature], ordered.shape[1]
-        while n and np.isnan(values[n - 1]):
-            n -= 1
-        frequent = max(2.0, n / max_bins)
-        values_left = frequent_left = rare_rows_left = start = 0
-        while start < n:
-            end = _end_of_run(values, start, n)
-            values_left += 1
-            frequent_left += end - start >= frequent
-            rare_rows_left += 0 if end - start >= frequent else end - start
-            start = end
-        n_bins = start = 0
-        while start < n:
-            bins_left, end = max_bins - n_bins, start
-            share = rare_rows_left / max(1, bins_left - frequent_left)
-            while end < n:
-                run = _end_of_run(values, end, n) - end
-                full = run >= frequent or end - start + run / 2 > share or values_left < bins_left
-                if end > start and bins_left > 1 and full:
-                    break
-                end, values_left = end + run, values_left - 1
-                frequent_left -= run >= frequent
-                rare_rows_left -= 0 if run >= frequent else run
-                if run >= frequent and bins_left > 1:
-                    break
-            n_bins += 1
-            centres[used + n_bins] = values[(start + end) // 2]
-            edges[used + n_bins] = midpoint(values[end - 1], values[min(end, n - 1)])
-            start = end
-        counts[feature] = max(1, n_bins)
-        used += counts[feature] + 1
-        edges[used - 1] = np.inf
+        else:
+            values = ordered[feature, : _weigh_values(ordered[feature], masses)]
+            counts[feature] = _cut_column(values, masses, max_bins, edges[used:], centres[used:])
+            used += counts[feature] + 1
     return used
-
-
-def _encode_block(start: int, stop: int, X: Any, columns: Columns, codes: Array, first_row: int) -> None:
-    encode(dense_rows(X, start, stop), columns, codes, first_row + start)
-
-
-@kernel_entry
-def encode(X: Array, columns: Columns, codes: Array, first_row: int) -> None:
-    """Write the bins of X into `codes`, from `first_row` on."""
-    width = X.shape[1]
-    for tile in range(0, len(X), TILE_ROWS):
-        for column in range(len(codes)):
-            out = codes[column, first_row + tile : first_row + min(tile + TILE_ROWS, len(X))]
-            cell, first_code = tile * width + columns.features[column], columns.first_codes[column]
-            offset = columns.offsets[column]
-            n_bins = columns.offsets[column + 1] - offset - 1
-            for row in range(len(out)):
-                x = item(X, cell + row * width)
-                found = category_bin(x, float(first_code)) if first_code >= 0 else int(x == x)
-                out[row] = found if found <= n_bins else 0
-            # One step of a binary search for all the rows, so that no comparison waits for another.
-            while first_code < 0 and n_bins > 1:
-                half = n_bins // 2
-                for row in range(len(out)):
-                    edge = item(columns.edges, offset + half - 1 + out[row])
-                    out[row] += half * (item(X, cell + row * width) > edge)
-                n_bins -= half
 
 
 @kernel_entry

@@ -10,8 +10,9 @@ from eout.core.context import Context
 from eout.core.errors import InputError
 from eout.core.threads import map_tasks
 from eout.learners.trees.binning import Binned
+from eout.learners.trees.flat import MAX_OUTPUTS, NO_TREES, Trees
+from eout.learners.trees.gains import SEARCH_RULES
 from eout.learners.trees.grower import new_tree
-from eout.learners.trees.histograms import SEARCH_RULES
 from eout.learners.trees.losses import (
     ABSOLUTE,
     LOSSES,
@@ -22,7 +23,7 @@ from eout.learners.trees.losses import (
     best_constant,
 )
 from eout.learners.trees.planning import APPLY, ASSESS, REFIT, SEARCH, START
-from eout.learners.trees.predictor import MAX_OUTPUTS, TreePredictor, Trees
+from eout.learners.trees.predictor import TreePredictor
 from eout.learners.trees.quantiles import refit_leaves
 from eout.learners.trees.rounds import boost
 from eout.learners.trees.team import run_team
@@ -30,7 +31,8 @@ from eout.learners.trees.workspace import PLAN, Grown, Work, new_grown, new_hist
 
 # Costs are counted in histogram updates, of which a core does a few billion a second.
 CALL_COST = 2 * 10**8
-MEMBER_COST = 10**5  # The least share of a tree that is worth a thread.
+MEMBER_COST = 8000  # The least share of a node's work that is worth a thread.
+HAND_OFF_COST = 10**6
 CALL_NODES = 2**18
 
 
@@ -48,7 +50,7 @@ class BoostingSettings:
     column_fraction: float = 1.0  # Drawn for each node.
     random_thresholds: bool = False  # Try one threshold for each column of numbers.
     category_smoothing: float = 10.0  # Added to a level's Hessian when levels are put in order.
-    category_l2: float = 0.0  # A further penalty on splits among more than four levels.
+    category_penalty: float = 0.6  # Taken off a split's gain for each level, in units of the noise.
     min_category_rows: int = 10  # Levels with fewer rows in a node stay together.
     monotonic: tuple[int, ...] | None = None  # For each feature, 1, 0 or -1.
     interactions: tuple[tuple[int, ...], ...] = ()  # A branch may only use features of one of these sets.
@@ -60,9 +62,10 @@ class Booster:
     `y`, `weights` and `start` have a row for each binned row, of which `training` and `validation` pick
     some; none may be in both. For log loss, `y` holds codes below `n_classes`. `start` holds scores to
     boost from, which the predictor then leaves out; without it, boosting starts from the best constant.
+    If `start` comes from earlier rounds with this seed, `rounds_before` keeps their random draws from recurring.
 
-    `validation_losses[i]` is the weighted mean loss after i + 1 rounds, and `start_losses` holds the
-    training and validation loss before the first, once `grow` has been called. Squared error is not halved.
+    `losses[i]` holds the weighted mean training loss (0 unless tracked) and validation loss after i rounds,
+    and `validation_losses` the latter from the first round on. Squared error is not halved.
     """
 
     def __init__(
@@ -77,6 +80,7 @@ class Booster:
         validation: Array | None = None,
         start: Array | None = None,
         seed: int = 0,
+        rounds_before: int = 0,
         track_training_loss: bool = False,
     ) -> None:
         self.binned, self.settings = binned, settings
@@ -108,32 +112,24 @@ class Booster:
         hessian_unit *= np.exp(min(0.0, constant[0])) if loss == POISSON else 1.0
 
         self._plan = np.zeros(1, PLAN)
-        for name in "learning_rate", "l2", "category_l2", "row_fraction", "column_fraction":
+        for name in "learning_rate", "l2", "category_penalty", "row_fraction", "column_fraction":
             self._plan[name] = getattr(settings, name)
         self._plan["min_hessian"] = settings.min_hessian * hessian_unit
         self._plan["category_smoothing"] = settings.category_smoothing * hessian_unit
         self._plan["seed"], self._plan["tracks_training_loss"] = seed % 2**63, track_training_loss
+        self._plan["trees_before"] = rounds_before * self.n_outputs
         self._works: dict[int, list[Work]] = {}
         self._parts: list[Trees] = []
         self._gains: list[Array] = []
-        self._losses = np.empty((0, 2))
+        self.losses = np.empty((0, 2))
 
     @property
     def n_rounds(self) -> int:
-        return max(0, len(self._losses) - 1)
-
-    @property
-    def start_losses(self) -> Array:
-        return self._losses[0]
-
-    @property
-    def training_losses(self) -> Array:
-        """Zeros, unless `track_training_loss` was set."""
-        return self._losses[1:, 0]
+        return max(0, len(self.losses) - 1)
 
     @property
     def validation_losses(self) -> Array:
-        return self._losses[1:, 1]
+        return self.losses[1:, 1]
 
     def grow(self, n_rounds: int, context: Context) -> None:
         """Add rounds. After `Stopped`, the finished rounds can be used, but no more can be added."""
@@ -143,19 +139,19 @@ class Booster:
         tree_cost = 3 * len(self._training) * (len(self.binned.codes) + 10)
         tree_cost += n_nodes * int(self.binned.columns.offsets[-1])
         round_cost = tree_cost * self.n_outputs
-        threads = max(1, min(context.threads, round_cost // MEMBER_COST))
+        threads = context.threads
         # Whole trees are the cheapest thing to share, if they divide evenly and outweigh a hand-off.
         by_class = threads > 1 and (self.n_outputs >= 4 * threads or self.n_outputs % threads == 0)
-        by_class = by_class and round_cost >= 20 * MEMBER_COST
-        size = 1 if by_class else max(1, min(threads, tree_cost // MEMBER_COST))
+        by_class = by_class and round_cost >= threads * HAND_OFF_COST
+        size = 1 if by_class else max(1, min(threads, tree_cost // (n_nodes * MEMBER_COST)))
         works = self._workspaces(threads if by_class else 1, size)
         room = len(works[0].tree.nodes)
         has_categories = bool(self.binned.columns.first_codes.max() >= 0)
         call_trees = max(1, min(CALL_COST * size // tree_cost, CALL_NODES // room))
-        if not len(self._losses):
+        if not len(self.losses):
             grown = new_grown(1, room, has_categories)
             self._run(works[0], grown, -1, 0, context, resume=APPLY)
-            self._losses = grown.losses / np.maximum(self._total_weights, 1e-300)
+            self.losses = grown.losses / np.maximum(self._total_weights, 1e-300)
         last_round = self.n_rounds + n_rounds
         while self.n_rounds < last_round:
             batch = min(last_round - self.n_rounds, max(1, call_trees // self.n_outputs))
@@ -180,9 +176,11 @@ class Booster:
 
     def gains(self, n_rounds: int | None = None) -> Array:
         """Return, for each feature, the summed gain of its splits in the first `n_rounds` rounds."""
-        nodes = self.predictor(n_rounds).trees.nodes
-        gains = np.concatenate([[], *self._gains])[: len(nodes)]
-        return np.bincount(nodes["feature"], gains, self.binned.n_features)
+        sizes = np.concatenate([NO_TREES.sizes, *(part.sizes for part in self._parts)])
+        n_nodes = sizes[: None if n_rounds is None else n_rounds * self.n_outputs].sum()
+        features = np.concatenate([NO_TREES.sizes, *(part.nodes["feature"] for part in self._parts)])
+        gains = np.concatenate([[], *self._gains])
+        return np.bincount(features[:n_nodes], gains[:n_nodes], self.binned.n_features)
 
     def _workspaces(self, count: int, size: int) -> list[Work]:
         if len(self._works.get(size, ())) < count:
@@ -202,8 +200,11 @@ class Booster:
             members[list(features)] = 1
         shards = new_shards(binned.n_rows, self._training, self._validation, len(tree.nodes), size)
         histograms = new_histograms(binned, binned.per_column(interactions), len(tree.queue), size)
+        plan = self._plan.copy()[0]
+        # With fewer rows, merging the shards' histograms costs more than sharing the work by columns.
+        plan["shared_by_rows"] = max(500, histograms.starts[-1] // 4) if size > 1 else n_rows + 1
         return Work(
-            self._plan.copy()[0],
+            plan,
             search,
             tree,
             binned.columns,
@@ -236,11 +237,17 @@ class Booster:
         run_team(boost, len(work.shards.blocks), work, grown, context=context)
 
     def _grow_and_refit(self, work: Work, grown: Grown, first: int, context: Context) -> None:
+        scratch = work.shards.words.view(np.float64).ravel()  # Idle between trees.
         for place in range(len(grown.sizes)):
             part, tree = _rows_of(grown, place, place + 1), first + place
             self._run(work, part, tree, tree + 1, context, stop_after=SEARCH)
             refit_leaves(
-                work.tree, work.targets, work.shards, float(self.settings.learning_rate), part.values[0]
+                work.tree,
+                work.targets,
+                work.shards,
+                scratch,
+                float(self.settings.learning_rate),
+                part.values[0],
             )
             self._run(work, part, tree, tree + 1, context, resume=REFIT)
 
@@ -278,7 +285,7 @@ class Booster:
         self._parts.append(Trees(sizes, nodes, sets, outputs, values[is_leaf]))
         self._gains.append(np.where(is_leaf, 0.0, values))
         losses = grown.losses[self.n_outputs - 1 :: self.n_outputs] / np.maximum(self._total_weights, 1e-300)
-        self._losses = np.concatenate([self._losses, losses])
+        self.losses = np.concatenate([self.losses, losses])
 
 
 def _rows_of(grown: Grown, start: int, stop: int) -> Grown:

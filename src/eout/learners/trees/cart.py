@@ -1,5 +1,6 @@
 """Classification and regression trees on binned data: the piece that forests and other ensembles repeat."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
@@ -8,8 +9,10 @@ import numpy as np
 from eout.core.arrays import Array, as_input
 from eout.core.context import Context
 from eout.core.errors import InputError
-from eout.learners.trees.binning import Binned, Columns
-from eout.learners.trees.compiling import kernel_entry, kernel_part
+from eout.core.jit import kernel_entry, kernel_part
+from eout.learners.trees.binning import Binned
+from eout.learners.trees.columns import Columns
+from eout.learners.trees.flat import MAX_OUTPUTS, NODE, SET_WORDS, Trees
 from eout.learners.trees.grower import (
     Tree,
     may_split,
@@ -17,6 +20,7 @@ from eout.learners.trees.grower import (
     offer,
     partition,
     plant,
+    scale_to_fit,
     split_next,
     write_splits,
 )
@@ -30,7 +34,6 @@ from eout.learners.trees.impurity import (
     summarise,
     weighted_mean,
 )
-from eout.learners.trees.predictor import MAX_OUTPUTS, NODE, SET_WORDS, Trees
 from eout.learners.trees.pruning import prune
 
 CALL_CELLS = 2 * 10**7  # About a tenth of a second's work.
@@ -56,7 +59,11 @@ class Statistics(NamedTuple):
 
     counts: Array
     weights: Array
-    impurities: Array  # Entropy is in nats.
+    impurities: Array
+
+    @classmethod
+    def join(cls, parts: Sequence["Statistics"]) -> "Statistics":
+        return cls(*map(np.concatenate, zip(*parts, strict=True)))
 
 
 class _Job(NamedTuple):
@@ -97,7 +104,7 @@ class TreeGrower:
         state["n_tried"] = max(1, round(settings.column_fraction * n_columns))
         state["min_weight_fraction"], state["bounded"] = settings.min_weight_fraction, monotonic.any()
         # Users count entropy in bits.
-        unit = np.log(2) if settings.criterion == "entropy" else 1.0
+        self._unit = unit = np.log(2) if settings.criterion == "entropy" else 1.0
         state["min_gain_fraction"], self._pruning = settings.min_gain * unit, settings.pruning * unit
         tally = new_tally(
             binned.n_rows, y.shape[1], self.n_outputs, int(np.diff(binned.columns.offsets).max())
@@ -124,6 +131,7 @@ class TreeGrower:
         n_words, n_entries = _write(
             job, weights, Trees(job.shuffled, nodes, sets, outputs, values), statistics
         )
+        statistics.impurities[:] /= self._unit
         entries = outputs[:n_entries].copy(), values[:n_entries].copy()
         return Trees(np.array([n_nodes]), nodes, sets[:n_words].copy(), *entries), statistics
 
@@ -135,10 +143,11 @@ def _grow(job: _Job, weights: Array) -> bool:
     first, last, cells = 0, 0, 0
     if not tree.growth.n_nodes:
         plant(tree)
-        n_rows = np.uint64(0)
+        n_rows, weight = np.uint64(0), 0.0
         for row in range(len(weights)):
             order[n_rows] = row
-            n_rows += np.uint64(weights[row] > 0)
+            n_rows, weight = n_rows + np.uint64(weights[row] > 0), weight + weights[row]
+        tree.nodes[0].weight = weight
         tree.nodes[0].start, tree.nodes[0].count, state.n_draws, last = 0, n_rows, 0, 1
         for column in range(len(job.shuffled)):
             job.shuffled[column] = column
@@ -179,13 +188,18 @@ def _examine(
     """Describe a new leaf and queue its best split, if it should have one. Return a measure of the work."""
     node = tree.nodes[index]
     rows = order[node.start : node.start + node.count]
+    state.unit = scale_to_fit(tree.nodes[max(0, node.parent)].weight, 0)
     if not summarise(rows, y, weights, node, state, tally) or not may_split(tree.growth, node):
         return len(rows)
     total_weight = tree.nodes[0].weight
     state.min_weight = max(state.min_weight_fraction * total_weight * state.unit, ROUNDING)
-    state.best, n_tried, varied = -np.inf, 0, False
+    state.best, n_tried, varied = -1.0, 0, False
     # Columns that are constant here count as tried, but one that varies must be among them.
-    while n_tried < len(shuffled) and (n_tried < state.n_tried or not varied) and state.best < state.perfect:
+    while (
+        n_tried < len(shuffled)
+        and (n_tried < state.n_tried or not varied)
+        and state.best < state.perfect - state.own
+    ):
         pick = n_tried + int(next_fraction(state) * (len(shuffled) - n_tried))
         column = shuffled[pick]
         shuffled[pick], shuffled[n_tried] = shuffled[n_tried], column
@@ -203,8 +217,8 @@ def _examine(
             tally,
         )
     # A split that gains nothing is still made, since the next may, as in exclusive or.
-    node.gain = (state.best - state.own) / (state.unit * y.shape[1])
-    if state.best > -np.inf and max(node.gain, 0.0) >= state.min_gain_fraction * total_weight:
+    node.gain = state.best / (state.unit * y.shape[1])
+    if state.best >= 0 and node.gain >= state.min_gain_fraction * total_weight:
         offer(tree, index)
     return len(rows) * n_tried * (state.stride // 4)
 
@@ -225,7 +239,7 @@ def _write(job: _Job, weights: Array, out: Trees, statistics: Statistics) -> tup
             if not job.state.classifies:
                 out.outputs[end], out.values[end] = (
                     target,
-                    weighted_mean(rows, y, target, weights, node.weight)[0],
+                    weighted_mean(rows, y, target, weights)[0],
                 )
                 end += 1
                 continue

@@ -1,20 +1,22 @@
 """Random forests and extremely randomised trees."""
 
 import queue
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
 from eout.core.arrays import Array
 from eout.core.context import Context
 from eout.core.errors import InputError
+from eout.core.jit import kernel_entry
 from eout.core.threads import map_tasks
 from eout.learners.trees.binning import Binned
 from eout.learners.trees.cart import Statistics, TreeGrower, TreeSettings
-from eout.learners.trees.compiling import kernel_entry
+from eout.learners.trees.flat import Trees
 from eout.learners.trees.grower import draw_fraction
-from eout.learners.trees.predictor import TreePredictor, Trees
+from eout.learners.trees.predictor import TreePredictor
 
 NODE_BYTES = 100  # Trees and their statistics, twice over while they are joined.
 
@@ -87,8 +89,24 @@ def grow_trees(
     return map_tasks(grow, seeds, context)
 
 
-def draw_counts(n_rows: int, n_draws: int, seed: int) -> Array:
+def out_of_bag_scores(
+    forest: TreePredictor, X: Any, counts: Iterable[Array], context: Context
+) -> tuple[Array, Array]:
+    """Return each row's mean score from the trees that did not draw it (or 0), and how many those are."""
+    sums, voters = np.zeros((X.shape[0], forest.n_outputs)), np.zeros(X.shape[0])
+    for tree, drawn in zip(forest.trees.split([1] * len(forest.trees.sizes)), counts, strict=True):
+        rows = np.flatnonzero(drawn == 0)
+        sums[rows] += TreePredictor(Trees.join([tree]), forest.baseline).scores(X[rows], context)
+        voters[rows] += 1
+    return sums / np.maximum(voters, 1)[:, None], voters
+
+
+def draw_counts(n_rows: int, n_draws: int, seed: int, chances: Array | None = None) -> Array:
     """Return how often each row occurs in a sample drawn with replacement."""
+    if chances is not None:
+        counts, possible = np.zeros(n_rows), chances > 0
+        counts[possible] = np.random.default_rng(seed).multinomial(n_draws, chances[possible])
+        return counts
     counts = np.zeros(n_rows)
     _count_draws(counts, n_draws, seed)
     return counts

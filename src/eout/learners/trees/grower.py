@@ -11,14 +11,15 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from eout.core.arrays import Array
+from eout.core.jit import kernel_part
 from eout.core.vecmath import bits_of_float64, float64_from_bits
-from eout.learners.trees.binning import Columns
-from eout.learners.trees.compiling import kernel_part
-from eout.learners.trees.predictor import CATEGORY, MISSING_LEFT, SET_WORDS
-from eout.learners.trees.vectors import count_true, item, load
+from eout.core.vectors import count_true, item, load
+from eout.learners.trees.columns import Columns
+from eout.learners.trees.flat import CATEGORY, MISSING_LEFT, SET_WORDS
 
 NO_LIMIT = 2**31 - 1
 RANK_LANES = 32
+LEVEL_ROOM = 256 + RANK_LANES
 GROWING_NODE = np.dtype(
     [
         # The node itself. Monotonic constraints keep its value between `low` and `high`.
@@ -172,12 +173,19 @@ def sort_distinct(keys: Array, n: int, filler: int, ordered: Array) -> None:
     """
     for i in range(RANK_LANES):
         keys[np.uint64(n + i)] = filler
-    for i in range(n):
+    for i in range(n if n <= RANK_LANES else 0):
+        ordered[np.uint64(count_true(load(keys, 0, RANK_LANES) < keys[i]))] = keys[i]
+    for i in range(n if n > RANK_LANES else 0):
         rank = first = 0
         while first < n:
             rank += count_true(load(keys, first, RANK_LANES) < keys[i])
             first += RANK_LANES
         ordered[np.uint64(rank)] = keys[i]
+
+
+@kernel_part()
+def sort_levels(keys: Array, n: int, ordered: Array) -> None:
+    sort_distinct(keys, n, 0x7FFFFFFFFFFFFFFF, ordered)
 
 
 @kernel_part(inline=True)
@@ -198,8 +206,8 @@ def write_set(right_bins: Array, ordered: Array, n_left: int, others_right: bool
 
 @kernel_part(inline=True)
 def scale_to_fit(total: float, n_bits: int) -> float:
-    """Return the power of two that takes `total` to just below 2 ** n_bits."""
-    exponent = (bits_of_float64(total) >> 52) - 1022
+    """Return the largest power of two that takes `total` no further than 2 ** n_bits."""
+    exponent = (max(bits_of_float64(total) - 1, 0) >> 52) - 1022
     return float64_from_bits((1023 + min(n_bits - exponent, 900)) << 52)
 
 
@@ -233,7 +241,12 @@ def write_splits(tree: Tree, columns: Columns, nodes: Any, sets: Array) -> int:
             )
         if node.rule == CATEGORY:
             node.threshold = columns.first_codes[grown.column]
+            n_bins = columns.offsets[grown.column + 1] - columns.offsets[grown.column]
             for word in range(SET_WORDS):
-                sets[n_words + word] = tree.sets[index, word]
+                # Codes beyond the column's levels go with the missing ones.
+                unknown = 0 if n_bins >= 64 * (word + 1) else -1 << max(0, n_bins - 64 * word)
+                sets[n_words + word] = (tree.sets[index, word] & ~unknown) | (
+                    -(tree.sets[index, 0] & 1) & unknown
+                )
             n_words += SET_WORDS
     return n_words

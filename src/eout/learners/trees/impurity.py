@@ -11,19 +11,21 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from eout.core.arrays import Array
-from eout.core.vecmath import bits_of_float64, log64
-from eout.learners.trees.binning import Columns, midpoint
-from eout.learners.trees.compiling import kernel_part
+from eout.core.jit import kernel_part
+from eout.core.vecmath import bits_of_float64, float64_from_bits, log64
+from eout.core.vectors import choose, item, lane, load, store, sum_of_floats, vector_of, where
+from eout.learners.trees.binning import midpoint
+from eout.learners.trees.columns import Columns
+from eout.learners.trees.flat import CATEGORY, MISSING_LEFT, MISSING_RIGHT
 from eout.learners.trees.grower import (
+    LEVEL_ROOM,
     RANK_LANES,
     draw_fraction,
-    scale_to_fit,
     sort_distinct,
     sort_key,
+    sort_levels,
     write_set,
 )
-from eout.learners.trees.predictor import CATEGORY, MISSING_LEFT, MISSING_RIGHT
-from eout.learners.trees.vectors import item, lane, load, store, sum_of_floats, vector_of
 
 ROUNDING = 1e-13
 # A cell holds a count, a weight and the sums, padded to whole vectors.
@@ -73,7 +75,7 @@ def new_tally(n_rows: int, n_targets: int, n_outputs: int, n_bins: int) -> Tally
         cells=np.zeros(n_bins * stride),
         seen=seen,
         occupied=occupied,
-        level_keys=np.empty((2, 256 + RANK_LANES), np.int64),
+        level_keys=np.empty((2, LEVEL_ROOM), np.int64),
     )
 
 
@@ -83,78 +85,87 @@ def _x_log_x(x: float) -> float:
 
 
 @kernel_part(inline=True)
-def weighted_mean(rows: Array, y: Array, target: int, weights: Array, total: float) -> tuple[float, bool]:
+def weighted_mean(rows: Array, y: Array, target: int, weights: Array) -> tuple[float, bool]:
     """Return the mean, which is exact if all values are equal, and whether they differ."""
-    first, excess, varies = y[rows[0], target], 0.0, False
+    first, excess, total, varies = y[rows[0], target], 0.0, 0.0, False
     for i in range(len(rows)):
-        difference = y[rows[i], target] - first
-        excess, varies = excess + weights[rows[i]] * difference, varies | (difference != 0)
+        difference, weight = y[rows[i], target] - first, weights[rows[i]]
+        excess, total, varies = excess + weight * difference, total + weight, varies | (difference != 0)
     return first + excess / total, varies
 
 
-@kernel_part()
-def summarise(rows: Array, y: Array, weights: Array, node: Any, state: Any, tally: Tally) -> bool:
-    """Set the node's weight and impurity, prepare the tally, and say whether the rows' targets differ."""
-    n_targets, totals, place_of = y.shape[1], tally.totals, tally.place_of
-    weight = 0.0
-    for i in range(len(rows)):
-        weight += weights[rows[i]]
-    unit = scale_to_fit(weight, 0)
-    end, varies, perfect = FIRST_SUM, False, 0.0
+@kernel_part(inline=True)
+def _list_classes(rows: Array, y: Array, weights: Array, state: Any, tally: Tally) -> bool:
+    n_targets, place_of, unit, end = y.shape[1], tally.place_of, state.unit, FIRST_SUM
     for target in range(n_targets):
-        if state.classifies:
-            for i in range(len(rows)):
-                label, entry = np.uint64(y[rows[i], target]), np.uint64(i * n_targets + target)
-                if not place_of[label]:
-                    place_of[label], tally.present[end], totals[end] = end, label, 0.0
-                    end += 1
-                tally.places[entry], tally.amounts[entry] = place_of[label], weights[rows[i]] * unit
-                totals[np.uint64(place_of[label])] += tally.amounts[entry]
-            varies, perfect = (
-                end - FIRST_SUM > target + 1,
-                0.0 if state.logarithmic else n_targets * weight * unit,
-            )
-            continue
-        mean, differs = weighted_mean(rows, y, target, weights, weight)
-        state.centre = centre = 0.0 if state.logarithmic else mean
-        total = 0.0
+        for i in range(len(rows)):
+            label, entry = np.uint64(np.int64(y[rows[i], target])), np.uint64(target * len(rows) + i)
+            place = place_of[label]
+            if not place:
+                place = place_of[label] = end
+                tally.present[end], end = label, end + 1
+            tally.places[entry], tally.amounts[entry] = place, weights[rows[i]] * unit
+    state.n_sums, state.watched = end - FIRST_SUM, place_of[1] if state.bounded else 0
+    for place in range(FIRST_SUM, end):
+        place_of[tally.present[place]] = 0
+    return state.n_sums > n_targets
+
+
+@kernel_part(inline=True)
+def _list_numbers(rows: Array, y: Array, weights: Array, state: Any, tally: Tally) -> bool:
+    varies, perfect, unit, logarithmic = False, 0.0, state.unit, state.logarithmic
+    for target in range(y.shape[1]):
+        mean, differs = weighted_mean(rows, y, target, weights)
+        state.centre = centre = 0.0 if logarithmic else mean
         for i in range(len(rows)):
             value, share, entry = (
                 y[rows[i], target] - centre,
                 weights[rows[i]] * unit,
-                np.uint64(i * n_targets + target),
+                np.uint64(target * len(rows) + i),
             )
-            tally.places[entry], tally.amounts[entry] = end, share * value
-            total += share * value
-            perfect += share * (_x_log_x(value) if state.logarithmic else value * value)
-        totals[end], end, varies = total, end + 1, varies | differs
-    state.watched = place_of[1] if state.classifies and state.bounded else FIRST_SUM
-    state.n_sums, state.stride = end - FIRST_SUM, (end + CELL_LANES - 1) & -CELL_LANES
-    totals[0], totals[1], own = len(rows), weight * unit, 0.0
-    for place in range(FIRST_SUM, state.stride):
-        if place >= end:
-            totals[place] = 0.0
-        elif state.classifies:
-            place_of[tally.present[place]] = 0
-        own += (
-            totals[1] * _x_log_x(totals[place] / totals[1])
-            if state.logarithmic
-            else totals[place] ** 2 / totals[1]
-        )
-    state.unit, state.own, state.perfect, state.slack = (
-        unit,
-        own,
-        perfect,
-        ROUNDING * (abs(own) + abs(perfect)),
-    )
-    node.weight, node.impurity = weight, max(0.0, perfect - own) / (totals[1] * n_targets) if varies else 0.0
-    for i in range(len(rows) if varies else 0):
-        first = second = 0.0
-        for entry in range(i * n_targets, (i + 1) * n_targets):
-            place, amount = item(tally.places, entry), item(tally.amounts, entry)
-            first, second = first + amount * (place == FIRST_SUM), second + amount * (place == FIRST_SUM + 1)
-        store(tally.heads, CELL_LANES * i, vector_of((1.0, weights[rows[i]] * unit, first, second)))
+            tally.places[entry], tally.amounts[entry] = FIRST_SUM + target, share * value
+            perfect += share * (_x_log_x(value) if logarithmic else value * value)
+        varies |= differs
+    state.n_sums, state.watched, state.perfect = y.shape[1], FIRST_SUM, perfect
     return varies
+
+
+@kernel_part(inline=True)
+def summarise(rows: Array, y: Array, weights: Array, node: Any, state: Any, tally: Tally) -> bool:
+    """Set the node's weight and impurity, prepare the tally, and say whether the rows' targets differ."""
+    n_targets, totals, unit = y.shape[1], tally.totals, state.unit
+    varies = (
+        _list_classes(rows, y, weights, state, tally)
+        if state.classifies
+        else _list_numbers(rows, y, weights, state, tally)
+    )
+    state.stride = stride = (FIRST_SUM + state.n_sums + CELL_LANES - 1) & -CELL_LANES
+    whole, lanes = vector_of((0.0, 0.0, 0.0, 0.0)), vector_of((0, 1, 2, 3))
+    for i in range(len(rows)):
+        head = vector_of((1.0, weights[rows[i]] * unit, 0.0, 0.0))
+        head = where(lanes == item(tally.places, i), item(tally.amounts, i), head)
+        if n_targets > 1:
+            head = where(lanes == item(tally.places, len(rows) + i), item(tally.amounts, len(rows) + i), head)
+        store(tally.heads, CELL_LANES * i, head)
+        whole = whole + head
+    store(totals, 0, whole)
+    if stride > CELL_LANES:
+        for place in range(FIRST_SUM, stride):
+            totals[place] = 0.0
+        for entry in range(n_targets * len(rows)):
+            totals[tally.places[entry]] += tally.amounts[entry]
+    weight, own = lane(whole, 1), 0.0
+    node.weight, node.impurity = weight / unit, 0.0
+    if not varies:
+        return False
+    for place in range(FIRST_SUM, FIRST_SUM + state.n_sums):
+        mean = item(totals, place) / weight
+        own += weight * (_x_log_x(mean) if state.logarithmic else mean * mean)
+    if state.classifies:
+        state.perfect = 0.0 if state.logarithmic else n_targets * weight
+    state.own, state.slack = own, ROUNDING * (abs(own) + abs(state.perfect))
+    node.impurity = max(0.0, state.perfect - own) / (weight * n_targets)
+    return True
 
 
 @kernel_part(inline=True)
@@ -172,11 +183,16 @@ def _fill_cells(rows: Array, codes: Array, n_bins: int, n_targets: int, stride: 
         else:
             count = item(cells, stride * code)
             store(cells, stride * code, load(cells, stride * code, 2) + load(tally.heads, CELL_LANES * i, 2))
-            for entry in range(i * n_targets, (i + 1) * n_targets):
-                cells[np.uint64(stride * code + item(tally.places, entry))] += item(tally.amounts, entry)
+            cells[np.uint64(stride * code + item(tally.places, i))] += item(tally.amounts, i)
         if few:
             tally.seen[n_seen] = code
             n_seen += np.uint64(bits_of_float64(count) == 0)
+    for target in range(1, n_targets if stride > CELL_LANES else 0):
+        for i in range(len(rows)):
+            entry = target * len(rows) + i
+            cells[stride * item(codes, item(rows, i)) + item(tally.places, entry)] += item(
+                tally.amounts, entry
+            )
     if few:
         sort_distinct(tally.seen, np.int64(n_seen), 0xFFFF, tally.occupied)
     else:
@@ -221,7 +237,8 @@ def _sweep(begin: int, first: int, last: int, direction: int, node: Any, state: 
         state.slack,
         not (state.logarithmic | state.bounded),
     )
-    bar, position, n_left = state.best, -1, 0.0
+    # Gains are compared as the integers that their bits spell, which takes no branch and no wait.
+    bar, own, position, n_left = bits_of_float64(state.best), state.own, -1, 0
     for i in range(begin, last):
         cell = stride * item(tally.occupied, i)
         left = left + load(cells, cell, CELL_LANES)
@@ -255,6 +272,7 @@ def _sweep(begin: int, first: int, last: int, direction: int, node: Any, state: 
             store(running, 0, left)
             if state.logarithmic and valid:
                 score = _logarithmic_score(running, totals, state)
+                valid = score > -np.inf
             if state.bounded:
                 low = running[state.watched] / left_weight + state.centre
                 high = (totals[state.watched] - running[state.watched]) / right_weight + state.centre
@@ -263,12 +281,17 @@ def _sweep(begin: int, first: int, last: int, direction: int, node: Any, state: 
                     and min(low, high) >= node.low
                     and max(low, high) <= node.high
                 )
-                node.middle = (low + high) / 2 if valid and score > bar else node.middle
-        better = valid & (score > bar)
-        bar, position, n_left = (score + slack, i, lane(left, 0)) if better else (bar, position, n_left)
-    if position >= 0:
-        state.best, state.position = bar, position
-    return int(n_left)
+                node.middle = (
+                    (low + high) / 2
+                    if valid and bits_of_float64(max(0.0, score - own)) > bar
+                    else node.middle
+                )
+        gain = max(0.0, score - own)
+        better = choose(valid, bits_of_float64(gain), -(2**63) + 1) > bar
+        bar, position = choose(better, bits_of_float64(gain + slack), bar), choose(better, i, position)
+        n_left = choose(better, bits_of_float64(lane(left, 0)), n_left)
+    state.best, state.position = float64_from_bits(bar), position
+    return int(float64_from_bits(n_left))
 
 
 @kernel_part(inline=True)
@@ -290,7 +313,7 @@ def _order_levels(n_levels: int, state: Any, tally: Tally) -> None:
             else tally.cells[cell + place] / tally.cells[cell + 1]
         )
         keys[i] = sort_key(bits_of_float64(mean), tally.occupied[i])
-    sort_distinct(keys, n_levels, 0x7FFFFFFFFFFFFFFF, ordered)
+    sort_levels(keys, n_levels, ordered)
     for i in range(n_levels):
         tally.occupied[i] = ordered[i] & 255
 

@@ -5,9 +5,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from eout.core.arrays import Array
+from eout.core.jit import kernel_part
 from eout.core.vecmath import exp64, log64
-from eout.learners.trees.compiling import kernel_part
-from eout.learners.trees.vectors import item
 
 SQUARED, ABSOLUTE, QUANTILE, LOGISTIC, SOFTMAX, POISSON, GAMMA = range(7)
 LOSSES = {
@@ -57,14 +56,15 @@ def _gather(targets: Targets, output: int, rows: Array, block: Array) -> None:
 
 
 @kernel_part(reorder=True)
-def write_derivatives(
-    targets: Targets, output: int, rows: Array, block: Array, pairs: Array, sums: Array
-) -> None:
-    """Write each row's gradient and Hessian into `pairs`, and their absolute sums into `sums`."""
+def write_derivatives(targets: Targets, output: int, rows: Array, block: Array, bounds: bool) -> None:
+    """Write the rows' gradients into `block[0]` and Hessians into `block[1]`, or log loss's `bounds` on them."""
     _gather(targets, output, rows, block)
     # The gradient takes the place of the score, and the Hessian that of the target.
     first, second, weights, n = block[0], block[1], block[2], len(rows)
-    if targets.loss == SQUARED:
+    if bounds:
+        for i in range(n):
+            first[i], second[i] = 1.0, 0.25
+    elif targets.loss == SQUARED:
         for i in range(n):
             first[i], second[i] = first[i] - second[i], 1.0
     elif targets.loss == LOGISTIC:
@@ -86,20 +86,12 @@ def write_derivatives(
     else:
         for i in range(n):
             first[i], second[i] = (1.0 if first[i] > second[i] else 0.0) - targets.quantile, 1.0
-    gradients = hessians = 0.0
-    for i in range(n):
-        first[i] *= weights[i]
-        second[i] *= weights[i]
-        gradients += abs(first[i])
-        hessians += second[i]
-    for i in range(n):
-        place = np.uint64(2 * item(rows, i))
-        pairs[place], pairs[place + np.uint64(1)] = first[i], second[i]
-    sums[0], sums[1] = gradients, hessians
+    for i in range(n if len(targets.weights) else 0):
+        first[i], second[i] = first[i] * weights[i], second[i] * weights[i]
 
 
-@kernel_part()
-def write_normalisers(targets: Targets, rows: Array, block: Array) -> None:
+@kernel_part(inline=True)
+def _write_normalisers(targets: Targets, rows: Array, block: Array) -> None:
     scores, largest, total, n = block[0], block[1], block[2], len(rows)
     for i in range(n):
         largest[i], total[i] = -np.inf, 0.0
@@ -116,8 +108,15 @@ def write_normalisers(targets: Targets, rows: Array, block: Array) -> None:
 
 
 @kernel_part(reorder=True)
-def total_loss(targets: Targets, rows: Array, block: Array) -> float:
-    """Return the weighted sum of the rows' losses. Poisson's and gamma's leave out terms in y alone."""
+def assess(targets: Targets, rows: Array, block: Array, with_loss: bool) -> float:
+    """End a round for these rows, and return the weighted sum of their losses if it is wanted.
+
+    The Poisson and gamma losses leave out the terms in y alone.
+    """
+    if targets.loss == SOFTMAX:
+        _write_normalisers(targets, rows, block)
+    if not with_loss:
+        return 0.0
     _gather(targets, 0, rows, block)
     scores, y, weights, total = block[0], block[1], block[2], 0.0
     if targets.loss == LOGISTIC:

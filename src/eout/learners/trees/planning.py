@@ -1,6 +1,6 @@
 """What the leader of a boosting team does between the shared steps.
 
-A tree takes DERIVE, PREPARE and SEARCH, then PARTITION and SEARCH for each split, then APPLY.
+A tree takes MEASURE, PREPARE and SEARCH, then PARTITION and SEARCH for each split, then APPLY.
 A round ends with ASSESS. REFIT, which some losses need before APPLY, is left to the caller.
 """
 
@@ -9,8 +9,10 @@ from typing import Any
 import numpy as np
 
 from eout.core.arrays import Array
-from eout.learners.trees.binning import Columns
-from eout.learners.trees.compiling import kernel_part
+from eout.core.jit import kernel_part
+from eout.learners.trees.columns import Columns
+from eout.learners.trees.flat import SET_WORDS
+from eout.learners.trees.gains import count_in, newton_step
 from eout.learners.trees.grower import (
     Tree,
     draw,
@@ -22,18 +24,17 @@ from eout.learners.trees.grower import (
     split_next,
     write_splits,
 )
-from eout.learners.trees.histograms import newton_step
-from eout.learners.trees.losses import BLOCK_ROWS, LOGISTIC, Targets
-from eout.learners.trees.predictor import SET_WORDS
+from eout.learners.trees.histograms import GRADIENT_BITS, HESSIAN_BITS, MAX_LIMBS
+from eout.learners.trees.losses import BLOCK_ROWS, LOGISTIC, SOFTMAX, Targets
 from eout.learners.trees.workspace import Grown, Histograms, Shards
 
-START, DERIVE, PREPARE, SEARCH, PARTITION, REFIT, APPLY, ASSESS, STOP = range(9)
-SHARED_BY_ROWS = 3000  # Below this many rows, merging the shards' histograms costs more than it saves.
+START, MEASURE, PREPARE, SEARCH, PARTITION, REFIT, APPLY, ASSESS, STOP = range(9)
+FEW_ROWS = 250  # So few that all the digits cost next to nothing.
+LEAST_UNITS = 64
 SAFE_STEP = 2.0
-ROUNDING = 1e-12  # A gain below this share of the node's score may be nothing else.
 
 
-@kernel_part()
+@kernel_part(inline=True)
 def plan_next(
     plan: Any,
     search: Any,
@@ -46,14 +47,17 @@ def plan_next(
 ) -> int:
     """Take in the results of `plan.step`, and return the step that follows."""
     step, place = plan.step, plan.tree - plan.first
-    if step == DERIVE:
-        _start_tree(plan, search, tree, shards, histograms)
-        return PREPARE
+    if step == MEASURE:
+        _choose_scales(plan, search, shards)
+        return _start_tree(plan, tree, shards, histograms)
     if step == PREPARE:
         gradient = hessian = 0
         for shard in range(len(shards.root_sums)):
             gradient, hessian = gradient + shards.root_sums[shard, 0], hessian + shards.root_sums[shard, 1]
         _set_sums(tree.nodes[0], gradient, hessian, search)
+        # Sorting levels by their gradients finds a gain even in noise, and more with each level.
+        squares = _over_blocks(shards.sums, len(shards.training), 0)[0]
+        search.level_price = plan.category_penalty * squares / max(1, hessian >> search.count_bits)
     if step in (PREPARE, PARTITION) and plan.small >= 0:
         if plan.column_fraction < 1 or len(histograms.interactions):
             for side in range(1 + (plan.large > 0)):
@@ -77,39 +81,69 @@ def plan_next(
     if step == APPLY and plan.stop_after != APPLY and (plan.tree + 1) % len(targets.scores) == 0:
         return ASSESS
     if step == ASSESS:
-        grown.losses[place, 0] = _add_blocks(shards.sums, len(shards.training), 0)
-        grown.losses[place, 1] = _add_blocks(shards.sums, len(shards.validation), 1)
+        grown.losses[place, 0] = _over_blocks(shards.sums, len(shards.training), 0)[0]
+        grown.losses[place, 1] = _over_blocks(shards.sums, len(shards.validation), 1)[0]
     plan.tree += 1
-    return DERIVE if plan.tree < plan.last else STOP
+    if plan.tree >= plan.last:
+        return STOP
+    # The derivatives of log loss have bounds that never change.
+    if search.n_limbs and targets.loss in (LOGISTIC, SOFTMAX):
+        return _start_tree(plan, tree, shards, histograms)
+    return MEASURE
 
 
-@kernel_part(inline=True)
-def _add_blocks(sums: Array, n_rows: int, which: int) -> float:
-    total = 0.0
+@kernel_part()
+def _over_blocks(sums: Array, n_rows: int, which: int) -> tuple[float, float, float]:
+    """Return the total of what the blocks measured, the largest value, and the geometric mean."""
+    total = largest = exponents = 0.0
     for block in range((n_rows + BLOCK_ROWS - 1) // BLOCK_ROWS):
-        total += sums[block, which]
-    return total
+        total, exponents = total + sums[block, which, 0], exponents + sums[block, which, 2]
+        largest = max(largest, sums[block, which, 1])
+    return total, largest, 2.0 ** (exponents / max(n_rows, 1))
 
 
 @kernel_part(inline=True)
-def _start_tree(plan: Any, search: Any, tree: Tree, shards: Shards, histograms: Histograms) -> None:
+def _choose_scales(plan: Any, search: Any, shards: Shards) -> None:
+    """Take as few limbs as leave a typical row enough digits, and scale the derivatives to fill them."""
     n_rows = len(shards.training)
-    plan.gradient_scale = scale_to_fit(_add_blocks(shards.sums, n_rows, 0), 62)
-    plan.hessian_scale = scale = scale_to_fit(_add_blocks(shards.sums, n_rows, 1), 61 - search.count_bits)
+    gradients, largest_gradient, typical_gradient = _over_blocks(shards.sums, n_rows, 0)
+    hessians, largest_hessian, typical_hessian = _over_blocks(shards.sums, n_rows, 1)
+    for n_limbs in range(1 if n_rows >= FEW_ROWS else MAX_LIMBS, MAX_LIMBS + 1):
+        search.n_limbs = n_limbs
+        plan.gradient_scale = min(
+            scale_to_fit(largest_gradient, GRADIENT_BITS * n_limbs), scale_to_fit(gradients, 62)
+        )
+        plan.hessian_scale = min(
+            scale_to_fit(largest_hessian, HESSIAN_BITS * n_limbs),
+            scale_to_fit(hessians, 61 - search.count_bits),
+        )
+        if min(typical_gradient * plan.gradient_scale, typical_hessian * plan.hessian_scale) >= LEAST_UNITS:
+            break
+    scale = plan.hessian_scale
     search.min_hessian = max(1.0, plan.min_hessian * scale)
-    search.l2, search.category_l2 = plan.l2 * scale, plan.category_l2 * scale
+    search.l2 = plan.l2 * scale
     search.category_smoothing = max(1.0, plan.category_smoothing * scale)
-    plan.tree_seed = draw(plan.seed, plan.tree)
-    plan.small, plan.large, plan.subtracts, plan.by_rows = 0, 0, False, n_rows >= SHARED_BY_ROWS
+
+
+@kernel_part(inline=True)
+def _start_tree(plan: Any, tree: Tree, shards: Shards, histograms: Histograms) -> int:
+    plan.tree_seed = draw(plan.seed, plan.trees_before + plan.tree)
+    plan.small, plan.large, plan.subtracts, plan.by_rows = (
+        0,
+        0,
+        False,
+        len(shards.training) >= plan.shared_by_rows,
+    )
     plant(tree)
     tree.nodes[0].slot, plan.n_spare = 0, len(histograms.spare) - 1
     for i in range(plan.n_spare):
         histograms.spare[i] = plan.n_spare - i
+    return PREPARE
 
 
 @kernel_part(inline=True)
 def _set_sums(node: Any, gradient: int, hessian: int, search: Any) -> None:
-    node.gradient, node.hessian, node.count = gradient, hessian, hessian & ((1 << search.count_bits) - 1)
+    node.gradient, node.hessian, node.count = gradient, hessian, count_in(hessian, search)
     node.value = newton_step(gradient, hessian, node, search)
 
 
@@ -144,9 +178,11 @@ def _keep_best_split(
         if histograms.best[task, side].gain > histograms.best[winner, side].gain:
             winner = task
     node, best = tree.nodes[index], histograms.best[winner, side]
-    own_score = float(node.gradient) ** 2 / ((node.hessian >> search.count_bits) + search.l2)
+    curvature = (node.hessian >> search.count_bits) + search.l2
+    own_score = float(node.gradient) ** 2 / curvature
     node.gain = best.gain - own_score
-    worthwhile = node.gain > ROUNDING * own_score
+    # Rounding alone, to integers and in floats, makes gains of up to this size.
+    worthwhile = node.gain > 8 * (1 + node.value**2) * node.count / curvature + 1e-12 * own_score
     if worthwhile:
         node.column, node.bin, node.rule = best.column, best.bin, best.rule
         node.left_gradient, node.left_hessian = best.left_gradient, best.left_hessian
@@ -184,7 +220,7 @@ def _prepare_children(plan: Any, search: Any, tree: Tree, spare: Array) -> None:
         small.slot, large.slot = spare[plan.n_spare], spare[plan.n_spare + 1]
     else:
         plan.small = -1
-    plan.by_rows = plan.small >= 0 and small.count >= SHARED_BY_ROWS
+    plan.by_rows = plan.small >= 0 and small.count >= plan.shared_by_rows
 
 
 @kernel_part(inline=True)

@@ -5,9 +5,9 @@ import heapq
 import numpy as np
 
 from eout.core.arrays import Array
-from eout.learners.trees.compiling import kernel_entry
+from eout.core.jit import kernel_entry
+from eout.learners.trees.flat import SET_WORDS
 from eout.learners.trees.grower import Tree
-from eout.learners.trees.predictor import SET_WORDS
 
 
 @kernel_entry

@@ -3,19 +3,21 @@
 import numpy as np
 
 from eout.core.arrays import Array
-from eout.learners.trees.compiling import kernel_entry, kernel_part
+from eout.core.jit import kernel_entry, kernel_part
 from eout.learners.trees.grower import Tree, bound_children, draw
 from eout.learners.trees.losses import Targets
 from eout.learners.trees.workspace import Shards
 
 
 @kernel_entry
-def refit_leaves(tree: Tree, targets: Targets, shards: Shards, learning_rate: float, values: Array) -> None:
+def refit_leaves(
+    tree: Tree, targets: Targets, shards: Shards, items: Array, learning_rate: float, values: Array
+) -> None:
     """Move each leaf to the quantile of its residuals, as far as monotonic constraints allow."""
     for index in range(tree.growth.n_nodes):
         node = tree.nodes[index]
         if not node.left:
-            node.middle = _leaf_quantile(index, targets, shards)
+            node.middle = _leaf_quantile(index, targets, shards, items)
     for index in range(tree.growth.n_nodes - 1, -1, -1):
         node = tree.nodes[index]
         if node.left:
@@ -32,8 +34,8 @@ def refit_leaves(tree: Tree, targets: Targets, shards: Shards, learning_rate: fl
 
 
 @kernel_part()
-def _leaf_quantile(leaf: int, targets: Targets, shards: Shards) -> float:
-    items, n, total = shards.float_pairs, 0, 0.0  # The derivatives have served their turn.
+def _leaf_quantile(leaf: int, targets: Targets, shards: Shards, items: Array) -> float:
+    n, total = 0, 0.0
     for lane in range(0, len(shards.spans), 2):
         for i in range(shards.spans[lane, leaf, 0], shards.spans[lane, leaf, 1]):
             row = shards.order[i]

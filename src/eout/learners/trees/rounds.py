@@ -9,24 +9,17 @@ from typing import Any
 import numpy as np
 
 from eout.core.arrays import Array
-from eout.learners.trees.binning import Columns
-from eout.learners.trees.compiling import kernel_entry, kernel_part
-from eout.learners.trees.grower import Tree, draw, draw_fraction, may_split, partition
-from eout.learners.trees.histograms import add_rows, move_bins, search_column, total_bins
-from eout.learners.trees.losses import (
-    BLOCK_ROWS,
-    SOFTMAX,
-    Targets,
-    total_loss,
-    write_derivatives,
-    write_normalisers,
-)
-from eout.learners.trees.planning import APPLY, ASSESS, DERIVE, PARTITION, SEARCH, STOP, plan_next
+from eout.core.jit import kernel_entry, kernel_part
+from eout.core.vecmath import bits_of_float64, float64_from_bits
+from eout.core.vectors import item
+from eout.learners.trees.columns import Columns
+from eout.learners.trees.gains import search_column
+from eout.learners.trees.grower import Tree, draw_fraction, may_split, partition
+from eout.learners.trees.histograms import add_up, merge, pack
+from eout.learners.trees.losses import BLOCK_ROWS, LOGISTIC, SOFTMAX, Targets, assess, write_derivatives
+from eout.learners.trees.planning import APPLY, ASSESS, MEASURE, PARTITION, PREPARE, SEARCH, STOP, plan_next
 from eout.learners.trees.team import DISMISSED, FINISHED, TURN, announce, claim, finish, join, wait_for
-from eout.learners.trees.vectors import item
 from eout.learners.trees.workspace import Grown, Histograms, Shards, Work
-
-CACHED_ROWS = 4096  # So many rows stay in cache while one group of columns after another reads them.
 
 
 @kernel_entry
@@ -37,31 +30,33 @@ def boost(board: Array, work: Work, grown: Grown) -> None:
     while True:
         if member:
             turn = wait_for(board, TURN, turn + 1)
-        elif wait_for(board, FINISHED, turn * size) == DISMISSED:
+        elif size > 1 and wait_for(board, FINISHED, turn * size) == DISMISSED:
             return
         else:
             plan.step = plan_next(
                 plan, work.search, work.tree, work.columns, work.targets, work.shards, work.histograms, grown
             )
             turn = DISMISSED if plan.step == STOP else turn + 1
-            announce(board, turn)
+            if size > 1:
+                announce(board, turn)
         if turn == DISMISSED:
             return
         for task in range(member, member + size):
             task -= size if task >= size else 0
-            if not claim(board, task, turn):
+            if size > 1 and not claim(board, task, turn):
                 continue
             if plan.step == SEARCH:
                 _search(plan, work.search, work.tree, work.columns, work.shards, work.histograms, task)
-            elif plan.step in (DERIVE, ASSESS):
-                _visit_blocks(plan, work.targets, work.shards, task)
+            elif plan.step == PARTITION:
+                _partition(plan.parent, work.tree, work.codes, work.shards, task)
             elif plan.step == APPLY:
                 _apply(plan, work.tree, work.targets, work.shards, task)
             else:
-                _move_rows(plan, work.search, work.tree, work.codes, work.shards, task)
-                if plan.by_rows:
-                    _add_shard(plan.small, work.columns, work.shards, work.histograms, task)
-            finish(board)
+                _visit_blocks(plan, work.search, work.targets, work.shards, task)
+            if plan.step in (PREPARE, PARTITION) and plan.by_rows:
+                _add_shard(plan.small, work.search, work.shards, work.histograms, task)
+            if size > 1:
+                finish(board)
 
 
 @kernel_part(inline=True)
@@ -74,123 +69,171 @@ def _share(n_rows: int, task: int, size: int) -> tuple[int, int]:
 
 
 @kernel_part()
-def _visit_blocks(plan: Any, targets: Targets, shards: Shards, task: int) -> None:
-    scratch = shards.blocks[task]
-    for validating in range(1 + (plan.step == ASSESS)):
-        rows = shards.validation if validating else shards.training
-        start, stop = _share(len(rows), task, len(shards.blocks))
-        for first in range(start, stop, BLOCK_ROWS):
-            block, sums = rows[first : first + BLOCK_ROWS], shards.sums[first // BLOCK_ROWS]
-            if plan.step == DERIVE:
-                write_derivatives(
-                    targets, plan.tree % len(targets.scores), block, scratch, shards.float_pairs, sums
-                )
-                continue
-            if targets.loss == SOFTMAX:
-                write_normalisers(targets, block, scratch)
-            sums[validating] = (
-                total_loss(targets, block, scratch) if validating or plan.tracks_training_loss else 0.0
-            )
+def _visit_blocks(plan: Any, search: Any, targets: Targets, shards: Shards, task: int) -> None:
+    """Do a step that reads the shard's rows in their own order."""
+    scratch, size, output = shards.blocks[task], len(shards.blocks), plan.tree % len(targets.scores)
+    first, last = _share(len(shards.training), task, size)
+    first_validation, last_validation = _share(len(shards.validation), task, size)
+    if plan.step == PREPARE:
+        shards.root_sums[task, 0] = shards.root_sums[task, 1] = 0
+        # Rows to learn from fill the shard from the front, and the others from the back.
+        learning, riding = shards.spans[2 * task, 0], shards.spans[2 * task + 1, 0]
+        learning[0] = learning[1] = first + first_validation
+        riding[0], riding[1] = last + first_validation, last + last_validation
+        for i in range(first_validation, last_validation):
+            shards.order[np.uint64(last + i)] = item(shards.validation, i)
+    for start in range(first, last, BLOCK_ROWS):
+        rows, sums = shards.training[start : start + BLOCK_ROWS], shards.sums[start // BLOCK_ROWS]
+        if plan.step == ASSESS:
+            sums[0, 0] = assess(targets, rows, scratch, plan.tracks_training_loss != 0)
+            continue
+        bounds = plan.step == MEASURE and targets.loss in (LOGISTIC, SOFTMAX)
+        write_derivatives(targets, output, rows, scratch, bounds)
+        if plan.step == MEASURE:
+            for which in range(2):
+                _measure(scratch[which, : len(rows)], sums[which])
+        else:
+            _enter_root(plan, search, shards, task, start, rows)
+    for start in range(first_validation, last_validation if plan.step == ASSESS else 0, BLOCK_ROWS):
+        rows = shards.validation[start : start + BLOCK_ROWS]
+        shards.sums[start // BLOCK_ROWS, 1, 0] = assess(targets, rows, scratch, True)
 
 
-@kernel_part()
-def _move_rows(plan: Any, search: Any, tree: Tree, codes: Array, shards: Shards, task: int) -> None:
-    """Send a shard's rows to the children of a split, or round their derivatives and put them in the root."""
-    order, spans = shards.order, shards.spans
-    if plan.step == PARTITION:
-        split, right_bins = tree.nodes[plan.parent], tree.sets[plan.parent]
-        for lane in range(2 * task, 2 * task + 2):
-            start, stop = spans[lane, plan.parent, 0], spans[lane, plan.parent, 1]
-            middle = start + partition(
-                order[start:stop], shards.spill[start:], codes[split.column], split, right_bins
-            )
-            spans[lane, split.left, 0], spans[lane, split.left, 1] = start, middle
-            spans[lane, split.left + 1, 0], spans[lane, split.left + 1, 1] = middle, stop
-        return
-    first, last = _share(len(shards.training), task, len(shards.blocks))
-    first_validation, last_validation = _share(len(shards.validation), task, len(shards.blocks))
-    start, stop = first + first_validation, last + last_validation
-    gradient_scale, hessian_scale, bits = plan.gradient_scale, plan.hessian_scale, search.count_bits
-    fraction, seed = plan.row_fraction, plan.tree_seed
-    middle, rider, gradients, hessians = start, stop - 1, 0, 0
-    for i in range(first, last):
-        row = item(shards.training, i)
-        place, after = np.uint64(2 * row), np.uint64(2 * row + 1)
-        gradient = np.int64(shards.float_pairs[place] * gradient_scale)
-        hessian = (np.int64(np.ceil(shards.float_pairs[after] * hessian_scale)) << bits) + 1
-        shards.pairs[place], shards.pairs[after] = gradient, hessian
-        order[np.uint64(middle)] = row
-        if fraction < 1:
-            order[np.uint64(rider)] = row
-            kept = draw_fraction(seed, -2 - i) < fraction
-            gradient, hessian, middle, rider = (
-                gradient * kept,
-                hessian * kept,
-                middle + kept - 1,
-                rider + kept - 1,
-            )
-        gradients, hessians, middle = gradients + gradient, hessians + hessian, middle + 1
-    shards.root_sums[task, 0], shards.root_sums[task, 1] = gradients, hessians
-    for i in range(last_validation - first_validation):
-        order[np.uint64(middle + i)] = item(shards.validation, first_validation + i)
-    spans[2 * task, 0, 0], spans[2 * task, 0, 1] = start, middle
-    spans[2 * task + 1, 0, 0], spans[2 * task + 1, 0, 1] = middle, stop
+@kernel_part(reorder=True)
+def _measure(values: Array, out: Array) -> None:
+    """Write the sum of the values' sizes, the largest, and the sum of their binary exponents."""
+    total, largest, exponents = 0.0, 0, 0
+    for i in range(len(values)):
+        bits = bits_of_float64(abs(values[i]))
+        total, largest, exponents = total + abs(values[i]), max(largest, bits), exponents + (bits >> 52)
+    out[0], out[1], out[2] = total, float64_from_bits(largest), exponents - 1023 * len(values)
 
 
-@kernel_part()
-def _add_shard(node: int, columns: Columns, shards: Shards, histograms: Histograms, task: int) -> None:
-    groups, stop = histograms.groups, shards.spans[2 * task, node, 1]
-    for start in range(shards.spans[2 * task, node, 0], stop, CACHED_ROWS):
-        rows = shards.order[start : min(start + CACHED_ROWS, stop)]
-        for group in range(len(groups) - 1):
-            first, last = groups[group], groups[group + 1]
-            add_rows(
-                histograms.bins[task], rows, shards.pairs, histograms.codes, columns.offsets, first, last
-            )
+@kernel_part(reorder=True)
+def _sum_of_squares(values: Array) -> float:
+    total = 0.0
+    for i in range(len(values)):
+        total += float(values[i]) ** 2
+    return total
 
 
-@kernel_part()
+@kernel_part(inline=True)
+def _enter_root(plan: Any, search: Any, shards: Shards, task: int, start: int, rows: Array) -> None:
+    """Round a block's derivatives into packed words, and put its rows in the root."""
+    floats, integers, order, n = shards.blocks[task], shards.integers[task], shards.order, len(rows)
+    gradients, hessians, words = integers[0], integers[1], integers[2]
+    gradient_scale, hessian_scale, seed = plan.gradient_scale, plan.hessian_scale, plan.tree_seed
+    for i in range(n):
+        # Rounding up or down by chance leaves sums unbiased, however many rows share a value.
+        chance = (((start + i) * 0x9E3779B1 + seed) & 0xFFFFFF00) * 2.0**-32
+        gradients[i] = np.floor(floats[0, i] * gradient_scale + chance)
+        hessians[i] = np.floor(floats[1, i] * hessian_scale + chance)
+    for limb in range(search.n_limbs):
+        n_limbs, packed = search.n_limbs, shards.words[limb]
+        for i in range(n):
+            words[i] = pack(gradients[i], hessians[i], limb, n_limbs)
+        for i in range(n):
+            packed[rows[i]] = words[i]
+    front, back, fraction = shards.spans[2 * task, 0, 1], shards.spans[2 * task + 1, 0, 0], plan.row_fraction
+    n_kept = 0 if fraction < 1 else n
+    for i in range(n_kept):
+        order[np.uint64(front + i)] = rows[i]
+    for i in range(n - n_kept):
+        kept = np.int64(draw_fraction(seed, -2 - start - i) < fraction)
+        order[np.uint64(front + n_kept)] = order[np.uint64(back - 1)] = rows[i]
+        gradients[i], hessians[i], n_kept, back = (
+            gradients[i] & -kept,
+            hessians[i] & -kept,
+            n_kept + kept,
+            back - 1 + kept,
+        )
+    shards.spans[2 * task, 0, 1], shards.spans[2 * task + 1, 0, 0] = front + n_kept, back
+    gradient = hessian = 0
+    for i in range(n):
+        gradient, hessian = gradient + gradients[i], hessian + hessians[i]
+    shards.sums[start // BLOCK_ROWS, 0, 0] = _sum_of_squares(gradients[:n])
+    shards.root_sums[task, 0] += gradient
+    shards.root_sums[task, 1] += (hessian << search.count_bits) + n_kept
+
+
+@kernel_part(inline=True)
+def _partition(parent: int, tree: Tree, codes: Array, shards: Shards, task: int) -> None:
+    split, spans = tree.nodes[parent], shards.spans
+    for lane in range(2 * task, 2 * task + 2):
+        start, stop = spans[lane, parent, 0], spans[lane, parent, 1]
+        rows, spill = shards.order[start:stop], shards.spill[spans[2 * task, 0, 0] :]
+        middle = start + partition(rows, spill, codes[split.column], split, tree.sets[parent])
+        spans[lane, split.left, 0], spans[lane, split.left, 1] = start, middle
+        spans[lane, split.left + 1, 0], spans[lane, split.left + 1, 1] = middle, stop
+
+
+@kernel_part(inline=True)
+def _add_shard(node: int, search: Any, shards: Shards, histograms: Histograms, task: int) -> None:
+    rows, bins, part = (
+        shards.order[shards.spans[2 * task, node, 0] : shards.spans[2 * task, node, 1]],
+        histograms.bins[task],
+        histograms.parts[task],
+    )
+    for group in range(len(histograms.groups) - 1):
+        first, last = histograms.groups[group], histograms.groups[group + 1]
+        add_up(
+            rows,
+            shards.words,
+            histograms.codes,
+            histograms.starts,
+            first,
+            last,
+            bins,
+            part,
+            True,
+            part,
+            False,
+            search,
+        )
+
+
+@kernel_part(inline=True)
 def _search(
     plan: Any, search: Any, tree: Tree, columns: Columns, shards: Shards, histograms: Histograms, task: int
 ) -> None:
     """Complete the children's histograms for this task's columns, and find their best splits there."""
-    size, offsets, bins = len(histograms.bins), columns.offsets, histograms.bins[task]
-    n_groups = (len(histograms.groups) - 1) // size
+    size, starts, bins = len(histograms.bins), histograms.starts, histograms.bins[task]
+    n_groups, subtract = (len(histograms.groups) - 1) // size, plan.subtracts != 0
+    sibling, scratch = histograms.totals[tree.nodes[plan.large].slot], histograms.scratch[task]
     histograms.best[task, 0].gain = histograms.best[task, 1].gain = 0.0
     for group in range(task * n_groups, (task + 1) * n_groups):
         first, last = histograms.groups[group], histograms.groups[group + 1]
         for side in range(1 + (plan.large > 0)):
             index = plan.large if side else plan.small
-            node = tree.nodes[index]
-            totals = histograms.totals[node.slot]
-            if not (side and plan.subtracts):
+            node, totals = tree.nodes[index], histograms.totals[tree.nodes[index].slot]
+            if plan.by_rows and not side:
+                merge(histograms.parts, starts[first], starts[last], totals, sibling, subtract)
+            elif not (side and subtract):
                 for shard in range(size):
-                    if side or not plan.by_rows:
-                        rows = shards.order[
-                            shards.spans[2 * shard, index, 0] : shards.spans[2 * shard, index, 1]
-                        ]
-                        add_rows(bins, rows, shards.pairs, histograms.codes, offsets, first, last)
-                    elif shard != task:
-                        start, stop = 2 * offsets[first], 2 * offsets[last]
-                        move_bins(histograms.bins[shard, start:stop], bins[start:stop])
-                sibling = histograms.totals[tree.nodes[plan.large].slot]
-                total_bins(bins, offsets[first : last + 1], totals, sibling, plan.subtracts != 0)
-            if not may_split(tree.growth, node):
-                continue
-            best, right_bins, scratch = (
-                histograms.best[task, side],
-                histograms.best_sets[task, side],
-                histograms.scratch[task],
-            )
-            for column in range(first, last):
+                    rows = shards.order[shards.spans[2 * shard, index, 0] : shards.spans[2 * shard, index, 1]]
+                    add_up(
+                        rows,
+                        shards.words,
+                        histograms.codes,
+                        starts,
+                        first,
+                        last,
+                        bins,
+                        totals,
+                        shard == 0,
+                        sibling,
+                        subtract,
+                        search,
+                    )
+            best, right_bins = histograms.best[task, side], histograms.best_sets[task, side]
+            for column in range(first, last if may_split(tree.growth, node) else first):
                 if histograms.allowed[side, column] and search_column(
-                    totals[2 * offsets[column] :],
-                    offsets[column + 1] - offsets[column],
+                    totals,
+                    starts[column],
+                    columns.offsets[column + 1] - columns.offsets[column],
                     columns.first_codes[column] >= 0,
                     tree.monotonic[column],
-                    draw(plan.tree_seed, 2 * (index * len(offsets) + column))
-                    if search.random_thresholds
-                    else 0,
+                    plan.tree_seed ^ (index * len(starts) + column + 1),
                     node,
                     search,
                     best,

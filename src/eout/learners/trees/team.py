@@ -18,9 +18,9 @@ from numba.extending import intrinsic
 
 from eout.core.arrays import Array
 from eout.core.context import Context
+from eout.core.jit import kernel_part
 from eout.core.threads import map_tasks
-from eout.learners.trees.compiling import kernel_part
-from eout.learners.trees.vectors import address
+from eout.core.vectors import address
 
 # Positions on the board, each in a cache line of its own.
 LINE = 16

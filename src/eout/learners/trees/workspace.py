@@ -1,24 +1,29 @@
 """The memory in which a team grows boosted trees."""
 
+import math
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from eout.core.arrays import Array, as_input
-from eout.learners.trees.binning import Binned, Columns
-from eout.learners.trees.grower import GROWING_NODE, Tree
-from eout.learners.trees.histograms import LEVEL_ROOM, PAIR_LANES
+from eout.learners.trees.binning import Binned
+from eout.learners.trees.columns import Columns
+from eout.learners.trees.flat import NODE, SET_WORDS
+from eout.learners.trees.grower import GROWING_NODE, LEVEL_ROOM, Tree
+from eout.learners.trees.histograms import LANES, MAX_LIMBS
 from eout.learners.trees.losses import BLOCK_ROWS, Targets
-from eout.learners.trees.predictor import NODE, SET_WORDS
 
-GROUP_BINS = 2100
+GROUP_BINS = 8192
 COLUMN_COST = 100  # Beside its bins, a column costs about as much as this many.
 HISTOGRAM_BYTES = 2**28  # Beyond this, waiting leaves give up their histograms and children add up their own.
 PLAN = np.dtype(
     # What the settings fix.
-    [(name, "f8") for name in ("learning_rate", "l2", "min_hessian", "category_smoothing", "category_l2")]
+    [
+        (name, "f8")
+        for name in ("learning_rate", "l2", "min_hessian", "category_smoothing", "category_penalty")
+    ]
     + [(name, "f8") for name in ("row_fraction", "column_fraction")]
-    + [(name, "i8") for name in ("seed", "tracks_training_loss")]
+    + [(name, "i8") for name in ("seed", "trees_before", "tracks_training_loss", "shared_by_rows")]
     # What this call is to do: trees from `first` up to `last`, each up to the step `stop_after`.
     + [(name, "i8") for name in ("first", "last", "stop_after")]
     # Where it stands. A histogram is added up for the `small` child, and subtracted for the `large` one.
@@ -38,17 +43,19 @@ class Shards(NamedTuple):
     order: Array  # Each shard's rows, sorted by node.
     spill: Array
     spans: Array  # lanes x nodes x 2: where in `order` a node's rows start and stop.
-    pairs: Array
-    float_pairs: Array  # The same memory, before rounding to integers.
+    words: Array  # limbs x rows
     blocks: Array  # Scratch for each task.
-    sums: Array  # Two for each block of rows, to be added in block order.
+    integers: Array
+    sums: Array  # Some for each block of rows, to be added in block order.
     root_sums: Array  # Each shard's pairs, added up.
 
 
 class Histograms(NamedTuple):
     codes: Array  # rows x columns
     groups: Array  # Where each group of columns begins. A group's bins fit the fastest cache.
+    starts: Array  # Where each column's bins begin.
     bins: Array  # For each task; all zero between uses.
+    parts: Array  # The totals of each shard's rows.
     totals: Array  # The nodes' histograms, by slot.
     spare: Array  # The slots that are free.
     allowed: Array  # For each of the two children, the columns that it may split on.
@@ -81,40 +88,47 @@ class Work(NamedTuple):
 
 def new_shards(n_rows: int, training: Array, validation: Array, n_nodes: int, size: int) -> Shards:
     order, spill = np.empty((2, len(training) + len(validation)), np.uint32)
-    pairs = np.empty(2 * n_rows, np.int64)
     return Shards(
         training,
         validation,
         order,
         spill,
         spans=np.empty((2 * size, n_nodes, 2), np.int64),
-        pairs=pairs,
-        float_pairs=pairs.view(np.float64),
+        words=np.empty((MAX_LIMBS, n_rows), np.int64),
         blocks=np.empty((size, 3, BLOCK_ROWS)),
-        sums=np.zeros((max(len(training), len(validation)) // BLOCK_ROWS + 1, 2)),
+        integers=np.empty((size, 3, BLOCK_ROWS), np.int64),
+        sums=np.zeros((max(len(training), len(validation)) // BLOCK_ROWS + 1, 2, 3)),
         root_sums=np.empty((size, 2), np.int64),
     )
 
 
 def new_histograms(binned: Binned, interactions: Array, n_leaves: int, size: int) -> Histograms:
-    offsets = binned.columns.offsets
-    n_groups = size * -(-offsets[-1] // (size * GROUP_BINS))
-    costs = offsets + COLUMN_COST * np.arange(len(offsets))
+    starts = np.append(0, np.cumsum(-(-np.diff(binned.columns.offsets) // LANES) * LANES))
+    width = int(starts[-1])
+    n_groups = size * -(-width // (size * GROUP_BINS))
+    costs = starts + COLUMN_COST * np.arange(len(starts))
     groups = np.searchsorted(costs, np.arange(n_groups + 1) * costs[-1] // n_groups - COLUMN_COST // 2)
-    width = 2 * offsets[-1] + PAIR_LANES
-    n_slots = max(2, min(n_leaves + 1, HISTOGRAM_BYTES // (8 * width)))
+    n_slots = max(2, min(n_leaves + 1, HISTOGRAM_BYTES // (16 * width)))
     return Histograms(
         binned.codes_by_row,
         as_input(groups, np.int64),
-        bins=np.zeros((size, width), np.int64),
-        totals=np.empty((n_slots, width), np.int64),
+        as_input(starts, np.int64),
+        bins=_aligned_zeros(size, width),
+        parts=_aligned_zeros(size, 2, width),
+        totals=_aligned_zeros(n_slots, 2, width),
         spare=np.empty(n_slots, np.int64),
-        allowed=np.ones((2, len(offsets) - 1), np.bool_),
+        allowed=np.ones((2, len(starts) - 1), np.bool_),
         interactions=interactions,
         best=np.zeros((size, 3), GROWING_NODE),  # The third keeps tasks out of each other's cache lines.
         best_sets=np.zeros((size, 2, SET_WORDS), np.int64),
-        scratch=np.zeros((size, 4, 2 * LEVEL_ROOM), np.int64),
+        scratch=np.zeros((size, 3, 2, LEVEL_ROOM), np.int64),
     )
+
+
+def _aligned_zeros(*shape: int) -> Array:
+    """Return integers that begin on a cache line, so that no vector straddles two."""
+    room = np.zeros(math.prod(shape) + LANES, np.int64)
+    return room[-room.ctypes.data // 8 % LANES :][: math.prod(shape)].reshape(shape)
 
 
 def new_grown(n_trees: int, n_nodes: int, has_categories: bool) -> Grown:

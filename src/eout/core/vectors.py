@@ -79,6 +79,7 @@ _define_operator(operator.mul, "mul", "fmul")
 _define_operator(operator.truediv, "", "fdiv")
 _define_operator(operator.and_, "and_")
 _define_operator(operator.or_, "or_")
+_define_operator(operator.lshift, "shl")
 _define_operator(operator.rshift, "ashr")
 _define_operator(operator.lt, "<")
 _define_operator(operator.le, "<=")
@@ -166,14 +167,30 @@ def lane(typing_context: Any, vector: Any, position: Any) -> Any:
 
 
 @intrinsic
-def unzip(typing_context: Any, vector: Any) -> Any:
-    """Return the even lanes and the odd lanes."""
+def running_sums(typing_context: Any, vector: Any) -> Any:
+    """Return the sum of each integer lane with those before it."""
 
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        halves = [_shuffle(builder, arguments[0], range(first, vector.width, 2)) for first in (0, 1)]
-        return context.make_tuple(builder, signature.return_type, halves)
+        sums, width, reach = arguments[0], vector.width, 1
+        while reach < width:
+            lanes = ir.Constant(ir.VectorType(INT32, width), list(range(width - reach, 2 * width - reach)))
+            sums = builder.add(sums, builder.shuffle_vector(ir.Constant(sums.type, None), sums, lanes))
+            reach *= 2
+        return sums
 
-    return types.UniTuple(Vector(vector.dtype, vector.width // 2), 2)(vector), generate
+    return vector(vector), generate
+
+
+@intrinsic
+def choose(typing_context: Any, condition: Any, chosen: Any, other: Any) -> Any:
+    """Return one of two integers. Unlike a conditional expression, it never compiles to a branch."""
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        choice = builder.select(*arguments)
+        choice.set_metadata("unpredictable", builder.module.add_metadata([]))
+        return choice
+
+    return types.int64(types.boolean, types.int64, types.int64), generate
 
 
 @intrinsic

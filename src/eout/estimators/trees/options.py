@@ -1,0 +1,59 @@
+"""Checks on the parameters that the tree estimators share."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+
+from eout.core.arrays import Array
+from eout.core.errors import InputError
+from eout.estimators.checks import check_choice, check_integer
+
+LARGEST_TARGET = 1e140
+
+
+def check_limit(name: str, value: Any, low: int) -> int | None:
+    return None if value is None else check_integer(name, value, low)
+
+
+def check_splitter(splitter: Any) -> bool:
+    """Say whether thresholds are to be drawn at random."""
+    check_choice("splitter", splitter, ("best", "random"))
+    return bool(splitter == "random")
+
+
+def feature_position(estimator: Any, name: Any, parameter: str) -> int:
+    names = list(getattr(estimator, "feature_names_in_", ()))
+    if name not in names:
+        reason = "is not among the columns of X" if names else "cannot be found, as X has no column names"
+        raise InputError(f"{parameter} names {name!r}, which {reason}.")
+    return names.index(name)
+
+
+def check_monotonic(estimator: Any) -> tuple[int, ...] | None:
+    """Return a direction for each feature, from a list or from a dict by column name."""
+    given, n_features = estimator.monotonic_cst, estimator.n_features_in_
+    if given is None:
+        return None
+    directions: Any = given
+    if isinstance(given, Mapping):
+        by_position = {feature_position(estimator, name, "monotonic_cst"): given[name] for name in given}
+        directions = [by_position.get(feature, 0) for feature in range(n_features)]
+    if np.shape(directions) != (n_features,) or not np.isin(directions, (-1, 0, 1)).all():
+        raise InputError(
+            f"monotonic_cst must hold -1, 0 or 1 for each of the {n_features} features, got {given!r}."
+        )
+    return tuple(map(int, directions))
+
+
+def check_numbers(y: Array) -> Array:
+    """Return targets as floats, once their squares can be added up."""
+    y = np.asarray(y, np.float64)
+    if not -LARGEST_TARGET <= y.min() <= y.max() <= LARGEST_TARGET:
+        raise InputError(f"The targets must be finite numbers no larger than {LARGEST_TARGET:g} in size.")
+    return y
+
+
+def store_parameters(arguments: dict[str, Any]) -> None:
+    """Store an `__init__`'s arguments, as `locals()` gives them, under their own names."""
+    vars(arguments["self"]).update((name, value) for name, value in arguments.items() if name != "self")

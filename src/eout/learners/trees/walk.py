@@ -1,0 +1,68 @@
+"""Prediction by walking down any tree."""
+
+from typing import Any
+
+import numpy as np
+
+from eout.core.arrays import Array
+from eout.core.jit import kernel_entry, kernel_part
+from eout.core.vectors import choose, item
+from eout.learners.trees.columns import category_bin
+from eout.learners.trees.flat import CATEGORY, MISSING_RIGHT
+
+ROW_BITS = 32  # A walker is its node, with its row in the low bits.
+
+
+@kernel_part(inline=True)
+def _step_down(
+    X: Array, tree: Any, sets: Array, by_sets: bool, moving: Array, moved: Array, at: Array
+) -> int:
+    """Move walkers to their children, and return how many have not reached a leaf."""
+    kept = np.uint64(0)
+    for i in range(len(moving)):
+        row, node = np.uint32(moving[i]), tree[np.uint64(moving[i]) >> np.uint64(ROW_BITS)]
+        x = X[row, node.feature]
+        right = np.int64(x > node.threshold) | (np.int64(x != x) & node.rule & MISSING_RIGHT)
+        if by_sets:
+            is_category, bit = node.rule == CATEGORY, category_bin(x, node.threshold)
+            word = item(sets, choose(is_category, node.start + (bit >> 6), 0))
+            right = choose(is_category, (word >> (bit & 63)) & 1, right)
+        child = node.left + right
+        at[row], moved[kept] = child, (child << ROW_BITS) | row
+        kept += np.uint64(tree[np.uint64(child)].left != 0)
+    return np.int64(kept)
+
+
+@kernel_entry
+def walk_trees(
+    X: Array,
+    sizes: Array,
+    nodes: Any,
+    sets: Array,
+    outputs: Array,
+    values: Array,
+    lanes: Array,
+    scores: Array,
+    leaves: Array,
+) -> None:
+    """Move all rows down a tree a level at a time, so that no step waits for another or branches."""
+    at, root = lanes[2], 0
+    for index in range(len(sizes)):
+        tree, root = nodes[root : root + sizes[index]], root + sizes[index]
+        for row in range(len(X)):
+            at[row], lanes[0, row] = 0, row
+        n_moving, side = len(X) if tree[0].left else 0, 0
+        while n_moving:
+            moving, moved, side = lanes[side, :n_moving], lanes[1 - side], 1 - side
+            if len(sets):  # Two copies of the loop, so that one is spared the categories.
+                n_moving = _step_down(X, tree, sets, True, moving, moved, at)
+            else:
+                n_moving = _step_down(X, tree, sets, False, moving, moved, at)
+        for row in range(len(X) if leaves.shape[1] else 0):
+            leaves[row, index] = at[row]
+        for row in range(len(X) if scores.shape[1] else 0):
+            leaf = tree[np.uint64(at[row])]
+            entry, end = np.int64(leaf.start), np.int64(leaf.start + leaf.n_entries)
+            while entry < end:
+                scores[row, np.uint64(item(outputs, entry))] += item(values, entry)
+                entry += 1
