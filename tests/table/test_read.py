@@ -53,7 +53,7 @@ def test_faults_are_named(content, message, tmp_path, either_reader):
 
 
 def test_a_missing_file_or_name_gets_a_suggestion(tmp_path):
-    table = read_table(save(tmp_path, "Age,Monthly Charges,Churn\n1,2,3\n"))
+    table = read_table(save(tmp_path, "Age,Monthly Charges,Churn\n1,2,3\n"), like=["Age", "Churn"])
     with pytest.raises(InputError, match=r"Did you mean .*table\.csv"):
         read_table(tmp_path / "tabel.csv")
     with pytest.raises(InputError, match="Did you mean 'Churn'"):

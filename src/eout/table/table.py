@@ -65,7 +65,7 @@ class Table:
     def find(self, name: str | int, role: str) -> str:
         """Return the column that a user means by a name, a position from 1, "first" or "last"."""
         typed, names = str(name), self.names
-        if found := self.match([typed]):
+        if found := match_names([typed], self.columns):
             return found[typed]
         word = typed.strip().lower()
         if word in ("first", "last"):

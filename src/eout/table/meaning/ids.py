@@ -45,12 +45,14 @@ def _named_as_measure(name: str) -> bool:
 def whole_number_id(table: Table, name: str, values: Array) -> str:
     """Return why a column of whole numbers is an id, or "" if it is not one."""
     named = named_as_id(name)
-    filled = np.flatnonzero(values == values)
-    if len(filled) < max(_MIN_ROWS, 0.5 * len(values)) or (not named and _named_as_measure(name)):
+    known = values == values
+    n_filled = np.count_nonzero(known)
+    if n_filled < max(_MIN_ROWS, 0.5 * len(values)) or (not named and _named_as_measure(name)):
         return ""
+    if np.fmax.reduce(values) < np.fmin.reduce(values) + 0.1 * n_filled:
+        return ""
+    filled = np.flatnonzero(known)
     in_order = values[filled]
-    if in_order.max() < in_order.min() + 0.1 * len(filled):
-        return ""
     ordered = np.sort(in_order)
     steps = np.diff(ordered)
     n_distinct = 1 + int(np.count_nonzero(steps))
@@ -68,10 +70,11 @@ def whole_number_id(table: Table, name: str, values: Array) -> str:
         return "numbers the rows"
     if repeats or n_distinct < 8:
         return ""
-    if name == next(iter(table.columns)):
-        rising = n_distinct >= 30 and (in_order[1:] >= in_order[:-1]).all()
-        if n_distinct > 0.6 * (high - low) or (rising and _evenly_spread(np.unique(ordered))):
-            return "numbers the rows"
+    rising = (in_order[1:] >= in_order[:-1]).all()
+    if n_distinct > (0.6 if rising else 1) * (high - low):
+        return "numbers the rows"
+    if rising and n_distinct >= 30 and _evenly_spread(np.unique(ordered)):
+        return "numbers the rows"
     if n_distinct >= 30 and low >= 1e8 and len(str(int(low))) == len(str(int(high))):
         return "a long number that is different in every row"
     return ""

@@ -49,7 +49,8 @@ def learn_numbers(table: Table, name: str) -> tuple[NumberRule, Reading]:
         size = _typical_size(cells.spread(values, float)[cells.spread(_in_unit(numerals, rule.unit), bool)])
         notes = [] if sure else [_two_ways_note(table, cells, numerals, decimal)]
         reading = _coded_reading(cells, numerals, values, replace(rule, size=size), notes)
-    return replace(rule, size=_typical_size(reading.values), whole=all_whole(reading.values)), reading
+    whole = (isinstance(cells, Numbers) and cells.given_as == "int") or all_whole(reading.values)
+    return replace(rule, size=_typical_size(reading.values), whole=whole), reading
 
 
 def parse_numbers(table: Table, name: str, rule: NumberRule) -> Reading:
@@ -97,6 +98,8 @@ def _spelled_if_doubtful(table: Table, name: str, rule: NumberRule) -> Cells:
 
 def _plain_reading(cells: Numbers) -> Reading:
     values = cells.values.astype(np.float64, copy=False)
+    if cells.given_as == "int":
+        return Reading(values)
     unreadable = values == values if cells.given_as == "date" else np.isinf(values)
     return Reading(np.where(unreadable, np.nan, values), unreadable) if unreadable.any() else Reading(values)
 

@@ -10,6 +10,8 @@ import numpy as np
 import polars as pl
 
 from eout.core.arrays import Array
+from eout.core.context import Context
+from eout.core.threads import map_tasks
 from eout.table.cells import EXACT_INTEGERS, Cells, Coded, Numbers
 from eout.table.meaning.gaps import is_numeric_gap
 from eout.table.sources.grid import Body
@@ -83,9 +85,13 @@ class _Source:
         if blank is not None:
             self.filled, blank_lines, lines = ~blank, lines[blank].tolist(), lines[~blank]
             frame = frame.filter(self.filled)
-        columns = [
-            self._cells(frame.drop_in_place(str(index)), index, kind) for index, kind in enumerate(kinds)
-        ]
+        # One column's conversion runs on one thread. Taking it out of the frame frees its text at once.
+        remaining = dict(enumerate(frame.drop_in_place(name) for name in frame.columns))
+        columns = map_tasks(
+            lambda index: self._cells(remaining.pop(index), index, kinds[index]),
+            range(self.width),
+            Context(threads=pl.thread_pool_size()),
+        )
         if b'"' in self.data and any(_has_spaced_quotes(cells) for cells in columns):
             return None
         return Body(columns, lines, {}, blank_lines)
@@ -144,12 +150,10 @@ def _blank_rows(frame: pl.DataFrame) -> Array | None:
 
 def _coded(series: pl.Series) -> Coded:
     series = series.fill_null("")
-    distinct = series.unique(maintain_order=True)
-    if len(distinct) == len(series):
-        codes = np.arange(len(series), dtype=np.int32)
-    else:
-        codes = series.cast(pl.Enum(distinct)).to_physical().to_numpy().astype(np.int32)
-    return Coded(codes, distinct.str.strip_chars_start(" ").to_list())
+    categories = pl.Categories.random()  # Its own, so that the codes count from zero.
+    labels = series.cast(pl.Categorical(categories))  # Categories live only as long as a column uses them.
+    codes, distinct = labels.to_physical().to_numpy(), categories.to_series()
+    return Coded(codes.view(np.int32), distinct.str.strip_chars_start(" ").to_list())
 
 
 def _has_spaced_quotes(cells: Cells) -> bool:
