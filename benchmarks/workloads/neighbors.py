@@ -26,12 +26,11 @@ def curved_sheet():
     return tuple(np.tanh(rows @ mixing / 2) for rows in normal_rows(300_000, 50_000, 3))
 
 
-def by_estimator(module, k, power, data, algorithm="auto"):
+def by_estimator(module, k, power, data):
     model = importlib.import_module(module).NearestNeighbors
     settings = {
         "n_neighbors": k,
         "p": power,
-        "algorithm": algorithm,
         "n_jobs": -1 if len(data[1]) > 300 else None,
     }
     return lambda: model(**settings).fit(data[0]).kneighbors(data[1])[1]
@@ -159,6 +158,12 @@ WORKLOADS = [
     ),
     search(
         "line", "10 neighbours of 200,000 in 1,000,000 x 1", partial(normal_rows, 10**6, 200_000, 1), TREES
+    ),
+    search(
+        "many-queries",
+        "10 neighbours of 200,000 in 20,000 x 3",
+        partial(normal_rows, 20_000, 200_000, 3),
+        TREES,
     ),
     search("sheet", "10 neighbours of 50,000 in 300,000 x 16, on a curved sheet", curved_sheet, TREES[2:]),
     classify("small", "Fit 300 x 8 and classify 300", partial(labelled, 300, 300, 8), fit_and_classify),

@@ -104,6 +104,17 @@ def test_sparse_and_dense_rows_agree(density, metric):
         )
 
 
+def test_haversine_matches_scikit_learn():
+    places = np.random.default_rng(0).uniform(-1, 1, (4000, 2)) * [np.pi / 2, np.pi]
+    ours, theirs = (m.NearestNeighbors(metric="haversine").fit(places) for m in (eout, neighbors))
+    assert_allclose(ours.kneighbors(places[:50] + 0.01), theirs.kneighbors(places[:50] + 0.01))
+    for radius in 0.3, 4:
+        found = (
+            model.radius_neighbors(places[:70], radius, sort_results=True)[1] for model in (ours, theirs)
+        )
+        assert_array_equal(*map(np.concatenate, found))
+
+
 def test_precomputed_distances():
     model = KNeighborsRegressor(metric="precomputed").fit(cdist(X, X), Y)
     assert_allclose(model.predict(cdist(QUERIES, X)), KNeighborsRegressor().fit(X, Y).predict(QUERIES))
@@ -178,6 +189,7 @@ def test_leave_one_out_scores_equal_refits(scoring, method, score):
         (KNeighborsRegressor(metric="mahalanobis"), "needs 'VI'"),
         (KNeighborsRegressor(metric="taxi"), "metric must be"),
         (KNeighborsRegressor(metric="precomputed"), "square"),
+        (KNeighborsRegressor(metric="haversine"), "latitude"),
         (KNeighborsRegressor(p=0), "p must be"),
         (KNeighborsRegressor(metric_params={"w": [1, 2]}), "4 finite weights"),
         (KNeighborsRegressor(metric_params={"V": 1}), "does not take 'V'"),

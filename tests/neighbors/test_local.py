@@ -44,7 +44,7 @@ def test_fits_and_leave_one_out_errors_equal_weighted_least_squares(n_columns, d
 @pytest.mark.parametrize("n_columns", [1, 2])
 def test_origin_and_units_do_not_matter(n_columns):
     X, y = wave(200, n_columns)
-    moved = 1.7e9 + X * [1e4, 1.0][:n_columns]
+    moved = 1.7e9 + X * [1e200, 1.0][:n_columns]
     model = LocallyWeightedRegression(0.3, degree=2)
     assert_allclose(model.fit(moved, y + 1e8).predict(moved) - 1e8, model.fit(X, y).predict(X), atol=1e-5)
 

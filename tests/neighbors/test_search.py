@@ -46,7 +46,7 @@ def problems(draw, columns):
     n_rows, n_queries = draw(st.sampled_from([1, 2, 17, 64, 65, 300, 1100])), draw(st.integers(1, 20))
     rows = HAZARDS[draw(st.sampled_from(sorted(HAZARDS)))](rng, rng.normal(size=(n_rows + 20, draw(columns))))
     rows = rows.astype(draw(st.sampled_from([np.float32, np.float64])))
-    k = min(n_rows, draw(st.sampled_from([1, 2, 5, 40, 300, 2000])))
+    k = min(n_rows, draw(st.sampled_from([1, 2, 5, 16, 17, 64, 65, 300, 2000])))
     return rows[:n_rows], rows[rng.integers(0, len(rows), n_queries)], k, rng
 
 
@@ -173,6 +173,12 @@ def test_threads_batches_and_pickling_change_nothing():
     copy = pickle.loads(pickle.dumps(index))
     assert_array_equal(copy.search(X[7:8], 9, CONTEXT).distances, whole.distances[7:8])
     assert_array_equal(copy.search(X[:500], 9, CONTEXT.serial()), whole)
+
+
+def test_a_scan_may_pause_between_panels(monkeypatch):
+    monkeypatch.setattr("eout.learners.neighbors.scan.STRETCH_CELLS", 1)
+    X = np.random.default_rng(0).normal(size=(1000, 5)).round()
+    assert_exact(Scan(Index(X).X, Metric(), CONTEXT), X, X[:20], 100, Metric())
 
 
 def test_the_distance_matrix_is_never_held():

@@ -13,12 +13,12 @@ from eout.core.arrays import Array
 from eout.core.context import Context
 from eout.core.errors import InputError
 from eout.estimators.checks import check_choice, check_number
-from eout.learners.neighbors.metric import Cosine, Gower, Metric
+from eout.learners.neighbors.metric import Cosine, Gower, Haversine, Metric
 from eout.learners.neighbors.search import BATCH_CELLS, Index, Neighbors
 
 POWERS = {"euclidean": 2.0, "l2": 2.0, "manhattan": 1.0, "cityblock": 1.0, "l1": 1.0}
 POWERS |= {"chebyshev": math.inf, "infinity": math.inf}
-OWN_METRICS = (*POWERS, "minkowski", "p", "cosine", "gower")
+OWN_METRICS = (*POWERS, "minkowski", "p", "cosine", "gower", "haversine")
 METRICS = sorted({*OWN_METRICS, *VALID_METRICS["brute"]})
 DENSE_ENOUGH = 0.05  # From this share of cells on, the dense search is the quicker.
 
@@ -50,6 +50,12 @@ def build_index(
             f"The metric {name!r} does not take {', '.join(map(repr, unknown))} in metric_params."
         )
     weights = _column_weights(params.get("w"), X.shape[1])
+    if name == "haversine":
+        if X.shape[1] != 2 or weights is not None or sparse.issparse(X):
+            raise InputError(
+                "The haversine distance takes two dense, unweighted columns: latitude and longitude."
+            )
+        return Index(X, Haversine())
     if name == "gower":
         return Index(X, Gower(weights=weights, categorical=categorical))
     metric = Cosine(weights=weights) if name == "cosine" else Metric(params.get("p") or POWERS[name], weights)

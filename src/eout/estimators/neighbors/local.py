@@ -85,7 +85,9 @@ class LocallyWeightedRegression(RegressorMixin, BaseEstimator):
         self._center, self._scale = np.zeros(X.shape[1]), np.ones(X.shape[1])
         if self.standardize and X.shape[1] > 1:
             self._center = X[0].astype(np.float64)  # Unlike the mean, leaves a constant column exactly 0.
-            deviations = (X - self._center).std(axis=0)
+            gaps = X - self._center
+            widest = np.maximum(np.abs(gaps).max(axis=0), 1e-300)  # Taken out, or squares could overflow.
+            deviations = (gaps / widest).std(axis=0) * widest
             self._scale = np.where(deviations > 0, deviations, np.inf)
         self._smoother = Smoother((X - self._center) / self._scale, y, shape)
         self.cv_results_ = None

@@ -5,6 +5,7 @@ from typing import Any
 
 import narwhals as nw
 import numpy as np
+from narwhals.dependencies import is_into_dataframe
 from sklearn.utils import check_array
 
 from eout.core.arrays import Array
@@ -14,8 +15,9 @@ from eout.core.errors import InputError
 class MixedColumns:
     """Remembers which columns are categories, and the code of each of their values."""
 
-    def __init__(self, X: Any, declared: Any, names: list[str]) -> None:
+    def __init__(self, X: Any, declared: Any) -> None:
         columns = _split(X)
+        names = nw.from_native(X).columns if is_into_dataframe(X) else []
         chosen = _positions(declared, names, len(columns))
         self.levels = {
             j: {value: code for code, value in enumerate(dict.fromkeys(values.tolist()))}
@@ -50,7 +52,7 @@ def _split(X: Any) -> list[tuple[Array, Array, bool]]:
         _without_missing(
             column.drop_nulls().to_numpy(),
             ~column.is_null().to_numpy(),
-            column.dtype in (nw.Categorical, nw.Enum),
+            column.dtype in (nw.Categorical, nw.Enum, nw.String),
         )
         for column in (_without_zone(column) for column in frame.iter_columns())
     ]

@@ -46,7 +46,7 @@ class NeighborsBase(BaseEstimator):
     ) -> Any:
         """Return a CSR matrix that holds 1, or the distance, from each query to each of its neighbours."""
         check_choice("mode", mode, ("connectivity", "distance"))
-        return self._graph(*self.kneighbors(X, n_neighbors), mode)
+        return self._graph(self.kneighbors(X, n_neighbors), mode)
 
     def _fit_index(self, X: Any) -> None:
         check_choice("algorithm", self.algorithm, ALGORITHMS)
@@ -54,8 +54,7 @@ class NeighborsBase(BaseEstimator):
         name, params = resolve_metric(self.metric, self.p, self.metric_params)
         self._mixed = None
         if name == "gower":
-            names = [*X.columns] if hasattr(X, "columns") else []
-            self._mixed = MixedColumns(X, params.get("categorical"), names)
+            self._mixed = MixedColumns(X, params.get("categorical"))
         self.effective_metric_, self.effective_metric_params_ = name, params
         rows = self._rows(X, fitting=True)
         categorical = tuple(self._mixed.levels) if self._mixed else ()
@@ -89,7 +88,8 @@ class NeighborsBase(BaseEstimator):
             return self._index.search_others(np.arange(*batch.indices(self.n_samples_fit_)), k, context)
         return self._index.search(queries[batch], k, context)
 
-    def _graph(self, distances: Array, rows: Array, mode: str) -> Any:
+    def _graph(self, found: tuple[Array, Array], mode: str) -> Any:
+        distances, rows = found
         starts = np.cumsum([0, *map(len, rows)])
         join = np.ravel if rows.ndim == 2 else np.concatenate
         values = join(distances) if mode == "distance" else np.ones(starts[-1])
@@ -117,9 +117,9 @@ class NearestNeighbors(NeighborsBase):
     algorithm, leaf_size
         Accepted as hints. The search picks its own method, and every method gives the same answer.
     metric : str or callable, default="minkowski"
-        "minkowski", "euclidean", "manhattan", "chebyshev", "cosine" or "gower". Gower's distance takes
-        numbers, dates, categories and missing values. scikit-learn's other metrics, callables and
-        "precomputed" are computed by scikit-learn, at its speed.
+        "minkowski", "euclidean", "manhattan", "chebyshev", "cosine", "haversine" or "gower". Gower's
+        distance takes numbers, dates, categories and missing values. scikit-learn's other metrics,
+        callables and "precomputed" are computed by scikit-learn, for every pair of rows.
     p : float, default=2
         The power of the Minkowski distance.
     metric_params : dict, optional
@@ -205,4 +205,4 @@ class NearestNeighbors(NeighborsBase):
     ) -> Any:
         """Return a CSR matrix that holds 1, or the distance, from each query to each row within `radius`."""
         check_choice("mode", mode, ("connectivity", "distance"))
-        return self._graph(*self.radius_neighbors(X, radius), mode)
+        return self._graph(self.radius_neighbors(X, radius), mode)

@@ -1,12 +1,13 @@
 """The best rows found so far for one query, in order of key and then of row number.
 
-A key is the distance before its root is taken.
+A key is the distance before its root is taken. Places start out as row -1, with the key to beat.
 """
 
 import numpy as np
 
 from eout.core.arrays import Array
-from eout.learners.trees.compiling import kernel_part
+from eout.core.jit import kernel_part
+from eout.learners.neighbors.lanes import SHORT, insert_short
 
 RUN = 256  # The most candidates that are merged at once.
 
@@ -31,14 +32,26 @@ def precedes(key: float, row: int, other_key: float, other_row: int) -> bool:
 @kernel_part()
 def merge(new_keys: Array, new_rows: Array, count: int, keys: Array, rows: Array) -> None:
     """Merge the first `count` candidates into the sorted `keys` and `rows`, which keep their length."""
+    k = len(keys)
+    if k <= 4 * SHORT:
+        for i in range(k):
+            new_keys[RUN + i], new_rows[RUN + i] = keys[i], rows[i]
+        for start in range(RUN, RUN + k, SHORT):
+            insert_short(new_keys, new_rows, count, start)
+        for i in range(k):
+            keys[i], rows[i] = new_keys[RUN + i], new_rows[RUN + i]
+        return
     # Counting each one's rank takes count^2 comparisons, but they vectorise and never branch.
     for i in range(count):
         key, row, rank = new_keys[i], new_rows[i], RUN
         for j in range(count):
             rank += precedes(new_keys[j], new_rows[j], key, row)
         new_keys[rank], new_rows[rank] = key, row
-    k = len(keys)
-    old, new = k - 1, RUN + count - 1
+    old, unfilled = -1, k  # Places that no row has taken yet need not move.
+    while unfilled - old > 1:
+        middle = (old + unfilled) >> 1
+        old, unfilled = (middle, unfilled) if rows[middle] >= 0 else (old, middle)
+    new = RUN + count - 1
     while new >= RUN:
         place = old + new - RUN + 1
         key, row, old_key, old_row = new_keys[new], new_rows[new], keys[old], rows[old]

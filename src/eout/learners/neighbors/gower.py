@@ -6,10 +6,10 @@ import numpy as np
 
 from eout.core.arrays import Array, as_input
 from eout.core.context import Context
+from eout.core.jit import kernel_entry
 from eout.core.threads import run_blocks
 from eout.learners.neighbors.best import RUN, merge, new_candidates
 from eout.learners.neighbors.metric import Gower
-from eout.learners.trees.compiling import kernel_entry
 
 
 class GowerScan:

@@ -9,8 +9,8 @@ from typing import Any
 import numpy as np
 
 from eout.core.arrays import Array
+from eout.core.jit import kernel_entry, kernel_part
 from eout.core.vecmath import exp64
-from eout.learners.trees.compiling import kernel_entry, kernel_part
 
 COLLINEAR = 1e-10  # A term is left out if the earlier ones explain all but this share of it,
 TOO_FAR = 1e6  # or if the query lies this many variances out along it.

@@ -86,6 +86,22 @@ def _zero_marks(lengths: Array, queries: bool) -> Array:
 
 
 @dataclass(frozen=True)
+class Haversine(Metric):
+    """The angle between places given as latitude and longitude in radians, found from their chord."""
+
+    def prepare(self, X: Any, *, queries: bool) -> Any:
+        latitude, longitude = np.array(X.T, np.float64, order="C")
+        across = np.cos(latitude)
+        return np.column_stack([across * np.cos(longitude), across * np.sin(longitude), np.sin(latitude)])
+
+    def key_of(self, distance: float) -> float:
+        return (2 * math.sin(distance / 2)) ** 2 if distance < math.pi else math.inf
+
+    def to_distances(self, keys: Array) -> Array:
+        return 2 * np.arcsin(np.minimum(np.sqrt(keys) / 2, 1))
+
+
+@dataclass(frozen=True)
 class Gower(Metric):
     """The weighted mean, over the columns that both rows have, of their differences (Gower, 1971).
 

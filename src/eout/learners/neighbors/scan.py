@@ -19,6 +19,7 @@ ROUNDING = 2.0**-24
 # Norms in int16. Up to the limit, no level overflows; the rows leave room for queries further out.
 ROW_NORM, NORM_LIMIT = 24_000, 32_000
 BLOCK_QUERIES = 192
+STRETCH_CELLS = 2**30  # The work between checks for cancellation.
 
 
 def _aligned(shape: tuple[int, int, int], dtype: type) -> Array:
@@ -78,7 +79,7 @@ class Scan:
         if self.zoom and self.pairs is None and len(queries) >= 64:
             self.pairs = _pairs(self.panels, self.zoom, context)
         n_tiles = -(-len(queries) // TILE_QUERIES)
-        most = min(BLOCK_QUERIES, 2**32 // self.X.size, 2**20 // keys.shape[1]) // TILE_QUERIES or 1
+        most = min(BLOCK_QUERIES, 2**20 // keys.shape[1]) // TILE_QUERIES or 1
         n_blocks = -(-n_tiles // most)
         if len(queries) * (self.X.size + 2**16) > 2**24:
             n_blocks += -n_blocks % context.threads
@@ -101,7 +102,20 @@ class Scan:
         )
         exact = self.X, self.weights, self.power, *new_candidates()
         best = keys[start:stop], rows[start:stop]
-        scan(panels, self.order, packed, slacks, errors, as_input(block), exact, scratch, *best)
+        step = STRETCH_CELLS // (block.size * PANEL_ROWS) + 1
+        for first in range(0, len(self.order), step):
+            context.check()
+            scan(
+                panels,
+                self.order[first : first + step],
+                packed,
+                slacks,
+                errors,
+                as_input(block),
+                exact,
+                scratch,
+                *best,
+            )
 
     def _approximate(self, queries: Array, context: Context) -> tuple[Array, Array, Array, tuple[Any, ...]]:
         """Return the packed rows and queries, and how far off their levels may be.

@@ -7,10 +7,10 @@ import numpy as np
 from numba.cpython.unsafe.numbers import trailing_zeros
 
 from eout.core.arrays import Array
+from eout.core.jit import kernel_entry, kernel_part
 from eout.core.vecmath import bits_of_float32, float32_from_bits
 from eout.learners.neighbors.best import RUN, add_gap, merge, precedes
 from eout.learners.neighbors.tiles import PANEL_ROWS, TILE_QUERIES, WHOLE_PRODUCTS, measure_tile
-from eout.learners.trees.compiling import kernel_entry, kernel_part
 
 ANY_LEVEL = 2**31 - 1
 CLAMP = 1e15  # Keeps float32 squares finite.
@@ -63,10 +63,11 @@ def limit_for(value: float, steps: int, slack: float, errors: Any) -> int:
 @kernel_part()
 def tighten(levels: Array, found: Array, count: int, k: int, limit: int, slack: float, errors: Any) -> Any:
     """Drop the shortlisted rows that k others surely beat. Return how many are left, and the new limit."""
-    low, high = -1, limit
+    low: Any = -1
+    high: Any = limit
     while high - low > 1:
         middle = np.int32((low + high) >> 1)
-        within = 0
+        within: Any = 0  # Kept to 32 bits, which doubles the lanes.
         for i in range(count):
             within = np.int32(within + (levels[i] <= middle))
         low, high = (middle, high) if within < k else (low, middle)
@@ -118,7 +119,7 @@ def scan(
     keys: Array,
     rows: Array,
 ) -> None:
-    """Improve the `keys` and `rows` of each query with every row of the panels."""
+    """Improve the `keys` and `rows` of each query with the rows of the panels that `order` lists."""
     levels, found, counts, limits, tile_levels, masks = scratch
     mode, unit, n_rows, k = errors[0], errors[1], len(exact[0]), keys.shape[1]
     full = levels.shape[1] - PANEL_ROWS

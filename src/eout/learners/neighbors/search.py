@@ -9,6 +9,7 @@ import numpy as np
 from eout.core.arrays import Array, as_input
 from eout.core.context import Context
 from eout.core.errors import InputError
+from eout.core.threads import run_blocks
 from eout.learners.neighbors.gower import GowerScan
 from eout.learners.neighbors.line import Line
 from eout.learners.neighbors.metric import EUCLIDEAN, Gower, Metric
@@ -36,6 +37,16 @@ def batches(n_queries: int, cells_each: int) -> Iterator[slice]:
     """Split queries so that the neighbours of one batch take little memory."""
     size = max(16, BATCH_CELLS // cells_each)
     return (slice(start, start + size) for start in range(0, n_queries, size))
+
+
+def _blank_lists(shape: tuple[int, int], ceiling: float, context: Context) -> tuple[Array, Array]:
+    keys, rows = np.empty(shape), np.empty(shape, np.int64)
+
+    def fill(start: int, stop: int) -> None:  # Touching fresh memory is slow enough to share out.
+        keys[start:stop], rows[start:stop] = ceiling, -1
+
+    run_blocks(fill, shape[0], block_rows=2**18 // shape[1] + 1, context=context)
+    return keys, rows
 
 
 def suits_tree(n_rows: int, dimension: float) -> bool:
@@ -68,7 +79,7 @@ class Index:
         shape = queries.shape[0], k
         context.require_memory(16 * math.prod(shape), "The lists of neighbours", "Search in batches.")
         ceiling = min(self.metric.key_of(reach) * (1 + 1e-9) + 1e-300, LARGEST_KEY)
-        keys, rows = np.full(shape, ceiling), np.full(shape, -1, np.int64)
+        keys, rows = _blank_lists(shape, ceiling, context)
         if len(keys):
             method = self._method(self._choose(queries, context), context)
             method.improve(self.metric.prepare(queries, queries=True), keys, rows, context)
@@ -86,8 +97,19 @@ class Index:
     def search_within(self, queries: Any, radius: float, context: Context) -> Neighbors:
         """Return every row within `radius` of each query, as two object arrays of arrays."""
         found = Neighbors(np.empty(queries.shape[0], object), np.empty(queries.shape[0], object))
-        waiting, k = np.arange(queries.shape[0]), min(32, len(self))
+        # A sample goes first, to learn how many neighbours to ask for.
+        positions = np.arange(queries.shape[0])
+        sampled = positions % 64 == 0
+        self._fill_within(queries, positions[sampled], radius, 16, found, context)
+        usual = np.quantile([len(rows) for rows in found.rows[sampled]], 0.9)
+        self._fill_within(queries, positions[~sampled], radius, int(1.25 * usual) + 8, found, context)
+        return found
+
+    def _fill_within(
+        self, queries: Any, waiting: Array, radius: float, k: int, found: Neighbors, context: Context
+    ) -> None:
         while len(waiting):
+            k = min(k, len(self))
             finished = np.empty(len(waiting), bool)
             for batch in batches(len(waiting), k):
                 distances, rows = self.search(queries[waiting[batch]], k, context, radius)
@@ -96,8 +118,7 @@ class Index:
                 for i in np.flatnonzero(finished[batch]).tolist():
                     q, count = waiting[batch.start + i], counts[i]
                     found.distances[q], found.rows[q] = distances[i, :count].copy(), rows[i, :count].copy()
-            waiting, k = waiting[~finished], min(8 * k, len(self))
-        return found
+            waiting, k = waiting[~finished], 4 * k
 
     def _method(self, kind: type, context: Context) -> Any:
         if kind not in self._methods:
@@ -117,9 +138,10 @@ class Index:
             return Tree
         if n_columns == 1 and type(self.metric) is Metric and self.metric.weights is None:
             return Line
-        if suits_tree(n_rows, n_columns):
+        # With fewer queries, a narrow win would not repay building and compiling.
+        if suits_tree(n_rows * (5 if len(queries) > 50_000 else 1), n_columns):
             return Tree
-        # The rows may lie near a surface of fewer dimensions. A tree must also repay its building.
+        # The rows may lie near a surface of fewer dimensions.
         worth_a_look = n_rows > 50_000 and len(queries) >= 2000 and n_columns <= 64
         if worth_a_look and suits_tree(n_rows // n_columns * 4, self._measure_dimension(queries, context)):
             return Tree
@@ -128,7 +150,7 @@ class Index:
     def _measure_dimension(self, queries: Array, context: Context) -> float:
         """Estimate the dimension of the rows around the queries, from how fast neighbours get further."""
         sample = self.metric.prepare(queries[:: len(queries) // 23], queries=True)
-        keys, rows = np.full((len(sample), 64), math.inf), np.full((len(sample), 64), -1, np.int64)
+        keys, rows = _blank_lists((len(sample), 64), math.inf, context)
         self._method(Scan, context).improve(sample, keys, rows, context)
         with np.errstate(all="ignore"):
             growth = np.median(np.log(np.nan_to_num(keys[:, 63] / keys[:, 7], nan=math.inf)))

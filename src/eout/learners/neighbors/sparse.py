@@ -6,10 +6,10 @@ import numpy as np
 
 from eout.core.arrays import Array, as_input
 from eout.core.context import Context
+from eout.core.jit import kernel_entry, kernel_part
 from eout.core.threads import run_blocks
 from eout.learners.neighbors.best import RUN, add_gap, merge, new_candidates
 from eout.learners.neighbors.metric import Metric
-from eout.learners.trees.compiling import kernel_entry, kernel_part
 
 
 def _parts(matrix: Any) -> tuple[Array, Array, Array]:

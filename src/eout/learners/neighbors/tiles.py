@@ -12,6 +12,8 @@ from llvmlite import ir
 from numba.core import cgutils, codegen
 from numba.extending import intrinsic
 
+from eout.learners.neighbors.lanes import call, larger, load_spread
+
 _FEATURES = (
     codegen.get_host_cpu_features() if numba.config.CPU_FEATURES is None else numba.config.CPU_FEATURES
 )
@@ -37,11 +39,6 @@ _SHORTS = ir.VectorType(ir.IntType(16), 2 * _LANES)
 _PARTS = range(0, PANEL_ROWS, _LANES)
 
 
-def _call(builder: Any, name: str, result: Any, *operands: Any) -> Any:
-    kind = ir.FunctionType(result, [operand.type for operand in operands])
-    return builder.call(cgutils.get_or_insert_function(builder.module, kind, name), operands)
-
-
 def _at(builder: Any, cells: Any, offset: int) -> Any:
     return builder.gep(cells, [_INT(offset)])
 
@@ -55,8 +52,7 @@ def _load_panel(builder: Any, cells: Any) -> list[Any]:
 
 
 def _load_spread(builder: Any, cells: Any, offset: int) -> Any:
-    first = builder.insert_element(_CELLS(None), builder.load(_at(builder, cells, offset)), _INT(0))
-    return builder.shuffle_vector(first, first, _CELLS(None))
+    return load_spread(builder, cells, _INT(offset), _LANES)
 
 
 def _start(builder: Any, mode: int, row_norms: Any, query_norm: Any) -> Any:
@@ -71,16 +67,13 @@ def _start(builder: Any, mode: int, row_norms: Any, query_norm: Any) -> Any:
 def _step(builder: Any, mode: int, total: Any, rows: Any, query: Any) -> Any:
     if mode == WHOLE_PRODUCTS:
         pairs = (builder.bitcast(cells, _SHORTS) for cells in (rows, query))
-        return builder.add(total, _call(builder, _PAIRED_PRODUCT, _CELLS, *pairs))
+        return builder.add(total, call(builder, _PAIRED_PRODUCT, _CELLS, *pairs))
     total, rows, query = (builder.bitcast(cells, _FLOATS) for cells in (total, rows, query))
     if mode == PRODUCTS:
-        total = _call(builder, f"llvm.fmuladd.v{_LANES}f32", _FLOATS, rows, query, total)
+        total = call(builder, f"llvm.fmuladd.v{_LANES}f32", _FLOATS, rows, query, total)
     else:
-        gap = _call(builder, f"llvm.fabs.v{_LANES}f32", _FLOATS, builder.fadd(rows, query))
-        if mode == GAP_SUM:
-            total = builder.fadd(total, gap)
-        else:
-            total = builder.select(builder.fcmp_ordered(">", total, gap), total, gap)
+        gap = call(builder, f"llvm.fabs.v{_LANES}f32", _FLOATS, builder.fadd(rows, query))
+        total = builder.fadd(total, gap) if mode == GAP_SUM else larger(builder, total, gap)
     return builder.bitcast(total, _CELLS)
 
 

@@ -20,7 +20,8 @@ class Tree:
 
     def __init__(self, X: Array, metric: Metric, context: Context) -> None:
         n_rows, n_columns = X.shape
-        leaf_rows = 24 + 2 * n_columns
+        self.cost = X.size * (1 if metric.power in (1, 2, math.inf) else 8)
+        leaf_rows = 16 + 2 * n_columns
         n_leaves = 2 ** max(0, round(math.log2(n_rows / leaf_rows)))
         spans = np.empty((2 * n_leaves, 2), np.int32)
         spans[1] = 0, n_rows
@@ -84,8 +85,10 @@ class Tree:
 
         def search(start: int, stop: int) -> None:
             scratch = np.empty(64, np.int64), np.empty(64), np.empty(2 * kernels.CHUNK), *new_candidates()
-            kernels.search_tree(self.state, order[start:stop], queries, scratch, keys, rows)
+            block = order[start:stop]
+            best = keys.take(block, axis=0), rows.take(block, axis=0)  # In one go, the cache misses overlap.
+            kernels.search_tree(self.state, queries.take(block, axis=0), scratch, *best)
+            keys[block], rows[block] = best
 
-        points = self.state[0]
-        visited = len(points) * min(points.shape[1], (keys.shape[1] + 32) * 2 ** len(points))
-        run_blocks(search, len(order), block_rows=min(2**22 // visited + 1, 1024), context=context)
+        # At worst a query meets every point, and no block may take long even then.
+        run_blocks(search, len(order), block_rows=min(2**29 // self.cost + 1, 512), context=context)

@@ -1,18 +1,21 @@
 """Building and searching a k-d tree.
 
 Node i has the children 2i and 2i + 1, and the root is 1. Points are stored column by column, and a
-node owns the stretch from `spans[node, 0]` to `spans[node, 1]`.
+node owns the stretch from `spans[node, 0]` to `spans[node, 1]`. Keys are computed CHUNK at a time, so
+the points are padded by as many.
 """
 
 import math
 from typing import Any
 
+from numba.cpython.unsafe.numbers import trailing_zeros
+
 from eout.core.arrays import Array
+from eout.core.jit import kernel_entry, kernel_part
 from eout.core.vecmath import exp64, log64
 from eout.learners.neighbors.best import RUN, add_gap, merge, precedes
-from eout.learners.trees.compiling import kernel_entry, kernel_part
+from eout.learners.neighbors.lanes import CHUNK, count_bits, fill_chunk, mask_within
 
-CHUNK = 32  # Keys are computed this many at a time, so the points are padded by as many.
 PIVOT_SAMPLE = 128
 MOVE_ROWS = 1024
 
@@ -97,6 +100,11 @@ def locate(start: int, stop: int, axes: Array, cuts: Array, queries: Array, leav
 
 
 @kernel_part(inline=True)
+def is_plain(power: float) -> bool:
+    return power == 2 or power == 1 or power == math.inf
+
+
+@kernel_part(inline=True)
 def raise_gap(gap: float, power: float) -> float:
     return exp64(power * log64(max(abs(gap), 1e-300))) if gap != 0 else 0.0
 
@@ -104,43 +112,52 @@ def raise_gap(gap: float, power: float) -> float:
 @kernel_part(inline=True)
 def add_to_bound(total: float, gap: float, weight: float, power: float) -> float:
     """Like `add_gap` for any power, never rounding above what `fill_keys` gives a wider gap."""
-    if power == 2 or power == 1 or power == math.inf:
+    if is_plain(power):
         return add_gap(total, gap, weight, power)
     return total + weight * raise_gap(gap, power) * (1 - 1e-9)
 
 
 @kernel_part()
 def fill_keys(points: Array, first: int, query: Array, weights: Array, power: float, out: Array) -> None:
-    """Compute the keys of CHUNK points. The second half of `out` is scratch."""
-    for i in range(CHUNK):
+    """Compute the keys of CHUNK points for any power. The second half of `out` is scratch."""
+    size = len(out) // 2  # Were this a constant, the loops would be unrolled instead of vectorised.
+    for i in range(size):
         out[i] = 0.0
     for j in range(len(query)):
         values, value, weight = points[j][first:], query[j], weights[j]
-        if power == 2 or power == 1 or power == math.inf:
-            for i in range(CHUNK):
-                out[i] = add_gap(out[i], values[i] - value, weight, power)
-        elif power <= 16 and power == int(power):  # Products keep ties among whole numbers exact.
-            for i in range(CHUNK):
+        if power <= 16 and power == int(power):  # Products keep ties among whole numbers exact.
+            for i in range(size):
                 out[CHUNK + i] = weight
             for _ in range(int(power)):
-                for i in range(CHUNK):
+                for i in range(size):
                     out[CHUNK + i] *= abs(values[i] - value)
-            for i in range(CHUNK):
+            for i in range(size):
                 out[i] += out[CHUNK + i]
         else:
-            for i in range(CHUNK):
+            for i in range(size):
                 out[i] += weight * raise_gap(values[i] - value, power)
 
 
+@kernel_part(inline=True)
+def narrow(chunk: Array, mask: int, k: int) -> int:
+    """Clear from `mask` most of the keys that k others in it beat, by quickselect on the bits."""
+    pivots = mask
+    while pivots and count_bits(mask) > k + 2:
+        lane = trailing_zeros(pivots)
+        below = mask_within(chunk, chunk[lane:]) & mask
+        if count_bits(below) >= k:
+            mask, pivots = below, pivots & (pivots - 1) & below
+        else:
+            pivots &= ~below
+    return mask
+
+
 @kernel_entry
-def search_tree(
-    tree: Any, order: Array, queries: Array, scratch: Any, all_keys: Array, all_rows: Array
-) -> None:
-    """Improve the keys and rows of the queries that `order` lists."""
+def search_tree(tree: Any, queries: Array, scratch: Any, all_keys: Array, all_rows: Array) -> None:
     points, ids, spans, axes, cuts, boxes, earliest, weights, power = tree
     stack, bounds, chunk, new_keys, new_rows = scratch
     enough = min(1 + all_keys.shape[1] // 4, RUN - CHUNK)
-    for q in order:
+    for q in range(len(queries)):
         query, keys, rows = queries[q], all_keys[q], all_rows[q]
         stack[0], bounds[0], height, count = 1, 0.0, 1, 0
         while height:
@@ -161,12 +178,19 @@ def search_tree(
                 stack[height] = node ^ 1
                 height += 1
             for first in range(spans[node, 0], spans[node, 1], CHUNK):
-                fill_keys(points, first, query, weights, power, chunk)
-                found, worst, worst_row = ids[first:], keys[-1], rows[-1]
-                for i in range(min(CHUNK, spans[node, 1] - first)):
-                    new_keys[count], new_rows[count] = chunk[i], found[i]
-                    count += precedes(chunk[i], found[i], worst, worst_row)
+                if is_plain(power):
+                    fill_chunk(points, first, query, weights, power, chunk)
+                else:
+                    fill_keys(points, first, query, weights, power, chunk)
+                mask = mask_within(chunk, keys[-1:]) & ((1 << min(CHUNK, spans[node, 1] - first)) - 1)
+                mask = narrow(chunk, mask, len(keys))
+                while mask:
+                    lane = trailing_zeros(mask)
+                    mask &= mask - 1
+                    new_keys[count], new_rows[count] = chunk[lane], ids[first + lane]
+                    count += 1
                 if count >= enough:
                     merge(new_keys, new_rows, count, keys, rows)
                     count = 0
-        merge(new_keys, new_rows, count, keys, rows)
+        if count:
+            merge(new_keys, new_rows, count, keys, rows)

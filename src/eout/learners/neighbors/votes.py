@@ -8,9 +8,9 @@ import numpy as np
 from eout.core.arrays import Array, as_input
 from eout.core.context import Context
 from eout.core.errors import InputError
+from eout.core.jit import kernel_entry
 from eout.core.threads import run_blocks
 from eout.learners.neighbors.search import Neighbors
-from eout.learners.trees.compiling import kernel_entry
 
 WEIGHTINGS = ("uniform", "distance")
 
