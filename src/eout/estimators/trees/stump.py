@@ -61,9 +61,9 @@ class DecisionStump(ClassifierMixin, BaseEstimator):
     def _adopt(self, stump: Stump, classes: Array, n_features: int) -> Self:
         self.classes_, self.n_features_in_ = classes, n_features
         self.feature_, self.threshold_, self.error_ = stump.feature, stump.threshold, stump.error
-        self.left_class_, self.right_class_ = classes[stump.left], classes[stump.right]
-        self.missing_go_to_left_, self._is_constant = stump.missing_left, stump.left == stump.right
-        self._predictor = tally([stump.tree()], [1.0], len(classes))
+        self.left_class_, self.right_class_ = classes[stump.classes[0]], classes[stump.classes[-1]]
+        self.missing_go_to_left_, self._is_constant = stump.missing_left, len(stump.classes) == 1
+        self._predictor = tally([stump.ballot], [1.0], len(classes))
         return self
 
     @property

@@ -1,13 +1,14 @@
 """Passes over sorted columns that score every cut.
 
-An order lists row numbers by rising value. Its top bit is set where a cut may follow the row. Weights are
-whole numbers, so that sums are exact and equal cuts tie.
+A cut's score is the weight that it gets right if each side predicts its heaviest class or, with `gini`,
+a class drawn in proportion to weight. An order lists row numbers by rising value, with the top bit set
+where a cut may follow the row. Weights are whole numbers, so that their sums are exact.
 """
 
 import numpy as np
 
 from eout.core.arrays import Array
-from eout.core.jit import kernel_entry
+from eout.core.jit import kernel_entry, kernel_part
 
 CUT_SHIFT = 31
 ROW_MASK = 2**CUT_SHIFT - 1
@@ -15,38 +16,56 @@ ROW_MASK = 2**CUT_SHIFT - 1
 
 @kernel_entry
 def score_two_classes(orders: Array, signed: Array, balance: int, total: int, best: Array) -> None:
-    """Write the most weight that a cut in each order gets right. `balance` is the sum of `signed`."""
+    """Write the best score in each order. `signed` holds weight times -1 or 1, and sums to `balance`."""
     for column in range(len(orders)):
         order, lead, edge = orders[column], -balance, 0
         for i in range(len(order)):
             entry = np.int64(order[i])
             lead += 2 * signed[np.uint64(entry & ROW_MASK)]
             edge = max(edge, abs(lead) & -(entry >> CUT_SHIFT))
-        best[column] = (total + edge) // 2
+        best[column] = (total + edge) / 2
 
 
 @kernel_entry
-def score_cuts(order: Array, codes: Array, weights: Array, sums: Array, scores: Array) -> None:
-    """Write the weight that each cut gets right, or -1 where there is no cut.
+def score_two_classes_by_gini(orders: Array, signed: Array, balance: int, total: int, best: Array) -> None:
+    for column in range(len(orders)):
+        order, lead, weight, edge = orders[column], 0, 0, -float(total)
+        for i in range(len(order)):
+            entry = np.int64(order[i])
+            own = signed[np.uint64(entry & ROW_MASK)]
+            lead, weight = lead + own, weight + abs(own)
+            left, right = float(weight), float(total - weight)
+            product = float(lead) * float(lead) * right + float(balance - lead) * float(balance - lead) * left
+            if (product > edge * (left * right)) & (entry > ROW_MASK):  # Seldom, so there are few divisions.
+                edge = product / (left * right)
+        best[column] = (total + edge) / 2
 
-    A side's class sums only grow as it takes in rows, so the largest is kept up without a search.
-    """
+
+@kernel_part()
+def _add_side(
+    order: Array, step: int, codes: Array, weights: Array, gini: bool, sums: Array, scores: Array
+) -> None:
+    """Add one side's part to each cut's score. The side grows a row at a time, from the left if `step` is 1."""
     for code in range(len(sums)):
         sums[code] = 0
-    most = 0
-    for i in range(len(order) - 1, -1, -1):
-        row = np.uint64(order[i] & ROW_MASK)
-        scores[np.uint64(i)] = most
-        sums[codes[row]] += weights[row]
-        most = max(most, sums[codes[row]])
-    for code in range(len(sums)):
-        sums[code] = 0
-    most = 0
+    most, total, squares = 0, 0, 0.0
+    for k in range(len(order) - 1):
+        i = k if step > 0 else len(order) - 1 - k
+        row = np.uint64(order[np.uint64(i)] & ROW_MASK)
+        weight, before = weights[row], sums[codes[row]]
+        sums[codes[row]] = before + weight
+        most, total = max(most, before + weight), total + weight
+        squares += float(weight) * float(2 * before + weight)
+        scores[np.uint64(i - (step < 0))] += squares / max(total, 1) if gini else most
+
+
+@kernel_entry
+def score_cuts(order: Array, codes: Array, weights: Array, gini: bool, sums: Array, scores: Array) -> None:
+    """Write the score of the cut after each row, or -inf if there is none, for any number of classes."""
     for i in range(len(order)):
-        row = np.uint64(order[i] & ROW_MASK)
-        sums[codes[row]] += weights[row]
-        most = max(most, sums[codes[row]])
-        scores[i] = scores[i] + most if order[i] >> CUT_SHIFT else -1
+        scores[i] = 0.0 if order[i] >> CUT_SHIFT else -np.inf
+    for step in range(-1, 2, 2):
+        _add_side(order, step, codes, weights, gini, sums, scores)
 
 
 @kernel_entry

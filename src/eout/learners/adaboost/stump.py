@@ -1,4 +1,4 @@
-"""The decision stump of least weighted 0/1 error, found exactly on columns that are sorted once."""
+"""The best decision stump, found exactly on columns that are sorted once."""
 
 import math
 from typing import Any, NamedTuple
@@ -8,9 +8,11 @@ import numpy as np
 from eout.core.arrays import Array, as_input
 from eout.core.context import Context
 from eout.core.errors import InputError
-from eout.core.threads import run_blocks
-from eout.learners.adaboost.scans import CUT_SHIFT, ROW_MASK, divide_rows, score_cuts, score_two_classes
-from eout.learners.trees.predictor import MAX_OUTPUTS, MISSING_LEFT, MISSING_RIGHT, NO_TREES, NODE, Trees
+from eout.core.threads import map_tasks, run_blocks
+from eout.learners.adaboost import scans
+from eout.learners.adaboost.scans import CUT_SHIFT, ROW_MASK
+from eout.learners.trees.cart import Statistics
+from eout.learners.trees.flat import MAX_OUTPUTS, MISSING_LEFT, MISSING_RIGHT, NO_TREES, NODE, Trees
 
 WEIGHT_BITS = 60
 TIE = 2 ** (WEIGHT_BITS - 42)  # Scores this close differ only by the rounding of the weights.
@@ -18,42 +20,87 @@ TASK_CELLS = 2**18
 
 
 class Stump(NamedTuple):
-    """Predicts the class `right` where the feature exceeds the threshold, and `left` elsewhere."""
+    """Rows go right where the feature exceeds the threshold. A constant has one side, and a threshold of -inf."""
 
     feature: int
     threshold: float
     missing_left: bool
-    left: int
-    right: int
-    error: float
+    classes: list[int]  # What each side predicts.
+    counts: list[int]
+    shares: Array  # sides x classes: how the weight is spread.
 
+    @property
+    def error(self) -> float:
+        return float((self.shares.sum(axis=1) - self.shares.max(axis=1)).sum())
+
+    @property
+    def ballot(self) -> Trees:
+        """The stump in the flat format, with a score of 1 for the class that it predicts."""
+        return self._flat(1, np.array(self.classes, np.uint16), np.ones(len(self.classes)))
+
+    @property
     def tree(self) -> Trees:
-        """Return the stump in the flat format, with a score of 1 for the class that it predicts."""
-        rule = MISSING_LEFT if self.missing_left else MISSING_RIGHT
-        nodes = np.zeros(3, NODE)
-        nodes["threshold"][0], nodes["feature"][0] = self.threshold, self.feature
-        nodes["rule"][0], nodes["left"][0], nodes["n_entries"][1:] = rule, 1, 1
-        return Trees(
-            np.array([3]), nodes, NO_TREES.sets, np.array([self.left, self.right], np.uint16), np.ones(2)
-        )
+        """The stump in the flat format, with class probabilities in its leaves."""
+        sides, outputs = self.shares.nonzero()
+        values = self.shares[sides, outputs] / self.shares.sum(axis=1)[sides]
+        return self._flat(np.bincount(sides), outputs.astype(np.uint16), values)
+
+    @property
+    def statistics(self) -> Statistics:
+        nodes = slice(2 * len(self.counts) - 1)
+        counts = np.array([sum(self.counts), *self.counts], np.int32)[nodes]
+        shares = np.vstack([self.shares.sum(axis=0), self.shares])[nodes]
+        weights = shares.sum(axis=1)
+        return Statistics(counts, weights, 1 - (shares**2).sum(axis=1) / weights**2)
+
+    def _flat(self, n_entries: Array | int, outputs: Array, values: Array) -> Trees:
+        nodes = np.zeros(2 * len(self.classes) - 1, NODE)
+        nodes["n_entries"][-len(self.classes) :] = n_entries
+        if len(nodes) > 1:
+            nodes["threshold"][0], nodes["feature"][0], nodes["left"][0] = self.threshold, self.feature, 1
+            nodes["rule"][0] = MISSING_LEFT if self.missing_left else MISSING_RIGHT
+        return Trees(np.array([len(nodes)]), nodes, NO_TREES.sets, outputs, values)
+
+
+class _Sorted(NamedTuple):
+    """A block of columns. Each has one order, or two if it has missing values."""
+
+    orders: Array
+    features: Array
+    has_missing: Array
+    missing_first: Array
 
 
 class StumpSearch:
-    """Finds the best stump for any weights on the rows of a dense or CSR matrix, in which NaN is missing."""
+    """Finds the stump of least 0/1 error, or of least Gini impurity, for any positive weights on the rows.
 
-    def __init__(self, X: Any, codes: Array, n_classes: int, context: Context) -> None:
+    X is dense or CSR, and NaN is missing.
+    """
+
+    def __init__(self, X: Any, codes: Array, n_classes: int, context: Context, *, gini: bool = False) -> None:
         n_rows, n_features = X.shape
         if n_rows > ROW_MASK or n_classes > MAX_OUTPUTS:
             raise InputError(f"A stump takes at most {ROW_MASK:,} rows and {MAX_OUTPUTS:,} classes.")
-        instead = "DecisionTreeClassifier(max_depth=1) needs less."
-        context.require_memory(8 * n_rows * n_features, "Sorting every column", instead)
+        context.require_memory(8 * n_rows * n_features, "Sorting every column", "Use fewer rows or columns.")
         self.X = X if isinstance(X, np.ndarray) else X.tocsc()
-        self.codes, self.n_classes, self.context = as_input(codes, np.uint32), n_classes, context
+        self.codes, self.n_classes, self.context, self.gini = (
+            as_input(codes, np.uint32),
+            n_classes,
+            context,
+            gini,
+        )
         self.signs = 2 * codes.astype(np.int64) - 1
-        self.blocks = run_blocks(self._sort, n_features, block_rows=TASK_CELLS // n_rows + 1, context=context)
-        self.starts = np.cumsum([0, *(len(block.orders) for block in self.blocks)])
+        n_blocks = -(-n_rows * n_features // TASK_CELLS)
+        self.blocks = run_blocks(
+            self._sort, n_features, block_rows=-(-n_features // n_blocks), context=context
+        )
+        self.places = [(block, column) for block in self.blocks for column in range(len(block.orders))]
 
-    def _sort(self, start: int, stop: int) -> "_Sorted":
+    @property
+    def has_missing(self) -> bool:
+        return any(block.has_missing.any() for block in self.blocks)
+
+    def _sort(self, start: int, stop: int) -> _Sorted:
         values = self.X[:, start:stop]
         values = np.ascontiguousarray((values if isinstance(values, np.ndarray) else values.toarray()).T)
         order = values.argsort()
@@ -75,58 +122,51 @@ class StumpSearch:
 
         Of equal stumps a constant wins, then the first feature, then the lowest threshold.
         """
-        _, exponent = math.frexp(weights.max())  # Scaling by powers of two loses nothing.
-        weights = np.ldexp(weights, -exponent)
-        whole = (weights * 2.0 ** (WEIGHT_BITS - math.frexp(weights.sum())[1])).astype(np.int64)
-        total, best = int(whole.sum()), np.empty(self.starts[-1], np.int64)
+        if not 1e-100 < (largest := weights.max()) < 1e100:
+            weights = weights / largest
+        # Scaling by a power of two keeps whole weights in exact proportion.
+        whole = np.ceil(weights * 2.0 ** (WEIGHT_BITS - math.frexp(weights.sum())[1])).astype(np.int64)
         signed = whole * self.signs if self.n_classes == 2 else whole
-        balance = int(signed.sum())
+        balance, total = int(signed.sum()), int(whole.sum())
 
-        def score(index: int, _: int) -> None:
-            orders, out = self.blocks[index].orders, best[self.starts[index] : self.starts[index + 1]]
-            if self.n_classes == 2:
-                score_two_classes(orders, signed, balance, total, out)
-            else:
-                out[:] = [self._score_cuts(order, whole).max() for order in orders]
+        def score(block: _Sorted) -> Any:
+            if self.n_classes != 2:
+                return [self._score_cuts(order, whole).max() for order in block.orders]
+            scan = scans.score_two_classes_by_gini if self.gini else scans.score_two_classes
+            scan(block.orders, signed, balance, total, best := np.empty(len(block.orders)))
+            return best
 
-        run_blocks(score, len(self.blocks), block_rows=1, context=self.context)
-        enough = best.max() - TIE
-        winner = (best >= enough).argmax()
-        index = self.starts.searchsorted(winner, "right") - 1
-        return self._describe(self.blocks[index], winner - self.starts[index], enough, whole, total)
+        best = np.concatenate(map_tasks(score, self.blocks, self.context))
+        enough = max(best.max() - TIE, 0.0)
+        return self._describe(*self.places[(best >= enough).argmax()], enough, whole, total)
 
     def _score_cuts(self, order: Array, whole: Array) -> Array:
-        scores = np.empty(len(order), np.int64)
-        score_cuts(order, self.codes, whole, np.empty(self.n_classes, np.int64), scores)
+        scores = np.empty(len(order))
+        scans.score_cuts(order, self.codes, whole, self.gini, np.empty(self.n_classes, np.int64), scores)
         return scores
 
     def _describe(
-        self, block: "_Sorted", column: int, enough: int, whole: Array, total: int
+        self, block: _Sorted, column: int, enough: float, whole: Array, total: int
     ) -> tuple[Stump, Array]:
         order, feature = block.orders[column], int(block.features[column])
-        good = self._score_cuts(order, whole) >= max(enough, 0)
-        n_left = int(good.argmax()) + 1 if good.any() else 0
-        sums, sides = np.zeros((2, self.n_classes), np.int64), np.empty(len(order), np.uint8)
-        divide_rows(order, n_left, self.codes, whole, sums, sides)
-        overall, most = sums.sum(axis=0), sums.max(axis=1)
-        if not n_left or overall.max() >= enough:
-            commonest = int((overall >= overall.max() - TIE).argmax())
-            stump = Stump(0, -math.inf, False, commonest, commonest, 1 - int(overall.max()) / total)
-            return stump, np.full(len(order), commonest)
-        classes = (sums >= most[:, None] - TIE).argmax(axis=1)
+        n_rows, scores = len(order), self._score_cuts(order, whole)
+        n_left = int((scores >= min(enough, scores.max())).argmax()) + 1
+        sums, sides = np.zeros((2, self.n_classes), np.int64), np.empty(n_rows, np.uint8)
+        scans.divide_rows(order, n_left, self.codes, whole, sums, sides)
+        overall = sums.sum(axis=0, keepdims=True)
+        if not order[n_left - 1] >> CUT_SHIFT or overall.max() >= (total if self.gini else enough):
+            classes, shares = _heaviest(overall, total)
+            return Stump(0, -math.inf, False, classes.tolist(), [n_rows], shares), classes.repeat(n_rows)
         low, high = (float(self.X[order[i] & ROW_MASK, feature]) for i in (n_left - 1, n_left))
         middle = low / 2 + high / 2
         threshold = math.inf if math.isnan(high) else middle if low <= middle < high else low
-        # Where training saw no missing value, one goes the way of most of the weight.
-        missing_left = block.missing_first[column] if block.has_missing[column] else 2 * sums[0].sum() > total
-        error = 1 - int(most.sum()) / total
-        return Stump(feature, threshold, bool(missing_left), *classes.tolist(), error), classes.take(sides)
+        missing_left = bool(block.missing_first[column] if block.has_missing[column] else 2 * n_left > n_rows)
+        (classes, shares), counts = _heaviest(sums, total), [n_left, n_rows - n_left]
+        return Stump(feature, threshold, missing_left, classes.tolist(), counts, shares), classes.take(sides)
 
 
-class _Sorted(NamedTuple):
-    """A block of columns. Each has one order, or two if it has missing values."""
-
-    orders: Array
-    features: Array
-    has_missing: Array
-    missing_first: Array
+def _heaviest(sums: Array, total: int) -> tuple[Array, Array]:
+    """Return each side's first heaviest class, and the sums as shares in which ties are exact."""
+    most = sums.max(axis=1, keepdims=True)
+    sums = np.where(sums >= most - (most >> 42), most, sums)
+    return sums.argmax(axis=1), sums / total

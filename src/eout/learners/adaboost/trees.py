@@ -14,13 +14,13 @@ from eout.core.errors import InputError
 from eout.learners.adaboost.rounds import boost
 from eout.learners.trees.binning import Binned
 from eout.learners.trees.cart import Statistics, TreeGrower, TreeSettings
-from eout.learners.trees.predictor import TreePredictor, Trees
+from eout.learners.trees.flat import Trees
+from eout.learners.trees.predictor import TreePredictor
 
 
 class GrownTree(NamedTuple):
     tree: Trees  # Its leaves hold class probabilities.
     statistics: Statistics
-    seed: int
     ballot: Trees  # The same tree, in which each leaf gives 1 to its likeliest class.
 
 
@@ -40,8 +40,7 @@ class WeakTrees(TreeGrower):
         self.seeds, self.context = itertools.count(seed), context
 
     def learn(self, distribution: Array) -> tuple[GrownTree, Array]:
-        seed = next(self.seeds) % 2**32
-        tree, statistics = self.grow(distribution, seed, self.context)
+        tree, statistics = self.grow(distribution, next(self.seeds), self.context)
         nodes = tree.nodes.copy()
         shares = np.zeros((len(nodes), self.n_outputs))
         shares[np.arange(len(nodes)).repeat(nodes["n_entries"]), tree.outputs] = tree.values
@@ -54,7 +53,7 @@ class WeakTrees(TreeGrower):
         grouped = classes[in_order].repeat(statistics.counts[leaves[in_order]])
         predicted = np.zeros(len(distribution), np.uint16)
         predicted[self._job.order[: len(grouped)]] = grouped
-        return GrownTree(tree, statistics, seed, ballot), predicted
+        return GrownTree(tree, statistics, ballot), predicted
 
 
 def tally(ballots: Sequence[Trees], weights: Sequence[float] | Array, n_classes: int) -> TreePredictor:

@@ -1,0 +1,33 @@
+"""What AdaBoost and bagging share in handling the estimator that they repeat."""
+
+from typing import Any
+
+import numpy as np
+from sklearn.base import clone
+from sklearn.utils import get_tags
+
+from eout.core.errors import InputError
+
+# Other people's estimators decide for themselves what a cell may hold.
+ANY_CELLS = {"accept_sparse": "csr", "dtype": None, "ensure_all_finite": False}
+
+
+def check_member(estimator: Any) -> Any:
+    if isinstance(estimator, type) or not (hasattr(estimator, "fit") and hasattr(estimator, "predict")):
+        raise InputError(f"estimator must be an object with fit and predict, got {estimator!r}.")
+    return estimator
+
+
+def seeded_clone(estimator: Any, seed: int) -> Any:
+    """Return an unfitted copy in which every `random_state`, however deep, follows from `seed`."""
+    member = clone(estimator)
+    names = sorted(name for name in member.get_params() if name.rpartition("__")[2] == "random_state")
+    seeds = np.random.SeedSequence(seed).generate_state(len(names)) // 2
+    return member.set_params(**dict(zip(names, seeds.tolist(), strict=True)))
+
+
+def take_input_tags(tags: Any, estimator: Any) -> Any:
+    if hasattr(estimator, "__sklearn_tags__") and not isinstance(estimator, type):
+        theirs = get_tags(estimator).input_tags
+        tags.input_tags.sparse, tags.input_tags.allow_nan = theirs.sparse, theirs.allow_nan
+    return tags
