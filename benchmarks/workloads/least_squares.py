@@ -9,7 +9,7 @@ from scipy import sparse
 from benchmarks.workload import Workload
 
 MODULES = {"eout": "eout", "scikit-learn": "sklearn.linear_model", "intelex": "sklearnex.linear_model"}
-IN_INTELEX = ("LinearRegression", "Ridge", "Lasso", "ElasticNet")
+IN_INTELEX = ("LinearRegression", "Ridge")
 PENALTIES = np.logspace(-3, 4, 50)
 
 

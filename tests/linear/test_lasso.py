@@ -35,11 +35,12 @@ def test_meets_the_conditions_for_an_optimum(form, shape, options):
 
 
 @pytest.mark.filterwarnings("error")
-@pytest.mark.parametrize("shape", [(200, 30), (40, 400)])
-def test_converges_on_correlated_unscaled_columns(shape):
+@pytest.mark.parametrize("form", [np.array, sparse.csr_array])
+@pytest.mark.parametrize("shape", [(200, 30), (40, 400), (300, 200)])
+def test_converges_on_correlated_unscaled_columns(form, shape):
     X, y, weights = table(*shape)
     X = (X + 100 * X[:, :1]) * np.logspace(-2, 2, shape[1]) + 1000
-    assert_optimal(Lasso(0.01).fit(X, y, weights), X, y, weights, 1e-4)
+    assert_optimal(Lasso(0.01).fit(form(X), y, weights), X, y, weights, 1e-7 * X.std(axis=0).max())
 
 
 def test_several_targets_and_a_warm_start():

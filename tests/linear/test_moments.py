@@ -21,7 +21,7 @@ def assert_moments(moments, X, y, weights):
     mean = np.average(Z, axis=0, weights=weights)
     scatter = ((Z - mean).T * (1 if weights is None else weights)) @ (Z - mean)
     assert_allclose(moments.mean, mean, rtol=1e-11, atol=1e-12)
-    assert_allclose(moments.scatter, scatter, rtol=0, atol=1e-9 * scatter.max())
+    assert_allclose(moments.scatter, scatter, rtol=0, atol=1e-9 * (1 + scatter.max()))
 
 
 @pytest.mark.parametrize("form", FORMS.values(), ids=FORMS)
@@ -33,6 +33,17 @@ def test_far_columns_keep_their_digits_at_any_thread_count(form, density):
     assert_moments(one, X, y, weights)
     assert_array_equal(one.scatter, two.scatter)
     assert not one.xx[4].any()
+
+
+@pytest.mark.parametrize("form", [np.array, np.float32, lambda X: np.asfortranarray(X[::-1])[::-1]])
+def test_panels_match_the_formula(form, monkeypatch):
+    monkeypatch.setattr("eout.learners.linear.gram.PANEL_CELLS", 0)
+    monkeypatch.setattr("eout.learners.linear.panels.IS_FAST", True)
+    for n, d, targets in (1, 1, 1), (300, 14, 1), (129, 16, 0), (700, 37, 3):
+        X, y, weights = table(n, d, targets=targets)
+        X = (X + 100 * np.arange(d)).astype(np.float32).astype(float)
+        for given_weights in None, weights + 0.5:
+            assert_moments(moments_of(Rows(form(X), y, given_weights), Context()), X, y, given_weights)
 
 
 def test_rows_of_zero_weight_cannot_mislead_the_shift():

@@ -64,7 +64,7 @@ def test_positive(shape):
 
 
 def test_too_few_iterations_are_reported():
-    X, y, _ = table(300, 200, density=0.05)
+    X, y, _ = table(300, 250, density=0.05)
     with pytest.warns(ConvergenceWarning):
         assert Ridge(max_iter=2).fit(sparse.csr_array(X), y).n_iter_ == [2]
 

@@ -10,7 +10,7 @@ import numpy as np
 
 from eout.core.arrays import Array
 from eout.core.context import Context
-from eout.core.threads import map_tasks
+from eout.core.threads import map_tasks, serial_blas
 
 R = TypeVar("R")
 
@@ -83,9 +83,12 @@ class Rows:
             context.check()
             return function(self.block(*bounds[0]), *arguments)
         total = _OrderedSum()
-        map_tasks(
-            lambda i: total.add(i, function(self.block(*bounds[i]), *arguments)), range(len(bounds)), context
-        )
+
+        def run(position: int) -> None:
+            total.add(position, function(self.block(*bounds[position]), *arguments))
+
+        with serial_blas():
+            map_tasks(run, range(len(bounds)), context)
         return total.sums
 
     def _bounds(self, min_rows: int) -> list[tuple[int, int]]:

@@ -79,7 +79,7 @@ class LinearRegression(MultiOutputMixin, LinearRegressor):
         tol, context = check_number("tol", self.tol, 0), context_for(self.n_jobs)
         with training_rows(self, X, y, sample_weight) as rows:
             solution = solve_targets(
-                rows, np.zeros(1), self.fit_intercept, self.positive, context, analyse=True, tol=tol / 100
+                rows, np.zeros(1), self.fit_intercept, self.positive, context, analyse=True, tol=tol
             )
         keep_weights(self, rows, solution.coef, solution.intercept, flat=False)
         self._keep_analysis(rows, solution.analysis)
@@ -88,7 +88,7 @@ class LinearRegression(MultiOutputMixin, LinearRegressor):
     def _keep_analysis(self, rows: Rows, analysis: Analysis | None) -> None:
         if analysis is None:
             names = "rank_ singular_ redundant_columns_ residual_std_ coef_stderr_ intercept_stderr_"
-            vars(self).update(dict.fromkeys(names.split()))
+            self.__dict__.update(dict.fromkeys(names.split()))
             return
         self.rank_, self.singular_ = analysis.rank, analysis.singular_values.astype(rows.X.dtype)
         labels = getattr(self, "feature_names_in_", None)

@@ -83,7 +83,7 @@ class _RidgeModel(LinearModel):
         coef, intercept, _, steps, _ = solve_targets(
             rows, penalties, is_centred, self.positive, context, tol=tol / 100, max_steps=max_steps
         )
-        keep_weights(self, rows, *((coef[:, :-1], coef[:, -1]) if has_ones else (coef, intercept)))
+        keep_weights(self, rows, coef, intercept)
         self.alpha_ = float(penalties[0]) if len(penalties) == 1 else penalties
         self.n_iter_ = steps
         self.solver_ = "coordinate" if self.positive else "cholesky" if steps is None else "sparse_cg"

@@ -11,7 +11,6 @@ from eout.core.arrays import Array
 from eout.core.context import Context
 from eout.core.errors import InputError
 from eout.core.rows import Rows
-from eout.core.threads import serial_blas
 from eout.estimators.checks import check_choice, context_for
 from eout.estimators.linear.base import LinearRegressor
 from eout.estimators.linear.ridge import Ridge
@@ -25,7 +24,7 @@ from eout.estimators.linear.squares import (
     training_rows,
 )
 from eout.learners.linear.folds import Split, fold_moments
-from eout.learners.linear.gram import as_columns, with_ones
+from eout.learners.linear.gram import as_columns, blas_for, with_ones
 from eout.learners.linear.least_squares import is_iterative, is_tall
 from eout.learners.linear.penalty_choice import DIRECT_PATH, leave_one_out, path_of
 from eout.learners.linear.predictor import linear_scores
@@ -72,6 +71,9 @@ class RidgeCV(MultiOutputMixin, LinearRegressor):
     0.01
     """
 
+    alpha_: float | Array
+    best_score_: float | Array
+
     def __init__(
         self,
         alphas: Any = (0.1, 1.0, 10.0),
@@ -101,17 +103,18 @@ class RidgeCV(MultiOutputMixin, LinearRegressor):
             raise InputError("store_cv_results and alpha_per_target need cv=None.")
         if self.cv is None and params:
             raise InputError(f"{', '.join(params)} cannot be used when leaving one row out. Give a cv.")
+        context = context_for()
         alphas = check_penalties("alphas", self.alphas, above_zero=self.cv is None)
-        with training_rows(self, X, y, sample_weight) as rows, serial_blas():
+        with training_rows(self, X, y, sample_weight) as rows, blas_for(rows, context):
             if self.fit_intercept and self.penalize_intercept:
                 rows = rows.through(with_ones)
             if self.cv is None:
-                coef, intercept = self._fit_leaving_one_out(rows, alphas, context_for())
+                coef, intercept = self._fit_leaving_one_out(rows, alphas, context)
             else:
                 coef, intercept = self._fit_by_folds(
                     rows, alphas, make_splits(self, rows, params), context_for()
                 )
-        self._keep(self, rows, coef, intercept)
+        keep_weights(self, rows, coef, intercept)
         return self
 
     def get_metadata_routing(self) -> MetadataRouter:
@@ -121,11 +124,6 @@ class RidgeCV(MultiOutputMixin, LinearRegressor):
     @property
     def _is_centred(self) -> bool:
         return self.fit_intercept and not self.penalize_intercept
-
-    def _keep(self, model: Any, rows: Rows, coef: Array, intercept: Array) -> None:
-        keep_weights(
-            model, rows, *((coef, intercept) if rows.prepare is None else (coef[:, :-1], coef[:, -1]))
-        )
 
     def _choose(self, alphas: Array, scores: Array) -> Array:
         """Keep the best penalty for each line of scores, and return them."""
@@ -196,7 +194,7 @@ class RidgeCV(MultiOutputMixin, LinearRegressor):
         weights = {} if rows.weights is None else {"sample_weight": rows.weights[test]}
         scores = []
         for weights_at_alpha in zip(coef, intercept, strict=True):
-            self._keep(model, rows, *weights_at_alpha)
+            keep_weights(model, rows, *weights_at_alpha)
             scores.append(scorer(model, X, y, **weights))
         return scores
 

@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 from sklearn.exceptions import ConvergenceWarning
-from sklearn.model_selection import check_cv
+from sklearn.model_selection import KFold, check_cv
 from sklearn.utils.metadata_routing import MetadataRouter, MethodMapping
 
 from eout.core.arrays import Array
@@ -91,6 +91,8 @@ def warn_unconverged(advice: str) -> None:
 
 def keep_weights(model: LinearModel, rows: Rows, coef: Array, intercept: Array, *, flat: bool = True) -> None:
     """Set `coef_` and `intercept_` in X's precision. With `flat`, a lone column of y gets a flat `coef_`."""
+    if coef.shape[1] > rows.X.shape[1]:  # A penalised intercept was fitted as a last column of ones.
+        coef, intercept = coef[:, :-1], coef[:, -1]
     is_flat = rows.y.ndim == 1 or (flat and len(coef) == 1)
     model.coef_ = np.ascontiguousarray(coef[0] if is_flat else coef, rows.X.dtype)
     intercept = intercept.astype(rows.X.dtype)
@@ -102,7 +104,12 @@ def make_splits(estimator: Any, rows: Rows, params: dict[str, Any]) -> list[Spli
     if unknown := params.keys() - {"groups"}:
         raise TypeError(f"{type(estimator).__name__}.fit got unexpected arguments: {', '.join(unknown)}.")
     everyone = np.arange(len(rows), dtype=np.int32 if len(rows) < 2**31 else np.intp)
-    splits = [(everyone[a], everyone[b]) for a, b in check_cv(estimator.cv).split(rows.X, rows.y, **params)]
+    cv = check_cv(estimator.cv)
+    if type(cv) is KFold and not cv.shuffle and cv.n_splits <= len(rows):  # The same, in half the memory.
+        parts = np.array_split(everyone, cv.n_splits)
+        splits = [(np.concatenate(parts[:i] + parts[i + 1 :]), part) for i, part in enumerate(parts)]
+    else:
+        splits = [(everyone[train], everyone[test]) for train, test in cv.split(rows.X, rows.y, **params)]
     weights = np.ones(len(rows), bool) if rows.weights is None else rows.weights > 0
     if not (splits and all(weights[train].any() and weights[test].any() for train, test in splits)):
         raise InputError("Every split of cv needs rows of nonzero weight to fit and to score.")

@@ -1,11 +1,14 @@
 """Least squares and ridge regression on large sparse matrices, by conjugate gradients."""
 
+import functools
+import operator
+
 import numpy as np
 
 from eout.core.arrays import Array, as_input
 from eout.core.context import Context
 from eout.core.jit import kernel
-from eout.core.threads import map_tasks, run_blocks
+from eout.core.threads import map_tasks, run_blocks, serial_blas
 from eout.learners.linear.gram import Centred
 from eout.learners.linear.solution import Solution
 
@@ -18,15 +21,16 @@ def solve_sparse(problem: Centred, penalty: float, tol: float, max_steps: int, c
     X, offset = problem.X, problem.offset
     cells = as_input(X.data), as_input(X.indices, np.int32), as_input(X.indptr, np.int64)
     weights = as_input(problem.weights)
-    n_blocks = min(MAX_BLOCKS, X.nnz // max(BLOCK_CELLS, 4 * X.shape[1])) // 2 * 2 or 1
+    n_blocks = min(MAX_BLOCKS, X.nnz // max(BLOCK_CELLS, 8 * X.shape[1])) // 2 * 2 or 1
     block_rows = -(-X.shape[0] // n_blocks)
-    inverse = np.divide(1, problem.squares + penalty, out=np.zeros(len(offset)), where=problem.squares > 0)
+    varies = np.sign(problem.squares)
+    inverse = np.divide(1, problem.squares + penalty, out=np.zeros(len(offset)), where=varies > 0)
 
     def multiply(v: Array) -> Array:
         # The centred scores sum to zero, so the second product needs no centring.
         arguments = *cells, weights, v, float(offset @ v)
         parts = run_blocks(_apply_twice, len(weights), *arguments, block_rows=block_rows, context=context)
-        return sum(parts, penalty * v)
+        return functools.reduce(operator.iadd, parts, penalty * v)
 
     def solve(y: Array) -> tuple[Array, int, bool]:
         pull = problem.correlate(y)
@@ -37,7 +41,7 @@ def solve_sparse(problem: Centred, penalty: float, tol: float, max_steps: int, c
             if (converged := pull @ scaled <= goal) or step == max_steps:
                 break
             # Scaled steps are faster, but without a penalty only plain ones end at the least norm.
-            ahead = scaled if penalty else pull * (inverse > 0)
+            ahead = scaled if penalty else pull * varies
             overlap = pull @ ahead
             direction *= overlap / last_overlap
             direction += ahead
@@ -49,7 +53,8 @@ def solve_sparse(problem: Centred, penalty: float, tol: float, max_steps: int, c
             last_overlap = overlap
         return w, step, converged
 
-    coef, steps, converged = map(np.array, zip(*map_tasks(solve, problem.y.T, context), strict=True))
+    with serial_blas():
+        coef, steps, converged = map(np.array, zip(*map_tasks(solve, problem.y.T, context), strict=True))
     return Solution(coef, problem.y_mean - coef @ problem.x_mean, None, steps, bool(converged.all()))
 
 

@@ -49,12 +49,13 @@ def solve_gram(
     while True:
         context.check()
         # About as many sweeps as an exact solve costs.
-        sweeps = min(20 + np.count_nonzero(w) // 16, 1 + CELLS_BETWEEN_CHECKS // (1 + gram.size))
+        sweeps = min(20 + int(np.count_nonzero(w)) // 16, 1 + CELLS_BETWEEN_CHECKS // (1 + gram.size))
         used, converged = sweep_gram(
             gram, l1, l2, positive, float(tol), min(sweeps, max_sweeps - done), w, pull
         )
         done += used
-        if done >= max_sweeps or (converged and not polish):
+        just_solved = used == 1 < done
+        if done >= max_sweeps or (converged and (just_solved or not polish)):
             return Descent(w, done, converged)
         polish &= not converged
         _solve_on_support(gram, l1, l2, positive, w, pull)

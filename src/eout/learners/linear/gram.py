@@ -1,5 +1,6 @@
 """Weighted means and sums of products of the rows: all that least squares needs to know of them."""
 
+from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
@@ -15,8 +16,9 @@ from eout.learners.linear.predictor import CACHED_CELLS
 SAMPLE_ROWS = 32
 FAR = 4.0  # A column whose mean is this many deviations from zero is shifted before it is squared.
 CELL_NOISE = 2.0**-45  # A combination of columns that cancels to this share of their size is rounding.
-PANEL_COLUMNS = 320  # With more, BLAS is as fast as our own kernel.
+PANEL_COLUMNS = 512  # With more, BLAS is as fast as our own kernel.
 PANEL_CELLS = 2**21  # With fewer, loading Numba is not worth it.
+THREADED_BLAS = 1000  # A larger square matrix is made and factorised faster on BLAS's own threads.
 DENSE_ENOUGH = 0.05  # Above this share of stored cells, BLAS multiplies faster than a sparse product.
 
 
@@ -84,7 +86,7 @@ def moments_of(rows: Rows, context: Context) -> Moments:
 
     NaN or infinity in a column leaves its mean or its sum of squares non-finite.
     """
-    with serial_blas():
+    with blas_for(rows, context):
         moments, offset = _moments_about(_guess_shift(rows), rows, context)
         # Weights or a misleading sample can leave the shift far from the mean, and digits cancel.
         with np.errstate(all="ignore"):
@@ -92,6 +94,12 @@ def moments_of(rows: Rows, context: Context) -> Moments:
         if too_far.any():
             moments, _ = _moments_about(far_means(moments), rows, context)
     return moments
+
+
+def blas_for(rows: Rows, context: Context) -> AbstractContextManager[None]:
+    """Hold BLAS to one thread, unless the problem is so large that it should have them all."""
+    is_large = context.threads > 1 and min(len(rows), rows.n_features) > THREADED_BLAS
+    return nullcontext() if is_large else serial_blas()
 
 
 def moments_to_fit(rows: Rows, fit_intercept: bool, context: Context) -> Moments:
@@ -199,12 +207,12 @@ def _guess_shift(rows: Rows) -> Array:
 
 def _moments_about(shift: Array, rows: Rows, context: Context) -> tuple[Moments, Array]:
     """Return the moments, and how far the means lie from `shift`."""
-    multiply, min_rows = _block_products, max(MIN_BLOCK_ROWS, len(shift))
-    if (
-        isinstance(rows.X, np.ndarray)
-        and len(shift) <= PANEL_COLUMNS
-        and len(rows) * len(shift) > PANEL_CELLS
-    ):
+    size, is_dense, multiply = len(shift), isinstance(rows.X, np.ndarray), _block_products
+    # A block's result is as large as `size` rows, and about as slow to add as they are to multiply.
+    min_rows = max(MIN_BLOCK_ROWS, size, min(16 * size, len(rows) // 8))
+    if is_dense and rows.index is None and size > THREADED_BLAS and len(rows) < 32 * size:
+        min_rows = len(rows)  # Too few blocks for our threads to share, so BLAS shares the one.
+    elif is_dense and size <= PANEL_COLUMNS and len(rows) * size > PANEL_CELLS:
         from eout.learners.linear import panels
 
         multiply = panels.block_products if panels.IS_FAST else multiply
@@ -225,12 +233,22 @@ def _block_products(block: Block, shift: Array) -> tuple[Array]:
     if not isinstance(X, np.ndarray) and X.nnz < DENSE_ENOUGH * n_rows * d:
         from scipy import sparse
 
-        rest = np.column_stack([as_columns(block.y) - shift[d:], np.ones(n_rows)])
+        rest = with_ones(as_columns(block.y) - shift[d:])
         Z = sparse.hstack([shifted(X, shift[:d]), sparse.csr_array(rest)], format="csr")
         if root is not None:
             Z.data *= np.repeat(root, np.diff(Z.indptr))
         return ((Z.T.tocsr() @ Z).toarray(),)
-    step = max(CACHED_CELLS // d, 2 * MIN_BLOCK_ROWS, d)
+    if (
+        isinstance(X, np.ndarray)
+        and X.dtype == np.float64
+        and d > 64
+        and root is None
+        and not shift[:d].any()
+    ):
+        rest = with_ones(as_columns(block.y) - shift[d:])  # X can be multiplied where it lies.
+        cross = rest.T @ X
+        return (np.block([[X.T @ X, cross.T], [cross, rest.T @ rest]]),)
+    step = max(CACHED_CELLS // d, 2 * MIN_BLOCK_ROWS, min(4 * d, max(d, n_rows // 8)))
     order: Any = "F" if isinstance(X, np.ndarray) and X.strides[0] < X.strides[1] else "C"
     buffer = np.empty((min(step, n_rows), len(shift) + 1), order=order)
     products: Any = 0.0

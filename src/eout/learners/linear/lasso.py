@@ -15,6 +15,7 @@ from eout.learners.linear.predictor import linear_scores
 from eout.learners.linear.solution import Solution
 
 FIRST_WORKING_SET = 100
+PATIENCE = 100  # Sweeps over columns, before their products and exact steps take over.
 GRAM_COLUMNS = 256  # Up to here, all of X'X costs no more than a few passes over the rows.
 GRAM_PATH_COLUMNS = 2048  # A path makes hundreds of passes.
 
@@ -51,10 +52,8 @@ class GramProblem:
     def descend(
         self, w: Array, l1: float, l2: float, tol: float, settings: Settings, context: Context
     ) -> Fit:
-        limits: Any = {"tol": tol, "max_sweeps": settings.max_sweeps, "positive": settings.positive}
-        descent = solve_gram(
-            self.gram, self.xy - self.gram @ w, w, l1, l2, context, polish=settings.polish, **limits
-        )
+        limits: dict[str, Any] = settings._asdict() | {"tol": tol}
+        descent = solve_gram(self.gram, self.xy - self.gram @ w, w, l1, l2, context, **limits)
         return Fit(descent.coef, self.y_mean - descent.coef @ self.x_mean, descent.sweeps, descent.converged)
 
     def residual_products(self, w: Array) -> tuple[Array, float]:
@@ -74,7 +73,8 @@ class WorkingSetProblem:
     ) -> None:
         self.X, self.y, self.given_weights, self.fit_intercept = X, y, weights, fit_intercept
         self.weights, self.context = np.ones(len(y)) if weights is None else weights, context
-        self._move_to(np.zeros(X.shape[1]), np.zeros(len(y)))
+        self.crawls = False
+        self._move_to(np.empty(0, np.intp), np.empty(0), np.zeros(len(y)))
         require_squarable(self.pull)
         self.xy, self.yy = self.pull, self.squared_error
 
@@ -92,10 +92,11 @@ class WorkingSetProblem:
             near, room = np.flatnonzero(want > 0.9 * l1), max(FIRST_WORKING_SET, int(chosen.sum()))
             chosen[near if len(near) <= room else near[np.argpartition(-want[near], room)[:room]]] = True
             is_rough = bool(n_waiting > room)  # A rough answer is enough to rank those still outside.
-            goal = max(tol, 1e-6 * self.squared_error) if is_rough else tol
-            descent = self._solve_on(
-                np.flatnonzero(chosen), l1, l2, goal, settings, settings.polish and not is_rough
-            )
+            if is_rough:
+                aim = max(tol, 1e-6 * self.squared_error), settings._replace(polish=False)
+            else:
+                aim = tol, settings
+            descent = self._solve_on(np.flatnonzero(chosen), l1, l2, *aim)
             sweeps = max(sweeps, descent.sweeps)
             if not (descent.converged or is_rough):
                 return Fit(self.w, self.intercept, sweeps, False)
@@ -103,35 +104,51 @@ class WorkingSetProblem:
     def residual_products(self, w: Array) -> tuple[Array, float]:
         """Return X'r and r'r."""
         if not np.array_equal(w, self.w):
-            self._move_to(w, self.X[:, w != 0] @ w[w != 0])
+            support = np.flatnonzero(w)
+            self._move_to(support, w[support], self.X[:, support] @ w[support])
         return self.pull, self.squared_error
 
-    def _solve_on(
-        self, chosen: Array, l1: float, l2: float, tol: float, settings: Settings, polish: bool
+    def _solve_on(self, chosen: Array, l1: float, l2: float, tol: float, settings: Settings) -> Descent:
+        """Descend on the products of dense columns, but on sparse columns themselves until that crawls."""
+        is_affordable = len(chosen) <= GRAM_PATH_COLUMNS
+        is_quicker = isinstance(self.X, np.ndarray) and len(chosen) <= max(2 * len(self.y), GRAM_COLUMNS)
+        if not (is_quicker or (is_affordable and self.crawls)):
+            sweeps = min(settings.max_sweeps, PATIENCE) if is_affordable else settings.max_sweeps
+            descent = self._descend_on_columns(chosen, l1, l2, tol, settings._replace(max_sweeps=sweeps))
+            if descent.converged or sweeps == settings.max_sweeps:
+                return descent
+            self.crawls = True
+        return self._descend_on_products(chosen, l1, l2, tol, settings)
+
+    def _descend_on_columns(
+        self, chosen: Array, l1: float, l2: float, tol: float, settings: Settings
     ) -> Descent:
-        X, start, context = self.X, self.w[chosen], self.context
-        limits: Any = {"tol": tol, "max_sweeps": settings.max_sweeps, "positive": settings.positive}
-        if isinstance(X, np.ndarray) and len(chosen) <= max(2 * len(X), GRAM_COLUMNS):
-            rows = Rows(X, self.y, self.given_weights).through(lambda part: part[:, chosen])
-            moments = moments_to_fit(rows, self.fit_intercept, context)
-            pull = moments.xy[:, 0] - moments.xx @ start
-            descent = solve_gram(moments.xx, pull, start, l1, l2, context, polish=polish, **limits)
-            scores = np.concatenate(rows.map(lambda block: block.X @ descent.coef, context=context))
-        else:
-            part, residual = X[:, chosen], self.weights * self.residual
-            limits["fit_intercept"] = self.fit_intercept
-            descent = solve_columns(
-                Columns.of(part), self.weights, residual, start, l1, l2, context, **limits
-            )
-            scores = part @ descent.coef
-        w = np.zeros(len(self.w))
-        w[chosen] = descent.coef
-        self._move_to(w, scores)
+        part, residual = self.X[:, chosen], self.weights * self.residual
+        problem = Columns.of(part), self.weights, residual, self.w[chosen], l1, l2, self.context
+        limits: dict[str, Any] = {"max_sweeps": settings.max_sweeps, "positive": settings.positive}
+        descent = solve_columns(*problem, fit_intercept=self.fit_intercept, tol=tol, **limits)
+        self._move_to(chosen, descent.coef, part @ descent.coef)
         return descent
 
+    def _descend_on_products(
+        self, chosen: Array, l1: float, l2: float, tol: float, settings: Settings
+    ) -> Descent:
+        if isinstance(self.X, np.ndarray) and len(self.X) > self.X.shape[1]:  # A copy could be large.
+            rows = Rows(self.X, self.y, self.given_weights).through(lambda part: part[:, chosen])
+        else:
+            part = self.X[:, chosen]
+            rows = Rows(part if isinstance(part, np.ndarray) else part.tocsr(), self.y, self.given_weights)
+        problem = GramProblem(moments_to_fit(rows, self.fit_intercept, self.context))
+        coef, _, sweeps, converged, _ = problem.descend(self.w[chosen], l1, l2, tol, settings, self.context)
+        self._move_to(
+            chosen, coef, np.concatenate(rows.map(lambda block: block.X @ coef, context=self.context))
+        )
+        return Descent(coef, sweeps, converged)
+
     @np.errstate(all="ignore")
-    def _move_to(self, w: Array, scores: Array) -> None:
-        self.w, self.residual, self.intercept = w, self.y - scores, 0.0
+    def _move_to(self, columns: Array, coef: Array, scores: Array) -> None:
+        self.w, self.residual, self.intercept = np.zeros(self.X.shape[1]), self.y - scores, 0.0
+        self.w[columns] = coef
         if self.fit_intercept:
             self.intercept = self.weights @ self.residual / self.weights.sum()
             self.residual -= self.intercept

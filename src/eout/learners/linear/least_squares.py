@@ -4,16 +4,14 @@ import numpy as np
 
 from eout.core.context import Context
 from eout.core.rows import Rows
-from eout.core.threads import serial_blas
-from eout.learners.linear.gram import Centred, moments_to_fit
+from eout.learners.linear.gram import Centred, blas_for, moments_to_fit
 from eout.learners.linear.predictor import LinearPredictor
 from eout.learners.linear.solution import Solution
 from eout.learners.linear.tall import solve_tall
 from eout.learners.linear.wide import WideProblem
 
 # Sizes of the matrix that a direct solver factorises, for sparse rows.
-ALWAYS_DIRECT = 128
-WORTH_ANALYSING = 512
+ALWAYS_DIRECT = 200
 DIRECT_IF_STUCK = 4096
 MAX_STEPS = 10_000
 
@@ -37,25 +35,29 @@ def solve_ridge(
 
     Large sparse problems are solved iteratively, to `tol`, and come without an analysis.
     """
-    with serial_blas():
-        if is_iterative(rows, WORTH_ANALYSING if analyse else ALWAYS_DIRECT):
+    with blas_for(rows, context):
+        if is_iterative(rows, ALWAYS_DIRECT):
             from eout.learners.linear.conjugate import solve_sparse  # Dense fits never need Numba.
 
-            size, cells = min(len(rows), rows.n_features), len(rows) * rows.n_features
-            has_way_out = max_steps is None and size <= DIRECT_IF_STUCK and (is_tall(rows) or cells < 2**26)
-            # Give up when the steps have cost about as much as a factorisation.
-            patience = (
-                min(MAX_STEPS, 200 + size**3 // (10 * rows.X.nnz + 10**5)) if has_way_out else MAX_STEPS
-            )
-            solution = solve_sparse(
-                Centred.of(rows, fit_intercept), penalty, tol, max_steps or patience, context
-            )
-            if solution.converged or not has_way_out:
+            patience = None if max_steps else _steps_worth_a_direct_solve(rows)
+            problem = Centred.of(rows, fit_intercept)
+            solution = solve_sparse(problem, penalty, tol, max_steps or patience or MAX_STEPS, context)
+            if solution.converged or not patience:
                 return solution
         if not is_tall(rows):
             return WideProblem(rows, fit_intercept, context).solve(penalty, analyse)
         moments = moments_to_fit(rows, fit_intercept, context)
         return solve_tall(rows, moments, penalty, fit_intercept, analyse, context)
+
+
+def _steps_worth_a_direct_solve(rows: Rows) -> int | None:
+    """Return after how many steps to give up iterating, or None if a factorisation is out of reach."""
+    size, length = sorted((len(rows), rows.n_features))
+    if size > DIRECT_IF_STUCK or (not is_tall(rows) and size * length > 2**26):
+        return None
+    stored = rows.X.nnz
+    nanoseconds = min(length * size**2 / 50, 10 * stored**2 / length) + size**3 / 50
+    return min(MAX_STEPS, 30 + int(nanoseconds / (2 * stored + 10**5)))
 
 
 def is_tall(rows: Rows) -> bool:

@@ -10,7 +10,7 @@ from numba.core.codegen import get_host_cpu_features
 from eout.core.arrays import Array, as_input
 from eout.core.jit import kernel
 from eout.core.rows import Block
-from eout.learners.trees.vectors import item, load, prefetch, store
+from eout.core.vectors import item, load, prefetch, store
 
 IS_FAST = "+avx512f" in get_host_cpu_features()  # A tile needs that many registers.
 PANEL_ROWS = 128
@@ -22,8 +22,8 @@ def block_products(block: Block, shift: Array) -> tuple[Array]:
     X, size = block.X.view(), len(shift) + 1
     width = -(-size // TILE) * TILE
     stride = width + 8  # A power of two would put a whole column in a few cache sets.
-    cells = np.zeros((PANEL_ROWS + width + 1) * stride)
-    cells = cells[-cells.ctypes.data % 64 // 8 :][:-stride]  # Aligned with the cache's lines.
+    cells = np.zeros((PANEL_ROWS + width) * stride + 8)
+    cells = cells[-cells.ctypes.data % 64 // 8 :]  # Aligned with the cache's lines.
     panel, out = cells[: PANEL_ROWS * stride], cells[PANEL_ROWS * stride :]
     down, across = (step // X.itemsize for step in X.strides)
     per_line, by_columns = 64 // X.itemsize, down < across
@@ -33,8 +33,8 @@ def block_products(block: Block, shift: Array) -> tuple[Array]:
     y = as_input(block.y).reshape(len(X), len(shift) - X.shape[1])
     root = np.empty(0) if block.weights is None else np.sqrt(block.weights, dtype=np.float64)
     _add_panels(X, y, root, as_input(shift), lines, down, by_columns, stride, panel, out)
-    lower = np.tril(out[: size * stride].reshape(size, stride)[:, :size])
-    return (lower + np.tril(lower, -1).T,)
+    lower = out[: size * stride].reshape(size, stride)[:, :size]
+    return (np.where(np.tri(size, dtype=bool), lower, lower.T),)
 
 
 @kernel(reorder=True)

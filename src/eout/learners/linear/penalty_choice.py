@@ -9,8 +9,7 @@ from scipy.optimize import brentq
 from eout.core.arrays import Array
 from eout.core.context import Context
 from eout.core.rows import Block, Rows
-from eout.core.threads import serial_blas
-from eout.learners.linear.gram import Moments, as_columns, far_means, moments_to_fit, shifted
+from eout.learners.linear.gram import Moments, as_columns, blas_for, far_means, moments_to_fit, shifted
 from eout.learners.linear.least_squares import is_iterative, is_tall, solve_ridge
 from eout.learners.linear.predictor import CACHED_CELLS
 from eout.learners.linear.spectrum import spectrum_of
@@ -39,7 +38,7 @@ def path_of(rows: Rows, least_penalty: float, fit_intercept: bool, context: Cont
 
 def penalties_for_bound(rows: Rows, bound: float, fit_intercept: bool, context: Context) -> Array:
     """Return, per target, the penalty at which w'w equals `bound`; zero if least squares is within it."""
-    with serial_blas():
+    with blas_for(rows, context):
         path = path_of(rows, 0.0, fit_intercept, context)
         return np.array([_penalty_for_bound(path, t, bound) for t in range(as_columns(rows.y).shape[1])])
 
@@ -71,6 +70,9 @@ def leave_one_out(
     vectors, values = spectrum = spectrum_of(moments, penalties.min(), context, rows)
     inverse = 1 / (values[:, None] + penalties)
     along = (vectors.T @ moments.xy)[:, :, None] * inverse[:, None]
+    context.require_memory(
+        keep * 24 * len(rows) * along[:1].size, "Keeping every residual", "Try fewer penalties."
+    )
     kept = np.empty((len(rows), *along.shape[1:])) if keep else None
     arguments = moments, vectors, inverse, along, fit_intercept / moments.weight, kept
     (errors,) = rows.reduce(_leave_out_block, *arguments, context=context)

@@ -58,11 +58,11 @@ class _LongSums:
 
 def _block_pull(block: Block, coef: Array, intercept: Array) -> tuple[_LongSums]:
     high, low = np.zeros((2, len(coef), coef.shape[1] + 1))
-    y, step = as_columns(block.y), max(1, CACHED_CELLS // coef.shape[1])
-    weights = np.ones(len(y)) if block.weights is None else block.weights
+    y, step = as_input(as_columns(block.y)), max(1, CACHED_CELLS // coef.shape[1])
+    weights = as_input(np.ones(len(y)) if block.weights is None else block.weights)
     for start in range(0, len(y), step):
-        part = dense(row_range(block.X, start, start + step)), y[start:][:step], weights[start:][:step]
-        _add_pull(*map(as_input, part), coef, intercept, high, low)
+        X, part = as_input(dense(row_range(block.X, start, start + step))), slice(start, start + step)
+        _add_pull(X, y[part], weights[part], coef, intercept, high, low)
     return (_LongSums(high, low),)
 
 

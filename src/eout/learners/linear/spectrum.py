@@ -106,7 +106,7 @@ def first_independent(vectors: Array, count: int, noise: float) -> Array:
                 rest = rest - (fresh @ rest) @ fresh
             if (length := np.sqrt(rest @ rest)) > least and len(found) < count:
                 span[len(found)] = rest / length
-                found.append(start + position)
+                found.append(start + int(position))
         if len(found) == count:
             break
     return np.array(found, dtype=np.intp)

@@ -1,5 +1,6 @@
 """The k columns that fit a target best, by branch and bound (after Furnival and Wilson, 1974)."""
 
+import dataclasses
 from collections.abc import Callable
 
 import numpy as np
@@ -27,7 +28,8 @@ def choose_columns(rows: Rows, k: int, fit_intercept: bool, exact: bool, context
         raise InputError(f"An exact search takes at most {MAX_EXACT_COLUMNS:,} columns, not {d:,}. {WAY_OUT}")
     with serial_blas():
         if not exact and d > min(len(rows), MAX_EXACT_COLUMNS):
-            return _forward_on_rows(Centred.of(rows, fit_intercept), k, context)
+            X = rows.X if isinstance(rows.X, np.ndarray) else rows.X.tocoo().tocsr()  # Adds repeated cells.
+            return _forward_on_rows(Centred.of(dataclasses.replace(rows, X=X), fit_intercept), k, context)
         moments = moments_to_fit(rows, fit_intercept, context)
         squares = moments.scatter.diagonal()
         scale = _unit_scale(np.where(squares > moments.weight * (CELL_NOISE * moments.mean) ** 2, squares, 0))

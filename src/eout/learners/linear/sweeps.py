@@ -58,7 +58,7 @@ def describe_columns(
         for k in range(len(column)):
             square += weights[at[k] if len(row_of) else k] * (column[k] - mean) ** 2
         means[j] = mean
-        squares[j] = square if square > 1e-26 * total * mean * mean else 0.0
+        squares[j] = 0.0 if square < 1e-26 * total * mean * mean else square
 
 
 @kernel(reorder=True)

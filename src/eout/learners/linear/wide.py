@@ -1,13 +1,15 @@
 """Least squares and ridge regression through XX', for at least as many columns as rows."""
 
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 
 from eout.core.arrays import Array
 from eout.core.context import Context
-from eout.core.rows import MIN_BLOCK_ROWS, Block, Rows
-from eout.learners.linear.gram import Centred, as_columns, dense, require_squarable
+from eout.core.rows import Rows, row_range
+from eout.core.threads import run_blocks
+from eout.learners.linear.gram import FAR, Centred, as_columns, dense, moments_of, require_squarable
 from eout.learners.linear.predictor import linear_scores
 from eout.learners.linear.solution import Analysis, Cholesky, Solution
 from eout.learners.linear.spectrum import PLAIN_SPREAD, first_independent, noise_of
@@ -59,27 +61,33 @@ class WideProblem:
 
     def left_out_residuals(self, penalties: Array) -> Array:
         """Return each row's residual in the fit without it: rows x targets x penalties."""
-        if self._is_plain(penalties):
-            values, vectors = self._eigen
-        else:
-            values, vectors = self._svd[1] ** 2, self._svd[0]
+        values, vectors = self._eigen if self._is_plain(penalties) else (self._svd[1] ** 2, self._svd[0])
         vectors = vectors - np.outer(self.flat, self.flat @ vectors)  # The intercept has no penalty.
         inverse = 1 / (np.maximum(values, 0)[:, None] + penalties)
         dual = np.tensordot(vectors, (vectors.T @ self.y)[:, :, None] * inverse[:, None], axes=1)
         residuals = np.zeros((self.n_rows, *dual.shape[1:]))
-        residuals[self.kept] = dual / (np.square(vectors) @ inverse * self.root)[:, None]
+        residuals[self.kept] = dual / (np.square(vectors, out=vectors) @ inverse * self.root)[:, None]
         return residuals
 
     def _multiply(self, rows: Rows) -> Array:
+        """Return AA'. Centring the products is cheaper than centring X, and safe unless X lies far out."""
         if isinstance(self.X, np.ndarray):
-            self.x_mean = self.offset = np.empty(self.X.shape[1])
-            columns, n = Rows(self.X.T, self.x_mean), max(MIN_BLOCK_ROWS, len(self.X))
-            (products,) = columns.reduce(_column_products, self.shares, context=self.context, min_rows=n)
+            self.x_mean = self.offset = linear_scores(self.X.T, self.shares, 0.0, self.context)
+            sample = self.X[:: len(self.X) // 8 + 1] - self.x_mean
+            if self.x_mean @ self.x_mean > (4 * FAR) ** 2 * np.square(sample).sum(axis=1).min():
+                self.X = self.X - self.x_mean
+                self.offset = self.shares @ self.X
+            columns = Rows(self.X.T, np.empty((len(self.x_mean), 0)))
+            products = moments_of(columns, self.context).about_zero().scatter
         else:
             centred = Centred.of(rows, self.fit_intercept)
             self.X, self.x_mean, self.offset = centred.X, centred.x_mean, centred.offset
-            products, at_mean = (self.X @ self.X.T).toarray(), self.X @ self.offset
-            products -= at_mean + (at_mean[:, None] - self.offset @ self.offset)
+            products = np.empty((len(rows), len(rows)))
+            arguments = self.X, self.X.T.tocsr(), products
+            run_blocks(_multiply_rows, len(rows), *arguments, block_rows=256, context=self.context)
+        at_mean = products @ self.shares
+        products -= at_mean
+        products -= at_mean[:, None] - at_mean @ self.shares
         products *= self.root
         products *= self.root.T
         return products
@@ -147,17 +155,11 @@ class WideProblem:
             count *= 4
 
 
+def _multiply_rows(start: int, stop: int, X: Any, transposed: Any, out: Array) -> None:
+    (row_range(X, start, stop) @ transposed).toarray(out=out[start:stop])
+
+
 def _weights_of(rows: Rows) -> Array:
     if rows.weights is None:
         return np.ones(len(rows))
     return rows.weights if rows.index is None else rows.weights[rows.index]
-
-
-@np.errstate(all="ignore")
-def _column_products(columns: Block, shares: Array) -> tuple[Array]:
-    """Return the row products over these columns, and write the columns' means into `columns.y`."""
-    part = columns.X.T.astype(np.float64, copy=False)
-    columns.y[:] = shares @ part
-    if shares.any():
-        part = part - columns.y
-    return (part @ part.T,)
