@@ -10,9 +10,8 @@ import numpy as np
 from scipy.linalg.lapack import dpotrs, dtrtri
 
 from eout.core.arrays import Array
-from eout.core.errors import InputError
 from eout.core.rows import Block, Rows, row_range
-from eout.learners.linear.gram import dense, moments_of
+from eout.learners.linear.gram import dense, moments_of, require_squarable
 from eout.learners.linear.logloss import LogLoss, column_sums, pieces, slopes_of, squared
 from eout.learners.linear.predictor import CACHED_CELLS
 
@@ -63,6 +62,9 @@ class Diagonal(Curvature):
         sums, squares = rows.reduce(column_sums, context=loss.context, min_rows=loss.min_rows)
         self.mean = sums / total if loss.fit_intercept else np.zeros(len(sums))
         spread = np.maximum(squares - self.mean * sums, 1e-15 * squares)
+        if len(spread) > len(rows):
+            # Unequal scales lead the steps out of the rows' span, so only the largest columns get their own.
+            spread = np.maximum(spread, _typical_eigenvalue(spread, len(rows)))
         self.diagonal = np.outer(np.append(_finite(spread), total), between.diagonal() + JITTER)
 
     def _centred_inverse(self, l2: float) -> Inverse:
@@ -167,6 +169,14 @@ def _block_curvatures(block: Block, theta: Array, out: Array) -> tuple[Array]:
     return (between,)
 
 
+def _typical_eigenvalue(spread: Array, n_rows: int) -> float:
+    """Return the columns' total spread per row, leaving out what a few huge columns add to it."""
+    level = spread.sum() / n_rows
+    for _ in range(8):
+        level = np.minimum(spread, level).sum() / n_rows
+    return float(level)
+
+
 def _scatter(loss: LogLoss, rows: Rows) -> tuple[Array, Array]:
     """Return the columns' means, and the weighted products of the centred columns and a column of ones."""
     moments = moments_of(rows, loss.context)
@@ -225,6 +235,5 @@ def _cholesky(matrix: Array, penalty: Array) -> Array:
 
 
 def _finite(values: Any) -> Any:
-    if not np.isfinite(values).all():
-        raise InputError("The features are too large to be squared. Rescale them.")
+    require_squarable(values)
     return values

@@ -13,14 +13,16 @@ import numpy as np
 
 from eout.core.arrays import Array
 from eout.core.context import Context
-from eout.core.errors import InputError
 from eout.core.rows import Block, Rows
 from eout.core.threads import serial_blas
+from eout.learners.linear.gram import require_squarable
 from eout.learners.linear.logloss import LogLoss, Point, pieces, products
 from eout.learners.linear.predictor import LinearPredictor
-from eout.learners.linear.quasi_newton import Ending, QuasiNewton, Solution
+from eout.learners.linear.quasi_newton import Ending, QuasiNewton, Solution, pass_cost
+from eout.learners.linear.row_space import RowSpace, narrowing_cost
 
 ABSENT_SCORE = -16.0  # A class without rows gets a probability of about 1e-7 at most.
+AT_ONCE = 2e6  # Nanoseconds. A wide problem that is narrowed as quickly is not tried as it is.
 SEPARATED_LOSS = 1e-3  # Any total below log 2 times the least weight proves that no row is misclassified.
 
 
@@ -36,6 +38,7 @@ class LogisticFit(NamedTuple):
     predictor: LinearPredictor
     n_iter: int
     ending: Ending
+    errors: list[float]  # The mean loss after each update.
 
 
 def logistic_path(
@@ -70,7 +73,7 @@ def logistic_fits(
             -ABSENT_SCORE if n_classes == 2 and present[1] else ABSENT_SCORE * ~present[-loss.n_outputs :]
         )
         if present.sum() < 2:
-            yield from (LogisticFit(_predictor(whole), 0, Ending.CONVERGED) for _ in penalties)
+            yield from (LogisticFit(_predictor(whole), 0, Ending.CONVERGED, []) for _ in penalties)
             return
         outputs = np.flatnonzero(present)
         positions = np.maximum(present.cumsum() - 1, 0)[loss.rows.y]
@@ -80,9 +83,9 @@ def logistic_fits(
     )
     solutions = _solve(loss, penalties, settings, None if theta is None else theta.copy())
     for _ in penalties:
-        with serial_blas():
-            whole[:, outputs], n_iter, ending = next(solutions)
-        yield LogisticFit(_predictor(whole), n_iter, ending)
+        with serial_blas(), np.errstate(all="ignore"):
+            whole[:, outputs], n_iter, ending, errors = next(solutions)
+        yield LogisticFit(_predictor(whole), n_iter, ending, errors)
 
 
 def _predictor(theta: Array) -> LinearPredictor:
@@ -92,29 +95,65 @@ def _predictor(theta: Array) -> LinearPredictor:
 def _solve(
     loss: LogLoss, penalties: Sequence[float], settings: LogisticSettings, start: Array | None
 ) -> Iterator[Solution]:
-    solver = _started(loss, penalties[0], start, len(penalties))
+    if settings.l1_ratio and any(penalties):
+        yield from _solve_with_l1(loss, penalties, settings, start)
+        return
+    narrowing, n_solved = narrowing_cost(loss), 0
+    if narrowing > max(8 * len(penalties) * pass_cost(loss), AT_ONCE):
+        solver = _started(loss, penalties[0], start, len(penalties))
+        solver.most_budget = narrowing
+        for penalty in penalties:
+            solution = _solve_smooth(solver, penalty, settings)
+            if solution.ending is Ending.UNFINISHED and solver.budget >= narrowing:
+                break
+            n_solved += 1
+            yield solution
+    space = RowSpace(loss)
+    solver = _started(space.loss, penalties[n_solved], None, len(penalties))
+    for penalty in penalties[n_solved:]:
+        solution = _solve_smooth(solver, penalty, settings)
+        yield solution._replace(theta=space.widen(solution.theta))
+
+
+def _solve_with_l1(
+    loss: LogLoss, penalties: Sequence[float], settings: LogisticSettings, start: Array | None
+) -> Iterator[Solution]:
+    from eout.learners.linear.proximal import ProximalNewton
+
+    if start is None and (sample := _sample_of(loss)):
+        rough = dataclasses.replace(settings, tolerance=1e-3, max_iter=10)
+        start = next(_solve_with_l1(sample, [max(penalties)], rough, None)).theta
+    solver = ProximalNewton(loss, _first_point(loss, start, 0.0))
     for penalty in penalties:
+        l1 = penalty * settings.l1_ratio
         if penalty:
-            yield solver.solve(penalty, settings.tolerance, settings.max_iter)
+            yield solver.solve(l1, penalty - l1, settings.tolerance, settings.max_iter)
         else:
-            yield _solve_unpenalised(solver, settings)
+            yield next(_solve(loss, [0.0], settings, None))
+
+
+def _sample_of(loss: LogLoss) -> LogLoss | None:
+    """Return enough rows for a good first guess, if they are few beside the whole."""
+    (width, n_outputs), n_rows = loss.shape, len(loss.rows)
+    size = max(n_rows // 16, 2000, width * (30 + 4 * n_outputs))
+    if n_rows < 6 * size:
+        return None
+    # Half of the sample is shared equally among the classes, so that rare ones are seen.
+    counts = np.bincount(loss.rows.y)
+    chances = size / 2 * (1 / n_rows + 1 / (len(counts) * np.maximum(counts, 1)))
+    sample = loss.sampled(chances.astype(np.float32)[loss.rows.y])
+    return sample if sample.class_weights.all() else None
 
 
 def _started(loss: LogLoss, l2: float, start: Array | None, n_penalties: int = 1) -> QuasiNewton:
     """Return a solver. With many rows, a fit to a sample gives it its first Hessian, and a start."""
-    (width, n_outputs), n_rows = loss.shape, len(loss.rows)
-    size, curvature = max(n_rows // 16, 2000, width * (30 + 4 * n_outputs)), None
-    if n_rows >= 6 * size:
-        # Half of the sample is shared equally among the classes, so that rare ones are seen.
-        counts = np.bincount(loss.rows.y)
-        chances = size / 2 * (1 / n_rows + 1 / (len(counts) * np.maximum(counts, 1)))
-        sample = loss.sampled(chances.astype(np.float32)[loss.rows.y])
-        if sample.class_weights.all():
-            rough = _started(sample, l2, start)
-            if start is None:
-                start = rough.solve(l2, 0.2 * width * n_outputs / size, 4).theta
-            rough.budget = max(rough.budget, 3 * n_rows / size * rough.pass_cost)
-            curvature = rough.renew(l2)
+    curvature = None
+    if sample := _sample_of(loss):
+        rough = _started(sample, l2, start)
+        if start is None:
+            start = rough.solve(l2, 0.2 * rough.point.theta.size / len(sample.rows), 4).theta
+        rough.budget = max(rough.budget, 3 * pass_cost(loss))
+        curvature = rough.renew(l2)
     point = _first_point(loss, start, l2)
     solver = QuasiNewton(loss, point, n_penalties)
     if point.theta is start:
@@ -128,13 +167,14 @@ def _first_point(loss: LogLoss, start: Array | None, l2: float) -> Point:
     point = None if start is None else loss.at(start)
     if point is None or not point.loss + l2 / 2 * np.square(point.theta[:-1]).sum() <= 1.02 * constant_loss:
         point = loss.at(constant)
-    if not np.isfinite(point.gradient).all():
-        raise InputError("The features hold values that are too large or not finite.")
+    require_squarable(point.gradient)
     return point
 
 
-def _solve_unpenalised(solver: QuasiNewton, settings: LogisticSettings) -> Solution:
-    """Solve, and tell whether the weights could grow for ever and only gain by it."""
+def _solve_smooth(solver: QuasiNewton, l2: float, settings: LogisticSettings) -> Solution:
+    """Solve. Without a penalty, also tell whether the weights could grow for ever and only gain by it."""
+    if l2:
+        return solver.solve(l2, settings.tolerance, settings.max_iter)
     rows = solver.loss.rows
     least_weight = 1.0 if rows.weights is None else rows.weights.min(where=rows.weights > 0, initial=np.inf)
     solution = solver.solve(0.0, settings.tolerance, settings.max_iter, SEPARATED_LOSS * least_weight)

@@ -34,7 +34,7 @@ class LogLoss:
         self.class_weights = np.bincount(rows.y, rows.weights, max(2, n_outputs))
         self.weight = float(self.class_weights.sum())
         self.is_dense = isinstance(rows.X, np.ndarray)
-        is_fused = n_outputs == 1 and self.is_dense and rows.X.flags.c_contiguous
+        is_fused = n_outputs == 1 and self.is_dense and rows.X.flags.c_contiguous and rows.n_features > 0
         self._measure = _measure_in_one_pass if is_fused else _measure
         # Each block returns a whole gradient, which must be small beside the block.
         self.min_rows = max(MIN_BLOCK_ROWS, 4 * rows.n_features * len(rows) // max(1, rows.X.size))
@@ -132,6 +132,9 @@ def _for_many_passes(rows: Rows) -> Rows:
     """Return the same rows in the types that kernels take, and without an index to follow on every pass."""
     X, y, weights, index = rows.X, rows.y, rows.weights, rows.index
     is_dense = isinstance(X, np.ndarray)
+    if rows.prepare is not None:
+        _, X, y, weights = rows.whole()
+        index = None
     if index is not None and (not is_dense or X.size <= SMALL_COPY or 5 * len(index) <= len(y)):
         X, y, weights = X[index], y[index], None if weights is None else weights[index]
     elif index is not None:

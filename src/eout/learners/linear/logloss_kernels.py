@@ -1,12 +1,27 @@
 """The log loss and its slopes. `y` holds class positions, and empty `weights` are all ones."""
 
+from typing import Any
+
 import numpy as np
+from numba import types
+from numba.extending import intrinsic
 
 from eout.core.arrays import Array
 from eout.core.jit import kernel
 from eout.core.vecmath import exp64, log64
+from eout.core.vectors import Vector, item, load, prefetch, store, sum_of_floats
 
 TILE = 32  # Rows whose cells wait in the nearest cache between their two uses.
+
+
+@intrinsic
+def widened(typing_context: Any, vector: Any) -> Any:
+    """Return a vector of float32 or float64 as one of float64."""
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        return builder.fpext(arguments[0], context.get_value_type(signature.return_type))
+
+    return Vector(types.float64, vector.width)(vector), generate
 
 
 @kernel(reorder=True)
@@ -63,32 +78,44 @@ def binary_pass(
     arithmetic hides behind the wait for memory. `integers` and `floats` are zeros, 3 x TILE.
     """
     n_rows, d = X.shape
-    rows, earlier_rows, labels = integers[0], integers[1], integers[2]
+    in_vectors, ahead = d - d % 8, 16 * d if d < 256 else 64
+    zeros = load(floats, 0, 8)
+    starts, earlier, labels = integers[0], integers[1], integers[2]
     scores, slopes, row_weights = floats[0], floats[1], floats[2]
     loss, row, count = 0.0, 0, 1
     while count:
         count = 0
         while count < TILE and row < n_rows:
-            rows[count], labels[count] = row, y[row]
+            starts[count], labels[count] = row * d, y[row]
             row_weights[count] = weights[row] if len(weights) else 1.0
             count += row_weights[count] != 0.0
             row += 1
         for t in range(count, TILE):
             row_weights[t] = 0.0
         for t in range(0, TILE, 4):
-            a, b, c, e = rows[t], rows[t + 1], rows[t + 2], rows[t + 3]
-            p, q, r, s = earlier_rows[t], earlier_rows[t + 1], earlier_rows[t + 2], earlier_rows[t + 3]
+            a, b, c, e = starts[t], starts[t + 1], starts[t + 2], starts[t + 3]
+            p, q, r, s = earlier[t], earlier[t + 1], earlier[t + 2], earlier[t + 3]
             at_p, at_q, at_r, at_s = slopes[t], slopes[t + 1], slopes[t + 2], slopes[t + 3]
-            of_a = of_b = of_c = of_e = 0.0
-            for j in range(d):
-                of_a += X[a, j] * theta[j]
-                of_b += X[b, j] * theta[j]
-                of_c += X[c, j] * theta[j]
-                of_e += X[e, j] * theta[j]
-                gradient[j] += at_p * X[p, j] + at_q * X[q, j] + at_r * X[r, j] + at_s * X[s, j]
+            va = vb = vc = ve = zeros
+            for j in range(0, in_vectors, 8):
+                prefetch(X, a + ahead + j), prefetch(X, b + ahead + j)
+                prefetch(X, c + ahead + j), prefetch(X, e + ahead + j)
+                w = load(theta, j, 8)
+                va, vb = va + widened(load(X, a + j, 8)) * w, vb + widened(load(X, b + j, 8)) * w
+                vc, ve = vc + widened(load(X, c + j, 8)) * w, ve + widened(load(X, e + j, 8)) * w
+                first = widened(load(X, p + j, 8)) * at_p + widened(load(X, q + j, 8)) * at_q
+                second = widened(load(X, r + j, 8)) * at_r + widened(load(X, s + j, 8)) * at_s
+                store(gradient, j, load(gradient, j, 8) + (first + second))
+            sa, sb, sc, se = sum_of_floats(va), sum_of_floats(vb), sum_of_floats(vc), sum_of_floats(ve)
+            for j in range(in_vectors, in_vectors + (d & 7)):
+                one = item(theta, j)
+                sa, sb = sa + item(X, a + j) * one, sb + item(X, b + j) * one
+                sc, se = sc + item(X, c + j) * one, se + item(X, e + j) * one
+                part = at_p * item(X, p + j) + at_q * item(X, q + j) + at_r * item(X, r + j)
+                gradient[np.uintp(j)] += part + at_s * item(X, s + j)
             gradient[d] += at_p + at_q + at_r + at_s
-            scores[t], scores[t + 1], scores[t + 2], scores[t + 3] = of_a, of_b, of_c, of_e
+            scores[t], scores[t + 1], scores[t + 2], scores[t + 3] = sa, sb, sc, se
         loss += binary_slopes(scores, theta[d], labels, row_weights)
         for t in range(TILE):
-            slopes[t], earlier_rows[t] = scores[t], rows[t]
+            slopes[t], earlier[t] = scores[t], starts[t]
     return loss

@@ -39,6 +39,7 @@ class Solution(NamedTuple):
     theta: Array
     n_iter: int
     ending: Ending
+    errors: list[float]  # The mean loss after each update.
 
 
 class Offer(NamedTuple):
@@ -139,6 +140,7 @@ class QuasiNewton:
         self.spent = self.spent_on_this_hessian = 0.0
         self.is_trusted = False  # Whether steps land where they aim, so that the last needs no check.
         self.last_step = np.zeros(loss.shape)
+        self.loss_at_hessian = point.loss
 
     def solve(self, l2: float, tolerance: float, max_iter: int, enough: float = 0.0) -> Solution:
         """Stop within about `tolerance` of the least objective, as a share of it, or at a loss of `enough`."""
@@ -147,7 +149,9 @@ class QuasiNewton:
             return l2 / 2 * float(np.vdot(theta[:-1], theta[:-1]))
 
         inverse = (self.curvature or self.renew(l2)).inverse(l2)
-        gradient, gains = self._gradient(l2), []
+        gradient = self._gradient(l2)
+        gains: list[float] = []
+        errors: list[float] = []
         self.memory.count, n_iter, n_steps = 0, 1, 0
         while self.point.loss > enough and self.budget < self.most_budget and max_iter:
             self.last_step = step = self.memory.step_against(gradient, inverse)
@@ -155,14 +159,15 @@ class QuasiNewton:
             target = tolerance * (self.point.loss + penalty(self.point.theta)) + ROUNDING * self.loss.weight
             rate = _rate(gains)
             if abs(gains[-1]) <= target * (1 - rate):
-                return Solution(self.point.theta + self.is_trusted * step, n_iter, Ending.CONVERGED)
+                return Solution(self.point.theta + self.is_trusted * step, n_iter, Ending.CONVERGED, errors)
             found = search_line(self.loss, self.point, step, -2 * gains[-1], penalty)
             if found is None and not self.spent_on_this_hessian:  # Rounding hides what is left to gain.
-                return Solution(self.point.theta, n_iter, Ending.CONVERGED)
+                return Solution(self.point.theta, n_iter, Ending.CONVERGED, errors)
             before, earlier_gradient, share = self.point, gradient, 0.0
             if found is not None:
                 self.point, share = found
                 gradient = self._gradient(l2)
+                errors.append(self.point.loss / self.loss.weight)
             self.is_trusted = share == 1 and rate < 0.25
             n_steps += 1
             steps_to_come = math.log(max(gains[-1] / target, 1)) / -math.log(rate) if len(gains) > 1 else 0
@@ -176,14 +181,14 @@ class QuasiNewton:
             else:
                 self.memory.add(self.point.theta - before.theta, gradient - earlier_gradient, inverse)
         ending = Ending.SEPARABLE if enough and self.point.loss <= enough else Ending.UNFINISHED
-        return Solution(self.point.theta, min(n_iter, max_iter), ending)
+        return Solution(self.point.theta, min(n_iter, max_iter), ending, errors)
 
     def renew(self, l2: float) -> Curvature:
         """Take the best Hessian that the budget allows, at the present point."""
         form, n_rows, _ = self._best_offer()
         theta, self.curvature = self.point.theta, None
         self.curvature = form(thinned(self.loss, theta, l2, n_rows), theta, l2)
-        self.memory.count, self.spent_on_this_hessian = 0, 0.0
+        self.memory.count, self.spent_on_this_hessian, self.loss_at_hessian = 0, 0.0, self.point.loss
         return self.curvature
 
     def _gradient(self, l2: float) -> Array:
@@ -213,7 +218,8 @@ class QuasiNewton:
         if form is not type(self.curvature):
             return self.spent_on_this_hessian >= cost / 8
         # A rough form is slow also when it is fresh, and renewing it forgets what L-BFGS has learned.
-        return self.spent_on_this_hessian >= (cost / 2 if form is Full else max(cost, self.spent / 2))
+        is_stale = form is Full or self.point.loss < (0.1 if form is Diagonal else 0.7) * self.loss_at_hessian
+        return is_stale and self.spent_on_this_hessian >= cost / 2
 
 
 def _rate(gains: list[float]) -> float:

@@ -1,0 +1,156 @@
+"""Logistic regression."""
+
+import math
+import warnings
+from collections.abc import Collection
+from typing import Any, Self
+
+import numpy as np
+from sklearn.exceptions import ConvergenceWarning
+
+from eout.core.errors import InputError
+from eout.estimators.checks import check_choice, check_integer, check_number, context_for
+from eout.estimators.linear.classes import (
+    STARTS,
+    LogisticModel,
+    labelled_rows,
+    least_squares_start,
+    naming_bad_cells,
+    weighted_rows,
+)
+from eout.learners.linear.gram import dense
+from eout.learners.linear.logistic import LogisticSettings, logistic_fits
+from eout.learners.linear.predictor import LinearPredictor
+from eout.learners.linear.quasi_newton import Ending
+
+SOLVERS = ("lbfgs", "liblinear", "newton-cg", "newton-cholesky", "sag", "saga")
+L1_RATIO_OF = {"l2": 0.0, "l1": 1.0}
+NO_OPTIMUM = (
+    "so without a penalty the weights have no optimum: they could grow for ever. Give C a finite value."
+)
+WARNINGS = {
+    Ending.UNFINISHED: "Logistic regression did not converge. Raise max_iter, or lower C.",
+    Ending.SEPARABLE: f"The classes are perfectly separable, {NO_OPTIMUM} The weights returned do separate them.",
+    Ending.PARTLY_SEPARABLE: f"Some rows are perfectly separable from the other classes, {NO_OPTIMUM}",
+}
+
+
+def settings_of(estimator: Any, l1_ratio: float) -> LogisticSettings:
+    """Check the parameters that `LogisticRegression` and its cross-validating form share."""
+    check_choice("solver", estimator.solver, SOLVERS)
+    check_choice("fit_intercept", estimator.fit_intercept, (True, False))
+    scaling = check_number("intercept_scaling", estimator.intercept_scaling, 0, above=True)
+    if estimator.solver == "liblinear" and scaling != 1:
+        raise InputError("intercept_scaling is not supported: the intercept is never penalised.")
+    return LogisticSettings(
+        check_number("l1_ratio", l1_ratio, 0, 1),
+        bool(estimator.fit_intercept),
+        min(check_number("tol", estimator.tol, 0), 1.0) ** 2,
+        check_integer("max_iter", estimator.max_iter, 0),
+    )
+
+
+def warn_about(endings: Collection[Ending]) -> None:
+    for ending, message in WARNINGS.items():
+        if ending in endings:
+            warnings.warn(message, ConvergenceWarning, stacklevel=3)
+
+
+class LogisticRegression(LogisticModel):
+    """Logistic regression, binary or multinomial, solved to its optimum whatever the columns' scales.
+
+    It minimises C times the weighted sum of log losses, plus l1_ratio * sum|w| + (1 - l1_ratio) * w'w / 2.
+    Source: Hastie, Tibshirani and Friedman, The Elements of Statistical Learning, section 4.4.
+
+    Parameters
+    ----------
+    C : float
+        One over the penalty. With `np.inf` there is none, and separable classes get a warning.
+    l1_ratio : float
+        From 0 for weight decay to 1 for the lasso.
+    tol : float
+        The objective ends within about `tol**2` of its least value, as a share of it.
+    max_iter : int
+        An iteration is a Newton step, or up to 30 cheaper steps that share a Hessian.
+    start : "zero" or "least_squares"
+        Whether to start from the linear regression on labels of -1 and 1. The optimum is the same.
+    penalty, fit_intercept, class_weight, warm_start
+        As in scikit-learn.
+    n_jobs : int or None
+        None uses all cores.
+    solver, dual, intercept_scaling, random_state, verbose
+        Accepted from scikit-learn code. The method follows from the data.
+
+    Attributes
+    ----------
+    classes_, coef_, intercept_, n_iter_
+        As in scikit-learn.
+    n_updates_, error_history_
+        The number of steps measured on all rows, and the mean log loss after each.
+
+    Examples
+    --------
+    >>> model = LogisticRegression().fit([[1], [2], [3], [4]], ["no", "no", "yes", "yes"])
+    >>> model.predict_proba([[2.5], [4]]).round(2)
+    array([[0.5 , 0.5 ],
+           [0.19, 0.81]])
+    """
+
+    def __init__(
+        self,
+        penalty: str | None = "deprecated",
+        *,
+        C: float = 1.0,
+        l1_ratio: float | None = 0.0,
+        dual: bool = False,
+        tol: float = 1e-4,
+        fit_intercept: bool = True,
+        intercept_scaling: float = 1,
+        class_weight: Any = None,
+        random_state: Any = None,
+        solver: str = "lbfgs",
+        max_iter: int = 100,
+        verbose: int = 0,
+        warm_start: bool = False,
+        n_jobs: int | None = None,
+        start: str = "zero",
+    ) -> None:
+        self.penalty = penalty
+        self.C = C
+        self.l1_ratio = l1_ratio
+        self.dual = dual
+        self.tol = tol
+        self.fit_intercept = fit_intercept
+        self.intercept_scaling = intercept_scaling
+        self.class_weight = class_weight
+        self.random_state = random_state
+        self.solver = solver
+        self.max_iter = max_iter
+        self.verbose = verbose
+        self.warm_start = warm_start
+        self.n_jobs = n_jobs
+        self.start = start
+
+    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
+        check_choice("penalty", self.penalty, ("deprecated", "l1", "l2", "elasticnet", None))
+        check_choice("start", self.start, STARTS)
+        if self.penalty == "elasticnet" and self.l1_ratio is None:
+            raise InputError("l1_ratio must be specified when penalty is elasticnet.")
+        settings = settings_of(self, L1_RATIO_OF.get(str(self.penalty), self.l1_ratio or 0.0))
+        C = check_number("C", self.C, 1e-300) if self.penalty else math.inf
+        classes, rows = labelled_rows(self, X, y, sample_weight)
+        rows, context, start = weighted_rows(self, classes, rows), context_for(self.n_jobs), None
+        with naming_bad_cells(self, rows):
+            if self.warm_start and hasattr(self, "coef_"):
+                if len(classes) != len(self.classes_) or self.coef_.shape[1] != rows.n_features:
+                    raise InputError("warm_start needs as many classes and columns as the last fit had.")
+                start = LinearPredictor(dense(self.coef_), self.intercept_ * settings.fit_intercept)
+            elif self.start == "least_squares":
+                start = least_squares_start(rows, len(classes), settings.fit_intercept, context)
+            fit = next(logistic_fits(rows, len(classes), [1 / C], settings, context, start))
+        self.classes_, self.n_iter_ = classes, np.array([fit.n_iter], np.int32)
+        self.coef_ = fit.predictor.coef.astype(rows.X.dtype, copy=False)
+        self.intercept_ = fit.predictor.intercept.astype(rows.X.dtype, copy=False)
+        self.n_updates_, self.error_history_ = len(fit.errors), np.array(fit.errors)
+        warn_about([fit.ending])
+        return self
