@@ -6,6 +6,7 @@
 from typing import Any, Literal
 
 import numpy as np
+from scipy.sparse import issparse
 from sklearn.utils import assert_all_finite
 from sklearn.utils.validation import check_is_fitted, validate_data
 
@@ -27,7 +28,7 @@ def check_features(
     state = vars(estimator)
     if not fitting and "n_features_in_" not in state:
         check_is_fitted(estimator, "n_features_in_")
-    if not _is_plain(estimator, X) or not (fitting or X.shape[1] == state["n_features_in_"]):
+    if not _is_plain(estimator, X, sparse) or not (fitting or X.shape[1] == state["n_features_in_"]):
         return validate_data(estimator, X, reset=fitting, **_rules(sparse, finite))
     if fitting:
         estimator.n_features_in_ = X.shape[1]
@@ -48,8 +49,8 @@ def check_training_rows(
 ) -> tuple[Any, Array]:
     """Return X as `check_features` does, and y: float64 if `numeric_y`, flat unless `several_targets`."""
     plain_y = type(y) is np.ndarray and y.ndim == 1 and y.dtype.kind in "biuf"
-    if plain_y and _is_plain(estimator, X) and len(y) == len(X) and np.isfinite(y).all():
-        X = check_features(estimator, X, fitting=True, finite=finite)
+    if plain_y and _is_plain(estimator, X, sparse) and len(y) == X.shape[0] and np.isfinite(y).all():
+        X = check_features(estimator, X, fitting=True, sparse=sparse, finite=finite)
     else:
         rules = _rules(sparse, finite)
         X, y = validate_data(estimator, X, y, y_numeric=numeric_y, multi_output=several_targets, **rules)
@@ -58,13 +59,15 @@ def check_training_rows(
 
 def require_finite(estimator: Any, X: Any, *, allow_nan: bool = False) -> None:
     """Raise scikit-learn's own error if X holds NaN or infinity."""
-    if type(X) is np.ndarray and X.size < 2**16 and np.isfinite(X).all():
+    cells = X.data if issparse(X) else X
+    if type(cells) is np.ndarray and cells.size < 2**16 and np.isfinite(cells).all():
         return
     assert_all_finite(X, allow_nan=allow_nan, estimator_name=type(estimator).__name__, input_name="X")
 
 
-def _is_plain(estimator: Any, X: Any) -> bool:
-    is_matrix = type(X) is np.ndarray and X.ndim == 2 and X.size > 0 and X.dtype in FLOATS
+def _is_plain(estimator: Any, X: Any, sparse: bool) -> bool:
+    is_array = type(X) is np.ndarray or (sparse and issparse(X) and X.format == "csr")
+    is_matrix = is_array and X.ndim == 2 and 0 not in X.shape and X.dtype in FLOATS
     return is_matrix and "feature_names_in_" not in vars(estimator)
 
 
