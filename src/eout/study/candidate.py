@@ -33,7 +33,8 @@ class Candidate:
     path: tuple[Any, ...] = (None,)
     cost: float = 0.0  # Roughly the seconds for one fold; the costliest tasks start first.
 
-    patience: ClassVar[int] = 2  # A walk ends after this many points without a gain.
+    patience: ClassVar[int] = 2  # A walk ends after this many points without a gain,
+    least_gain: ClassVar[float] = 2e-4  # counting only gains of this share of the loss.
     # Whether each point only adds to the one before, as rounds of boosting do. Then the last member holds
     # all the others, and the mean of the fold models does as well as a refit.
     is_cumulative: ClassVar[bool] = False
@@ -84,7 +85,7 @@ def fit_fold(candidate: Candidate, problem: Problem, fold: Fold, points: range, 
             losses.append(problem.loss(fold.assessment, pool([1.0], outputs[-1:], problem.lowest)))
             if not np.isfinite(losses[-1]):
                 raise FloatingPointError("its predictions were not finite")
-            if _has_levelled_off(losses, candidate.patience):
+            if _has_levelled_off(losses, candidate):
                 break
     except Stopped:
         if not losses or context.cancelled.is_set():
@@ -106,5 +107,6 @@ def _walk(
     return candidate.walk(problem, fold, candidate.path[points.start : points.stop], seed, context)
 
 
-def _has_levelled_off(losses: Sequence[float], patience: int) -> bool:
-    return len(losses) > patience and min(losses[-patience:]) > min(losses[:-patience]) * (1 - 2e-4)
+def _has_levelled_off(losses: Sequence[float], candidate: Candidate) -> bool:
+    earlier, latest = losses[: -candidate.patience], losses[-candidate.patience :]
+    return bool(earlier) and min(latest) > min(earlier) * (1 - candidate.least_gain)

@@ -10,6 +10,7 @@ from eout.study.candidate import Candidate
 from eout.study.designs.linear import additive_design, count_monomials, linear_design, polynomial_design
 from eout.study.options import FAMILIES
 from eout.study.problem import Problem
+from eout.study.rungs.adaboost import AdaBoost
 from eout.study.rungs.boosting import Boosting, rounds_path
 from eout.study.rungs.constant import Constant
 from eout.study.rungs.forest import Forest
@@ -98,7 +99,10 @@ class Portfolio:
         yield Forest(name="forest", family="forest", path=(leaf_rows,), settings=settings, cost=8)
 
     def adaboost(self) -> Iterator[Candidate]:
-        yield from ()
+        if n_classes := self.problem.n_classes:  # A stump can name only two classes.
+            yield AdaBoost(
+                path=rounds_path(0.2, 400), depth=1 if n_classes == 2 else n_classes.bit_length() + 1
+            )
 
     def boosting(self) -> Iterator[Candidate]:
         n_rows = len(self.problem)
@@ -123,7 +127,6 @@ class Portfolio:
             "loss": loss,
             "l2": 1.0,
             "min_leaf_rows": min(20, len(problem) // 10 + 1),
-            "category_l2": 10.0,
         }
         return Boosting(
             name=name,

@@ -1,7 +1,5 @@
 """From the training rows' cells to a `Problem`: the task, the column types and the folds."""
 
-from collections import Counter
-from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -9,10 +7,10 @@ import numpy as np
 from eout.core.arrays import Array
 from eout.core.errors import InputError
 from eout.core.text import listed
-from eout.model.inputs import DATE_PARTS, Schema, Source, words_of
 from eout.study.options import Options
 from eout.study.problem import Problem
 from eout.study.roles import Roles, find_copies, group_numbers, read_weights
+from eout.study.schema import INPUT_KINDS, make_schema
 from eout.study.split import Split, time_blocks
 from eout.table.columns import Column, infer_columns
 from eout.table.keys import time_axis
@@ -23,12 +21,7 @@ from eout.table.target import Target, infer_target, parse_target
 DEFAULT_FOLDS = 5
 MOST_CROSS_VALIDATED_ROWS = 150_000  # Past this, one validation set already tells the candidates apart.
 TIME_BLOCKS = 40
-LEAST_WORD_ROWS = 5
-MOST_WORDS = 1000
-MOST_WORD_CELLS = 20_000_000
-MOST_COUNTED_TEXTS = 20_000
 LARGEST_TARGET = 1e100  # Its square must still be a number.
-INPUT_KINDS = ("number", "category", "date", "text")
 
 
 @dataclass(frozen=True)
@@ -53,7 +46,7 @@ def prepare(table: Table, roles: Roles, options: Options) -> Training:
     columns = _type_columns(table, roles)
     left_out = {column.name: reason for column in columns if (reason := _why_unused(column, roles))}
     values = parse_columns(table, [column for column in columns if column.name not in left_out]).values
-    schema = _make_schema([column for column in columns if column.name not in left_out], values, table.n_rows)
+    schema = make_schema([column for column in columns if column.name not in left_out], values, table.n_rows)
     for column in columns:
         if column not in schema.columns:
             left_out.setdefault(column.name, "no word recurs often enough")
@@ -105,38 +98,6 @@ def _why_unused(column: Column, roles: Roles) -> str | None:
     if column.name == roles.group and column.name not in roles.kept:
         return "the groups"
     return None if column.kind in INPUT_KINDS else column.reason
-
-
-def _make_schema(columns: Sequence[Column], values: Mapping[str, Array], n_rows: int) -> Schema:
-    numbers: list[Source] = []
-    words: list[Source] = []
-    n_texts = max(1, sum(column.kind == "text" for column in columns))
-    most_words = max(20, min(MOST_WORDS, MOST_WORD_CELLS // n_rows) // n_texts)
-    for column in columns:
-        if column.kind in ("number", "date"):
-            numbers.append(Source(column.name))
-        if column.kind == "date":
-            numbers += [Source(column.name, part) for part in _varying_date_parts(values[column.name])]
-        if column.kind == "text":
-            words += [Source(column.name, word) for word in _vocabulary(values[column.name], most_words)]
-    wordy = {source.column for source in words}
-    return Schema(
-        tuple(c for c in columns if c.kind != "text" or c.name in wordy), tuple(numbers), tuple(words)
-    )
-
-
-def _varying_date_parts(seconds: Array) -> list[str]:
-    known = seconds[~np.isnan(seconds)]
-    return [part for part, of in DATE_PARTS.items() if len(known) and np.ptp(of(known)) > 0]
-
-
-def _vocabulary(texts: Array, most: int) -> list[str]:
-    """Return the commonest words, leaving out those in almost every row or almost none."""
-    texts = texts[:: len(texts) // MOST_COUNTED_TEXTS + 1]
-    counts = Counter(word for text in texts for word in words_of(text))
-    least = max(LEAST_WORD_ROWS, len(texts) // 500)
-    recurring = [word for word, count in counts.items() if least <= count <= len(texts) - least]
-    return sorted(recurring, key=lambda word: (-counts[word], word))[:most]
 
 
 def _make_split(table: Table, roles: Roles, copies: Array) -> Split:

@@ -14,6 +14,7 @@ from eout.study.problem import Problem
 MOST_FLAGS = 1000
 MOST_FLAG_CELLS = 10**8
 FARTHEST = 1e4  # Deviations from the mean. Keeps a wild new value within the range of float32.
+TAMED_SHARE = 0.003
 MOST_RAMPS = 320
 MOST_RAMPS_EACH = 31
 RAMP_HEIGHT = 0.6  # Against 1 for a deviation of the straight term: how readily a curve bends.
@@ -21,27 +22,29 @@ RAMP_HEIGHT = 0.6  # Against 1 for a deviation of the straight term: how readily
 
 def linear_design(problem: Problem, context: Context) -> Design:
     numbers = shared(summarise_numbers, problem, context)
-    straight = _standardised(numbers, ~numbers.is_date_part, *_far_bounds(numbers))
+    straight = _standardised(numbers, *_far_bounds(numbers))
     return Design.of(Encoder((straight, *_flags(problem, context))), problem, context)
+
+
+def tamed_design(problem: Problem, context: Context) -> Design:
+    """The linear design with outliers drawn in, for a line that other models build on."""
+    numbers = shared(summarise_numbers, problem, context)
+    return Design.of(Encoder((_tamed(numbers), *_flags(problem, context))), problem, context)
 
 
 def additive_design(problem: Problem, context: Context) -> Design:
     """A broken line for each number: flat past the training range, except along time."""
     numbers = shared(summarise_numbers, problem, context)
-    far_low, far_high = _far_bounds(numbers)
-    low = np.where(numbers.is_trend, far_low, numbers.quantile(0.001))
-    high = np.where(numbers.is_trend, far_high, numbers.quantile(0.999))
-    straight = _standardised(numbers, ~numbers.is_date_part, low, high)
     n_each = min(MOST_RAMPS_EACH, len(problem) // 25 + 2, MOST_RAMPS // max(1, len(numbers.columns)))
     return Design.of(
-        Encoder((straight, _ramps(numbers, n_each), *_flags(problem, context))), problem, context
+        Encoder((_tamed(numbers), _ramps(numbers, n_each), *_flags(problem, context))), problem, context
     )
 
 
 def polynomial_design(problem: Problem, context: Context, degree: int) -> Design:
     numbers = shared(summarise_numbers, problem, context)
     reach = (numbers.high - numbers.low) / 4  # Powers of a value far outside the data would swamp the rest.
-    straight = _standardised(numbers, ~numbers.is_date_part, numbers.low - reach, numbers.high + reach)
+    straight = _standardised(numbers, numbers.low - reach, numbers.high + reach)
     products = [
         (*factors, *[-1] * (degree - order))
         for order in range(2, degree + 1)
@@ -61,15 +64,24 @@ def _flags(problem: Problem, context: Context) -> tuple:
     return flag_terms(problem, context, min(MOST_FLAGS, max(100, MOST_FLAG_CELLS // len(problem))))
 
 
+def _tamed(numbers: NumberSummary) -> Scaled:
+    """Standardise the numbers within the range that nearly all rows keep to. Only time may run on."""
+    far_low, far_high = _far_bounds(numbers)
+    low = np.where(numbers.is_trend, far_low, numbers.quantile(TAMED_SHARE))
+    high = np.where(numbers.is_trend, far_high, numbers.quantile(1 - TAMED_SHARE))
+    is_flat = low == high
+    return _standardised(numbers, np.where(is_flat, numbers.low, low), np.where(is_flat, numbers.high, high))
+
+
 def _far_bounds(numbers: NumberSummary) -> tuple[Array, Array]:
     with np.errstate(over="ignore"):
         reach = FARTHEST * numbers.deviation
         return np.nan_to_num(numbers.mean - reach), np.nan_to_num(numbers.mean + reach)
 
 
-def _standardised(numbers: NumberSummary, chosen: Array, low: Array, high: Array) -> Scaled:
+def _standardised(numbers: NumberSummary, low: Array, high: Array) -> Scaled:
     arrays = numbers.columns, low, high, numbers.mean, 1 / numbers.deviation, np.zeros(len(low))
-    return Scaled(*(array[chosen] for array in arrays))
+    return Scaled(*(array[~numbers.is_date_part] for array in arrays))
 
 
 def _ramps(numbers: NumberSummary, n_each: int) -> Scaled:

@@ -11,10 +11,11 @@ from eout.core.arrays import Array
 from eout.core.context import Context
 from eout.learners.linear.predictor import LinearPredictor
 from eout.learners.trees.boosting import Booster, BoostingSettings
-from eout.learners.trees.predictor import TreePredictor, Trees
+from eout.learners.trees.flat import Trees
+from eout.learners.trees.predictor import TreePredictor
 from eout.model.member import Link, Member, Part
 from eout.study.candidate import Candidate, Step
-from eout.study.designs.linear import linear_design
+from eout.study.designs.linear import tamed_design
 from eout.study.designs.summary import shared
 from eout.study.designs.trees import TreeDesign, tree_design
 from eout.study.problem import Problem
@@ -42,6 +43,7 @@ class Boosting(Candidate):
     from_a_line: bool = False  # Start from a ridge fit, which carries a trend past the data as trees cannot.
 
     is_cumulative: ClassVar[bool] = True
+    least_gain: ClassVar[float] = 1e-3
 
     def walk(
         self, problem: Problem, fold: Fold, path: Sequence[int], seed: int, context: Context
@@ -96,9 +98,9 @@ class Boosting(Candidate):
 
     def _line(self, problem: Problem, fold: Fold, context: Context) -> tuple[tuple[Part, ...], Array]:
         """Return a ridge fit as a part of the model, and its score for every row."""
-        X = shared(linear_design, problem, context).X
+        X = shared(tamed_design, problem, context).X
         penalty = Penalty(0.1 * X.shape[1], on_log=self.settings.loss == "poisson")
-        ridge = LeastSquares(name="line", family="linear", design=linear_design)
+        ridge = LeastSquares(name="line", family="linear", design=tamed_design)
         [part] = next(ridge.walk(problem, fold, [penalty], 0, context)).member.parts
         return (part,), cast(LinearPredictor, part.predictor).scores(X, context)
 
