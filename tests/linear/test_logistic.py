@@ -10,6 +10,7 @@ from sklearn import config_context, linear_model
 from sklearn.datasets import load_breast_cancer, load_iris, load_wine
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.model_selection import GroupKFold
+from threadpoolctl import threadpool_limits
 
 from eout import InputError, LogisticRegression, LogisticRegressionCV, Perceptron
 from eout.core.context import Context
@@ -84,7 +85,8 @@ def test_rare_levels_and_a_rare_class_in_many_rows():
     X, y = classes_data(40_000, 30)
     X[:, 10:] = np.arange(len(y))[:, None] // 8 == np.arange(20) * 100
     y[np.flatnonzero(y)[300:]] = 0
-    theirs = linear_model.LogisticRegression(C=100, **EXACT).fit(X, y)
+    with threadpool_limits(1):
+        theirs = linear_model.LogisticRegression(C=100, **EXACT).fit(X, y)
     assert objective(LogisticRegression(C=100).fit(X, y), X, y, 100) < objective(theirs, X, y, 100) * (
         1 + 1e-7
     )
@@ -111,6 +113,16 @@ def test_one_separable_class_or_level_gets_a_warning_too():
     for rows in (X, y), load_iris(return_X_y=True):
         with pytest.warns(ConvergenceWarning, match="Some rows are perfectly separable"):
             LogisticRegression(penalty=None).fit(*rows)
+
+
+def test_many_whole_labels_come_back_as_given():
+    X, y = classes_data(3000, 3, 3)
+    labels = np.array([-1, 5, 127], np.int8)
+    assert_array_equal(
+        LogisticRegression().fit(X, labels[y]).predict(X),
+        labels[LogisticRegression().fit(X, y.astype(str)).predict(X).astype(int)],
+        strict=True,
+    )
 
 
 def test_too_few_iterations_are_reported():

@@ -19,7 +19,7 @@ CLASSIFIERS = [
     eout.LogisticRegression(),
     eout.LogisticRegressionCV(Cs=[0.1, 1], cv=3),
     eout.Perceptron(),
-    eout.PocketPerceptron(max_updates=100),
+    eout.PocketPerceptron(),
     eout.GradientDescentClassifier(alpha=1.0),
 ]
 ESTIMATORS = [*CLASSIFIERS, eout.GradientDescentRegressor(alpha=1.0), *TRANSFORMERS]

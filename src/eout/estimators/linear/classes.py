@@ -34,7 +34,7 @@ def labelled_rows(
     The `known` classes are those of a model that learns in parts.
     """
     X, y = training_rows(estimator, X, y, is_first)
-    classes, codes = encode_classes(y)
+    classes, codes = _encode(y)
     if known is not None:
         if len(new := np.setdiff1d(classes, known)):
             raise InputError(f"y holds labels that are not among the classes {known}: {new}.")
@@ -42,6 +42,15 @@ def labelled_rows(
     if len(classes) < 2:
         raise InputError(f"A classifier needs at least 2 classes, but y holds only one class: {classes[0]}.")
     return classes, Rows(X, codes, check_weights(sample_weight, len(codes)))
+
+
+def _encode(y: Array) -> tuple[Array, Array]:
+    """Count small whole labels rather than sort them, which would take as long as a pass over X."""
+    if y.dtype.kind != "i" or len(y) < 2000 or y.min() < -1 or y.max() > 2**16:
+        return encode_classes(y)
+    slots = np.add(y, 1, dtype=np.intp)
+    is_used = np.bincount(slots) > 0
+    return (np.flatnonzero(is_used) - 1).astype(y.dtype), (is_used.cumsum() - 1).take(slots)
 
 
 def training_rows(

@@ -27,6 +27,7 @@ from eout.learners.linear.predictor import LinearPredictor
 from eout.learners.linear.quasi_newton import Ending
 
 BY_ACCURACY = (None, "warn", "accuracy")
+FOLD_SLACK = 100  # A fold is only scored, which takes fewer digits than the final weights.
 
 
 class _Path(NamedTuple):
@@ -146,7 +147,7 @@ class LogisticRegressionCV(LogisticModel):
                 at_C, at_ratio = at_C[:1], at_ratio[:1]
                 fit = next(
                     logistic_fits(
-                        rows, len(classes), 1 / self.Cs_[at_C], settings[at_ratio[0]], context, model
+                        rows, len(classes), list(1 / self.Cs_[at_C]), settings[at_ratio[0]], context, model
                     )
                 )
                 model, endings = fit.predictor, [*endings, fit.ending]
@@ -208,8 +209,9 @@ class LogisticRegressionCV(LogisticModel):
     ) -> _Path:
         train, test = (np.arange(len(rows))[np.asarray(part)] for part in fold)
         order = np.argsort(self.Cs_, kind="stable")
+        settings = dataclasses.replace(settings, tolerance=FOLD_SLACK * settings.tolerance)
         walked = list(
-            logistic_fits(rows.take(train), len(self.classes_), 1 / self.Cs_[order], settings, context)
+            logistic_fits(rows.take(train), len(self.classes_), list(1 / self.Cs_[order]), settings, context)
         )
         fits = [walked[position] for position in np.argsort(order)]
         thetas = np.array([np.column_stack([fit.predictor.coef, fit.predictor.intercept]) for fit in fits])
@@ -257,11 +259,12 @@ def _score_block(block: Block, thetas: Array, by_accuracy: bool) -> tuple[Array,
     weights = np.ones(len(block.y)) if block.weights is None else block.weights
     sums, (n_models, n_outputs, width) = np.zeros(len(thetas)), thetas.shape
     flat = thetas.reshape(-1, width)
-    for _, X, y, part in pieces(block._replace(weights=weights), max(width, len(flat))):
+    for start, X, y, _ in pieces(block._replace(start=0), max(width, len(flat))):
+        part = as_input(weights[start : start + len(y)])
         if by_accuracy:
             scores = (X @ flat[:, :-1].T + flat[:, -1]).reshape(len(y), n_models, n_outputs)
             sums += part @ ((scores[:, :, 0] > 0 if n_outputs == 1 else scores.argmax(axis=2)) == y[:, None])
         else:
-            y, part = as_input(y, np.int64), as_input(part)
+            y = as_input(y, np.int64)
             sums -= [slopes_of(X, y, part, theta.T.copy())[0] for theta in thetas]
     return sums, float(weights.sum())

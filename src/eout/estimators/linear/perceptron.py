@@ -157,7 +157,7 @@ class Perceptron(_Perceptrons):
     --------
     >>> model = Perceptron(shuffle=False, record_errors=True).fit([[2, 1], [-1, 2], [-1, -3]], [1, -1, 1])
     >>> model.n_updates_, model.error_history_.round(2)
-    (2, array([0.67, 0.  ]))
+    (3, array([0.67, 0.33, 0.  ]))
     """
 
     def __init__(

@@ -10,9 +10,10 @@ import numpy as np
 from scipy.linalg.lapack import dpotrs, dtrtri
 
 from eout.core.arrays import Array
+from eout.core.context import Context
 from eout.core.rows import Block, Rows, row_range
 from eout.learners.linear.gram import dense, moments_of, require_squarable
-from eout.learners.linear.logloss import LogLoss, column_sums, pieces, slopes_of, squared
+from eout.learners.linear.logloss import LogLoss, column_sums, pieces, scoring_pieces, slopes_of, squared
 from eout.learners.linear.predictor import CACHED_CELLS
 
 JITTER = 1e-12  # Added to a diagonal, as a share of it, so that redundant columns can be factorised.
@@ -65,7 +66,7 @@ class Diagonal(Curvature):
         if len(spread) > len(rows):
             # Unequal scales lead the steps out of the rows' span, so only the largest columns get their own.
             spread = np.maximum(spread, _typical_eigenvalue(spread, len(rows)))
-        self.diagonal = np.outer(np.append(_finite(spread), total), between.diagonal() + JITTER)
+        self.diagonal = np.outer(np.append(_finite(spread), total), between + JITTER)
 
     def _centred_inverse(self, l2: float) -> Inverse:
         diagonal = self.diagonal.copy()
@@ -78,7 +79,7 @@ class Kronecker(Curvature):
     """One matrix between the features times one between the classes, as if all rows had the same doubts."""
 
     def __init__(self, loss: LogLoss, theta: Array, l2: float) -> None:
-        rows, _, between = _curved_rows(loss, theta)
+        rows, _, between = _curved_rows(loss, theta, in_pairs=True)
         self.mean, scatter = _scatter(loss, rows)
         class_values, self.class_vectors = np.linalg.eigh(between)
         class_values[0] = class_values[-1]  # The direction that moves all classes together.
@@ -106,7 +107,7 @@ class Full(Curvature):
             self.mean, self.matrix = _scatter(loss, _curved_rows(loss, theta)[0])
             return
         self.mean = loss.mean
-        arguments = _block_hessian, theta, self.mean
+        arguments = _block_hessian, theta, self.mean, loss.context
         (self.matrix,) = rows.reduce(*arguments, context=loss.context, min_rows=max(256, 4 * theta.size))
         if not loss.fit_intercept:
             self.matrix[-loss.n_outputs :, : -loss.n_outputs] = 0.0
@@ -144,27 +145,27 @@ def probabilities(slopes: Array, y: Array) -> Array:
     return slopes
 
 
-def _curved_rows(loss: LogLoss, theta: Array) -> tuple[Rows, float, Array]:
-    """Return the rows weighted by their curvature, its sum, and how the classes share it."""
+def _curved_rows(loss: LogLoss, theta: Array, in_pairs: bool = False) -> tuple[Rows, float, Array]:
+    """Return the rows weighted by their curvature, its sum, and how the classes, or their pairs, share it."""
     curvatures = np.empty(len(loss.rows))
-    (between,) = loss.rows.reduce(_block_curvatures, theta, curvatures, context=loss.context)
+    (between,) = loss.rows.reduce(_block_curvatures, theta, in_pairs, curvatures, context=loss.context)
     total = float(_finite(curvatures.sum()))
     return Rows(loss.rows.X, np.empty((len(curvatures), 0)), curvatures), total, between / total
 
 
 @np.errstate(all="ignore")
-def _block_curvatures(block: Block, theta: Array, out: Array) -> tuple[Array]:
-    between = np.zeros((theta.shape[1],) * 2)
-    for start, X, y, weights in pieces(block, max(theta.shape)):
+def _block_curvatures(block: Block, theta: Array, in_pairs: bool, out: Array) -> tuple[Array]:
+    between = np.zeros((theta.shape[1],) * (1 + in_pairs))
+    for start, X, y, weights in scoring_pieces(block, theta):
         slopes = slopes_of(X, y, None, theta)[1]
         weights = np.ones(len(y)) if weights is None else weights
         own = doubts(slopes) + 1e-18
         out[start : start + len(y)] = own.sum(axis=0) * weights
-        part = np.empty((1, 1))
-        if len(slopes) > 1:
-            p = probabilities(slopes, y)
+        part = own @ weights
+        if in_pairs:
+            p, diagonal = probabilities(slopes, y), part
             part = p @ (p * -weights).T
-        np.fill_diagonal(part, own @ weights)
+            np.fill_diagonal(part, diagonal)
         between += part
     return (between,)
 
@@ -188,10 +189,11 @@ def _scatter(loss: LogLoss, rows: Rows) -> tuple[Array, Array]:
 
 
 @np.errstate(all="ignore")
-def _block_hessian(block: Block, theta: Array, mean: Array) -> tuple[Array]:
+def _block_hessian(block: Block, theta: Array, mean: Array, context: Context) -> tuple[Array]:
     (width, n_outputs), step = theta.shape, max(512, 2 * CACHED_CELLS // theta.size)
     within, hessian = np.zeros((width * n_outputs, width)), np.zeros((theta.size,) * 2)
     for start in range(0, len(block.y), step):
+        context.check()
         X, y = dense(row_range(block.X, start, start + step)), block.y[start : start + step]
         slopes = slopes_of(X, y, None, theta)[1]
         Z = np.ones((width, len(y)))
@@ -209,7 +211,7 @@ def _block_hessian(block: Block, theta: Array, mean: Array) -> tuple[Array]:
 
 
 def _row_shares(block: Block, scale: Array, total: float) -> Array:
-    parts = pieces(block, 2 * len(scale))
+    parts = pieces(block, 4 * len(scale))
     return np.concatenate([(squared(X) @ scale + 1 / total) * weights for _, X, _, weights in parts])
 
 

@@ -14,7 +14,7 @@ from eout.core.context import Context
 from eout.core.errors import InputError
 from eout.core.rows import Block, Rows
 from eout.learners.linear.columns import ColumnSummary, summarise_columns
-from eout.learners.linear.gram import moments_of, require_squarable
+from eout.learners.linear.gram import Moments, moments_of, require_squarable
 from eout.learners.linear.logloss import LogLoss, Point, column_sums, pieces, squared
 from eout.learners.linear.row_steps import descent_steps, stretches
 
@@ -49,7 +49,7 @@ class Cost:
         self.weight = float(len(rows) if rows.weights is None else rows.weights.sum())
         self.l2, self.is_logistic = penalty / self.weight, n_classes > 0
         self.log_loss = LogLoss(rows, self.shape[1], fit_intercept, context) if n_classes else None
-        self.moments = None
+        self.moments: Moments | None = None
 
     def expect_steps(self, count: int) -> None:
         """Replace the rows by their moments, where that makes so many steps of least squares cheaper."""
@@ -164,6 +164,8 @@ def descend_once(
     if settings.shuffle:
         np.random.default_rng([seed, n_earlier]).shuffle(order)
     costs, ceiling = [cost.at(theta).loss], _ceiling(cost, 0 * theta)
+    if settings.rate is None and not n_earlier:
+        theta = _levelled(cost, theta)
     theta = _run_epoch(cost, theta, order, batch_size, rate, scaling)
     costs.append(cost.at(theta).loss)
     if settings.rate is not None:
@@ -206,6 +208,7 @@ def _descend_by_rows(cost: Cost, theta: Array, settings: DescentSettings, seed: 
     cost.expect_steps(min(settings.max_epochs // 4, 10))
     random, order = np.random.default_rng(seed), np.arange(len(cost.rows))
     costs, ceiling, n_cuts, converged = [cost.at(theta).loss], _ceiling(cost, theta), 0, False
+    theta = _levelled(cost, theta) if is_automatic else theta
     while len(costs) <= settings.max_epochs and not converged:
         if settings.shuffle:
             random.shuffle(order)
@@ -221,14 +224,21 @@ def _descend_by_rows(cost: Cost, theta: Array, settings: DescentSettings, seed: 
     return DescentFit(theta, costs, rate, converged)
 
 
+def _levelled(cost: Cost, theta: Array) -> Array:
+    """Step in the intercept alone, so that a target far from zero does not shake the other weights."""
+    theta = theta.copy()
+    theta[-1] -= cost.at(theta).gradient[-1]
+    return theta
+
+
 def _run_epoch(
     cost: Cost, theta: Array, order: Array, batch_size: int, rate: float, scaling: Scaling
 ) -> Array:
     rows, w, slopes = cost.rows, theta.T.flatten(), np.empty(batch_size * theta.shape[1])
     weights = None if rows.weights is None else rows.weights * (len(rows) / cost.weight)
-    rule = batch_size, rate, cost.l2, cost.is_logistic, cost.fit_intercept, *map(as_input, scaling)
+    rule = batch_size, rate, cost.l2, cost.is_logistic, cost.fit_intercept
     for stretch in stretches(rows.X, rows.y, weights, order, cost.context, batch_size):
-        descent_steps(stretch, *rule, w, slopes)
+        descent_steps(stretch, *rule, as_input(scaling.mean), as_input(scaling.rates), w, slopes)
     return w.reshape(theta.shape[::-1]).T.copy()
 
 

@@ -15,9 +15,11 @@ from eout.core.arrays import Array
 from eout.core.context import Context
 from eout.core.rows import Block, Rows
 from eout.core.threads import serial_blas
+from eout.learners.linear.curvature import Full
 from eout.learners.linear.gram import require_squarable
 from eout.learners.linear.logloss import LogLoss, Point, pieces, products
 from eout.learners.linear.predictor import LinearPredictor
+from eout.learners.linear.proximal import ProximalNewton
 from eout.learners.linear.quasi_newton import Ending, QuasiNewton, Solution, pass_cost
 from eout.learners.linear.row_space import RowSpace, narrowing_cost
 
@@ -101,13 +103,15 @@ def _solve(
     narrowing, n_solved = narrowing_cost(loss), 0
     if narrowing > max(8 * len(penalties) * pass_cost(loss), AT_ONCE):
         solver = _started(loss, penalties[0], start, len(penalties))
-        solver.most_budget = narrowing
+        solver.most_budget = max(narrowing / 2, 1.1 * solver.budget)
         for penalty in penalties:
             solution = _solve_smooth(solver, penalty, settings)
-            if solution.ending is Ending.UNFINISHED and solver.budget >= narrowing:
+            if solution.ending is Ending.UNFINISHED and solver.budget >= solver.most_budget:
                 break
             n_solved += 1
             yield solution
+        else:
+            return
     space = RowSpace(loss)
     solver = _started(space.loss, penalties[n_solved], None, len(penalties))
     for penalty in penalties[n_solved:]:
@@ -118,12 +122,14 @@ def _solve(
 def _solve_with_l1(
     loss: LogLoss, penalties: Sequence[float], settings: LogisticSettings, start: Array | None
 ) -> Iterator[Solution]:
-    from eout.learners.linear.proximal import ProximalNewton
-
+    hessian, strongest = None, max(penalties)
     if start is None and (sample := _sample_of(loss)):
-        rough = dataclasses.replace(settings, tolerance=1e-3, max_iter=10)
-        start = next(_solve_with_l1(sample, [max(penalties)], rough, None)).theta
-    solver = ProximalNewton(loss, _first_point(loss, start, 0.0))
+        rough = ProximalNewton(sample, _first_point(sample, None, 0.0), None)
+        start = rough.solve(
+            strongest * settings.l1_ratio, strongest * (1 - settings.l1_ratio), 1e-3, 10
+        ).theta
+        hessian = Full(sample, start, 0.0) if rough.takes_all_columns else None
+    solver = ProximalNewton(loss, _first_point(loss, start, 0.0), hessian)
     for penalty in penalties:
         l1 = penalty * settings.l1_ratio
         if penalty:

@@ -13,7 +13,13 @@ import numpy as np
 from eout.core.arrays import Array, as_input
 from eout.core.context import Context
 from eout.core.rows import MIN_BLOCK_ROWS, Block, Rows
-from eout.learners.linear.logloss_kernels import TILE, binary_pass, binary_slopes, softmax_slopes
+from eout.learners.linear.logloss_kernels import (
+    TILE,
+    add_column_sums,
+    binary_pass,
+    binary_slopes,
+    softmax_slopes,
+)
 from eout.learners.linear.predictor import CACHED_CELLS
 
 UNWEIGHTED = as_input([])
@@ -67,7 +73,7 @@ class LogLoss:
         weights = 1 / np.minimum(chances[kept], 1.0, dtype=np.float64)
         if self.rows.weights is not None:
             weights *= self.rows.weights[kept]
-        rows = Rows(self.rows.X[kept], self.rows.y[kept], weights)
+        rows = Rows(_gathered(self.rows.X, kept), self.rows.y[kept], weights)
         return LogLoss(rows, self.n_outputs, self.fit_intercept, self.context)
 
 
@@ -81,6 +87,12 @@ def pieces(block: Block, width: int) -> Iterator[Block]:
         part = slice(start, start + step)
         weights = None if block.weights is None else block.weights[part]
         yield Block(block.start + start, block.X[part].astype(np.float64, copy=False), block.y[part], weights)
+
+
+def scoring_pieces(block: Block, theta: Array) -> Iterator[Block]:
+    """Cut a block for multiplying by `theta`. With one output, more calls would cost more than the cache saves."""
+    is_ready = theta.shape[1] == 1 and block.X.dtype == np.float64
+    return iter([block]) if is_ready else pieces(block, max(theta.shape))
 
 
 def products(X: Any, theta: Array) -> Array:
@@ -103,18 +115,19 @@ def squared(X: Any) -> Any:
 @np.errstate(all="ignore")
 def column_sums(block: Block) -> tuple[Array, Array]:
     """Return the weighted sum of each column, and that of its squares."""
+    if not isinstance(block.X, np.ndarray):
+        weights = np.ones(len(block.y)) if block.weights is None else block.weights
+        return weights @ block.X, weights @ squared(block.X)
     sums, squares = np.zeros((2, block.X.shape[1]))
-    for _, X, y, weights in pieces(block, 2 * len(sums)):
-        weights = np.ones(len(y)) if weights is None else weights
-        sums += weights @ X
-        squares += weights @ squared(X)
+    for _, X, _, part in pieces(block, len(sums)):
+        add_column_sums(as_input(X), UNWEIGHTED if part is None else as_input(part), sums, squares)
     return sums, squares
 
 
 @np.errstate(all="ignore")
 def _measure(block: Block, theta: Array) -> tuple[float, Array]:
     loss, gradient = 0.0, np.zeros(theta.shape)
-    for _, X, y, weights in pieces(block, max(theta.shape)):
+    for _, X, y, weights in scoring_pieces(block, theta):
         part, slopes = slopes_of(X, y, weights, theta)
         loss += part
         gradient[:-1] += (slopes @ X).T
@@ -128,6 +141,10 @@ def _measure_in_one_pass(block: Block, theta: Array) -> tuple[float, Array]:
     return binary_pass(block.X, block.y, weights, theta.ravel(), gradient.ravel(), *spare), gradient
 
 
+def _gathered(X: Any, index: Array) -> Any:
+    return X.take(index, axis=0) if isinstance(X, np.ndarray) and X.flags.c_contiguous else X[index]
+
+
 def _for_many_passes(rows: Rows) -> Rows:
     """Return the same rows in the types that kernels take, and without an index to follow on every pass."""
     X, y, weights, index = rows.X, rows.y, rows.weights, rows.index
@@ -136,7 +153,7 @@ def _for_many_passes(rows: Rows) -> Rows:
         _, X, y, weights = rows.whole()
         index = None
     if index is not None and (not is_dense or X.size <= SMALL_COPY or 5 * len(index) <= len(y)):
-        X, y, weights = X[index], y[index], None if weights is None else weights[index]
+        X, y, weights = _gathered(X, index), y[index], None if weights is None else weights[index]
     elif index is not None:
         weights = np.bincount(index, None if weights is None else weights[index], len(y))
     if not is_dense:

@@ -115,7 +115,17 @@ def binary_pass(
                 gradient[np.uintp(j)] += part + at_s * item(X, s + j)
             gradient[d] += at_p + at_q + at_r + at_s
             scores[t], scores[t + 1], scores[t + 2], scores[t + 3] = sa, sb, sc, se
-        loss += binary_slopes(scores, theta[d], labels, row_weights)
+        loss += binary_slopes(scores, item(theta, d), labels, row_weights)
         for t in range(TILE):
             slopes[t], earlier[t] = scores[t], starts[t]
     return loss
+
+
+@kernel(reorder=True)
+def add_column_sums(X: Array, weights: Array, sums: Array, squares: Array) -> None:
+    for i in range(len(X)):
+        weight = weights[i] if len(weights) else 1.0
+        for j in range(X.shape[1]):
+            cell = weight * X[i, j]
+            sums[j] += cell
+            squares[j] += cell * X[i, j]

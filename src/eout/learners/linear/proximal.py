@@ -24,9 +24,12 @@ MOST_CYCLES = 12
 class ProximalNewton:
     """Solves for one pair of penalties after another, each from where the last one ended."""
 
-    def __init__(self, loss: LogLoss, point: Point) -> None:
+    def __init__(self, loss: LogLoss, point: Point, hessian: Full | None) -> None:
         self.loss, self.point = loss, point
-        self.hessian: Full | None = None
+        self.hessian = hessian
+        n_rows, (width, n_outputs) = len(loss.rows), loss.shape
+        is_tall = n_rows >= 2 * width and 4 * loss.rows.X.size >= n_rows * width / n_outputs
+        self.takes_all_columns = is_tall and point.theta.size <= MOST_IN_HESSIAN
         self.sample_size = 2000 + max(40 * loss.shape[0], 8 * point.theta.size)
 
     @cached_property
@@ -42,14 +45,15 @@ class ProximalNewton:
         for n_iter in range(1, max_iter + 1):
             theta, loss, gradient = self.point
             target = tolerance * (loss + penalty(theta)) + ROUNDING * self.loss.weight
-            step, is_whole = self._step(l1, l2, max(target, 1e-3 * earlier_gain))
+            precision = target if self.takes_all_columns else max(target, 1e-3 * earlier_gain)
+            step, is_whole = self._step(l1, l2, precision)
             gain = penalty(theta) - penalty(theta + step) - float(np.vdot(gradient, step))
             found = search_line(self.loss, self.point, step, -gain, penalty)
             self.point, share = found or (self.point, 0.0)
             errors += [self.point.loss / self.loss.weight] if found else []
-            if (gain <= target or not found) and is_whole and 1e-3 * earlier_gain <= target:
+            if (gain <= target or not found) and is_whole and precision <= target:
                 return Solution(self._centred(self.point.theta), n_iter, Ending.CONVERGED, errors)
-            if share < 1 or gain > 0.05 * earlier_gain:
+            if share < 1 or gain > 0.1 * earlier_gain:
                 self.hessian = None
                 self.sample_size += self.sample_size // 4
             earlier_gain = gain if found else 0.0
@@ -64,9 +68,8 @@ class ProximalNewton:
     def _step(self, l1: float, l2: float, precision: float) -> tuple[Array, bool]:
         """Return a step that is right to about `precision` in the objective, and whether all columns had a say."""
         loss, (theta, _, gradient) = self.loss, self.point
-        n_rows, (width, n_outputs) = len(loss.rows), theta.shape
-        is_tall = n_rows >= 2 * width and 4 * loss.rows.X.size >= n_rows * width / n_outputs
-        if is_tall and theta.size <= MOST_IN_HESSIAN:
+        width, n_outputs = theta.shape
+        if self.takes_all_columns:
             self.hessian = self.hessian or Full(thinned(loss, theta, l2, self.sample_size), theta, l2)
             return self._step_by_hessian(self.hessian, theta, gradient, l1, l2, precision), True
         chosen, is_whole = self._working_set(l1)

@@ -67,7 +67,7 @@ def offers_for(loss: LogLoss) -> list[Offer]:
         return Offer(form, size, one_pass + is_sampled * 2 * cells + products + side**3 * factoring)
 
     offers = [Offer(Diagonal, n_rows, 2 * one_pass + cells)]
-    if n_outputs > 1 and width <= MOST_FACTORED:
+    if 1 < n_outputs <= MOST_FACTORED // 4 and width <= MOST_FACTORED:
         offers.append(offer(Kronecker, width, 2000 + 40 * width, 0.25))
     side = width * n_outputs
     outgrows_tall_table = loss.is_dense and n_rows > 50 * side and 30 * side**2 > max(cells, 2**23)
@@ -104,7 +104,7 @@ class Memory:
         self.count, self.scale = 0, 1.0
 
     def add(self, step: Array, change: Array, inverse: Inverse) -> None:
-        curvature, expected = np.vdot(step, change), np.vdot(change, inverse(change))
+        curvature, expected = float(np.vdot(step, change)), float(np.vdot(change, inverse(change)))
         if not (curvature > 0 and expected > 0):
             return
         slot, self.count = self.count % len(self.steps), self.count + 1

@@ -11,7 +11,7 @@ from eout.core.jit import kernel_entry, kernel_part
 from eout.core.vectors import item, load, prefetch, store, sum_of_floats
 from eout.learners.linear.logloss_kernels import widened
 
-AHEAD = 8  # Rows. Shuffled rows come from memory in time only if they are asked for early.
+AHEAD = 12  # Rows. Shuffled rows come from memory in time only if they are asked for early.
 SMALLEST_SCALE = 1e-9
 CELLS_BETWEEN_CHECKS = 2**25
 GATHERED_CELLS = 2**18
