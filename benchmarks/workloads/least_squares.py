@@ -22,6 +22,14 @@ def dense(n, d, dtype=np.float64, order="C"):
     return np.asarray(X, order=order), y.astype(dtype)
 
 
+def redundant():
+    """A one-hot block, which repeats the intercept, and a timestamp."""
+    X, y = dense(500_000, 100)
+    X[:, 90:] = X[:, 90:].argmax(axis=1)[:, None] == np.arange(10)
+    X[:, 0] = 1.7e9 + 1e7 * X[:, 0]
+    return X, y
+
+
 def text(n=20_000, d=50_000):
     """Rows like tf-idf: about eighty words each, drawn by Zipf's law."""
     rng = np.random.default_rng(0)
@@ -104,6 +112,7 @@ WORKLOADS = [
     fitting("plain-tall", "LinearRegression", *TALL, glum=(0, 0)),
     fitting("plain-float32", "LinearRegression", *SINGLE),
     fitting("plain-columns", "LinearRegression", *COLUMNS),
+    fitting("plain-redundant", "LinearRegression", f"{TALL[0]}, rank 99", redundant),
     fitting("ridge-tall", "Ridge", *TALL, glum=(1, 0)),
     fitting("ridgecv-tall", "RidgeCV", *TALL, goal=20, alphas=PENALTIES),
     fitting("ridgecv-folds", "RidgeCV", *MEDIUM, goal=20, alphas=PENALTIES, cv=5),

@@ -8,7 +8,13 @@ from sklearn.base import MultiOutputMixin
 from eout.core.rows import Rows
 from eout.estimators.checks import check_number, context_for
 from eout.estimators.linear.base import LinearRegressor
-from eout.estimators.linear.squares import check_flags, keep_weights, solve_targets, training_rows
+from eout.estimators.linear.squares import (
+    check_flags,
+    count_weighted,
+    keep_weights,
+    solve_targets,
+    training_rows,
+)
 from eout.learners.linear.solution import Analysis
 
 
@@ -93,8 +99,7 @@ class LinearRegression(MultiOutputMixin, LinearRegressor):
         self.rank_, self.singular_ = analysis.rank, analysis.singular_values.astype(rows.X.dtype)
         labels = getattr(self, "feature_names_in_", None)
         self.redundant_columns_ = analysis.redundant if labels is None else labels[analysis.redundant]
-        n_rows = len(rows) if rows.weights is None else np.count_nonzero(rows.weights)
-        spare = n_rows - analysis.rank - self.fit_intercept
+        spare = count_weighted(rows) - analysis.rank - self.fit_intercept
         noise = np.sqrt(analysis.squared_error / (spare if spare > 0 else np.nan))
         self.residual_std_ = noise[0] if rows.y.ndim == 1 else noise
         self.coef_stderr_ = np.multiply.outer(self.residual_std_, np.sqrt(analysis.coef_variance))

@@ -17,6 +17,7 @@ from eout.estimators.linear.ridge import Ridge
 from eout.estimators.linear.squares import (
     check_flags,
     check_penalties,
+    count_weighted,
     keep_weights,
     make_splits,
     solve_targets,
@@ -133,8 +134,8 @@ class RidgeCV(MultiOutputMixin, LinearRegressor):
         return chosen
 
     def _fit_leaving_one_out(self, rows: Rows, alphas: Array, context: Context) -> tuple[Array, Array]:
-        if len(rows) < 2:
-            raise InputError("Leaving one row out needs more than 1 sample.")
+        if count_weighted(rows) < 2:
+            raise InputError("Leaving one row out needs more than 1 sample of nonzero weight.")
         keep = self.store_cv_results or self.scoring is not None
         path, errors, results = leave_one_out(rows, alphas, self._is_centred, keep, context)
         scores = -(errors if self.alpha_per_target else errors.mean(axis=0, keepdims=True)) / len(rows)

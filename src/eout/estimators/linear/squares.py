@@ -45,6 +45,11 @@ def explaining_bad_cells(estimator: Any, X: Any) -> Iterator[None]:
         raise
 
 
+def count_weighted(rows: Rows) -> int:
+    """Return how many rows have a nonzero weight."""
+    return len(rows) if rows.weights is None else int(np.count_nonzero(rows.weights))
+
+
 def check_flags(estimator: Any, *names: str) -> None:
     for name in names:
         if not isinstance(value := getattr(estimator, name), bool | np.bool_):
