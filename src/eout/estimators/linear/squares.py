@@ -108,7 +108,7 @@ def make_splits(estimator: Any, rows: Rows, params: dict[str, Any]) -> list[Spli
     """Return the splits of `estimator.cv`. `params` may hold `groups` for it."""
     if unknown := params.keys() - {"groups"}:
         raise TypeError(f"{type(estimator).__name__}.fit got unexpected arguments: {', '.join(unknown)}.")
-    everyone = np.arange(len(rows), dtype=np.int32 if len(rows) < 2**31 else np.intp)
+    everyone: Array = np.arange(len(rows), dtype=np.int32 if len(rows) < 2**31 else np.intp)
     cv = check_cv(estimator.cv)
     if type(cv) is KFold and not cv.shuffle and cv.n_splits <= len(rows):  # The same, in half the memory.
         parts = np.array_split(everyone, cv.n_splits)
