@@ -68,7 +68,10 @@ bagged_classes, bagged_numbers = partial(bagging, "BaggingClassifier"), partial(
 batch, one_row = partial(predict, HELD_OUT), partial(predict, 1)
 
 WORKLOADS = [
-    workload("stumps", "AdaBoost, 100 stumps of least error, 50,000 x 28", large, fit, textbook_adaboost, 50),
+    # The two kinds of stump make different models, whose held-out errors differ by chance.
+    workload(
+        "stumps", "AdaBoost, 100 stumps of least error, 50,000 x 28", large, fit, textbook_adaboost, 50, 0.04
+    ),
     workload("gini-stumps", "AdaBoost, 100 Gini stumps, 50,000 x 28", large, fit, adaboost, 50),
     workload(
         "stumps-small", "AdaBoost, 100 stumps of least error, 2,000 x 28", small, fit, textbook_adaboost

@@ -81,7 +81,8 @@ def test_wide_sparse_rows_give_the_dense_answer(options):
 
 @pytest.mark.parametrize(("gamma", "alpha"), [(0.3, 0.5), (0.03, 1e-3)])
 def test_the_low_rank_fit_is_ridge_on_nystrom_features(gamma, alpha):
-    X, Y, weights = table(5000)
+    X, Y, weights = table(7000)
+    weights[:3500] = 0  # More than a whole batch.
     model = KernelRidge(alpha, kernel="rbf", gamma=gamma, n_components=60, random_state=0).fit(X, Y, weights)
     features = Nystroem(gamma=gamma, n_components=60).fit(model.X_fit_).transform(X)
     expected = Ridge(alpha, fit_intercept=False).fit(features, Y, weights).predict(features)

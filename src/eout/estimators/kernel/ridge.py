@@ -10,6 +10,7 @@ from sklearn.metrics.pairwise import kernel_metrics, pairwise_kernels
 from eout.core.arrays import Array
 from eout.core.context import Context
 from eout.core.errors import InputError
+from eout.core.rows import Rows
 from eout.estimators.checks import (
     check_choice,
     check_integer,
@@ -23,7 +24,13 @@ from eout.learners.kernel.functions import NAMES, Kernel, Points, dense_if_faste
 from eout.learners.kernel.gram import ComputedGram, StoredGram
 from eout.learners.kernel.nystrom import NystromMap
 from eout.learners.kernel.predictor import KernelPredictor
-from eout.learners.kernel.ridge import require_exact_memory, solve_dual, solve_low_rank, solve_primal
+from eout.learners.kernel.ridge import (
+    BATCH_ROWS,
+    require_exact_memory,
+    solve_dual,
+    solve_low_rank,
+    solve_primal,
+)
 from eout.learners.linear.predictor import LinearPredictor
 
 BATCH_CELLS = 2**22
@@ -147,7 +154,7 @@ class KernelRidge(MultiOutputMixin, RegressorMixin, BaseEstimator):
     def _fit_linear(self, X: Any, Y: Array, weights: Array | None, alphas: Array, context: Context) -> Array:
         """Solve in whichever is smaller, the rows or the columns."""
         if X.shape[1] < min(len(Y), MAX_PRIMAL_COLUMNS) and alphas.all():
-            slopes = solve_primal(X, Y, weights, alphas, context)
+            slopes = solve_primal(Rows(X, Y, weights), alphas, context)
             coef = (Y - X @ slopes) / alphas * (1.0 if weights is None else weights[:, None])
         else:
             points = Points.of(dense_if_faster(X), Kernel("linear"))
@@ -161,12 +168,12 @@ class KernelRidge(MultiOutputMixin, RegressorMixin, BaseEstimator):
     ) -> Array:
         rows = np.arange(len(Y)) if weights is None else np.flatnonzero(weights)
         rank = min(self.n_components or 0, len(rows))
-        n_bytes = 8 * rank * (rank + 4096) * (context.threads + 3)
+        n_bytes = 8 * rank * (4 * rank + context.threads * (rank + 2 * BATCH_ROWS))
         context.require_memory(n_bytes, f"A kernel ridge fit of rank {rank:,}", "Lower n_components.")
         rng = np.random.default_rng(draw_seed(self.random_state))
         self.X_fit_ = X[np.sort(rng.choice(rows, rank, replace=False))]
         mapping = NystromMap(dense_if_faster(self.X_fit_), kernel, context)
-        slopes = solve_low_rank(mapping, X, Y, weights, alphas, context)
+        slopes = solve_low_rank(mapping, Rows(X, Y, weights), alphas, context)
         self._predictor = mapping.predictor(slopes.T, np.zeros(Y.shape[1]))
         return self._predictor.coef
 

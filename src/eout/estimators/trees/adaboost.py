@@ -4,6 +4,7 @@ import copy
 import itertools
 from collections import deque
 from collections.abc import Callable, Iterator
+from contextlib import suppress
 from typing import Any, Self
 
 import numpy as np
@@ -167,10 +168,11 @@ class AdaBoostClassifier(ClassifierMixin, BaseEstimator):
         return learn
 
     def _positions(self, labels: Any, source: str) -> Array:
-        positions = np.searchsorted(self.classes_, labels).clip(max=self.n_classes_ - 1)
-        if not np.array_equal(self.classes_[positions], labels):
-            raise InputError(f"{source} hold labels that are not among the classes.")
-        return positions
+        with suppress(TypeError):  # Labels of another type cannot even be compared.
+            positions = np.searchsorted(self.classes_, labels).clip(max=self.n_classes_ - 1)
+            if np.array_equal(self.classes_[positions], labels):
+                return positions
+        raise InputError(f"{source} hold labels that are not among the classes.")
 
     @property
     def estimators_(self) -> list[Any]:

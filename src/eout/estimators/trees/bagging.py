@@ -81,7 +81,7 @@ class _Bagging(BaseEstimator):
         X, y = validate_data(self, X, y, reset=not n_kept, multi_output=not is_classifier(self), **ANY_CELLS)
         self._check_growth(n_kept, n_members)
         y = self._encode(y, n_kept > 0)
-        sampling = self._sampling(*X.shape, check_weights(sample_weight, len(y)), template)
+        sampling = self._sampling(len(y), X.shape[1], check_weights(sample_weight, len(y)), template)
         seeds = tree_seeds(draw_seed(self.random_state), n_members)
         samples = sampling.plan(seeds)[n_kept:]
         self.estimator_ = template
@@ -112,7 +112,8 @@ class _Bagging(BaseEstimator):
         n_live = n_rows if weights is None else int(np.count_nonzero(weights))
         n_drawn = n_rows if replace else n_live
         if self.max_samples is not None:
-            whole = weights.sum() if replace and weights is not None else n_drawn
+            # Weights count as repeated rows, but small ones must not shrink the sample to nothing.
+            whole = max(weights.sum(), n_rows) if replace and weights is not None else n_drawn
             n_drawn = _count("max_samples", self.max_samples, whole, np.inf if replace else n_live)
         if self.bootstrap == "disjoint" and self.n_estimators * (n_drawn if self.max_samples else 1) > n_live:
             raise InputError(

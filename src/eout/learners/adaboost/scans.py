@@ -9,7 +9,9 @@ import numpy as np
 
 from eout.core.arrays import Array
 from eout.core.jit import kernel_entry, kernel_part
+from eout.core.vecmath import bits_of_float64, float64_from_bits
 
+LOWEST = -(2**63)
 CUT_SHIFT = 31
 ROW_MASK = 2**CUT_SHIFT - 1
 
@@ -27,18 +29,28 @@ def score_two_classes(orders: Array, signed: Array, balance: int, total: int, be
 
 
 @kernel_entry
-def score_two_classes_by_gini(orders: Array, signed: Array, balance: int, total: int, best: Array) -> None:
+def score_two_classes_by_gini(
+    orders: Array, signed: Array, balance: int, total: int, room: Array, best: Array
+) -> None:
+    """As `score_two_classes`. Running sums wait in the two rows of `room`, so that the divisions vectorise."""
+    leads, weights = room[0], room[1]
     for column in range(len(orders)):
-        order, lead, weight, edge = orders[column], 0, 0, -float(total)
-        for i in range(len(order)):
-            entry = np.int64(order[i])
-            own = signed[np.uint64(entry & ROW_MASK)]
-            lead, weight = lead + own, weight + abs(own)
-            left, right = float(weight), float(total - weight)
-            product = float(lead) * float(lead) * right + float(balance - lead) * float(balance - lead) * left
-            if (product > edge * (left * right)) & (entry > ROW_MASK):  # Seldom, so there are few divisions.
-                edge = product / (left * right)
-        best[column] = (total + edge) / 2
+        lead, weight, edge = 0, 0, bits_of_float64(-float(total))
+        for start in range(0, orders.shape[1], len(leads)):
+            order = orders[column, start : start + len(leads)]
+            for i in range(len(order)):
+                entry = np.int64(order[i])
+                own = signed[np.uint64(entry & ROW_MASK)]
+                lead, weight = lead + own, weight + abs(own)
+                leads[i], weights[i] = lead, weight & -(entry >> CUT_SHIFT)
+            for i in range(len(order)):
+                left, right = float(weights[i]), float(total - weights[i])
+                on_left, on_right = float(leads[i]), float(balance - leads[i])
+                found = bits_of_float64(
+                    (on_left * on_left * right + on_right * on_right * left) / (left * right)
+                )
+                edge = max(edge, found if weights[i] else LOWEST)  # Positive floats sort as their bits do.
+        best[column] = (total + float64_from_bits(edge)) / 2
 
 
 @kernel_part()

@@ -132,8 +132,12 @@ class StumpSearch:
         def score(block: _Sorted) -> Any:
             if self.n_classes != 2:
                 return [self._score_cuts(order, whole).max() for order in block.orders]
-            scan = scans.score_two_classes_by_gini if self.gini else scans.score_two_classes
-            scan(block.orders, signed, balance, total, best := np.empty(len(block.orders)))
+            best = np.empty(len(block.orders))
+            if self.gini:
+                room = np.empty((2, 512), np.int64)
+                scans.score_two_classes_by_gini(block.orders, signed, balance, total, room, best)
+            else:
+                scans.score_two_classes(block.orders, signed, balance, total, best)
             return best
 
         best = np.concatenate(map_tasks(score, self.blocks, self.context))

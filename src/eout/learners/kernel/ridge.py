@@ -9,15 +9,17 @@ import numpy as np
 from eout.core.arrays import Array
 from eout.core.context import Context
 from eout.core.errors import InputError
+from eout.core.rows import Rows
 from eout.core.threads import map_tasks, serial_blas
 from eout.learners.kernel.cholesky import BlockCholesky, block_spans
 from eout.learners.kernel.gram import Gram
 from eout.learners.kernel.nystrom import NystromMap
+from eout.learners.linear.gram import moments_to_fit
 
 DIRECT_ROWS = 600  # Up to here one LAPACK call is fastest.
 FLOAT32_CONDITION = 2e7  # Past this bound on the condition number, a float32 factor seldom helps.
 MAX_REFINEMENTS = 20
-FEATURE_BLOCK_ROWS = 3072
+BATCH_ROWS = 3072
 INSTEAD = "For a low-rank fit that needs far less, pass n_components, such as n_components=1000."
 
 
@@ -43,50 +45,39 @@ def solve_dual(gram: Gram, Y: Array, weights: Array | None, alphas: Array, conte
         return roots[:, None] * _solve_penalised(strip, trace, roots[:, None] * Y, alphas, context)
 
 
-def solve_primal(X: Any, Y: Array, weights: Array | None, alphas: Array, context: Context) -> Array:
+def solve_primal(rows: Rows, alphas: Array, context: Context) -> Array:
     """Return the linear kernel's solution as slopes, features x outputs."""
-
-    def features(rows: Any) -> Array:
-        return np.asarray(rows if isinstance(rows, np.ndarray) else rows.toarray(), dtype=np.float64)
-
+    moments = moments_to_fit(rows, False, context)
     with serial_blas():
-        return _solve_moments(*_moments(features, X, Y, weights, context), alphas, context)
+        return _solve_moments(moments.xx, moments.xy, alphas, context)
 
 
-def solve_low_rank(
-    mapping: NystromMap, X: Any, Y: Array, weights: Array | None, alphas: Array, context: Context
-) -> Array:
+def solve_low_rank(mapping: NystromMap, rows: Rows, alphas: Array, context: Context) -> Array:
     """Return the ridge coefficients of `mapping.features(X)`, features x outputs."""
-    centres = mapping.centres
+    centres, forward = mapping.centres, mapping.factor.forward
     with serial_blas():
-        whitener = mapping.factor.forward(np.eye(len(centres.points)))
+        whitener = forward(np.eye(len(centres.points)))
         # Mapping the sums rather than every row halves the work, but magnifies their rounding errors.
-        total = len(Y) if weights is None else weights.sum()
+        total = len(rows) if rows.weights is None else rows.weights.sum()
         error = 2e-16 * total * len(whitener) * np.vdot(whitener, whitener)
-        if centres.points.kernel.name == "rbf" and error < 1e-4 * alphas.min():
-            squares, products = _moments(
-                lambda rows: centres.matrix(centres.points.alike(rows), context), X, Y, weights, context
-            )
-            squares = mapping.factor.forward(mapping.factor.forward(squares).T.copy())
-            return _solve_moments(squares, whitener.T @ products, alphas, context)
-        moments = _moments(lambda rows: mapping.features(rows, context), X, Y, weights, context)
-        return _solve_moments(*moments, alphas, context)
+        if centres.points.kernel.name != "rbf" or error >= 1e-4 * alphas.min():
+            moments = _moments(rows.through(lambda X: mapping.features(X, context)), context)
+            return _solve_moments(*moments, alphas, context)
+        values = rows.through(lambda X: centres.matrix(centres.points.alike(X), context))
+        squares, products = _moments(values, context)
+        return _solve_moments(forward(forward(squares).T.copy()), whitener.T @ products, alphas, context)
 
 
-def _moments(
-    features: Callable[[Any], Array], X: Any, Y: Array, weights: Array | None, context: Context
-) -> tuple[Array, Array]:
-    """Return the weighted `F.T @ F` and `F.T @ Y` of `F = features(X)`, which is never held whole."""
+def _moments(rows: Rows, context: Context) -> tuple[Any, Any]:
+    """Return the weighted `X.T @ X` and `X.T @ y`. `Rows.reduce` would size blocks by the narrow inputs."""
 
     def run(start: int) -> tuple[Array, Array]:
-        rows = slice(start, start + FEATURE_BLOCK_ROWS)
-        F, targets = features(X[rows]), Y[rows]
+        _, X, y, weights = rows.block(start, min(start + BATCH_ROWS, len(rows)))
         if weights is not None:
-            roots = np.sqrt(weights[rows, None])
-            F, targets = roots * F, roots * targets
-        return F.T @ F, F.T @ targets
+            X, y = np.sqrt(weights[:, None]) * X, np.sqrt(weights[:, None]) * y
+        return X.T @ X, X.T @ y
 
-    starts = range(0, len(Y), FEATURE_BLOCK_ROWS)
+    starts = range(0, len(rows), BATCH_ROWS)
     squares: Any = 0.0
     products: Any = 0.0
     for first in range(0, len(starts), context.threads):
