@@ -4,11 +4,15 @@ from .api.evaluation import evaluate as evaluate
 from .api.learning import learn as learn
 from .api.result import Result as Result
 from .core.errors import InputError as InputError
+from .estimators.auto import AutoClassifier as AutoClassifier
+from .estimators.auto import AutoRegressor as AutoRegressor
 from .estimators.features import IntensitySymmetry as IntensitySymmetry
 from .estimators.features import MeanNormalizer as MeanNormalizer
 from .estimators.features import PolynomialBasis as PolynomialBasis
+from .estimators.ica import FastICA as FastICA
 from .estimators.kernel.ridge import KernelRidge as KernelRidge
 from .estimators.kernel.svc import SVC as SVC
+from .estimators.kmeans import KMeans as KMeans
 from .estimators.linear.descent import GradientDescentClassifier as GradientDescentClassifier
 from .estimators.linear.descent import GradientDescentRegressor as GradientDescentRegressor
 from .estimators.linear.lasso import ElasticNet as ElasticNet

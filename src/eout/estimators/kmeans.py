@@ -1,0 +1,177 @@
+"""k-means clustering."""
+
+import warnings
+from collections.abc import Iterator
+from typing import Any, NoReturn, Self
+
+import numpy as np
+from sklearn.base import BaseEstimator, ClassNamePrefixFeaturesOutMixin, ClusterMixin, TransformerMixin
+from sklearn.exceptions import ConvergenceWarning
+from sklearn.utils import check_array, check_random_state
+
+from eout.core.arrays import Array
+from eout.core.errors import InputError
+from eout.estimators.checks import check_choice, check_integer, check_number, check_weights, context_for
+from eout.estimators.inputs import check_features, require_finite
+from eout.learners.clusters.kmeans import best_of, inertia_of, spread_start
+from eout.learners.clusters.points import Points, as_points, distances_to, nearest
+from eout.learners.linear.gram import dense
+
+RANDOM_STARTS = 10
+
+
+class KMeans(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin, BaseEstimator):
+    """Group rows around k centres, so that the weighted sum of squared distances to them is small.
+
+    Lloyd's iteration (1982) from greedy k-means++ starts (Arthur and Vassilvitskii, 2007). Takes dense or
+    sparse rows. A cluster that runs empty is given the row that lies farthest from its centre.
+
+    Parameters
+    ----------
+    n_clusters : int, default=8
+    init : "k-means++", "random", array of centres, or callable(X, n_clusters, random_state)
+    n_init : "auto" or int, default="auto"
+        Starts to try. "auto" is 10 for "random" and for a callable, and otherwise 1.
+    max_iter : int, default=300
+    tol : float, default=1e-4
+        Stop once the centres' squared moves sum to this share of the columns' mean variance.
+    random_state : int, RandomState or None
+    verbose, copy_x, algorithm
+        Accepted for scikit-learn's sake. Nothing is printed, X is never changed, and both algorithms
+        have the same answer.
+
+    Attributes
+    ----------
+    cluster_centers_ : array of shape (n_clusters, n_features)
+    labels_ : array of shape (n_samples,)
+    inertia_ : float
+        The weighted sum of squared distances from the rows to their centres.
+    n_iter_ : int
+
+    Examples
+    --------
+    >>> model = KMeans(2, random_state=0).fit([[1, 0], [1, 2], [9, 0], [9, 2]])
+    >>> sorted(model.cluster_centers_.tolist()), model.inertia_
+    ([[1.0, 1.0], [9.0, 1.0]], 4.0)
+    """
+
+    def __init__(
+        self,
+        n_clusters: int = 8,
+        *,
+        init: Any = "k-means++",
+        n_init: int | str = "auto",
+        max_iter: int = 300,
+        tol: float = 1e-4,
+        verbose: int = 0,
+        random_state: Any = None,
+        copy_x: bool = True,
+        algorithm: str = "lloyd",
+    ) -> None:
+        self.n_clusters = n_clusters
+        self.init = init
+        self.n_init = n_init
+        self.max_iter = max_iter
+        self.tol = tol
+        self.verbose = verbose
+        self.random_state = random_state
+        self.copy_x = copy_x
+        self.algorithm = algorithm
+
+    def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
+        k = check_integer("n_clusters", self.n_clusters, 1)
+        limits = check_integer("max_iter", self.max_iter, 1), check_number("tol", self.tol, 0)
+        check_choice("algorithm", self.algorithm, ("lloyd", "elkan"))
+        X = check_features(self, X, fitting=True, sparse=True, finite=False)
+        if X.shape[0] < k:
+            raise InputError(f"n_samples={X.shape[0]} should be >= n_clusters={k}.")
+        context = context_for()
+        context.require_memory(32 * k * X.shape[1], f"Keeping {k:,} centres", "Ask for fewer clusters.")
+        with np.errstate(all="ignore"):
+            points = as_points(X, check_weights(sample_weight, X.shape[0]), context)
+            if not np.isfinite(points.variance()):
+                self._refuse(X)
+        solution = best_of(points, self._starts(X, points, k), *limits)
+        if solution.n_filled < k:
+            message = f"Number of distinct clusters ({solution.n_filled}) found smaller than n_clusters ({k})"
+            warnings.warn(f"{message}: X has too few distinct rows.", ConvergenceWarning, stacklevel=2)
+        self.cluster_centers_ = solution.centers.astype(X.dtype, copy=False)
+        self.labels_, self.inertia_, self.n_iter_ = solution.labels, solution.inertia, solution.n_steps
+        if X.dtype != np.float64:  # Rounding the centres can move a row that lies on a border.
+            labels = np.zeros(points.length, np.int32)
+            points.label(self.cluster_centers_.astype(np.float64), labels)
+            self.labels_ = labels[: X.shape[0]]
+        self._n_features_out = k
+        return self
+
+    def fit_predict(self, X: Any, y: Any = None, sample_weight: Any = None) -> Array:
+        return self.fit(X, sample_weight=sample_weight).labels_
+
+    def fit_transform(self, X: Any, y: Any = None, sample_weight: Any = None) -> Array:
+        return self.fit(X, sample_weight=sample_weight).transform(X)
+
+    def predict(self, X: Any) -> Array:
+        """Return the position of each row's nearest centre."""
+        return self._nearest(check_features(self, X, sparse=True, finite=False))
+
+    def transform(self, X: Any) -> Array:
+        """Return each row's distance to every centre."""
+        return distances_to(check_features(self, X, sparse=True), self.cluster_centers_, context_for())
+
+    def score(self, X: Any, y: Any = None, sample_weight: Any = None) -> float:
+        """Return minus the inertia of these rows."""
+        X = check_features(self, X, sparse=True, finite=False)
+        labels, points = (
+            self._nearest(X),
+            as_points(X, check_weights(sample_weight, X.shape[0]), context_for()),
+        )
+        return -inertia_of(points, np.array(self.cluster_centers_, np.float64, order="C"), labels)
+
+    def _nearest(self, X: Any) -> Array:
+        if not isinstance(X, np.ndarray):
+            require_finite(self, X)
+        labels = nearest(X, self.cluster_centers_, context_for())
+        return self._refuse(X) if labels is None else labels
+
+    def _refuse(self, X: Any) -> NoReturn:
+        require_finite(self, X)
+        raise InputError("X holds values too large to square. Rescale them.")
+
+    def _starts(self, X: Any, points: Points, k: int) -> Iterator[Array]:
+        init, n_starts = self.init, None if self.n_init == "auto" else check_integer("n_init", self.n_init, 1)
+        if not (isinstance(init, str) or callable(init)):
+            if n_starts not in (None, 1):
+                message = (
+                    f"Explicit initial center position passed: performing one init, not n_init={n_starts}."
+                )
+                warnings.warn(message, RuntimeWarning, stacklevel=4)
+            yield _checked_start(init, k, X)
+            return
+        random = check_random_state(self.random_state)
+        for _ in range(n_starts or (1 if init == "k-means++" else RANDOM_STARTS)):
+            if callable(init):
+                yield _checked_start(init(X, k, random_state=random), k, X)
+                continue
+            check_choice("init", init, ("k-means++", "random"))
+            weights = points.weights if len(points.weights) else None
+            if init == "k-means++" or (weights is not None and np.count_nonzero(weights) < k):
+                yield spread_start(points, k, random)
+            else:
+                weights = np.ones(X.shape[0]) if weights is None else weights
+                yield points.take(random.choice(len(weights), k, replace=False, p=weights / weights.sum()))
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.sparse = True
+        tags.transformer_tags.preserves_dtype = ["float64", "float32"]
+        return tags
+
+
+def _checked_start(centers: Any, k: int, X: Any) -> Array:
+    centers = dense(check_array(centers, dtype=np.float64, accept_sparse=True, input_name="init"))
+    if centers.shape != (k, X.shape[1]):
+        raise InputError(
+            f"The shape of the initial centers {centers.shape} does not match "
+            f"the number of clusters and of features, {k, X.shape[1]}."
+        )
+    return centers

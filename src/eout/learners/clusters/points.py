@@ -1,0 +1,239 @@
+"""Dense and sparse rows behind the few operations that k-means needs."""
+
+from collections.abc import Callable
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from eout.core.arrays import Array, as_input
+from eout.core.context import Context
+from eout.core.threads import run_blocks, serial_blas
+from eout.learners.clusters import dense_kernels, sparse_kernels
+from eout.learners.clusters.dense_kernels import LANES
+
+SAMPLE_ROWS = 31
+CACHED_CELLS = 2**17
+# Multiply-adds in one task: enough to hide the hand-over to a thread, and few enough to answer Ctrl-C.
+LEAST_WORK, MOST_WORK = 2**23, 2**31
+TASKS = 8
+SPARSE_CELL_WORK = 16  # A sparse multiply-add costs about as much as this many dense ones.
+
+
+def _task_size(count: int, work_each: float) -> int:
+    """Return how many of `count` items go into one task."""
+    work = count * work_each
+    n_tasks = max(min(TASKS, int(work / LEAST_WORK) // 2 * 2), int(work / MOST_WORK), 1)
+    return -(-count // n_tasks)
+
+
+def _frame(rows: Array) -> tuple[Array, float]:
+    """Return a shift and a scale that bring most of these rows near zero, whatever the outliers."""
+    sample = np.sort(rows[:: len(rows) // SAMPLE_ROWS + 1], axis=0).astype(np.float64, copy=False)
+    quarter = len(sample) // 4
+    spread = float((sample[-1 - quarter] / 2 - sample[quarter] / 2).max()) or float(
+        np.ptp(sample / 2, axis=0).max()
+    )
+    return sample[len(sample) // 2], 1 / spread if spread > 1e-300 else 1.0
+
+
+class DensePoints:
+    """Rows of float32 or float64, with a packed float32 copy. Labels are padded to `length`."""
+
+    resolution = 1e-26  # A squared distance below this share of the squared norms is rounding.
+
+    def __init__(self, X: Array, weights: Array | None, context: Context, frame: Any = None) -> None:
+        self.X, self.context = as_input(X, X.dtype), context
+        self.shape = n, d = X.shape
+        self.weights = as_input(() if weights is None else weights)
+        self.shift, self.scale = frame or _frame(X)
+        self.n_runs = -(-n // LANES)
+        self.length = self.n_runs * LANES
+        size = self.length * (d + 1)
+        context.require_memory(
+            4 * size + 64 * n, f"k-means on {n:,} rows of {d:,} columns", "Use fewer rows."
+        )
+        cells = np.empty(size + 16, np.float32)
+        aligned = -cells.ctypes.data % 64 // 4 if size > CACHED_CELLS // 8 else 0
+        self.panels = cells[aligned : aligned + size].reshape(self.n_runs, d + 1, LANES)
+        self._moments = self._run(self._pack, 64)
+
+    def variance(self) -> float:
+        """Return the mean variance of the columns, ignoring weights. It is finite only if every cell is."""
+        (n, d), (sums, squares) = self.shape, map(sum, zip(*self._moments, strict=True))
+        return float(squares / n - np.square(sums / n).sum()) / d
+
+    def take(self, rows: Array) -> Array:
+        return self.X[rows].astype(np.float64, copy=False)
+
+    def label(self, centers: Array, labels: Array) -> None:
+        self._run(self._label, len(centers), centers, labels)
+
+    def transfer(self, old: Array, new: Array, tally: Array, centers: Array | None = None) -> int:
+        """Bring `old` and `tally` up to date with `new`, first labelled by `centers` if they are given."""
+
+        def run(start: int, stop: int) -> tuple[int, Array]:
+            if centers is not None:
+                self._label(start, stop, centers, new)
+            change = np.zeros(tally.shape)
+            return dense_kernels.transfer(
+                start, stop, self.X, self.shift, self.weights, old, new, change
+            ), change
+
+        results = self._run(run, len(tally))
+        for _, change in results:
+            tally += change
+        return sum(n_moved for n_moved, _ in results)
+
+    def distances(self, centers: Array, labels: Array) -> Array:
+        out = np.empty(len(self.X))
+        self._run(dense_kernels.measure, 32, self.X, centers, labels, out)
+        return out
+
+    def try_starts(self, rows: Array, kept: int, costs: Array, totals: Array) -> None:
+        self._run(dense_kernels.try_starts, 16, self.panels, self._lane_weights, rows, kept, costs, totals)
+
+    @cached_property
+    def _lane_weights(self) -> Array:
+        weights = np.zeros(self.length, np.float32)
+        weights[: len(self.X)] = self.weights / self.weights.max() if len(self.weights) else 1
+        return weights
+
+    def _pack(self, start: int, stop: int) -> tuple[Array, float]:
+        sums = np.zeros(self.shape[1])
+        return sums, dense_kernels.pack(start, stop, self.X, self.shift, self.scale, self.panels, sums)
+
+    def _label(self, start: int, stop: int, centers: Array, labels: Array) -> None:
+        if dense_kernels.assign(start, stop, self.panels, centers, self.shift, self.scale, labels):
+            dense_kernels.settle(start, stop, self.X, centers, labels)
+
+    def _run(self, function: Callable[..., Any], work_per_cell: int, *arguments: Any) -> list[Any]:
+        size = _task_size(self.n_runs, LANES * (self.shape[1] + 4) * (work_per_cell + 8))
+        return run_blocks(function, self.n_runs, *arguments, block_rows=size, context=self.context)
+
+
+class SparsePoints:
+    """The same operations on a CSR matrix, in float64."""
+
+    resolution = 1e-14
+    n_runs = 1
+
+    def __init__(self, X: Any, weights: Array | None, context: Context) -> None:
+        self.X, self.context, self.shape = X, context, X.shape
+        self.weights = as_input(() if weights is None else weights)
+        self.length, self.shift = X.shape[0], np.zeros(X.shape[1])
+        self.csr = as_input(X.data), as_input(X.indices, X.indices.dtype), as_input(X.indptr, np.int64)
+        self._columns = np.empty((0, 0))
+
+    @cached_property
+    def _norms(self) -> Array:
+        X = self.X
+        if not X.has_canonical_format:  # Entries that share a cell add up before they are squared.
+            X = X.copy()
+            X.sum_duplicates()
+        filled, norms = np.flatnonzero(np.diff(X.indptr)), np.zeros(self.length)
+        norms[filled] = np.add.reduceat(np.square(X.data[: X.nnz], dtype=np.float64), X.indptr[filled])
+        return norms
+
+    def variance(self) -> float:
+        n, d = self.shape
+        return float(self._norms.mean() - np.square(np.full(n, 1 / n) @ self.X).sum()) / d
+
+    def take(self, rows: Array) -> Array:
+        (values, indices, pointers), taken = self.csr, np.zeros((len(rows), self.shape[1]))
+        for line, row in zip(taken, rows, strict=True):
+            cells = slice(pointers[row], pointers[row + 1])
+            np.add.at(line, indices[cells], values[cells])
+        return taken
+
+    def label(self, centers: Array, labels: Array) -> None:
+        self.score(centers, lambda rows, scores: scores.argmin(axis=1, out=labels[rows]))
+
+    def transfer(self, old: Array, new: Array, tally: Array, centers: Array | None = None) -> int:
+        if centers is not None:
+            self.label(centers, new)
+        return sparse_kernels.transfer(self.csr, self.weights, old, new, tally)
+
+    def distances(self, centers: Array, labels: Array) -> Array:
+        out = self._norms.copy()
+
+        def add(rows: slice, scores: Array) -> None:
+            out[rows] += scores[np.arange(len(scores)), labels[rows]]
+
+        self.score(centers, add)
+        return np.maximum(out, 0, out=out)
+
+    def try_starts(self, rows: Array, kept: int, costs: Array, totals: Array) -> None:
+        tried = self.all_distances(self.take(rows)).T
+        tried /= self._norms.max() or 1.0  # Costs are kept in float32.
+        if len(self.weights):
+            tried *= self.weights / self.weights.max()
+        costs[: len(rows)] = tried if kept < 0 else np.minimum(tried, costs[kept], out=tried)
+        totals[: len(rows), 0] = costs[: len(rows)].sum(axis=1, dtype=np.float64)
+
+    def all_distances(self, centers: Array) -> Array:
+        out, norms = np.empty((self.length, len(centers)), order="F"), self._norms[:, None]
+        self.score(centers, lambda rows, scores: np.add(scores, norms[rows], out=out[rows]))
+        return np.maximum(out, 0, out=out)
+
+    def score(self, centers: Array, use: Callable[[slice, Array], Any]) -> None:
+        """Call `use(rows, scores)` for each block, with the squared distances less the rows' squared norms."""
+        k, d = centers.shape
+        width = -(-k // sparse_kernels.TILE) * sparse_kernels.TILE
+        if self._columns.shape[1] != width:
+            self._columns = np.zeros((d + 1, width))
+        sparse_kernels.by_columns(centers, self._columns)
+
+        def run(start: int, stop: int) -> None:
+            scores = np.empty((stop - start, width))
+            sparse_kernels.scores(start, stop, self.csr, self._columns, scores)
+            use(slice(start, stop), scores[:, :k])
+
+        size = _task_size(self.length, (len(self.csr[0]) / self.length + 4) * width * SPARSE_CELL_WORK)
+        run_blocks(run, self.length, block_rows=min(size, CACHED_CELLS // width + 1), context=self.context)
+
+
+Points = DensePoints | SparsePoints
+
+
+def as_points(X: Any, weights: Array | None, context: Context) -> Points:
+    return (DensePoints if isinstance(X, np.ndarray) else SparsePoints)(X, weights, context)
+
+
+def nearest(X: Any, centers: Array, context: Context) -> Array | None:
+    """Return the position of each row's nearest centre, or None if a dense cell is not finite or squarable."""
+    centers = np.array(centers, np.float64, order="C")
+    labels = np.empty(X.shape[0] + LANES, np.int32)
+    if not isinstance(X, np.ndarray):
+        SparsePoints(X, None, context).label(centers, labels)
+        return labels[:-LANES]
+    frame, serial = _frame(centers), context.serial()
+
+    def run(start: int, stop: int) -> bool:  # Packs only what the cache holds.
+        points = DensePoints(X[start:stop], None, serial, frame)
+        points.label(centers, labels[start:])
+        return all(squares < np.inf for _, squares in points._moments)
+
+    block_rows = (2 * CACHED_CELLS // (X.shape[1] + 1) // LANES + 1) * LANES
+    return labels[:-LANES] if all(run_blocks(run, len(X), block_rows=block_rows, context=context)) else None
+
+
+def distances_to(X: Any, centers: Array, context: Context) -> Array:
+    """Return the distance from every row to every centre."""
+    centers = np.array(centers, np.float64, order="C")
+    if not isinstance(X, np.ndarray):
+        return np.sqrt(SparsePoints(X, None, context).all_distances(centers), dtype=X.dtype, order="C")
+    shift, out = _frame(centers)[0], np.empty((len(X), len(centers)), X.dtype)
+    centers -= shift
+    norms, columns = np.square(centers).sum(axis=1), -2 * centers.T
+
+    def run(start: int, stop: int) -> None:
+        rows = X[start:stop] - shift
+        squares = rows @ columns
+        squares += norms
+        squares += np.einsum("ij,ij->i", rows, rows)[:, None]
+        np.sqrt(np.abs(squares, out=squares), out=out[start:stop])
+
+    with serial_blas():
+        run_blocks(run, len(X), block_rows=CACHED_CELLS // sum(centers.shape) + 64, context=context)
+    return out

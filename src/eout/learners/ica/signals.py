@@ -1,0 +1,101 @@
+"""Signals in blocks that stay in the cache while they are rotated, bent and multiplied back."""
+
+from collections.abc import Callable
+from typing import Any, Self
+
+import numpy as np
+
+from eout.core.arrays import Array
+from eout.core.context import Context
+from eout.core.threads import map_tasks, run_blocks
+
+BLOCK_CELLS = 2**16
+LEAST_BLOCK_ROWS = 512
+
+# Takes sources x samples, which it may overwrite. Returns g of them, and each source's mean of g'.
+Bend = Callable[[Array], tuple[Array, Array]]
+
+
+def logcosh(Y: Array, alpha: float = 1.0) -> tuple[Array, Array]:
+    if alpha != 1:
+        Y *= alpha
+    np.tanh(Y, out=Y)
+    return Y, alpha * (1 - np.vecdot(Y, Y) / Y.shape[1])
+
+
+def exp(Y: Array) -> tuple[Array, Array]:
+    bell = np.exp(np.maximum(Y * Y * -0.5, -60))  # Subnormal numbers are slow.
+    bent = Y * bell
+    return bent, (bell.sum(axis=1) - np.vecdot(bent, Y)) / Y.shape[1]
+
+
+def cube(Y: Array) -> tuple[Array, Array]:
+    return Y * Y * Y, 3 * np.vecdot(Y, Y) / Y.shape[1]
+
+
+def block_rows(width: int) -> int:
+    return max(LEAST_BLOCK_ROWS, BLOCK_CELLS // width)
+
+
+def project(X: Array, before: Array | float, matrix: Array, after: Array | float, context: Context) -> Array:
+    """Return `(X - before) @ matrix.T + after`, in the type of X."""
+    out = np.empty((len(X), len(matrix)), X.dtype)
+
+    def run(start: int, stop: int) -> None:
+        np.matmul(X[start:stop] - before, matrix.T, out=out[start:stop])
+        if np.ndim(after):
+            out[start:stop] += after
+
+    run_blocks(run, len(X), block_rows=block_rows(X.shape[1]), context=context)
+    return out
+
+
+class Signals:
+    """Blocks of channels x samples."""
+
+    def __init__(self, blocks: list[Array], context: Context) -> None:
+        self.blocks, self.context = blocks, context
+        self.width, self.n_samples = len(blocks[0]), sum(block.shape[1] for block in blocks)
+
+    @classmethod
+    def of(cls, X: Array, mean: Array, matrix: Array, dtype: Any, context: Context) -> Self:
+        """Return `matrix` times the centred rows of X."""
+        cells, width = np.empty(len(X) * len(matrix), dtype), len(matrix)
+
+        def run(start: int, stop: int) -> Array:
+            block = cells[start * width : stop * width].reshape(width, -1)
+            block[:] = matrix @ (X[start:stop] - mean).T
+            return block
+
+        return cls(run_blocks(run, len(X), block_rows=block_rows(width), context=context), context)
+
+    def mean_of(self, W: Array, function: Callable[[Array, Array], tuple[Array, ...]]) -> list[Array]:
+        """Return the sums that `function(sources, block)` takes over each block, divided by the samples."""
+        W, totals = W.astype(self.blocks[0].dtype), None
+        for first in range(0, len(self.blocks), 128):  # So that few results wait in memory.
+            results = map_tasks(lambda Z: function(W @ Z, Z), self.blocks[first : first + 128], self.context)
+            if len(self.blocks) == 1:
+                return [np.divide(part, self.n_samples, dtype=np.float64) for part in results[0]]
+            sums = [np.sum(parts, axis=0, dtype=np.float64) for parts in zip(*results, strict=True)]
+            totals = sums if totals is None else [a + b for a, b in zip(totals, sums, strict=True)]
+        return [total / self.n_samples for total in totals or []]
+
+    def newton_step(self, W: Array, bend: Bend) -> Array:
+        """Return E[g(y) z'] - E[g'(y)] W for y = W z."""
+
+        def sums(Y: Array, Z: Array) -> tuple[Array, Array]:
+            bent, slopes = bend(Y)
+            return bent @ Z.T, slopes * Z.shape[1]
+
+        products, slopes = self.mean_of(W, sums)
+        return products - slopes[:, None] * W
+
+    def sample(self, n_samples: int) -> "Signals":
+        """Return about this many samples, whitened anew. They are drawn at random, as signals may be periodic."""
+        length = self.blocks[0].shape[1]
+        order = np.random.default_rng(0).permutation(length)[: -(-n_samples * length // self.n_samples)]
+        parts = [block.take((order + 7 * i) % length, axis=1) for i, block in enumerate(self.blocks[:-1])]
+        X = np.concatenate(parts, axis=1).T
+        variances, axes = np.linalg.eigh((X.T @ X).astype(np.float64) / len(X))
+        matrix = (axes / np.sqrt(np.maximum(variances, 0.1))) @ axes.T
+        return Signals.of(X, X.mean(axis=0), matrix.astype(X.dtype), X.dtype, self.context)
