@@ -1,5 +1,6 @@
 import json
 import os
+import sys
 from pathlib import Path
 
 import pytest
@@ -30,3 +31,10 @@ def data():
 def answers(data):
     """The published answers, by id."""
     return {entry["id"]: entry for entry in json.loads((data / "answers.json").read_text())["answers"]}
+
+
+@pytest.fixture(autouse=True)
+def no_earlier_looks():
+    """Each test is the first to look at its sealed rows."""
+    if looks := sys.modules.get("eout.api.looks"):
+        looks._process_log.clear()

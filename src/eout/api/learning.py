@@ -119,7 +119,8 @@ def _run(
         population = read_table(
             options.population, expected=table.names, like=table.names, target=roles.target
         )
-    study = Study(sides.training, roles, options, context, too_few_to_seal=sides.how == "too-few")
+    study = Study(sides.training, roles, options, context)
+    study.learn(too_few_to_seal=sides.how == "too-few")
     command = command_line(data, options)
     summary = {"id": Packer(study.model).digest(), **describe(study, sides, command)}
     untimed = dataclasses.replace(context, deadline=math.inf)  # However late it is, the model is tested.

@@ -53,6 +53,20 @@ class Portfolio:
     def n_numbers(self) -> int:
         return sum(not source.part for source in self.problem.schema.numbers)
 
+    @property
+    def n_columns(self) -> float:
+        """The width of the table as trees feel it."""
+        schema = self.problem.schema
+        return max(1, len(schema.numbers) + 2 * len(schema.categories) + len(schema.words) / 4)
+
+    @property
+    def learning_rate(self) -> float:
+        """Take longer steps where a round of boosting costs more."""
+        problem = self.problem
+        n_trees = problem.n_classes if problem.n_classes > 2 else 1
+        work = n_trees * (len(problem) + 2000) * (min(self.n_columns, 300) + 10)
+        return min(0.25, max(0.05, 0.05 * (work / 1e5) ** 0.35)) * (0.5 if self.thorough else 1)
+
     def linear(self) -> Iterator[Candidate]:
         yield self._penalised("linear", "linear", linear_design, cost=1)
 
@@ -91,9 +105,12 @@ class Portfolio:
 
     def forest(self) -> Iterator[Candidate]:
         n_rows = len(self.problem)
-        n_trees = (200 if n_rows < 5000 else 100) * (2 if self.thorough else 1)
+        n_trees = (200 if n_rows * self.n_columns < 50_000 else 100) * (2 if self.thorough else 1)
         settings = ForestSettings(
-            n_trees=n_trees, bootstrap=False, random_thresholds=True, column_fraction=0.4
+            n_trees=n_trees,
+            bootstrap=False,
+            random_thresholds=True,
+            column_fraction=min(0.4, 1.6 / self.n_columns**0.5),
         )
         leaf_rows = (1 if self.problem.n_classes else 2) + n_rows // 20_000
         yield Forest(name="forest", family="forest", path=(leaf_rows,), settings=settings, cost=8)
@@ -105,22 +122,28 @@ class Portfolio:
             )
 
     def boosting(self) -> Iterator[Candidate]:
-        n_rows = len(self.problem)
-        rate = (0.05 if n_rows < 10_000 else 0.1) * (0.5 if self.thorough else 1)
-        small = self.booster("boosting, small trees", 8, rate, column_fraction=0.4, min_leaf_rows=5)
+        rate = self.learning_rate
+        small = self.booster("boosting, small trees", 8, rate, column_fraction=0.35, min_leaf_rows=5)
         yield dataclasses.replace(small, with_level_means=True)
+        is_multiclass = (
+            self.problem.n_classes > 2
+        )  # Each class's Hessians are then small, and so is the penalty.
         large = self.booster(
-            "boosting, large trees", 48, rate, column_fraction=0.5, random_thresholds=True, min_leaf_rows=3
+            "boosting, large trees",
+            48,
+            rate,
+            column_fraction=0.4,
+            random_thresholds=True,
+            min_leaf_rows=3,
+            l2=0.2 if is_multiclass else 1.0,
         )
-        yield dataclasses.replace(large, with_contrasts=True)
+        yield dataclasses.replace(large, with_contrasts=True, with_level_means=True)
         if not self.problem.n_classes:
             loss: dict[str, Any] = {} if log_offset(self.problem) is None else {"loss": "poisson"}
             line = self.booster("boosting from a line", 24, rate, column_fraction=0.4, **loss)
             yield dataclasses.replace(line, from_a_line=True, with_contrasts=True)
 
-    def booster(
-        self, name: str, leaves: int, rate: float, most_rounds: int = 3000, **settings: Any
-    ) -> Boosting:
+    def booster(self, name: str, leaves: int, rate: float, most_rounds: int = 0, **settings: Any) -> Boosting:
         problem = self.problem
         loss = "log_loss" if problem.n_classes else "absolute_error" if problem.absolute else "squared_error"
         usual: dict[str, Any] = {
@@ -130,7 +153,7 @@ class Portfolio:
         }
         return Boosting(
             name=name,
-            path=rounds_path(rate, most_rounds),
+            path=rounds_path(rate, most_rounds or round(20 / rate**1.6) * (2 if self.thorough else 1)),
             settings=BoostingSettings(learning_rate=rate, max_leaves=leaves, **(usual | settings)),
             cost=10,
         )

@@ -17,7 +17,7 @@ from eout.study.question import Question
 
 FIRST_SAMPLE_ROWS = 8000
 SAMPLE_GROWTH = 5
-LEAST_RACED_ROWS = 2500  # On fewer, two folds say too little to drop anyone, and all of them cost little.
+LEAST_RACED_ROWS = 1500  # On fewer, two folds say too little to drop anyone, and all of them cost little.
 FIRST_FOLDS = 2
 NEARBY_POINTS = 2  # Later folds walk only this far around the best point of the earlier ones.
 USEFUL_SHARE = 0.06  # Of the blend's weight.
@@ -115,7 +115,7 @@ class Race:
         except Exception as error:
             if candidate is self.candidates[0]:
                 raise
-            record.status, record.note = "skipped", f"it failed: {error or type(error).__name__}"
+            record.status, record.note = "skipped", f"it failed: {str(error) or type(error).__name__}"
             return None
         self.out_of_time |= fit.cut_short
         return fit

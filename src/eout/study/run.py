@@ -4,7 +4,6 @@ import dataclasses
 import math
 import time
 from collections.abc import Callable
-from dataclasses import dataclass, field
 from functools import cached_property
 from typing import TypeVar
 
@@ -24,9 +23,8 @@ from eout.study.curve import learning_curve
 from eout.study.findings import Finding
 from eout.study.ladder import candidates
 from eout.study.options import Options
-from eout.study.prepare import Training, prepare
+from eout.study.prepare import prepare
 from eout.study.probe import PROBE_FOLDS, PROBE_ROWS
-from eout.study.problem import Problem
 from eout.study.question import Question
 from eout.study.race import Race, Record
 from eout.study.records import distinctive_records
@@ -42,31 +40,33 @@ REFIT_SHARE = 0.6
 EXTRA_SHARE = 0.25
 
 
-@dataclass
 class Study:
-    """Runs when made, and then holds what each step found."""
+    """Prepares the training rows when made. After `learn`, it holds what each step found."""
 
-    table: Table
-    roles: Roles
-    options: Options
-    context: Context
-    too_few_to_seal: bool = False
-    checks_finished: bool = False
-    findings: list[Finding] = field(default_factory=list)
-    notes: list[str] = field(default_factory=list)
+    def __init__(self, table: Table, roles: Roles, options: Options, context: Context) -> None:
+        self.table, self.roles, self.options, self.context = table, roles, options, context
+        self.findings: list[Finding] = []
+        self.notes: list[str] = []
+        self.checks_finished = False
+        context.report("Reading the columns")
+        self.training = prepare(table, roles, options)
+        self.problem = self.training.problem
+        self.question = Question.of(options, self.training.target, self.problem.y)
 
-    def __post_init__(self) -> None:
-        self.context.report("Reading the columns")
-        self.training: Training = prepare(self.table, self.roles, self.options)
-        self.question = Question.of(self.options, self.training.target, self.training.problem.y)
+    def learn(self, too_few_to_seal: bool) -> None:
         self.context.report("Checking for leaks, groups and time order")
-        self.problem = self._check()
+        self._check()
+        self.findings += counts.find_few_rows(self.problem, too_few_to_seal, self.roles.group is not None)
+        self.learn_without_checks()
+        self.context.report("Drawing the learning curve")
+        self.curve = self.if_time_allows("the learning curve", EXTRA_SHARE, self._curve)
+
+    def learn_without_checks(self) -> Model:
         self.standings, self.ladder = self._race()
         self.choice = self._choose()
-        self.context.report(f"Fitting {self.choice.entry.name} on all the training rows")
+        self.context.report(f"Fitting the choice: {self.choice.entry.name}")
         self.model = self._build_model()
-        self.context.report("Drawing the learning curve")
-        self.curve: Json | None = self.if_time_allows("the learning curve", EXTRA_SHARE, self._curve)
+        return self.model
 
     def if_time_allows(self, step: str, share: float, work: Callable[[Context], T]) -> T | None:
         try:
@@ -92,12 +92,13 @@ class Study:
             self.context, deadline=now + share * (deadline - now) if deadline < math.inf else deadline
         )
 
-    def _check(self) -> Problem:
+    def _check(self) -> None:
         training, problem = self.training, self.training.problem
         sample = problem.sample(PROBE_ROWS, PROBE_FOLDS)
         giveaways, findings = leaks.find_giveaways(sample, training.target, self.roles.kept)
         training.left_out.update(dict.fromkeys(sorted(giveaways), "gives the target away"))
         problem, sample = problem.without(giveaways), sample.without(giveaways)
+        self.problem = problem
         self.findings += findings
 
         def test_suspicions(context: Context) -> None:
@@ -113,8 +114,6 @@ class Study:
         self.if_time_allows("every check for leaks, groups and time order", CHECKS_SHARE, test_suspicions)
         self.findings += counts.find_ids(training, self.roles.dropped) + counts.find_copies(training)
         self.findings += counts.find_rare_classes(training)
-        self.findings += counts.find_few_rows(problem, self.too_few_to_seal, self.roles.group is not None)
-        return problem
 
     def _race(self) -> tuple[Standings, list[Record]]:
         families = self.options.models
@@ -126,7 +125,10 @@ class Study:
         race = Race(
             entrants, self.question, families is None or "blend" in families, self._within(RACE_SHARE)
         )
-        return race.run(self.problem), list(race.records.values())
+        standings = race.run(self.problem)
+        if race.out_of_time:
+            self.notes.append(f"The budget ended the ladder early, at {len(standings.heat.problem):,} rows.")
+        return standings, list(race.records.values())
 
     def _choose(self) -> Choice:
         standings, families = self.standings, self.options.models

@@ -7,7 +7,7 @@ from eout.core.hashing import uniform_hash
 from eout.model.encoder import Lookup
 from eout.study.problem import Problem
 
-LEAST_LEVELS = 8
+LEAST_LEVELS = 32  # With fewer, the trees do better by grouping the levels themselves.
 MOST_CLASSES = 6
 INNER_FOLDS = 5
 PRIOR_ROWS = 10.0

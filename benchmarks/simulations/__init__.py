@@ -1,0 +1,1 @@
+"""Seeded simulations that hold the study to its promises. Run `python -m benchmarks.simulations --help`."""

@@ -1,0 +1,96 @@
+import numpy as np
+import pandas as pd
+import pytest
+from sklearn.datasets import load_breast_cancer, load_iris, load_wine
+
+from tests.made_up import findings, noisy_line, study, used
+
+rng = np.random.default_rng(1)
+LABELS, AMOUNTS = noisy_line(classes=True, noise=1.5), noisy_line(noise=2)
+
+
+@pytest.mark.parametrize(
+    "table",
+    [LABELS.assign(leak=LABELS.y.map({0: "stayed", 1: "left"})), AMOUNTS.assign(leak=np.exp(AMOUNTS.y))],
+)
+def test_a_recoded_target_is_left_out_unless_kept(table):
+    result = study(table)
+    assert [finding["columns"] for finding in findings(result, "target-leak")] == [["leak"]]
+    assert used(result) == {"x0", "x1", "x2"}
+    assert "leak" in used(study(table, use=["leak"]))
+
+
+def test_parts_of_the_target_are_left_out_when_others_remain():
+    tax = rng.uniform(0, 3, 600).round(2)
+    table = AMOUNTS.assign(net=(AMOUNTS.y - tax).round(3), tax=np.where(rng.random(600) < 0.1, np.nan, tax))
+    assert used(study(table)) == {"x0", "x1", "x2"}
+    assert used(study(table[["net", "tax", "y"]])) == {"net", "tax"}
+
+
+@pytest.mark.parametrize(
+    "table",
+    [
+        LABELS.assign(leak=LABELS.y ^ (rng.random(600) < 0.03)),
+        LABELS.assign(leak=np.where(LABELS.y & (rng.random(600) < 0.7), rng.normal(size=600), np.nan)),
+        AMOUNTS.assign(leak=AMOUNTS.y + rng.normal(0, 0.2, 600)),
+    ],
+)
+def test_a_suspect_stays_in_but_puts_the_score_in_doubt(table):
+    result = study(table)
+    [finding] = findings(result, "target-leak")
+    assert (finding["columns"], finding["fix"]) == (["leak"], "--drop leak")
+    assert finding["command"].endswith("--drop leak")
+    assert finding["doubt"]["heeded_score"] > 1.5 * result["test"]["estimate"]
+    assert "leak" in used(result)
+    assert not result["test"]["exact"]
+
+
+@pytest.mark.parametrize("load", [load_iris, load_wine, load_breast_cancer])
+def test_easy_honest_tables_raise_no_doubt(load):
+    result = study(load(as_frame=True).frame, "target")
+    assert [
+        finding for finding in result["findings"] if finding["doubt"] or finding["code"] == "target-leak"
+    ] == []
+
+
+@pytest.mark.parametrize("as_key", [lambda n: n + 100, lambda n: [f"P{k}" for k in n]])
+def test_hidden_groups(as_key):
+    patient = rng.integers(0, 80, 800)
+    table = pd.DataFrame(rng.normal(size=(80, 3))[patient] + rng.normal(0, 0.05, (800, 3))).add_prefix("x")
+    table = table.assign(who=as_key(patient), y=rng.integers(0, 2, 80)[patient])
+    [finding] = findings(study(table), "hidden-groups")
+    assert finding["fix"] == "--group who"
+    assert finding["doubt"]["heeded_score"] > 0.25
+    heeded = study(table, group="who")
+    assert not findings(heeded, "hidden-groups")
+    assert heeded["test"]["high"] - heeded["test"]["low"] > 0.35
+
+
+def test_a_repeated_measurement_is_no_group():
+    age = rng.integers(18, 80, 600)
+    assert not findings(study(AMOUNTS.assign(age=age, y=AMOUNTS.y + age / 3)), "hidden-groups")
+
+
+def test_time_order_is_flagged_only_where_it_matters():
+    table = AMOUNTS.assign(day=pd.date_range("2022-01-01", periods=600))
+    wandering = table.assign(y=table.y + 8 * np.sin(np.arange(600) / 25))
+    assert findings(study(wandering), "time-order")[0]["fix"] == "--time day"
+    assert not findings(study(table), "time-order")
+
+
+def test_row_numbers_of_a_sorted_file_are_left_out():
+    table = LABELS.sort_values("y").assign(n=np.arange(600))
+    result = study(table)
+    assert findings(result, "id-column")[0]["columns"] == ["n"]
+    assert "n" not in used(result)
+
+
+def test_a_class_with_one_row_is_reported():
+    table = LABELS.assign(y=[2, *LABELS.y[1:]])
+    assert findings(study(table, test_size=0), "rare-class")[0]["evidence"] == {"rows": {"2": 1}}
+
+
+def test_bike_sharing_loses_its_sum_and_is_ordered_in_time(data):
+    result = study(data / "tables" / "bike_sharing.csv.gz", "cnt", models=["linear"])
+    assert used(result).isdisjoint({"casual", "registered", "instant"})
+    assert findings(result, "time-order")[0]["columns"] == ["dteday"]
