@@ -129,7 +129,7 @@ def predicting(make: Callable[..., Any], n_rows: int, library: str, table: Table
     return lambda: (predict(X), model)[1]
 
 
-def test_loss(table: Table, model: Any, brier: bool = False) -> float:
+def held_out_loss(table: Table, model: Any, brier: bool = False) -> float:
     """Return log loss, or for forests, whose probabilities may be 0, the squared error."""
     X = inputs(model, table, table.test_X)
     if table.y.dtype.kind == "f":
@@ -139,7 +139,8 @@ def test_loss(table: Table, model: Any, brier: bool = False) -> float:
     return ((chances - truth) ** 2).sum(axis=1).mean() if brier else -np.log(chances[truth]).mean()
 
 
-BOOSTERS = "eout", "lightgbm", "xgboost", "catboost", "scikit-learn", "intelex"
+LEAF_WISE = "eout", "lightgbm", "xgboost", "catboost", "scikit-learn"
+BOOSTERS = *LEAF_WISE, "intelex"  # It has no limit on leaves, only on depth.
 FORESTS = "eout", "intelex", "scikit-learn"
 
 
@@ -153,7 +154,7 @@ def workload(
     goal: float = 2.0,
 ) -> Workload:
     job = partial(predicting, make, predict) if predict else partial(fitting, make)
-    loss = partial(test_loss, brier=getattr(make, "func", make) is forest)
+    loss = partial(held_out_loss, brier=getattr(make, "func", make) is forest)
     return Workload(
         name, about, data, {library: partial(job, library) for library in libraries}, loss, 0.01, goal
     )
@@ -168,7 +169,7 @@ tree = partial(forest, kind="DecisionTree")
 
 WORKLOADS = [
     workload("boost", "100 trees of depth 6, 200,000 x 28", large, depth_six, BOOSTERS),
-    workload("boost-leaves", "100 trees of 31 leaves, 200,000 x 28", large, booster, BOOSTERS),
+    workload("boost-leaves", "100 trees of 31 leaves, 200,000 x 28", large, booster, LEAF_WISE),
     workload(
         "boost-huge",
         "100 trees of depth 6, 2,000,000 x 28",
@@ -176,12 +177,12 @@ WORKLOADS = [
         depth_six,
         BOOSTERS,
     ),
-    workload("boost-small", "100 trees of 31 leaves, 2,000 x 20", small, booster, BOOSTERS),
-    workload("boost-classes", "100 rounds, 26 classes, 16,000 x 16", letters, booster, BOOSTERS),
-    workload(
-        "boost-categories", "100 trees, 100,000 x 20, up to 250 levels", hundreds, booster, BOOSTERS[:5]
-    ),
-    workload("boost-levels", "100 trees, 100,000 x 9, up to 2,000 levels", thousands, booster, BOOSTERS[:4]),
+    workload("boost-small", "100 trees of 31 leaves, 2,000 x 20", small, booster, LEAF_WISE),
+    workload("boost-small-depth", "100 trees of depth 6, 2,000 x 20", small, depth_six, BOOSTERS),
+    workload("boost-classes", "100 rounds, 26 classes, 16,000 x 16", letters, booster, LEAF_WISE),
+    workload("boost-classes-depth", "100 rounds of depth 6, 26 classes", letters, depth_six, BOOSTERS),
+    workload("boost-categories", "100 trees, 100,000 x 20, up to 250 levels", hundreds, booster, LEAF_WISE),
+    workload("boost-levels", "100 trees, 100,000 x 9, up to 2,000 levels", thousands, booster, LEAF_WISE[:4]),
     workload(
         "boost-predict", "100 trees of depth 6 predict 50,000 rows", medium, depth_six, BOOSTERS, TEST_ROWS, 1
     ),

@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
+from scipy.special import expit
 from sklearn.base import ClassifierMixin, RegressorMixin
 
 from eout.core.arrays import Array
@@ -12,6 +13,8 @@ from eout.estimators.checks import check_choice, check_number, encode_classes, w
 from eout.estimators.trees.boosting_base import BoostingBase
 from eout.estimators.trees.options import check_numbers, store_parameters
 from eout.learners.links import softmax
+
+BOTH_SIGNS = np.array([[-1.0, 1.0]])
 
 
 class HistGradientBoostingRegressor(RegressorMixin, BoostingBase):
@@ -227,6 +230,8 @@ class HistGradientBoostingClassifier(ClassifierMixin, BoostingBase):
         return map(self._labels, self._staged_scores(X))
 
     def _chances(self, scores: Array) -> Array:
+        if scores.size == 1 and len(self.classes_) == 2:  # The same, in a third of the time.
+            return expit(scores * BOTH_SIGNS)
         return softmax(scores) if len(self.classes_) > 1 else np.ones_like(scores)
 
     def _labels(self, scores: Array) -> Array:

@@ -1,7 +1,6 @@
 """What the two boosting estimators share: reading the input, the course of a fit, and raw scores."""
 
 import copy
-import itertools
 import math
 from collections.abc import Callable, Iterator
 from numbers import Integral
@@ -26,7 +25,7 @@ from eout.estimators.checks import (
 )
 from eout.estimators.inputs import check_features, check_training_rows
 from eout.estimators.trees.categories import CategoryCoder, as_table, find_categories, may_have_categories
-from eout.estimators.trees.options import check_limit, check_monotonic, check_splitter
+from eout.estimators.trees.options import check_limit, check_monotonic, check_splitter, predicting_context
 from eout.estimators.trees.stopping import hold_out, rounds_before_stop
 from eout.learners.trees.binning import BYTE_BINS, bin_features
 from eout.learners.trees.boosting import Booster, BoostingSettings
@@ -139,7 +138,7 @@ class BoostingBase(BaseEstimator):
 
     def _rows(self, X: Array, y: Array, weights: Any, start: Any, fitting: bool = False) -> _Rows:
         y, weights = self._targets(y, check_weights(weights, len(y)), fitting)
-        return _Rows(X, y, weights, self._check_start(start, len(y)))
+        return _Rows(X, np.asarray(y, np.float64), weights, self._check_start(start, len(y)))
 
     def _check_start(self, start: Any, n_rows: int) -> Array | None:
         if start is None:
@@ -166,7 +165,7 @@ class BoostingBase(BaseEstimator):
             column_fraction=check_number("max_features", self.max_features, 0, 1, above=True),
             random_thresholds=check_splitter(self.splitter),
             monotonic=monotonic,
-            interactions=_check_interactions(self.interaction_cst, self.n_features_in_),
+            **_check_interactions(self.interaction_cst, self.n_features_in_),
         )
 
     def _split(self, parts: list[_Rows]) -> tuple[Array | None, Array | None]:
@@ -213,6 +212,9 @@ class BoostingBase(BaseEstimator):
             weights=weights,
             appended=[part.X for part in parts[1:]],
         )
+        context.require_memory(
+            8 * len(y) * self.n_trees_per_iteration_, "Boosting", "Use fewer rows or classes."
+        )
         return Booster(
             binned,
             y,
@@ -236,7 +238,7 @@ class BoostingBase(BaseEstimator):
             factor = -0.5 if self.loss == "squared_error" else -1.0
             return lambda: factor * booster.losses[:, :n_sets]
         scorer, (y, weights, _) = check_scoring(self, self.scoring), _joined(parts)
-        labels = self.classes_[y] if hasattr(self, "classes_") else y
+        labels = self.classes_[y.astype(np.intp)] if hasattr(self, "classes_") else y
         sample = booster.binned.weighted_rows(training, weights)
         if len(sample) > SCORED_TRAINING_ROWS:
             sample = np.random.default_rng(self._seed).choice(sample, SCORED_TRAINING_ROWS, replace=False)
@@ -289,7 +291,8 @@ class BoostingBase(BaseEstimator):
     def _raw_scores(self, X: Any, start: Any = None) -> Array:
         if "_predictor" not in vars(self):
             check_is_fitted(self)
-        scores = self._predictor.scores(self._features(X), context_for(self.n_jobs))
+        X = self._features(X)
+        scores = self._predictor.scores(X, predicting_context(len(X), self.n_jobs))
         return scores if start is None else scores + self._check_start(start, len(scores))
 
     def _staged_scores(self, X: Any) -> Iterator[Array]:
@@ -313,13 +316,13 @@ def _joined(parts: list[_Rows]) -> tuple[Array, Array | None, Array | None]:
     )
 
 
-def _check_interactions(given: Any, n_features: int) -> tuple[tuple[int, ...], ...]:
-    """Return the sets of features that may meet in a branch. Those that no set names form one more."""
+def _check_interactions(given: Any, n_features: int) -> dict[str, Any]:
+    """Return the settings that limit a branch's features. Those that no set names form one more set."""
     if given is None:
-        return ()
+        return {}
     if isinstance(given, str):
         check_choice("interaction_cst", given, ("pairwise", "no_interactions"))
-        return tuple(itertools.combinations(range(n_features), 2 if given == "pairwise" else 1))
+        return {"max_interacting": 2 if given == "pairwise" else 1}
     try:
         sets = [
             tuple(check_integer("A feature in interaction_cst", i, 0, n_features - 1) for i in each)
@@ -327,4 +330,4 @@ def _check_interactions(given: Any, n_features: int) -> tuple[tuple[int, ...], .
         ]
     except TypeError:
         raise InputError(f"interaction_cst must be a list of lists of features, got {given!r}.") from None
-    return *sets, tuple(set(range(n_features)).difference(*sets))
+    return {"interactions": (*sets, tuple(set(range(n_features)).difference(*sets)))}

@@ -17,12 +17,17 @@ from eout.estimators.checks import (
     check_integer,
     check_number,
     check_weights,
-    context_for,
     encode_classes,
     weigh_classes,
 )
 from eout.estimators.inputs import check_features, check_training_rows
-from eout.estimators.trees.options import check_limit, check_monotonic, check_numbers, check_splitter
+from eout.estimators.trees.options import (
+    check_limit,
+    check_monotonic,
+    check_numbers,
+    check_splitter,
+    predicting_context,
+)
 from eout.learners.trees.binning import MAX_BINS, Binned, bin_features
 from eout.learners.trees.cart import Statistics, TreeSettings
 from eout.learners.trees.predictor import TreePredictor
@@ -109,9 +114,8 @@ class CartBase(MultiOutputMixin, BaseEstimator):
     def _features(self, X: Any) -> tuple[Any, Context]:
         if "_predictor" not in vars(self):
             check_is_fitted(self)
-        return check_features(self, X, sparse=True, finite="allow-nan"), context_for(
-            getattr(self, "n_jobs", None)
-        )
+        X = check_features(self, X, sparse=True, finite="allow-nan")
+        return X, predicting_context(X.shape[0], getattr(self, "n_jobs", None))
 
     def _scores(self, X: Any) -> Array:
         X, context = self._features(X)

@@ -155,7 +155,7 @@ class _Forest(CartBase):
         judged = voters > 0
         if not judged.all():
             warnings.warn(
-                f"{np.count_nonzero(~judged)} rows were drawn by every tree, and have no out-of-bag score. Use more trees.",
+                f"{np.count_nonzero(~judged)} rows have no out-of-bag score. Use more trees.",
                 UserWarning,
                 stacklevel=3,
             )

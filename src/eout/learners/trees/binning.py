@@ -1,12 +1,13 @@
 """Turn a table into small whole numbers once, for every tree that will be grown on it."""
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
 import numpy as np
-from numpy.typing import ArrayLike
+from numpy.typing import ArrayLike, DTypeLike
 
 from eout.core.arrays import Array, as_input
 from eout.core.context import Context
@@ -41,7 +42,12 @@ class Binned:
     @cached_property
     def codes_by_row(self) -> Array:
         """The codes again, rows x columns, for boosting's histograms."""
-        by_row = np.empty(self.codes.shape[::-1], self.codes.dtype)
+        n_columns = len(self.codes)
+        # A little padding keeps a row from straddling two cache lines.
+        padded = 1 << (n_columns - 1).bit_length()
+        by_row = aligned_zeros(
+            (self.n_rows, padded if 4 * padded <= 5 * n_columns <= 320 else n_columns), np.uint8
+        )
         _transpose(self.codes, by_row)
         return as_input(by_row, by_row.dtype)
 
@@ -54,6 +60,13 @@ class Binned:
         """Spread small whole numbers, given for each feature along the last axis, over the columns."""
         values = np.zeros(self.n_features) if by_feature is None else np.asarray(by_feature)
         return as_input(values[..., self.columns.features], np.int8)
+
+
+def aligned_zeros(shape: tuple[int, ...], dtype: DTypeLike) -> Array:
+    """Return an array that begins on a cache line."""
+    n_bytes = math.prod(shape) * np.dtype(dtype).itemsize
+    room = np.zeros(n_bytes + 64, np.uint8)
+    return room[-room.ctypes.data % 64 :][:n_bytes].view(dtype).reshape(shape)
 
 
 def bin_features(
@@ -83,7 +96,7 @@ def bin_features(
     codes = np.empty((len(columns.features), n_rows), dtype)
     first_row = 0
     for part in X, *appended:
-        block_rows = max(TILE_ROWS, BLOCK_CELLS // len(levels))
+        block_rows = max(64, BLOCK_CELLS // len(levels))
         run_blocks(
             encode_block,
             part.shape[0],

@@ -2,6 +2,7 @@
 
 import queue
 from dataclasses import dataclass
+from typing import Literal
 
 import numpy as np
 
@@ -21,6 +22,7 @@ from eout.learners.trees.losses import (
     SOFTMAX,
     Targets,
     best_constant,
+    least_l2,
 )
 from eout.learners.trees.planning import APPLY, ASSESS, REFIT, SEARCH, START
 from eout.learners.trees.predictor import TreePredictor
@@ -34,6 +36,7 @@ CALL_COST = 2 * 10**8
 MEMBER_COST = 8000  # The least share of a node's work that is worth a thread.
 HAND_OFF_COST = 10**6
 CALL_NODES = 2**18
+LARGEST_VALUE = 1e150
 
 
 @dataclass(frozen=True)
@@ -53,6 +56,7 @@ class BoostingSettings:
     category_penalty: float = 0.6  # Taken off a split's gain for each level, in units of the noise.
     min_category_rows: int = 10  # Levels with fewer rows in a node stay together.
     monotonic: tuple[int, ...] | None = None  # For each feature, 1, 0 or -1.
+    max_interacting: Literal[0, 1, 2] = 0  # The most features in one branch; 0 is any number.
     interactions: tuple[tuple[int, ...], ...] = ()  # A branch may only use features of one of these sets.
 
 
@@ -112,8 +116,9 @@ class Booster:
         hessian_unit *= np.exp(min(0.0, constant[0])) if loss == POISSON else 1.0
 
         self._plan = np.zeros(1, PLAN)
-        for name in "learning_rate", "l2", "category_penalty", "row_fraction", "column_fraction":
+        for name in "learning_rate", "category_penalty", "max_interacting", "row_fraction", "column_fraction":
             self._plan[name] = getattr(settings, name)
+        self._plan["l2"] = max(settings.l2, least_l2(loss, own_y, own_weights))
         self._plan["min_hessian"] = settings.min_hessian * hessian_unit
         self._plan["category_smoothing"] = settings.category_smoothing * hessian_unit
         self._plan["seed"], self._plan["tracks_training_loss"] = seed % 2**63, track_training_loss
@@ -280,6 +285,8 @@ class Booster:
         used = np.flatnonzero(np.arange(grown.nodes.shape[1]) < sizes[:, None])
         nodes, values = grown.nodes.take(used), grown.values.take(used)
         nodes["n_entries"] = is_leaf = nodes["left"] == 0
+        if not np.abs(values[is_leaf]).max() < LARGEST_VALUE:
+            raise InputError("Boosting diverged. Lower the learning rate, or scale the targets and weights.")
         sets = grown.sets[np.arange(grown.sets.shape[1]) < grown.sizes[:, 1:]]
         outputs = np.repeat(np.arange(len(sizes)) % self.n_outputs, (sizes + 1) // 2).astype(np.uint16)
         self._parts.append(Trees(sizes, nodes, sets, outputs, values[is_leaf]))

@@ -119,12 +119,12 @@ class TreeGrower:
         """Grow a tree on the rows that have weight, of which there must be one. Join it before use."""
         job, weights = self._job, as_input(weights)
         job.state["seed"], job.tree.growth["n_nodes"] = seed % 2**63, 0
-        while not _grow(job, weights):
+        while not _grow(job, weights, CALL_CELLS):
             context.check()
         if self._pruning:
             prune(job.tree, self._pruning)
         n_nodes = int(job.tree.growth["n_nodes"])
-        room = min(job.y.size, self.n_outputs * (n_nodes + 1) // 2)
+        room = min(2 * job.y.size, self.n_outputs * (n_nodes + 1) // 2)
         nodes, sets = np.empty(n_nodes, NODE), np.empty(SET_WORDS * (n_nodes // 2), np.int64)
         outputs, values = np.empty(room, np.uint16), np.empty(room)
         statistics = Statistics(np.empty(n_nodes, np.int32), np.empty(n_nodes), np.empty(n_nodes))
@@ -137,7 +137,7 @@ class TreeGrower:
 
 
 @kernel_entry
-def _grow(job: _Job, weights: Array) -> bool:
+def _grow(job: _Job, weights: Array, most_cells: int) -> bool:
     """Go on growing the tree for a while, and say whether it is complete."""
     tree, order, state = job.tree, job.order, job.state
     first, last, cells = 0, 0, 0
@@ -156,7 +156,7 @@ def _grow(job: _Job, weights: Array) -> bool:
             cells += _examine(
                 index, state, tree, job.columns, job.codes, job.y, weights, job.tally, order, job.shuffled
             )
-        if cells > CALL_CELLS:
+        if cells > most_cells:
             return False
         index = split_next(tree)
         if index < 0:
@@ -223,6 +223,17 @@ def _examine(
     return len(rows) * n_tried * (state.stride // 4)
 
 
+@kernel_part(inline=True)
+def _keep_within_bounds(leaf: Any, classifies: bool, outputs: Array, values: Array, start: int) -> int:
+    """Clip a leaf's mean, or its share of the second class, and return where its entries now end."""
+    value = values[start] if not classifies or outputs[start] else 1 - values[start]
+    value = min(max(value, leaf.low), leaf.high)
+    outputs[start], values[start] = classifies, value
+    if classifies:
+        outputs[start + 1], values[start + 1] = 0, 1 - value
+    return start + 1 + classifies
+
+
 @kernel_entry
 def _write(job: _Job, weights: Array, out: Trees, statistics: Statistics) -> tuple[int, int]:
     """Write the tree in the flat format. Return the number of words in its sets, and of entries."""
@@ -252,5 +263,7 @@ def _write(job: _Job, weights: Array, out: Trees, statistics: Statistics) -> tup
         for entry in range(start, end if job.state.classifies else start):
             out.values[entry] /= node.weight
             entry_of[out.outputs[entry]] = 0
+        if job.state.bounded:
+            end = _keep_within_bounds(node, job.state.classifies != 0, out.outputs, out.values, start)
         out.nodes[index].n_entries = end - start
     return n_words, end

@@ -10,7 +10,7 @@ from eout.core.vectors import choose, count_true, item, load, vector_of
 
 SET_LEVELS = 255
 BLOCK_CELLS = 2**16
-TILE_ROWS = 128
+TILE_ROWS = 512
 SEARCH_LANES = 16
 LANE_NUMBERS = tuple(range(SEARCH_LANES))
 

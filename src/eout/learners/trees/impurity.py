@@ -235,7 +235,7 @@ def _sweep(begin: int, first: int, last: int, direction: int, node: Any, state: 
         float(state.min_leaf),
         state.min_weight,
         state.slack,
-        not (state.logarithmic | state.bounded),
+        not (state.logarithmic or direction),
     )
     # Gains are compared as the integers that their bits spell, which takes no branch and no wait.
     bar, own, position, n_left = bits_of_float64(state.best), state.own, -1, 0
@@ -273,7 +273,7 @@ def _sweep(begin: int, first: int, last: int, direction: int, node: Any, state: 
             if state.logarithmic and valid:
                 score = _logarithmic_score(running, totals, state)
                 valid = score > -np.inf
-            if state.bounded:
+            if direction:
                 low = running[state.watched] / left_weight + state.centre
                 high = (totals[state.watched] - running[state.watched]) / right_weight + state.centre
                 valid &= (
@@ -281,11 +281,8 @@ def _sweep(begin: int, first: int, last: int, direction: int, node: Any, state: 
                     and min(low, high) >= node.low
                     and max(low, high) <= node.high
                 )
-                node.middle = (
-                    (low + high) / 2
-                    if valid and bits_of_float64(max(0.0, score - own)) > bar
-                    else node.middle
-                )
+                if valid and bits_of_float64(max(0.0, score - own)) > bar:
+                    node.middle = (low + high) / 2
         gain = max(0.0, score - own)
         better = choose(valid, bits_of_float64(gain), -(2**63) + 1) > bar
         bar, position = choose(better, bits_of_float64(gain + slack), bar), choose(better, i, position)

@@ -18,6 +18,7 @@ LOSSES = {
     "gamma": GAMMA,
 }
 BLOCK_ROWS = 256
+RARE_SHARE, RARE_L2 = 0.002, 2.0
 ABSENT_CLASS_ROWS = 0.5  # A class that training never saw starts as if it had this many rows.
 
 
@@ -43,6 +44,22 @@ def best_constant(loss: int, quantile: float, y: Array, weights: Array | None, n
         return np.array([np.quantile(y, quantile, weights=weights, method=method)])
     mean = np.average(y, weights=weights)
     return np.array([mean if loss == SQUARED else np.log(max(mean, 1e-300))])
+
+
+def least_l2(loss: int, y: Array, weights: Array | None) -> float:
+    """Return the penalty that very rare events need, and otherwise 0.
+
+    With none, each leaf would close in on a single such row, and do worse than a constant on new ones.
+    """
+    if loss not in (LOGISTIC, SOFTMAX, POISSON):
+        return 0.0
+    labels = (y > 0 if loss == POISSON else y).astype(np.intp)
+    counts, totals = np.bincount(labels), np.bincount(labels, weights)
+    rarest = len(counts) - 1 if loss == POISSON else np.where(counts > 0, totals, np.inf).argmin()
+    one_row = (np.sum(y if weights is None else y * weights) if loss == POISSON else totals[rarest]) / counts[
+        rarest
+    ]
+    return RARE_L2 * one_row * max(0.0, 1 - totals[rarest] / totals.sum() / RARE_SHARE)
 
 
 @kernel_part()

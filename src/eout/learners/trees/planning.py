@@ -59,10 +59,12 @@ def plan_next(
         squares = _over_blocks(shards.sums, len(shards.training), 0)[0]
         search.level_price = plan.category_penalty * squares / max(1, hessian >> search.count_bits)
     if step in (PREPARE, PARTITION) and plan.small >= 0:
-        if plan.column_fraction < 1 or len(histograms.interactions):
+        if plan.column_fraction < 1 or plan.max_interacting or len(histograms.interactions):
             for side in range(1 + (plan.large > 0)):
                 index = plan.large if side else plan.small
-                _allow_columns(plan, tree, index, histograms.interactions, histograms.allowed[side])
+                _allow_columns(
+                    plan, tree, index, columns.features, histograms.interactions, histograms.allowed[side]
+                )
         return SEARCH
     if step == SEARCH:
         for side in range(1 + (plan.large > 0)):
@@ -147,8 +149,22 @@ def _set_sums(node: Any, gradient: int, hessian: int, search: Any) -> None:
     node.value = newton_step(gradient, hessian, node, search)
 
 
+@kernel_part(inline=True)
+def _limit_branch(tree: Tree, index: int, most: int, features: Array, allowed: Array) -> None:
+    """Once a branch has used `most` features, rule out all others."""
+    used, n_used, above = (-1, -1), 0, tree.nodes[index].parent
+    while above >= 0:
+        feature, above = features[tree.nodes[above].column], tree.nodes[above].parent
+        if feature not in used:
+            used, n_used = (feature, used[0]), n_used + 1
+    for column in range(len(allowed) if n_used >= most else 0):
+        allowed[column] &= features[column] in used
+
+
 @kernel_part()
-def _allow_columns(plan: Any, tree: Tree, index: int, interactions: Array, allowed: Array) -> None:
+def _allow_columns(
+    plan: Any, tree: Tree, index: int, features: Array, interactions: Array, allowed: Array
+) -> None:
     for column in range(len(allowed)):
         allowed[column] = len(interactions) == 0
     for group in range(len(interactions)):
@@ -157,6 +173,8 @@ def _allow_columns(plan: Any, tree: Tree, index: int, interactions: Array, allow
             above = tree.nodes[above].parent
         for column in range(len(allowed) if above < 0 else 0):
             allowed[column] |= interactions[group, column] != 0
+    if plan.max_interacting:
+        _limit_branch(tree, index, plan.max_interacting, features, allowed)
     n_left = 0
     for column in range(len(allowed)):
         n_left += allowed[column]

@@ -13,7 +13,6 @@ from eout.core.context import Context
 from eout.core.stored import require, stored_array
 from eout.core.threads import run_blocks
 from eout.learners.trees.columns import BLOCK_CELLS, dense_rows
-from eout.learners.trees.flat import (  # noqa: F401
     CATEGORY,
     MAX_OUTPUTS,
     MISSING_LEFT,
@@ -24,10 +23,11 @@ from eout.learners.trees.flat import (  # noqa: F401
     Trees,
     running_total,
 )
-from eout.learners.trees.sweep import Sweep, plan_sweep, sweep_block
-from eout.learners.trees.walk import walk_trees
+from eout.learners.trees.sweep import LANES, Sweep, plan_sweep, sweep_block
+from eout.learners.trees.walk import walk_few_rows, walk_trees
 
 STORED_FIELDS = ("threshold", "left", "feature", "n_entries", "rule")
+FEW_ROWS = 16  # Too few to keep each other's steps from waiting.
 SWEEP_ROWS = 2048  # Enough to repay planning a sweep.
 
 
@@ -46,11 +46,13 @@ class TreePredictor:
 
     def scores(self, X: Any, context: Context) -> Array:
         """Return the scores of dense or CSR rows. NaN and unknown category codes count as missing."""
-        scores = np.zeros((X.shape[0], self.n_outputs))
-        if X.shape[0] >= SWEEP_ROWS and self._sweep is not None:
-            self._run(
-                sweep_block, X, self._sweep, scores, block_rows=4 * BLOCK_CELLS // X.shape[1], context=context
-            )
+        n_rows, n_features = X.shape
+        scores = np.zeros((n_rows, len(self.baseline)))
+        if n_rows <= FEW_ROWS and n_features >= self._least_width:
+            walk_few_rows(dense_rows(X, 0, n_rows), *self._inputs, scores)
+        elif n_rows >= SWEEP_ROWS and self._sweep is not None:
+            block_rows = LANES * max(1, 2 * BLOCK_CELLS // (LANES * n_features))
+            self._run(sweep_block, X, self._sweep, scores, block_rows=block_rows, context=context)
         else:
             self._walk(X, scores, np.empty((X.shape[0], 0), np.int64), context)
         if self.divisor != 1:

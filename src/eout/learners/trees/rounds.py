@@ -14,7 +14,7 @@ from eout.core.vecmath import bits_of_float64, float64_from_bits
 from eout.core.vectors import item
 from eout.learners.trees.columns import Columns
 from eout.learners.trees.gains import search_column
-from eout.learners.trees.grower import Tree, draw_fraction, may_split, partition
+from eout.learners.trees.grower import Tree, draw, draw_fraction, may_split, partition
 from eout.learners.trees.histograms import add_up, merge, pack
 from eout.learners.trees.losses import BLOCK_ROWS, LOGISTIC, SOFTMAX, Targets, assess, write_derivatives
 from eout.learners.trees.planning import APPLY, ASSESS, MEASURE, PARTITION, PREPARE, SEARCH, STOP, plan_next
@@ -123,9 +123,12 @@ def _enter_root(plan: Any, search: Any, shards: Shards, task: int, start: int, r
     floats, integers, order, n = shards.blocks[task], shards.integers[task], shards.order, len(rows)
     gradients, hessians, words = integers[0], integers[1], integers[2]
     gradient_scale, hessian_scale, seed = plan.gradient_scale, plan.hessian_scale, plan.tree_seed
+    phase = draw(
+        0, plan.trees_before + plan.tree
+    )  # Not the seed's: it should only matter if something is sampled.
     for i in range(n):
         # Rounding up or down by chance leaves sums unbiased, however many rows share a value.
-        chance = (((start + i) * 0x9E3779B1 + seed) & 0xFFFFFF00) * 2.0**-32
+        chance = (((start + i) * 0x9E3779B1 + phase) & 0xFFFFFF00) * 2.0**-32
         gradients[i] = np.floor(floats[0, i] * gradient_scale + chance)
         hessians[i] = np.floor(floats[1, i] * hessian_scale + chance)
     for limb in range(search.n_limbs):

@@ -14,20 +14,47 @@ ROW_BITS = 32  # A walker is its node, with its row in the low bits.
 
 
 @kernel_part(inline=True)
+def _child(X: Array, row: int, node: Any, sets: Array, by_sets: bool) -> int:
+    x = X[np.uint64(row), node.feature]
+    right = np.int64(x > node.threshold) | (np.int64(x != x) & node.rule & MISSING_RIGHT)
+    if by_sets:
+        is_category, bit = node.rule == CATEGORY, category_bin(x, node.threshold)
+        word = item(sets, choose(is_category, node.start + (bit >> 6), 0))
+        right = choose(is_category, (word >> (bit & 63)) & 1, right)
+    return node.left + right
+
+
+@kernel_part(inline=True)
+def _add_leaf(leaf: Any, outputs: Array, values: Array, scores: Array, row: int) -> None:
+    entry, end = np.int64(leaf.start), np.int64(leaf.start + leaf.n_entries)
+    while entry < end:
+        scores[np.uint64(row), np.uint64(item(outputs, entry))] += item(values, entry)
+        entry += 1
+
+
+@kernel_entry
+def walk_few_rows(
+    X: Array, sizes: Array, nodes: Any, sets: Array, outputs: Array, values: Array, scores: Array
+) -> None:
+    for row in range(len(X)):
+        root = 0
+        for index in range(len(sizes)):
+            node = nodes[np.uint64(root)]
+            while node.left:
+                node = nodes[np.uint64(root + _child(X, row, node, sets, len(sets) > 0))]
+            _add_leaf(node, outputs, values, scores, row)
+            root += sizes[index]
+
+
+@kernel_part(inline=True)
 def _step_down(
     X: Array, tree: Any, sets: Array, by_sets: bool, moving: Array, moved: Array, at: Array
 ) -> int:
     """Move walkers to their children, and return how many have not reached a leaf."""
     kept = np.uint64(0)
     for i in range(len(moving)):
-        row, node = np.uint32(moving[i]), tree[np.uint64(moving[i]) >> np.uint64(ROW_BITS)]
-        x = X[row, node.feature]
-        right = np.int64(x > node.threshold) | (np.int64(x != x) & node.rule & MISSING_RIGHT)
-        if by_sets:
-            is_category, bit = node.rule == CATEGORY, category_bin(x, node.threshold)
-            word = item(sets, choose(is_category, node.start + (bit >> 6), 0))
-            right = choose(is_category, (word >> (bit & 63)) & 1, right)
-        child = node.left + right
+        row = np.uint32(moving[i])
+        child = _child(X, row, tree[np.uint64(moving[i]) >> np.uint64(ROW_BITS)], sets, by_sets)
         at[row], moved[kept] = child, (child << ROW_BITS) | row
         kept += np.uint64(tree[np.uint64(child)].left != 0)
     return np.int64(kept)
@@ -61,8 +88,4 @@ def walk_trees(
         for row in range(len(X) if leaves.shape[1] else 0):
             leaves[row, index] = at[row]
         for row in range(len(X) if scores.shape[1] else 0):
-            leaf = tree[np.uint64(at[row])]
-            entry, end = np.int64(leaf.start), np.int64(leaf.start + leaf.n_entries)
-            while entry < end:
-                scores[row, np.uint64(item(outputs, entry))] += item(values, entry)
-                entry += 1
+            _add_leaf(tree[np.uint64(at[row])], outputs, values, scores, row)

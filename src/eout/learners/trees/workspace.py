@@ -1,12 +1,11 @@
 """The memory in which a team grows boosted trees."""
 
-import math
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from eout.core.arrays import Array, as_input
-from eout.learners.trees.binning import Binned
+from eout.learners.trees.binning import Binned, aligned_zeros
 from eout.learners.trees.columns import Columns
 from eout.learners.trees.flat import NODE, SET_WORDS
 from eout.learners.trees.grower import GROWING_NODE, LEVEL_ROOM, Tree
@@ -23,7 +22,10 @@ PLAN = np.dtype(
         for name in ("learning_rate", "l2", "min_hessian", "category_smoothing", "category_penalty")
     ]
     + [(name, "f8") for name in ("row_fraction", "column_fraction")]
-    + [(name, "i8") for name in ("seed", "trees_before", "tracks_training_loss", "shared_by_rows")]
+    + [
+        (name, "i8")
+        for name in ("seed", "trees_before", "max_interacting", "tracks_training_loss", "shared_by_rows")
+    ]
     # What this call is to do: trees from `first` up to `last`, each up to the step `stop_after`.
     + [(name, "i8") for name in ("first", "last", "stop_after")]
     # Where it stands. A histogram is added up for the `small` child, and subtracted for the `large` one.
@@ -113,9 +115,9 @@ def new_histograms(binned: Binned, interactions: Array, n_leaves: int, size: int
         binned.codes_by_row,
         as_input(groups, np.int64),
         as_input(starts, np.int64),
-        bins=_aligned_zeros(size, width),
-        parts=_aligned_zeros(size, 2, width),
-        totals=_aligned_zeros(n_slots, 2, width),
+        bins=aligned_zeros((size, width), np.int64),
+        parts=aligned_zeros((size, 2, width), np.int64),
+        totals=aligned_zeros((n_slots, 2, width), np.int64),
         spare=np.empty(n_slots, np.int64),
         allowed=np.ones((2, len(starts) - 1), np.bool_),
         interactions=interactions,
@@ -123,12 +125,6 @@ def new_histograms(binned: Binned, interactions: Array, n_leaves: int, size: int
         best_sets=np.zeros((size, 2, SET_WORDS), np.int64),
         scratch=np.zeros((size, 3, 2, LEVEL_ROOM), np.int64),
     )
-
-
-def _aligned_zeros(*shape: int) -> Array:
-    """Return integers that begin on a cache line, so that no vector straddles two."""
-    room = np.zeros(math.prod(shape) + LANES, np.int64)
-    return room[-room.ctypes.data // 8 % LANES :][: math.prod(shape)].reshape(shape)
 
 
 def new_grown(n_trees: int, n_nodes: int, has_categories: bool) -> Grown:

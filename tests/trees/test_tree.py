@@ -1,0 +1,155 @@
+import numpy as np
+import pandas as pd
+import pytest
+import sklearn.tree
+from hypothesis import given
+from hypothesis import strategies as st
+from numpy.testing import assert_allclose, assert_array_equal
+from scipy import sparse
+from sklearn.inspection import partial_dependence
+
+import eout
+from eout import DecisionTreeClassifier, DecisionTreeRegressor, InputError
+from eout.learners.trees import cart
+from tests.trees import naive
+
+X, y = naive.table(1500, values=1000)
+WEIGHTS = np.random.default_rng(0).integers(512, 2048, len(y)) / 1024  # Their sums are exact.
+TARGETS = {
+    "two classes": naive.classes_of(y, 2),
+    "seven classes": naive.classes_of(y, 7),
+    "two labels": np.column_stack([naive.classes_of(y, 3), X[:, 3] + 500 * y > 600]),
+    "number": np.exp(y),
+    "two numbers": np.exp(np.column_stack([y, X[:, 3] / 500])),
+    "three numbers": np.exp(np.column_stack([y, X[:, 3] / 500, -y])),
+}
+
+
+def both(target, X=X, weights=WEIGHTS, **options):
+    name = "DecisionTreeRegressor" if "number" in target else "DecisionTreeClassifier"
+    return [
+        getattr(module, name)(**options).fit(X, TARGETS[target], weights) for module in (eout, sklearn.tree)
+    ]
+
+
+def test_the_published_tree(data, answers):
+    answer = answers["ntu_tech_cart"]
+    train, test = (np.loadtxt(data / name) for name in answer["files"])
+    for seed in range(5):
+        tree = DecisionTreeClassifier(random_state=seed).fit(train[:, :2], train[:, 2])
+        errors = [1 - tree.score(rows[:, :2], rows[:, 2]) for rows in (train, test)]
+        for name, found in zip(
+            ("internal_nodes", "e_in", "e_out"), (tree.get_n_leaves() - 1, *errors), strict=True
+        ):
+            assert abs(found - answer["values"][name]) <= answer["abs_tol"][name]
+
+
+@pytest.mark.parametrize("target", TARGETS)
+@pytest.mark.parametrize("logarithmic", [False, True])
+def test_every_node_matches_scikit_learn(target, logarithmic):
+    options = {"criterion": "poisson" if "number" in target else "entropy"} if logarithmic else {}
+    ours, theirs = both(target, max_depth=4, min_samples_leaf=25, **options)
+    for name in (
+        "children_left",
+        "children_right",
+        "feature",
+        "threshold",
+        "n_node_samples",
+        "missing_go_to_left",
+    ):
+        assert_array_equal(getattr(ours.tree_, name), getattr(theirs.tree_, name), name)
+    for name in "value", "impurity", "weighted_n_node_samples":
+        assert_allclose(getattr(ours.tree_, name), getattr(theirs.tree_, name), atol=1e-9, err_msg=name)
+    assert_allclose(ours.feature_importances_, theirs.feature_importances_, atol=1e-9)
+    assert_allclose(ours.predict(X + 0.25), theirs.predict(X + 0.25))
+    assert_array_equal(ours.apply(X), theirs.apply(X))
+    assert_array_equal(ours.decision_path(X).toarray(), theirs.decision_path(X).toarray())
+    assert ours.get_depth() == theirs.get_depth()
+
+
+@pytest.mark.parametrize("target", ["two classes", "number"])
+@pytest.mark.parametrize(
+    "options",
+    [
+        {"max_leaf_nodes": 9},
+        {"min_samples_split": 0.2},
+        {"min_weight_fraction_leaf": 0.05},
+        {"min_impurity_decrease": 0.01},
+        {"ccp_alpha": 0.01},
+        {"monotonic_cst": [-1, 1, 0, 0, 0], "min_samples_leaf": 50},
+    ],
+)
+def test_limits_match_scikit_learn(target, options):
+    ours, theirs = both(target, **options)
+    assert ours.get_n_leaves() == theirs.get_n_leaves() > 2
+    assert_allclose(ours.tree_.value[ours.apply(X)], theirs.tree_.value[theirs.apply(X)], atol=1e-9)
+
+
+def test_missing_values_match_scikit_learn():
+    holed = np.where((np.random.default_rng(0).random(X.shape) < 0.2) | (y > 2)[:, None], np.nan, X)
+    ours, theirs = both("number", holed, max_depth=4, min_samples_leaf=10)
+    assert_allclose(ours.predict(holed), theirs.predict(holed))
+
+
+@pytest.mark.parametrize("criterion", ["gini", "entropy"])
+def test_the_pruning_path_matches_scikit_learn(criterion):
+    labels = TARGETS["seven classes"]
+    ours, theirs = both("seven classes", criterion=criterion, min_samples_leaf=20)
+    path, expected = (tree.cost_complexity_pruning_path(X, labels, WEIGHTS) for tree in (ours, theirs))
+    assert_allclose(path.ccp_alphas, expected.ccp_alphas, atol=1e-12)
+    assert_allclose(path.impurities, expected.impurities)
+    sizes = [
+        ours.set_params(ccp_alpha=alpha).fit(X, labels, WEIGHTS).get_n_leaves()
+        for alpha in path.ccp_alphas[-8:]
+    ]
+    assert sizes[-1] == 1
+    assert (np.diff(sizes) < 0).all()
+
+
+@given(st.integers(0, 10**6), st.sampled_from(["best", "random"]), st.sampled_from([1e-9, 1, 1e12]))
+def test_a_full_tree_recalls_its_rows(seed, splitter, scale):
+    rng = np.random.default_rng(seed)
+    X, y = rng.standard_cauchy((300, 2)), scale * (1e3 + rng.standard_cauchy(300))
+    X[rng.random(300) < 0.3, 1] = np.nan
+    tree = DecisionTreeRegressor(splitter=splitter, max_features=1, random_state=seed)
+    assert_array_equal(tree.fit(X, y, scale * rng.lognormal(0, 3, 300)).predict(X), y)
+
+
+def test_a_split_without_gain_is_made_for_the_sake_of_the_next():
+    X, labels = [[0, 0], [0, 1], [1, 0], [1, 1]], [0, 1, 1, 0]
+    assert DecisionTreeClassifier().fit(X, labels).predict(X).tolist() == labels
+
+
+def test_pausing_and_sparse_input_change_nothing(monkeypatch):
+    expected = DecisionTreeRegressor(random_state=0).fit(X, y).tree_.threshold
+    monkeypatch.setattr(cart, "CALL_CELLS", 1000)
+    assert_array_equal(
+        DecisionTreeRegressor(random_state=0).fit(sparse.csc_matrix(X), y).tree_.threshold, expected
+    )
+
+
+def test_the_text_form():
+    frame = pd.DataFrame({"age": [1, 2, 3, 4, np.nan, np.nan, np.nan, np.nan]})
+    tree = DecisionTreeClassifier().fit(frame, list("aabbcccc"))
+    assert tree.to_text().splitlines() == [
+        "age is known",
+        "  age <= 2.5: a, 100% (2 rows)",
+        "  age > 2.5 or missing: b, 100% (2 rows)",
+        "age is missing: c, 100% (4 rows)",
+    ]
+    assert tree.to_text(max_depth=0) == "c, 50% (8 rows, split further)"
+
+
+def test_scikit_learns_tools_accept_the_tree():
+    ours, theirs = both("number", max_depth=3)
+    assert sklearn.tree.export_text(ours) == sklearn.tree.export_text(theirs)
+    assert sklearn.tree.export_graphviz(ours) == sklearn.tree.export_graphviz(theirs)
+    assert_allclose(*(partial_dependence(tree, X, [0], grid_resolution=9).average for tree in (ours, theirs)))
+
+
+@pytest.mark.parametrize(
+    "options", [{"criterion": "gini"}, {"max_features": "all"}, {"min_samples_split": 1}, {"ccp_alpha": -1}]
+)
+def test_bad_parameters_are_named(options):
+    with pytest.raises(InputError, match=next(iter(options))):
+        DecisionTreeRegressor(**options).fit(X, y)
