@@ -5,6 +5,7 @@ from scipy import sparse
 from sklearn import linear_model
 
 from eout import LinearRegression, Perceptron, PocketPerceptron
+from eout.learners.linear.row_steps import shuffled
 from tests.linear.logistic_naive import classes_data
 
 
@@ -65,6 +66,12 @@ def test_shuffling_follows_the_seed_and_not_the_threads_or_the_layout():
     a, b, c = (Perceptron(max_iter=2, tol=None, n_jobs=n, random_state=s).fit(A, y).coef_ for A, n, s in fits)
     assert_array_equal(a, b)
     assert not np.allclose(a, c)
+
+
+def test_a_shuffle_visits_each_row_once_and_mixes_a_sorted_table():
+    order = shuffled(np.arange(50_003), np.random.default_rng(0))
+    assert_array_equal(np.sort(order), np.arange(50_003))
+    assert_allclose((order[:50_000] < 25_000).reshape(-1, 500).mean(axis=1), 0.5, atol=0.2)
 
 
 def test_parts_add_up_to_a_pass():

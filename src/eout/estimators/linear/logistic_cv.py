@@ -124,7 +124,11 @@ class LogisticRegressionCV(LogisticModel):
         rows, context = weighted_rows(self, classes, plain), context_for(self.n_jobs)
         for_split, for_score = self._route("fit", plain.weights, params)
         labels, self.classes_ = classes[rows.y], classes
-        folds = list(check_cv(self.cv, labels, classifier=True).split(rows.X, labels, **for_split))
+        splits = check_cv(self.cv, labels, classifier=True).split(rows.X, labels, **for_split)
+        positions = np.arange(len(rows), dtype=np.int32 if len(rows) < 2**31 else np.int64)
+        folds = [(positions[train], positions[test]) for train, test in splits]
+        if not folds or not all(len(part) for fold in folds for part in fold):
+            raise InputError("cv must give at least one fold, with rows to fit and rows to score in each.")
 
         def walk(task: tuple[Any, LogisticSettings]) -> _Path:
             return self._walk(rows, *task, for_score, context)
@@ -207,8 +211,7 @@ class LogisticRegressionCV(LogisticModel):
     def _walk(
         self, rows: Rows, fold: Any, settings: LogisticSettings, for_score: dict[str, Any], context: Context
     ) -> _Path:
-        train, test = (np.arange(len(rows))[np.asarray(part)] for part in fold)
-        order = np.argsort(self.Cs_, kind="stable")
+        (train, test), order = fold, np.argsort(self.Cs_, kind="stable")
         settings = dataclasses.replace(settings, tolerance=FOLD_SLACK * settings.tolerance)
         walked = list(
             logistic_fits(rows.take(train), len(self.classes_), list(1 / self.Cs_[order]), settings, context)

@@ -16,7 +16,7 @@ from eout.core.rows import Block, Rows
 from eout.learners.linear.columns import ColumnSummary, summarise_columns
 from eout.learners.linear.gram import Moments, moments_of, require_squarable
 from eout.learners.linear.logloss import LogLoss, Point, column_sums, pieces, squared
-from eout.learners.linear.row_steps import descent_steps, stretches
+from eout.learners.linear.row_steps import descent_steps, shuffled, stretches
 
 MOST_CUTS = 6  # An automatic rate for rows is cut to a quarter whenever an epoch gains too little.
 RUNAWAY = 1e6
@@ -162,7 +162,7 @@ def descend_once(
         rate = _safe_rate(cost, scaling, batch_size) / math.sqrt(1 + n_earlier / 10)
     order = np.arange(len(cost.rows))
     if settings.shuffle:
-        np.random.default_rng([seed, n_earlier]).shuffle(order)
+        order = shuffled(order, np.random.default_rng([seed, n_earlier]))
     costs, ceiling = [cost.at(theta).loss], _ceiling(cost, 0 * theta)
     if settings.rate is None and not n_earlier:
         theta = _levelled(cost, theta)
@@ -210,9 +210,8 @@ def _descend_by_rows(cost: Cost, theta: Array, settings: DescentSettings, seed: 
     costs, ceiling, n_cuts, converged = [cost.at(theta).loss], _ceiling(cost, theta), 0, False
     theta = _levelled(cost, theta) if is_automatic else theta
     while len(costs) <= settings.max_epochs and not converged:
-        if settings.shuffle:
-            random.shuffle(order)
-        theta = _run_epoch(cost, theta, order, batch_size, rate, scaling)
+        turns = shuffled(order, random) if settings.shuffle else order
+        theta = _run_epoch(cost, theta, turns, batch_size, rate, scaling)
         costs.append(cost.at(theta).loss)
         _require_below(costs, RUNAWAY * ceiling, rate)
         if not is_automatic:

@@ -24,7 +24,7 @@ from eout.learners.linear.quasi_newton import Ending, QuasiNewton, Solution, pas
 from eout.learners.linear.row_space import RowSpace, narrowing_cost
 
 ABSENT_SCORE = -16.0  # A class without rows gets a probability of about 1e-7 at most.
-AT_ONCE = 2e6  # Nanoseconds. A wide problem that is narrowed as quickly is not tried as it is.
+USUAL_PASSES = 50  # A wide problem that is narrowed in the time of so many passes is not tried as it is.
 SEPARATED_LOSS = 1e-3  # Any total below log 2 times the least weight proves that no row is misclassified.
 
 
@@ -101,7 +101,7 @@ def _solve(
         yield from _solve_with_l1(loss, penalties, settings, start)
         return
     narrowing, n_solved = narrowing_cost(loss), 0
-    if narrowing > max(8 * len(penalties) * pass_cost(loss), AT_ONCE):
+    if narrowing > (USUAL_PASSES + 8 * len(penalties)) * pass_cost(loss):
         solver = _started(loss, penalties[0], start, len(penalties))
         solver.most_budget = max(narrowing / 2, 1.1 * solver.budget)
         for penalty in penalties:

@@ -18,6 +18,7 @@ from eout.learners.linear.logloss_kernels import (
     add_column_sums,
     binary_pass,
     binary_slopes,
+    gather_from_columns,
     softmax_slopes,
 )
 from eout.learners.linear.predictor import CACHED_CELLS
@@ -73,7 +74,7 @@ class LogLoss:
         weights = 1 / np.minimum(chances[kept], 1.0, dtype=np.float64)
         if self.rows.weights is not None:
             weights *= self.rows.weights[kept]
-        rows = Rows(_gathered(self.rows.X, kept), self.rows.y[kept], weights)
+        rows = Rows(gathered(self.rows.X, kept), self.rows.y[kept], weights)
         return LogLoss(rows, self.n_outputs, self.fit_intercept, self.context)
 
 
@@ -141,8 +142,15 @@ def _measure_in_one_pass(block: Block, theta: Array) -> tuple[float, Array]:
     return binary_pass(block.X, block.y, weights, theta.ravel(), gradient.ravel(), *spare), gradient
 
 
-def _gathered(X: Any, index: Array) -> Any:
-    return X.take(index, axis=0) if isinstance(X, np.ndarray) and X.flags.c_contiguous else X[index]
+def gathered(X: Any, index: Array) -> Any:
+    """Return `X[index]` for valid, non-negative positions, read in the order in which X is stored."""
+    if not (isinstance(X, np.ndarray) and X.flags.forc):
+        return X[index]
+    if X.flags.c_contiguous or X.size <= SMALL_COPY // 8:
+        return X.take(index, axis=0)
+    out = np.empty((len(index), X.shape[1]), X.dtype)
+    gather_from_columns(as_input(X.T, X.dtype), as_input(index, np.int64), out)
+    return out
 
 
 def _for_many_passes(rows: Rows) -> Rows:
@@ -153,7 +161,7 @@ def _for_many_passes(rows: Rows) -> Rows:
         _, X, y, weights = rows.whole()
         index = None
     if index is not None and (not is_dense or X.size <= SMALL_COPY or 5 * len(index) <= len(y)):
-        X, y, weights = _gathered(X, index), y[index], None if weights is None else weights[index]
+        X, y, weights = gathered(X, index), y[index], None if weights is None else weights[index]
     elif index is not None:
         weights = np.bincount(index, None if weights is None else weights[index], len(y))
     if not is_dense:

@@ -129,3 +129,15 @@ def add_column_sums(X: Array, weights: Array, sums: Array, squares: Array) -> No
             cell = weight * X[i, j]
             sums[j] += cell
             squares[j] += cell * X[i, j]
+
+
+@kernel
+def gather_from_columns(columns: Array, index: Array, out: Array) -> None:
+    """Write `columns.T[index]` into `out`, a cache line of it at a time."""
+    for first in range(0, len(columns), 8):
+        for i in range(len(index)):
+            row = np.uintp(index[i])
+            for j in range(first, min(first + 8, len(columns))):
+                if i & 7 == 0:
+                    prefetch(columns, j * columns.shape[1] + index[min(i + 64, len(index) - 1)])
+                out[i, np.uintp(j)] = columns[np.uintp(j), row]

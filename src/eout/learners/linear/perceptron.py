@@ -11,7 +11,7 @@ from eout.core.context import Context
 from eout.core.errors import InputError
 from eout.core.rows import Rows
 from eout.learners.linear.predictor import linear_scores
-from eout.learners.linear.row_steps import Rule, perceptron_steps, stretches
+from eout.learners.linear.row_steps import Rule, perceptron_steps, shuffled, stretches
 
 
 @dataclass(frozen=True)
@@ -49,6 +49,7 @@ def error_of(rows: Rows, w: Array, context: Context) -> float:
     return np.count_nonzero(wrong) / len(y) if weights is None else float(weights @ wrong / weights.sum())
 
 
+@np.errstate(all="ignore")
 def fit_perceptron(
     rows: Rows,
     start: Array,
@@ -66,10 +67,9 @@ def fit_perceptron(
         fit.pocket = fit.w.copy()
         fit.pocket_error = fit.first_error = error_of(rows, fit.w, context)
     while not fit.finished and fit.n_epochs < settings.max_epochs:
-        if random is not None:
-            random.shuffle(order)
+        turns = order if random is None else shuffled(order, random)
         before, w = fit.n_updates, fit.w[:-1]
-        loss = _run_epoch(rows, order, settings, shrunk, fit, context) / max(len(order), 1)
+        loss = _run_epoch(rows, turns, settings, shrunk, fit, context) / max(len(order), 1)
         if not math.isfinite(loss + fit.w.sum()):
             raise InputError("The perceptron's scores are not finite. Rescale the features.")
         if settings.l1 or settings.l2:

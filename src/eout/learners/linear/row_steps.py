@@ -9,12 +9,14 @@ from eout.core.arrays import Array, as_input
 from eout.core.context import Context
 from eout.core.jit import kernel_entry, kernel_part
 from eout.core.vectors import item, load, prefetch, store, sum_of_floats
+from eout.learners.linear.logloss import gathered
 from eout.learners.linear.logloss_kernels import widened
 
 AHEAD = 12  # Rows. Shuffled rows come from memory in time only if they are asked for early.
 SMALLEST_SCALE = 1e-9
 CELLS_BETWEEN_CHECKS = 2**25
 GATHERED_CELLS = 2**18
+RUN, WINDOW = 16, 2**13  # Rows.
 NO_INDICES, NO_STARTS, NO_WEIGHTS = as_input([], np.int32), as_input([], np.int64), as_input([])
 
 
@@ -34,14 +36,27 @@ class Stretch(NamedTuple):
     order: Array
 
 
+def shuffled(order: Array, random: np.random.Generator) -> Array:
+    """Shuffle runs of neighbours, and then the rows within each window, so that a cache line is read once."""
+    order = order.copy()
+    if len(order) > WINDOW:
+        runs = order[: len(order) // RUN * RUN].reshape(-1, RUN)
+        runs[:] = runs.take(random.permutation(len(runs)), axis=0)
+    for start in range(0, len(order), WINDOW):
+        random.shuffle(order[start : start + WINDOW])
+    return order
+
+
 def stretches(
     X: Any, y: Array, weights: Array | None, order: Array, context: Context, multiple: int = 1
 ) -> Iterator[Stretch]:
     """Cut a pass over the rows into kernel calls, each of a `multiple` of rows. Only a stretch is ever copied."""
     is_dense, y, width = isinstance(X, np.ndarray), as_input(y), X.shape[1]
     in_place = not is_dense or X.flags.c_contiguous
-    n_cells = CELLS_BETWEEN_CHECKS if in_place else GATHERED_CELLS
-    step = multiple * (1 + n_cells * X.shape[0] // (multiple * (X.size + 8 * X.shape[0])))
+    step = 1 + CELLS_BETWEEN_CHECKS * X.shape[0] // (X.size + 8 * X.shape[0])
+    if not in_place:
+        step = min(step, WINDOW, 1 + max(len(order) // 16, GATHERED_CELLS // width))
+    step += -step % multiple
     weights = NO_WEIGHTS if weights is None else as_input(weights)
     for start in range(0, len(order), step):
         context.check()
@@ -52,9 +67,10 @@ def stretches(
         elif in_place:
             yield Stretch(Cells(as_input(X, X.dtype).ravel(), NO_INDICES, NO_STARTS, width), y, weights, part)
         else:
-            cells = Cells(as_input(X[part], X.dtype).ravel(), NO_INDICES, NO_STARTS, width)
+            part, turns = np.unique(part, return_inverse=True)
+            cells = Cells(as_input(gathered(X, part), X.dtype).ravel(), NO_INDICES, NO_STARTS, width)
             some = as_input(weights[part]) if len(weights) else weights
-            yield Stretch(cells, as_input(y[part]), some, np.arange(len(part)))
+            yield Stretch(cells, as_input(y[part]), some, turns)
 
 
 @kernel_part(inline=True)
