@@ -82,7 +82,8 @@ def bin_features(
     """Bin a dense or CSR matrix in which NaN is missing.
 
     `n_categories` is 0 for a feature that holds numbers, and n for one that holds codes 0 to n - 1.
-    Only those of `rows` that have weight have a say in where bins end. The rows of the `appended` matrices follow those of X.
+    Only those of `rows` that have weight have a say in where bins end.
+    The rows of the `appended` matrices follow those of X.
     """
     levels = np.zeros(X.shape[1], np.int64) if n_categories is None else np.asarray(n_categories, np.int64)
     n_rows = sum(part.shape[0] for part in (X, *appended))

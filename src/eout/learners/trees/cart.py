@@ -24,17 +24,9 @@ from eout.learners.trees.grower import (
     split_next,
     write_splits,
 )
-from eout.learners.trees.impurity import (
-    ROUNDING,
-    STATE,
-    Tally,
-    new_tally,
-    next_fraction,
-    search_column,
-    summarise,
-    weighted_mean,
-)
+from eout.learners.trees.impurity import next_fraction, search_column
 from eout.learners.trees.pruning import prune
+from eout.learners.trees.tally import ROUNDING, STATE, Tally, new_tally, summarise, weighted_mean
 
 CALL_CELLS = 2 * 10**7  # About a tenth of a second's work.
 

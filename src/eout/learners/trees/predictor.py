@@ -13,16 +13,7 @@ from eout.core.context import Context
 from eout.core.stored import require, stored_array
 from eout.core.threads import run_blocks
 from eout.learners.trees.columns import BLOCK_CELLS, dense_rows
-    CATEGORY,
-    MAX_OUTPUTS,
-    MISSING_LEFT,
-    MISSING_RIGHT,
-    NO_TREES,
-    NODE,
-    SET_WORDS,
-    Trees,
-    running_total,
-)
+from eout.learners.trees.flat import CATEGORY, NO_TREES, NODE, SET_WORDS, Trees, running_total
 from eout.learners.trees.sweep import LANES, Sweep, plan_sweep, sweep_block
 from eout.learners.trees.walk import walk_few_rows, walk_trees
 
