@@ -105,7 +105,7 @@ def load(typing_context: Any, array: Any, index: Any, width: Any) -> Any:
     kind = Vector(array.dtype, width.literal_value)
 
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        pointer = address(context, builder, array, *arguments[:2], kind.width)
+        pointer = address(context, builder, array, arguments[0], arguments[1], kind.width)
         return builder.load(builder.bitcast(pointer, context.get_value_type(kind).as_pointer()), align=1)
 
     return kind(array, types.intp, width), generate
@@ -114,7 +114,7 @@ def load(typing_context: Any, array: Any, index: Any, width: Any) -> Any:
 @intrinsic
 def store(typing_context: Any, array: Any, index: Any, vector: Any) -> Any:
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        pointer = address(context, builder, array, *arguments[:2], vector.width)
+        pointer = address(context, builder, array, arguments[0], arguments[1], vector.width)
         builder.store(arguments[2], builder.bitcast(pointer, arguments[2].type.as_pointer()), align=1)
 
     return (types.void(array, types.intp, vector), generate) if vector.dtype == array.dtype else None
@@ -125,7 +125,7 @@ def item(typing_context: Any, array: Any, index: Any) -> Any:
     """Return one element, without the test for a negative index that `array[index]` makes."""
 
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        element = builder.load(address(context, builder, array, *arguments, 1))
+        element = builder.load(address(context, builder, array, arguments[0], arguments[1], 1))
         return context.cast(builder, element, array.dtype, signature.return_type)
 
     result = types.int64 if isinstance(array.dtype, types.Integer) else array.dtype

@@ -41,14 +41,14 @@ class _Forest(CartBase):
             context_for(self.n_jobs),
         )
         for name in "_predictor", "estimators_", "oob_score_", "oob_prediction_", "oob_decision_function_":
-            vars(self).pop(name, None)
+            self.__dict__.pop(name, None)
         X, y, weights = self._read(X, y, sample_weight)
         if before is None:
             self._seed = draw_seed(self.random_state)
         elif before.n_features_in_ != self.n_features_in_ or not np.array_equal(
             before._class_counts, self._class_counts
         ):
-            vars(self).update(vars(before))
+            self.__dict__.update(vars(before))
             raise InputError("A warm start needs the features, targets and classes of the first fit.")
         settings, self._sampler = self._settings(len(y)), self._check_sampling(len(y), weights)
         default_bins = (

@@ -166,7 +166,7 @@ def midpoint(low: float, high: float) -> float:
 
 
 @kernel_part(inline=True)
-def _weigh_values(values: Array, masses: Array) -> int:
+def _weigh_values(values: Array, masses: Array) -> Any:
     """Keep one of each of the sorted values, give each a claim to bins, and return their number.
 
     The claim is its count, plus a little for the gap before it, so that a long tail is not one bin.

@@ -138,18 +138,8 @@ class Booster:
 
     def grow(self, n_rounds: int, context: Context) -> None:
         """Add rounds. After `Stopped`, the finished rounds can be used, but no more can be added."""
-        n_nodes = min(
-            2 * (self.settings.max_leaves or 2**30), len(self._training) // self.settings.min_leaf_rows + 1
-        )
-        tree_cost = 3 * len(self._training) * (len(self.binned.codes) + 10)
-        tree_cost += n_nodes * int(self.binned.columns.offsets[-1])
-        round_cost = tree_cost * self.n_outputs
-        threads = context.threads
-        # Whole trees are the cheapest thing to share, if they divide evenly and outweigh a hand-off.
-        by_class = threads > 1 and (self.n_outputs >= 4 * threads or self.n_outputs % threads == 0)
-        by_class = by_class and round_cost >= threads * HAND_OFF_COST
-        size = 1 if by_class else max(1, min(threads, tree_cost // (n_nodes * MEMBER_COST)))
-        works = self._workspaces(threads if by_class else 1, size)
+        tree_cost, by_class, size = self._share_work(context.threads)
+        works = self._workspaces(context.threads if by_class else 1, size)
         room = len(works[0].tree.nodes)
         has_categories = bool(self.binned.columns.first_codes.max() >= 0)
         call_trees = max(1, min(CALL_COST * size // tree_cost, CALL_NODES // room))
@@ -187,6 +177,17 @@ class Booster:
         gains = np.concatenate([[], *self._gains])
         return np.bincount(features[:n_nodes], gains[:n_nodes], self.binned.n_features)
 
+    def _share_work(self, threads: int) -> tuple[int, bool, int]:
+        """Return a tree's cost, whether each thread should take whole trees, and else how many share one."""
+        n_rows, settings = len(self._training), self.settings
+        n_nodes = min(2 * (settings.max_leaves or n_rows), n_rows // settings.min_leaf_rows + 1)
+        cost = 3 * n_rows * (len(self.binned.codes) + 10) + n_nodes * int(self.binned.columns.offsets[-1])
+        # Whole trees are the cheapest thing to share, if they divide evenly and outweigh a hand-off.
+        even = self.n_outputs >= 4 * threads or self.n_outputs % threads == 0
+        if threads > 1 and even and cost * self.n_outputs >= threads * HAND_OFF_COST:
+            return cost, True, 1
+        return cost, False, max(1, min(threads, cost // (n_nodes * MEMBER_COST)))
+
     def _workspaces(self, count: int, size: int) -> list[Work]:
         if len(self._works.get(size, ())) < count:
             self._works = {size: [self._new_work(size) for _ in range(count)]}
@@ -208,16 +209,7 @@ class Booster:
         plan = self._plan.copy()[0]
         # With fewer rows, merging the shards' histograms costs more than sharing the work by columns.
         plan["shared_by_rows"] = max(500, histograms.starts[-1] // 4) if size > 1 else n_rows + 1
-        return Work(
-            plan,
-            search,
-            tree,
-            binned.columns,
-            binned.codes,
-            self._targets,
-            shards,
-            histograms,
-        )
+        return Work(plan, search, tree, binned.columns, binned.codes, self._targets, shards, histograms)
 
     def _run(
         self,
@@ -232,13 +224,8 @@ class Booster:
     ) -> None:
         """Grow trees `first` up to `last`, or go on with the first as if it had just done the step `resume`."""
         plan = work.plan
-        plan["first"], plan["last"], plan["step"], plan["tree"] = (
-            first,
-            last,
-            resume,
-            first - (resume == START),
-        )
-        plan["stop_after"] = stop_after
+        plan["first"], plan["last"], plan["tree"] = first, last, first - (resume == START)
+        plan["step"], plan["stop_after"] = resume, stop_after
         run_team(boost, len(work.shards.blocks), work, grown, context=context)
 
     def _grow_and_refit(self, work: Work, grown: Grown, first: int, context: Context) -> None:
@@ -247,12 +234,7 @@ class Booster:
             part, tree = _rows_of(grown, place, place + 1), first + place
             self._run(work, part, tree, tree + 1, context, stop_after=SEARCH)
             refit_leaves(
-                work.tree,
-                work.targets,
-                work.shards,
-                scratch,
-                float(self.settings.learning_rate),
-                part.values[0],
+                work.tree, work.targets, work.shards, scratch, work.plan["learning_rate"], part.values[0]
             )
             self._run(work, part, tree, tree + 1, context, resume=REFIT)
 

@@ -143,7 +143,7 @@ def split_next(tree: Tree) -> int:
 
 
 @kernel_part()
-def partition(rows: Array, spill: Array, codes: Array, split: Any, right_bins: Array) -> int:
+def partition(rows: Array, spill: Array, codes: Array, split: Any, right_bins: Array) -> Any:
     """Move the rows that go left to the front, keeping their order, and return their number."""
     n_left = n_right = np.uint64(0)
     by_set = split.rule == CATEGORY
@@ -166,7 +166,7 @@ def partition(rows: Array, spill: Array, codes: Array, split: Any, right_bins: A
 
 
 @kernel_part(inline=True)
-def sort_distinct(keys: Array, n: int, filler: int, ordered: Array) -> None:
+def sort_distinct(keys: Array, n: Any, filler: int, ordered: Array) -> None:
     """Sort a few distinct keys, all below `filler`, by counting the smaller ones. Nothing branches.
 
     `keys` needs room for RANK_LANES more.
@@ -212,7 +212,7 @@ def scale_to_fit(total: float, n_bits: int) -> float:
 
 
 @kernel_part(inline=True)
-def draw(seed: int, counter: int) -> int:
+def draw(seed: int, counter: int) -> Any:
     """Return 63 random bits that depend only on the two arguments (the SplitMix64 generator)."""
     bits = np.uint64(seed) + np.uint64(counter + 1) * np.uint64(0x9E3779B97F4A7C15)
     bits = (bits ^ (bits >> np.uint64(30))) * np.uint64(0xBF58476D1CE4E5B9)

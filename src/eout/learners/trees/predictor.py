@@ -59,8 +59,10 @@ class TreePredictor:
 
     def _walk(self, X: Any, scores: Array, leaves: Array, context: Context) -> None:
         def walk_block(start: int, stop: int, X: Any) -> None:
-            lanes, out = np.empty((3, stop - start), np.int64), (scores[start:stop], leaves[start:stop])
-            walk_trees(dense_rows(X, start, stop), *self._inputs, lanes, *out)
+            lanes = np.empty((3, stop - start), np.int64)
+            walk_trees(
+                dense_rows(X, start, stop), *self._inputs, lanes, scores[start:stop], leaves[start:stop]
+            )
 
         # A block should be long enough to reuse a large tree once it is in cache.
         reuse = max(256, len(self.trees.nodes) // max(1, len(self.trees.sizes)) // 4)
@@ -78,8 +80,10 @@ class TreePredictor:
         return plan_sweep(self.trees)
 
     @cached_property
-    def _inputs(self) -> tuple[Array, ...]:
-        return tuple(as_input(array, blank.dtype) for array, blank in zip(self.trees, NO_TREES, strict=True))
+    def _inputs(self) -> Trees:
+        return Trees(
+            *(as_input(array, blank.dtype) for array, blank in zip(self.trees, NO_TREES, strict=True))
+        )
 
     @cached_property
     def _least_width(self) -> int:

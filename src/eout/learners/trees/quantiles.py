@@ -1,5 +1,7 @@
 """Leaf values for the absolute and quantile losses, whose derivatives say which way to go but not how far."""
 
+from typing import Any
+
 import numpy as np
 
 from eout.core.arrays import Array
@@ -46,7 +48,7 @@ def _leaf_quantile(leaf: int, targets: Targets, shards: Shards, items: Array) ->
 
 
 @kernel_part(inline=True)
-def _move_to_front(items: Array, start: int, stop: int, pivot: float, or_equal: bool) -> tuple[int, float]:
+def _move_to_front(items: Array, start: int, stop: int, pivot: float, or_equal: bool) -> tuple[Any, float]:
     """Move the values below the pivot to the front. Return where they end, and their weight."""
     end, moved = np.uint64(2 * start), 0.0
     one = np.uint64(1)

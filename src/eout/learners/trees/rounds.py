@@ -142,7 +142,7 @@ def _enter_root(plan: Any, search: Any, shards: Shards, task: int, start: int, r
     for i in range(n_kept):
         order[np.uint64(front + i)] = rows[i]
     for i in range(n - n_kept):
-        kept = np.int64(draw_fraction(seed, -2 - start - i) < fraction)
+        kept = int(draw_fraction(seed, -2 - start - i) < fraction)
         order[np.uint64(front + n_kept)] = order[np.uint64(back - 1)] = rows[i]
         gradients[i], hessians[i], n_kept, back = (
             gradients[i] & -kept,
@@ -177,8 +177,9 @@ def _add_shard(node: int, search: Any, shards: Shards, histograms: Histograms, t
         histograms.bins[task],
         histograms.parts[task],
     )
-    for group in range(len(histograms.groups) - 1):
-        first, last = histograms.groups[group], histograms.groups[group + 1]
+    size = len(histograms.bins)
+    for group in range(0, len(histograms.groups) - 1, size):
+        first, last = histograms.groups[group], histograms.groups[group + size]
         add_up(
             rows,
             shards.words,

@@ -160,7 +160,7 @@ def summarise(rows: Array, y: Array, weights: Array, node: Any, state: Any, tall
 
 
 @kernel_part(inline=True)
-def fill_cells(rows: Array, codes: Array, n_bins: int, n_targets: int, stride: int, tally: Tally) -> int:
+def fill_cells(rows: Array, codes: Array, n_bins: int, n_targets: int, stride: int, tally: Tally) -> Any:
     """Add the rows to their bins' cells, list the occupied bins in order, and return their number."""
     cells, n_seen = tally.cells, np.uint64(0)
     # Listing bins as they fill, and sorting them, beats a look at every bin only if the rows are few.

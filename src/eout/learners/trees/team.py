@@ -52,7 +52,9 @@ def _atomic(emit: Callable[..., Any]) -> Any:
     @intrinsic
     def operate(typing_context: Any, board: Any, index: Any, value: Any) -> Any:
         def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-            return emit(builder, address(context, builder, board, *arguments[:2], 1), arguments[2])
+            return emit(
+                builder, address(context, builder, board, arguments[0], arguments[1], 1), arguments[2]
+            )
 
         return types.int64(board, types.intp, types.int64), generate
 

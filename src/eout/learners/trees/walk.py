@@ -14,7 +14,7 @@ ROW_BITS = 32  # A walker is its node, with its row in the low bits.
 
 
 @kernel_part(inline=True)
-def _child(X: Array, row: int, node: Any, sets: Array, by_sets: bool) -> int:
+def _child(X: Array, row: Any, node: Any, sets: Array, by_sets: bool) -> int:
     x = X[np.uint64(row), node.feature]
     right = np.int64(x > node.threshold) | (np.int64(x != x) & node.rule & MISSING_RIGHT)
     if by_sets:
@@ -49,7 +49,7 @@ def walk_few_rows(
 @kernel_part(inline=True)
 def _step_down(
     X: Array, tree: Any, sets: Array, by_sets: bool, moving: Array, moved: Array, at: Array
-) -> int:
+) -> Any:
     """Move walkers to their children, and return how many have not reached a leaf."""
     kept = np.uint64(0)
     for i in range(len(moving)):

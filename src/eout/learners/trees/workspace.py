@@ -54,7 +54,7 @@ class Shards(NamedTuple):
 
 class Histograms(NamedTuple):
     codes: Array  # rows x columns
-    groups: Array  # Where each group of columns begins. A group's bins fit the fastest cache.
+    groups: Array  # Where each group of columns begins. As many in a row as there are tasks fit the cache.
     starts: Array  # Where each column's bins begin.
     bins: Array  # For each task; all zero between uses.
     parts: Array  # The totals of each shard's rows.
@@ -107,7 +107,7 @@ def new_shards(n_rows: int, training: Array, validation: Array, n_nodes: int, si
 def new_histograms(binned: Binned, interactions: Array, n_leaves: int, size: int) -> Histograms:
     starts = np.append(0, np.cumsum(-(-np.diff(binned.columns.offsets) // LANES) * LANES))
     width = int(starts[-1])
-    n_groups = size * -(-width // (size * GROUP_BINS))
+    n_groups = size * -(-width // GROUP_BINS)
     costs = starts + COLUMN_COST * np.arange(len(starts))
     groups = np.searchsorted(costs, np.arange(n_groups + 1) * costs[-1] // n_groups - COLUMN_COST // 2)
     n_slots = max(2, min(n_leaves + 1, HISTOGRAM_BYTES // (16 * width)))
