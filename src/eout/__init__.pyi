@@ -1,8 +1,12 @@
 from . import theory as theory
+from .api.clustering import Clusters as Clusters
+from .api.clustering import cluster as cluster
 from .api.evaluation import Evaluation as Evaluation
 from .api.evaluation import evaluate as evaluate
 from .api.learning import learn as learn
 from .api.result import Result as Result
+from .api.unmixing import Sources as Sources
+from .api.unmixing import unmix as unmix
 from .core.errors import InputError as InputError
 from .estimators.auto import AutoClassifier as AutoClassifier
 from .estimators.auto import AutoRegressor as AutoRegressor

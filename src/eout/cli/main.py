@@ -10,7 +10,7 @@ from typing import Annotated, NoReturn
 import typer
 
 import eout
-from eout.cli import fit, plan, use
+from eout.cli import fit, plan, unlabelled, use
 from eout.cli.console import announce_compiling_once, say
 from eout.core.errors import InputError
 
@@ -24,7 +24,7 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110},
 )
-for command in (fit.fit, use.predict, use.evaluate, plan.plan, fit.demo):
+for command in (fit.fit, use.predict, use.evaluate, plan.plan, unlabelled.cluster, unlabelled.unmix, fit.demo):
     app.command()(command)
 
 

@@ -1,0 +1,139 @@
+"""Grouping the rows of a table, or the text files in a folder."""
+
+import copy
+import os
+import time
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from eout.api.folder import RESULT_NAME, check_folder, locked, to_json
+from eout.core.arrays import Array
+from eout.core.context import Context, count_threads
+from eout.core.errors import InputError
+from eout.core.files import refuse_overwriting, replacing
+from eout.core.text import counted
+from eout.core.threads import serial_blas
+from eout.model.file import MODEL_NAME
+from eout.report.clusters import clusters_text
+from eout.study.options import Options
+from eout.table.read import read_table
+from eout.table.write import write_table
+from eout.unsupervised.documents import Documents, list_files
+from eout.unsupervised.rows import TableRows
+from eout.unsupervised.search import find_clusters
+from eout.unsupervised.summary import summarise
+
+CLUSTERS_NAME = "clusters.csv"
+MOST_CLUSTERS = 1000
+
+
+@dataclass(frozen=True, repr=False, eq=False)
+class Clusters:
+    """Each row's cluster in `labels`, numbered from 0 for the largest. Print it for a summary."""
+
+    labels: Array
+    _summary: dict[str, Any]
+    _cells: Callable[[], dict[str, Array]]
+    _input_files: list[Path]
+
+    @property
+    def k(self) -> int:
+        return self._summary["k"]
+
+    def __repr__(self) -> str:
+        return clusters_text(self._summary)
+
+    def to_dict(self) -> dict[str, Any]:
+        """Return the contents of result.json."""
+        return copy.deepcopy(self._summary)
+
+    def to_table(self) -> dict[str, Array]:
+        """Return the columns of clusters.csv: the input's, or `file`, and then `cluster`."""
+        cells, earlier = self._cells(), "cluster"
+        while earlier in cells:
+            earlier = f"earlier {earlier}"
+        return {earlier if name == "cluster" else name: cells[name] for name in cells} | {
+            "cluster": self.labels
+        }
+
+    def save(self, folder: str | os.PathLike[str]) -> None:
+        """Write clusters.csv and result.json into `folder`, replacing those that it holds."""
+        folder = Path(folder).expanduser()
+        _check_output(folder, self._input_files)
+        with locked(folder), replacing(folder / RESULT_NAME) as file:
+            file.write(to_json(self._summary).encode())
+            file.flush()
+            write_table(self.to_table(), folder / CLUSTERS_NAME)
+
+
+def cluster(
+    data: Any,
+    k: int | None = None,
+    *,
+    out: str | os.PathLike[str] | None = None,
+    drop: Sequence[str] = (),
+    type: Mapping[str, str] | Sequence[str] | None = None,
+    sheet: str | None = None,
+    lengths: bool = False,
+    seed: int = 0,
+    jobs: int | None = None,
+    progress: Callable[[str], None] | None = None,
+) -> Clusters:
+    """Group rows or documents with k-means, and say what sets each group apart and how stable it is.
+
+    `data` is any table that `eout.learn` takes, or the path of a folder of text files. Without `k` the number
+    of clusters is chosen, and is 1 if there are none. Each other keyword is the `eout cluster` option of the
+    same name; see docs/unsupervised.md. No file is written unless `out` names a folder.
+
+    >>> rng = np.random.default_rng(0)
+    >>> found = cluster({"x": rng.normal([0] * 60 + [9] * 40), "y": rng.normal([0] * 60 + [9] * 40)})
+    >>> found.k, np.bincount(found.labels)
+    (2, array([60, 40]))
+    """
+    started, context = time.monotonic(), Context(count_threads(jobs), progress=progress)
+    options = Options(target="", drop=drop, type=type or {}, seed=seed)  # type: ignore[arg-type]
+    if k is not None and not (isinstance(k, int | np.integer) and 1 <= k <= MOST_CLUSTERS):
+        raise InputError(f"--k must be a whole number from 1 to {MOST_CLUSTERS:,}, got {k!r}.")
+    path = Path(data).expanduser() if isinstance(data, str | os.PathLike) and data != "" else None
+    folder = path if path is not None and os.path.isdir(path) else None
+    if folder is not None and (options.drop or options.type or sheet is not None):
+        raise InputError(f"--drop, --type and --sheet are for tables, and {folder} is a folder.")
+    if folder is None and lengths:
+        raise InputError("--lengths is for a folder of text files.")
+    files = list_files(folder, (CLUSTERS_NAME, RESULT_NAME)) if folder else [path] if path else []
+    inputs = [file.absolute() for file in files]
+    if out is not None:
+        _check_output(Path(out).expanduser(), inputs)
+    with serial_blas():
+        context.report("Reading")
+        items: Documents | TableRows
+        if folder is not None:
+            items = Documents(folder, files, lengths, context)
+        else:
+            items = TableRows(
+                read_table(data, expected=options.drop, sheet=sheet), options.drop, options.type, context
+            )
+        if (k or 1) > (n_rows := len(items.space.X)):
+            raise InputError(f"Cannot make {k} clusters of {counted(n_rows, items.unit)}.")
+        found = find_clusters(items.space, k and int(k), options.seed, context)
+        summary = summarise(items, found, k is not None, options.seed)
+    if k is not None and summary["k"] < k:
+        raise InputError(f"Cannot make {k} clusters: only {summary['k']} of the {items.unit}s are distinct.")
+    result = Clusters(found.labels, summary | {"seconds": time.monotonic() - started}, items.cells, inputs)
+    if out is not None:
+        context.report("Saving")
+        result.save(out)
+    return result
+
+
+def _check_output(folder: Path, inputs: list[Path]) -> None:
+    refuse_overwriting([folder / CLUSTERS_NAME], inputs)
+    check_folder(folder, inputs)
+    if (folder / MODEL_NAME).exists():
+        raise InputError(
+            f"The {RESULT_NAME} in {folder} belongs to a model. Choose another folder with --out."
+        )

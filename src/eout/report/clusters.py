@@ -1,0 +1,137 @@
+"""Clusters and separated sources as plain text."""
+
+from eout.core.text import amount, counted, listed, percent
+from eout.report.sentences import Json
+from eout.report.terminal import _column_lines, _join, _section, _some, _wrap
+
+STABLE, DOUBTFUL = 0.85, 0.6
+MOST_CLUSTERS = 30
+SCORES_PAST_K = 3
+
+
+def clusters_text(result: Json) -> str:
+    clusters = result["clusters"][:MOST_CLUSTERS] if result["k"] > 1 else []
+    more = result["k"] - MOST_CLUSTERS
+    return _join(
+        _wrap([f"{counted(result['rows'], result['unit'])} in {result['data']}."]),
+        _section("Columns", _column_lines(result)),
+        _section("Notes", _some(result["notes"])),
+        _score_table(result),
+        *(
+            _section(_heading(cluster, result["unit"]), _cluster_lines(cluster, result))
+            for cluster in clusters
+        ),
+        _wrap([f"... and {more} smaller clusters; result.json has them all."] if more > 0 else []),
+        _wrap([choice_sentence(result), *stability_sentences(result)]),
+    )
+
+
+def choice_sentence(result: Json) -> str:
+    k, units = result["k"], f"{result['unit']}s"
+    if result["rule"] == "given":
+        asked = f"{counted(k, 'cluster')}, as asked."
+        if not result["has_clusters"]:
+            return f"{asked} The data shows no clusters of its own" + (
+                ": these are slices of one cloud." if k > 1 else "."
+            )
+        suggested = result["suggested_k"]
+        return f"{asked} Without --k there would be {'as many' if suggested == k else suggested}."
+    if k == 1:
+        if len(result["scores"]) == 1:
+            return (
+                f"No clusters (k = 1): there are too few {units} to show any. Give --k to split them anyway."
+            )
+        return (
+            f"No clusters (k = 1): however k-means cuts the {units}, they do not clearly thin out between the "
+            "parts. Give --k to split them anyway."
+        )
+    if result["parts"] > k:
+        return (
+            f"{k} clusters: the most groups with a clear valley between every two, where the {units} thin out. "
+            f"They are {result['parts']} k-means parts, joined where no valley divides them."
+        )
+    if result["rule"] == "elbow":
+        return f"{k} clusters: of the k with a clear valley between every two clusters, the one after which gains drop most."
+    return f"{k} clusters: the largest k with a clear valley between every two clusters, where the {units} thin out."
+
+
+def stability_sentences(result: Json) -> list[str]:
+    if result["stability"] is None:
+        return []
+    stability, resampling = result["stability"], result["resampling"]
+    verdict = "stable" if stability >= STABLE else "fairly stable" if stability >= DOUBTFUL else "not stable"
+    weak = [cluster["cluster"] for cluster in result["clusters"] if cluster["stability"] < DOUBTFUL]
+    return [
+        f"They are {verdict}: in {resampling['fits']} new fits, each to {resampling['share']:.0%} of the "
+        f"{result['unit']}s, a cluster and its best match overlapped by {stability:.0%} on average."
+        + (f" Do not rely on cluster{'s' * (len(weak) > 1)} {listed(weak)}." if weak else "")
+    ]
+
+
+def trait_phrase(trait: Json) -> str:
+    kind, column, inside, outside = trait["kind"], trait["column"], trait["inside"], trait["outside"]
+    if kind == "date":
+        return f"{column} is {'later' if inside > outside else 'earlier'}: around {inside}, against {outside}"
+    if kind in ("number", "mean"):
+        middles = f"{'median' if kind == 'number' else 'mean'} {_number(inside)}, against {_number(outside)}"
+        return f"{column} is {'higher' if inside > outside else 'lower'}: {middles}"
+    verb = {"level": f"is {trait['value']}", "missing": "is missing", "word": f"has {trait['value']!r}"}[kind]
+    return f"{column or 'the text'} {verb}: {inside:.0%}, against {outside:.0%}"
+
+
+def sources_text(result: Json) -> str:
+    seconds = result["frames"] / result["rate"]
+    sources = [
+        f"{source['file']}: {percent(source['share'])} of the power, loudest in channel "
+        f"{source['gains'].index(max(source['gains'])) + 1}{'; looks Gaussian' * source['gaussian']}"
+        for source in result["sources"]
+    ]
+    return _join(
+        _wrap([f"{result['channels']} channels, {seconds:,.1f} s at {result['rate']:,} Hz."]),
+        _section("Sources", sources),
+        _section("Notes", result["notes"]),
+    )
+
+
+def _number(value: float) -> str:
+    return f"{value:,.0f}" if value.is_integer() and abs(value) < 1e12 else amount(value)
+
+
+def _heading(cluster: Json, unit: str) -> str:
+    size = f"{counted(cluster['size'], unit)} ({percent(cluster['share'])})"
+    return f"Cluster {cluster['cluster']}: {size}, stability {cluster['stability']:.2f}"
+
+
+def _cluster_lines(cluster: Json, result: Json) -> list[str]:
+    words: dict[str | None, list[str]] = {}
+    for trait in cluster["traits"]:
+        if trait["kind"] == "word":
+            words.setdefault(trait["column"], []).append(trait["value"])
+    lines = [trait_phrase(trait) for trait in cluster["traits"] if trait["kind"] != "word"]
+    lines[:0] = [
+        f"words{f' in {column}' if column else ''}: {', '.join(each)}" for column, each in words.items()
+    ]
+    return [
+        *(lines or [f"close to the other {result['unit']}s in every way"]),
+        f"typical: {listed(cluster['typical'])}",
+    ]
+
+
+def _score_table(result: Json) -> list[str]:
+    scores = result["scores"][1 : max(result["parts"], result["suggested_k"]) + SCORES_PAST_K]
+    if not scores:
+        return []
+    sampled = (
+        f", on {result['sampled_rows']:,} {result['unit']}s"
+        if result["sampled_rows"] < result["rows"]
+        else ""
+    )
+    return [
+        f"Each k (a valley of {result['clear_valley']:g} standard errors is clear){sampled}",
+        "    k  variance explained  shallowest valley",
+        *(
+            f"  {score['k']:3}  {score['explained']:18.1%}  {score['valley']:17.1f}"
+            + "  <-" * (score["k"] == result["parts"])
+            for score in scores
+        ),
+    ]

@@ -1,0 +1,135 @@
+"""A table's rows as points, typed and encoded as a study does it for its nearest-neighbour models."""
+
+from collections.abc import Mapping, Sequence
+
+import numpy as np
+
+from eout.core.arrays import Array
+from eout.core.context import Context
+from eout.core.errors import InputError
+from eout.core.text import listed
+from eout.model.encoder import Gaps, Indicators, Squashed, Words
+from eout.model.inputs import Schema
+from eout.study.designs.distances import distance_design
+from eout.study.problem import Problem
+from eout.study.schema import INPUT_KINDS, make_schema
+from eout.study.split import Split
+from eout.table.columns import infer_columns
+from eout.table.parse import parse_columns
+from eout.table.table import Table
+from eout.unsupervised.search import Space
+from eout.unsupervised.traits import Json, effects, inside_and_outside, median_trait, trait
+from eout.unsupervised.valleys import Grain
+
+MOST_TRAITS, MOST_EACH = 8, {"level": 2, "word": 6}
+TEXT_LENGTH = 2.0  # Of a text's vector: most of it is noise, so it gets more room than one number.
+GRAIN_ROWS = 5000
+
+
+class TableRows:
+    unit = "row"
+
+    def __init__(self, table: Table, drop: Sequence[str], types: Mapping[str, str], context: Context) -> None:
+        self.table, self.title = table, table.title
+        left_out = {table.find(name, "--drop"): "dropped on request" for name in drop}
+        columns = infer_columns(
+            table, table.names, {table.find(name, "--type"): kind for name, kind in types.items()}
+        )
+        left_out = {
+            column.name: column.reason for column in columns if column.kind not in INPUT_KINDS
+        } | left_out
+        used = [column for column in columns if column.name not in left_out]
+        values = parse_columns(table, used).values
+        schema = make_schema(used, values, table.n_rows)
+        # A date's month, weekday and hour would outvote the other columns six to one.
+        self.schema = Schema(schema.columns, tuple(s for s in schema.numbers if not s.part), schema.words)
+        self.inputs = self.schema.inputs(values, table.n_rows)
+        self.space = self._encode(context)
+        encoded = {column for _, column, _ in self.features}
+        for column in used:
+            if column.name not in encoded:
+                left_out[column.name] = (
+                    "too few of its values recur" if column.kind != "number" else "it does not vary"
+                )
+        if not encoded:
+            reasons = listed([f"{name!r} ({reason})" for name, reason in left_out.items()])
+            raise InputError(f"There is no column to cluster by in {table.title}: {reasons}.")
+        self.columns = [
+            {"name": c.name, "type": c.kind, "used": c.name not in left_out, "reason": left_out.get(c.name)}
+            for c in columns
+        ]
+        self.notes = table.notes + [note for column in used for note in column.notes]
+
+    def cells(self) -> dict[str, Array]:
+        return {name: self.table.cells(name) for name in self.table.names}
+
+    def name(self, row: int) -> str:
+        return self.table.where(row)
+
+    def traits(self, labels: Array) -> list[list[Json]]:
+        X = self.space.X
+        gaps, shares = effects(X, labels), inside_and_outside(X != 0, labels)
+        is_flag = np.array([kind != "number" for kind, _, _ in self.features])
+        # A flag counts by the difference in shares, so that a rare level does not outrank a common one.
+        strengths = np.where(is_flag, 2 * (shares[0] - shares[1]) * (gaps != 0), np.abs(gaps))
+        return [
+            self._traits_of(labels == cluster, strength, shares[0][cluster], shares[1][cluster])
+            for cluster, strength in enumerate(strengths)
+        ]
+
+    def _traits_of(self, is_member: Array, strengths: Array, inside: Array, outside: Array) -> list[Json]:
+        found: list[Json] = []
+        positions = {source.column: position for position, source in enumerate(self.schema.numbers)}
+        dates = {column.name for column in self.schema.columns if column.kind == "date"}
+        for feature in np.argsort(-strengths, kind="stable")[: np.count_nonzero(strengths > 0)]:
+            kind, column, value = self.features[feature]
+            if kind == "number":
+                values = self.inputs.numbers[:, positions[column]]
+                found += filter(None, [median_trait(column, values, is_member, column in dates)])
+            elif sum(other["column"] == column for other in found) < MOST_EACH.get(kind, MOST_TRAITS):
+                found.append(trait(kind, column, value, float(inside[feature]), float(outside[feature])))
+            if len(found) == MOST_TRAITS:
+                break
+        return found
+
+    def _encode(self, context: Context) -> Space:
+        n_rows, schema = self.table.n_rows, self.schema
+        # A study keeps only the commonest words. Topics lie in the others, so all are added afterwards.
+        wordless, split = (
+            self.inputs._replace(words=self.inputs.words[:, :0]),
+            Split(np.ones(n_rows), np.arange(n_rows)),
+        )
+        encoder, X = distance_design(Problem(schema, wordless, np.zeros(n_rows), 0, split, [], 0), context)
+        X = np.hstack([X, self.inputs.words]) if schema.words else X
+        terms = [term for term in encoder.terms if not isinstance(term, Words)]
+        self.features = [feature for term in terms for feature in self._features_of(term)]
+        self.features += [("word", column, word) for column, word in schema.words]
+        kinds, names = (np.array([feature[i] for feature in self.features], dtype=object) for i in (0, 1))
+        steps, columns = np.ones(X.shape[1]), np.unique(names, return_inverse=True)[1]
+        for feature in np.flatnonzero(kinds == "number"):
+            jumps = np.diff(np.unique(X[:: n_rows // GRAIN_ROWS + 1, feature]))
+            steps[feature] = np.median(jumps) if len(jumps) else 0
+        for name in {column for column, _ in schema.words}:
+            words = np.flatnonzero(names == name)
+            steps[words] = _weigh_words(X[:, words[0] : words[-1] + 1])
+            columns[words] = len(columns) + words  # Each word comes and goes by itself.
+        return Space(X, Grain(steps, columns), is_text=bool((kinds == "word").all()))
+
+    def _features_of(self, term: object) -> list[tuple[str, str, str | None]]:
+        if isinstance(term, Squashed | Gaps):
+            kind = "missing" if isinstance(term, Gaps) else "number"
+            return [(kind, self.schema.numbers[column].column, None) for column in term.columns]
+        assert isinstance(term, Indicators)
+        columns = [self.schema.categories[column] for column in term.columns]
+        return [
+            ("level", column.name, column.levels[level]) if level >= 0 else ("missing", column.name, None)
+            for column, level in zip(columns, term.levels, strict=True)
+        ]
+
+
+def _weigh_words(flags: Array) -> Array:
+    """Weigh each word by its rarity and give each text one length, in place. Return each word's usual value."""
+    counts = np.maximum(flags.sum(axis=0), 1)
+    flags *= np.log((len(flags) + 1) / counts)
+    flags *= TEXT_LENGTH / np.maximum(np.sqrt(np.vecdot(flags, flags)), 1e-30)[:, None]
+    return flags.sum(axis=0) / counts
