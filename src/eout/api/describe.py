@@ -8,6 +8,7 @@ from typing import Any
 
 from eout import __version__
 from eout.study.assess import DELTA, Json
+from eout.study.coefficients import coefficients
 from eout.study.findings import Finding
 from eout.study.options import Options
 from eout.study.run import Study
@@ -69,7 +70,15 @@ def describe(study: Study, sides: Sides, command: str) -> Json:
         },
         "validation": validation,
         "learning_curve": study.curve,
+        **(study.insight or {"importance": [], "effects": []}),
+        "coefficients": _coefficients(study),
     }
+
+
+def _coefficients(study: Study) -> Json | None:
+    if study.choice.entry.family != "linear":
+        return None
+    return coefficients(study.model.ensemble.members[0], study.model.schema, study.question.positive)
 
 
 def describe_finding(finding: Finding, command: str) -> Json:

@@ -13,7 +13,7 @@ from eout.core.errors import InputError
 from eout.model.file import load
 from eout.model.model import Model
 from eout.report.terminal import evaluation_text
-from eout.study.assess import DELTA, Json
+from eout.study.assess import Json
 from eout.study.drift import drifted_columns
 from eout.study.exam import sit_exam
 from eout.study.metrics import METRICS
@@ -60,10 +60,8 @@ def evaluate(
     if not len(rows):
         raise InputError(f"No row of {table.title} has one of the model's classes as its target.")
     exam = sit_exam(model, table.take(rows), roles, costs, None, context)
-    test = exam.summary(exam.assessment(may_be_exact=not notes, delta=DELTA), metric, constant)
-    share = (
-        1.0 if roles.group is None or exam.units is None else len(set(exam.units)) / max(1, len(exam.units))
-    )
+    test, units = exam.summary(metric, constant, may_be_exact=not notes), exam.scored.units
+    share = 1.0 if roles.group is None or units is None else len(np.unique(units)) / max(1, len(units))
     return Evaluation(
         {
             **{key: result.get(key) for key in ("id", "target", "task", "classes", "positive", "constant")},
@@ -72,7 +70,7 @@ def evaluate(
             "training_copies": exam.n_training_copies,
             "promised": promised and {key: promised[key] for key in ("metric", "estimate", "low", "high")},
             "verdict": _verdict(test, promised),
-            "drift": drifted_columns(model.schema, model.profile, exam.inputs, share),
+            "drift": drifted_columns(model.schema, model.profile, exam.scored.inputs, share),
             "findings": [describe_finding(finding, "") for finding in exam.findings()],
         }
     )

@@ -13,11 +13,13 @@ import numpy as np
 from eout.api.describe import command_line, describe, describe_finding, repeat_look
 from eout.api.folder import check_folder
 from eout.api.looks import Look, record_look
+from eout.api.notebook import notebook_progress
 from eout.api.result import Result
 from eout.core.context import Context, count_threads
 from eout.core.threads import serial_blas
 from eout.model.manifest import Packer
 from eout.study.assess import DELTA, Assessment, Json
+from eout.study.diagnostics import diagnose
 from eout.study.exam import sit_exam
 from eout.study.options import Options
 from eout.study.population import learn_shift, shift_findings, weigh_for_population
@@ -61,7 +63,8 @@ def learn(
 
     `data` is a file's path, or a pandas, Polars or Arrow table, and `target` the column to predict. Each
     other keyword is the `eout fit` option of the same name; see docs/command.md. `progress` is called with
-    a few words as each step starts. No file is written unless `out` names a folder. Wrong input raises
+    a few words as each step starts; a notebook shows them by default.
+    No file is written unless `out` names a folder. Wrong input raises
     `eout.InputError`.
 
     >>> import numpy as np
@@ -74,7 +77,9 @@ def learn(
     >>> result.model.predict({"size": 100}).round(-1)
     array([400.])
     """
-    return learn_since(clock.monotonic(), **locals())
+    given = locals()
+    with notebook_progress(progress) as show:
+        return learn_since(clock.monotonic(), **{**given, "progress": show})
 
 
 def learn_since(
@@ -125,6 +130,10 @@ def _run(
     summary = {"id": Packer(study.model).digest(), **describe(study, sides, command)}
     untimed = dataclasses.replace(context, deadline=math.inf)  # However late it is, the model is tested.
     look, scored = _test(study, sides, summary, folder, untimed)
+    summary["charts"] = {
+        "on": "validation rows" if scored is study.validation else "sealed rows",
+        **diagnose(scored),
+    }
     summary["population"] = (
         None if population is None else _for_population(study, population, scored, untimed)
     )
@@ -151,10 +160,9 @@ def _test(
     number = record_look(look, folder)
     study.findings += [*exam.findings(), *([repeat_look(number)] if number > 1 else [])]
     is_trusted = number == 1 and study.checks_finished and all(f.doubt is None for f in study.findings)
-    assessment = exam.assessment(is_trusted, DELTA / number)
-    test = exam.summary(assessment, study.question.metric, np.array(summary["constant"]))
+    test = exam.summary(study.question.metric, np.array(summary["constant"]), is_trusted, DELTA / number)
     summary["test"] = {**test, "look": number, "on": "sealed rows", "notes": exam.notes}
-    return look, assessment if len(exam.outcomes.y) else study.validation
+    return look, dataclasses.replace(exam.scored, delta=DELTA / number) if test["rows"] else study.validation
 
 
 def _for_population(study: Study, table: Table, scored: Assessment, context: Context) -> Json:

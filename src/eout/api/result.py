@@ -8,7 +8,9 @@ from typing import Any
 
 from eout.api.folder import check_folder, save_model
 from eout.api.looks import Look, record_look
+from eout.api.notebook import framed
 from eout.model.model import Model
+from eout.report.page import render_page
 from eout.report.terminal import study_text
 
 
@@ -22,6 +24,9 @@ class Result:
 
     def __repr__(self) -> str:
         return study_text(self.model.result)
+
+    def _repr_html_(self) -> str:
+        return framed(render_page(self.model.result))
 
     def to_dict(self) -> dict[str, Any]:
         """Return the contents of result.json."""

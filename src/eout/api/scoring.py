@@ -3,15 +3,20 @@
 import dataclasses
 from collections.abc import Sequence
 
+import numpy as np
+
 from eout.core.arrays import Array
 from eout.core.context import Context
 from eout.core.errors import InputError
 from eout.model.model import Model
 from eout.table.table import Table
 
+MOST_REASONS = 3
+LONGEST_CELL = 60
+
 
 def prediction_table(
-    model: Model, table: Table, keep: Sequence[str], threshold: float | None, context: Context
+    model: Model, table: Table, keep: Sequence[str], threshold: float | None, explain: bool, context: Context
 ) -> tuple[dict[str, Array], list[str]]:
     """Return the output columns, a row for each input row, and notes on how the rows were read."""
     decision = model.decision
@@ -30,6 +35,8 @@ def prediction_table(
     else:
         outputs = {"prediction": model.classes_[decision.decide(predicted)]}
         outputs |= {f"p_{label}": p for label, p in zip(model.target.classes, predicted.T, strict=True)}
+    if explain:
+        outputs |= _reasons(model, table, model.pushes(inputs, predicted, context))
     columns: dict[str, Array] = {}
     for name in dict.fromkeys(copied):
         free_name = name
@@ -37,3 +44,23 @@ def prediction_table(
             free_name += "_input"
         columns[free_name] = table.cells(name)
     return columns | outputs, [*table.notes, *parsed.notes]
+
+
+def _reasons(model: Model, table: Table, pushes: Array) -> dict[str, Array]:
+    """Return each row's strongest pushes, as "column = cell" beside the size of the push."""
+    names = [column.name for column in model.schema.columns]
+    found = table.match(names)
+    strongest = np.argsort(-np.abs(pushes), axis=1, kind="stable")[:, :MOST_REASONS]
+    sizes = np.take_along_axis(pushes, strongest, axis=1)
+    reasons = np.full(strongest.shape, None, dtype=object)
+    for position, name in enumerate(names):
+        rows, ranks = np.nonzero((strongest == position) & (np.abs(sizes) > 1e-9 * np.abs(pushes).max()))
+        cells = table.take(rows).cells(found[name]).tolist() if len(rows) else []
+        reasons[rows, ranks] = [
+            f"{name} is missing" if cell is None or cell != cell else f"{name} = {str(cell)[:LONGEST_CELL]}"
+            for cell in cells
+        ]
+    columns = {}
+    for rank in range(strongest.shape[1]):
+        columns |= {f"reason_{rank + 1}": reasons[:, rank], f"push_{rank + 1}": sizes[:, rank]}
+    return columns

@@ -24,7 +24,15 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110},
 )
-for command in (fit.fit, use.predict, use.evaluate, plan.plan, unlabelled.cluster, unlabelled.unmix, fit.demo):
+for command in (
+    fit.fit,
+    use.predict,
+    use.evaluate,
+    plan.plan,
+    unlabelled.cluster,
+    unlabelled.unmix,
+    fit.demo,
+):
     app.command()(command)
 
 

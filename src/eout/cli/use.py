@@ -27,6 +27,9 @@ def predict(
     threshold: Annotated[
         float | None, Option(metavar="P", help="Predict the positive class from this probability up.")
     ] = None,
+    explain: Annotated[
+        bool, Option("--explain", help="Add the columns that pushed each prediction most.")
+    ] = False,
     sheet: Sheet = None,
     jobs: Jobs = None,
 ) -> None:
@@ -37,7 +40,9 @@ def predict(
 
     refuse_overwriting([] if out is None else [out], [model, model / MODEL_NAME, data])
     loaded, context = eout.load(model), Context(count_threads(jobs))
-    columns, notes = prediction_table(loaded, loaded.read(data, sheet), keep or [], threshold, context)
+    columns, notes = prediction_table(
+        loaded, loaded.read(data, sheet), keep or [], threshold, explain, context
+    )
     write_table(columns, out)
     for note in notes:
         say(note)

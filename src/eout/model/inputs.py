@@ -55,11 +55,7 @@ class Inputs(NamedTuple):
 
     def without(self, schema: "Schema", names: set[str]) -> "Inputs":
         """Return the inputs that `schema.without(names)` would give."""
-        return Inputs(
-            self.numbers[:, [source.column not in names for source in schema.numbers]],
-            self.codes[:, [column.name not in names for column in schema.categories]],
-            self.words[:, [source.column not in names for source in schema.words]],
-        )
+        return Inputs(*(matrix[:, ~own] for matrix, own in zip(self, schema.comes_from(names), strict=True)))
 
 
 @dataclass(frozen=True)
@@ -80,6 +76,21 @@ class Schema:
         for position, (column, word) in enumerate(self.words):
             vocabularies.setdefault(column, {})[word] = position
         return vocabularies
+
+    @cached_property
+    def sources(self) -> list[str]:
+        """The column behind each number, then each category, then each word."""
+        categories = (column.name for column in self.categories)
+        return [
+            *(source.column for source in self.numbers),
+            *categories,
+            *(source.column for source in self.words),
+        ]
+
+    def comes_from(self, names: set[str]) -> list[Array]:
+        """Mark the inputs that these columns give, in each of the three matrices."""
+        marks = np.array([name in names for name in self.sources], dtype=bool)
+        return np.split(marks, np.cumsum([len(self.numbers), len(self.categories)]))
 
     def without(self, names: set[str]) -> "Schema":
         return Schema(

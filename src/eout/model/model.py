@@ -12,6 +12,7 @@ from eout.core.arrays import Array
 from eout.core.context import Context
 from eout.core.errors import InputError
 from eout.model.ensemble import Ensemble
+from eout.model.explain import column_pushes
 from eout.model.inputs import Inputs, Schema
 from eout.model.output import Decision, ErrorBand
 from eout.model.profile import Profile
@@ -68,6 +69,22 @@ class Model:
         """Return the low and high end of a 95% interval for each row's true value."""
         inputs, context = self._inputs_of(data), Context()
         return self.interval(inputs, self.ensemble.predict(inputs, context), context)
+
+    def explain(self, data: Any) -> dict[str, Array]:
+        """Return, for each column, how far it pushed each row's prediction from what typical values would give.
+
+        With two classes the prediction is the probability of the positive one; with more, of the predicted one.
+        Columns that act together each get the credit, so the pushes need not add up.
+        """
+        inputs, context = self._inputs_of(data), Context()
+        pushes = self.pushes(inputs, self.ensemble.predict(inputs, context), context)
+        return {column.name: push for column, push in zip(self.schema.columns, pushes.T, strict=True)}
+
+    def pushes(self, inputs: Inputs, predicted: Array, context: Context) -> Array:
+        labels = None if self.decision is None else self.decision.decide(predicted)
+        if self.decision is not None and len(self.target.classes) == 2:
+            labels = np.full(len(predicted), self.decision.positive)
+        return column_pushes(self.schema, self.ensemble, self.profile, inputs, labels, context)
 
     def read(self, data: Any, sheet: str | None = None) -> Table:
         """Read new rows, using the model's column names to find their header."""

@@ -4,24 +4,31 @@ import functools
 from pathlib import Path
 
 import jinja2
+from markupsafe import Markup
 
-from eout.core.text import amount, printable
-from eout.report import sentences
+from eout.core.text import printable
+from eout.report import charts, figures, sentences
 from eout.report.sentences import Json
 
 
-def render_page(result: Json) -> str:
-    return _template().render(result=result, say=sentences, amount=amount)
+def render_page(result: Json, template: str = "study.html") -> str:
+    return _environment().get_template(template).render(result=result).lstrip()
 
 
 @functools.cache
-def _template() -> jinja2.Template:
+def _environment() -> jinja2.Environment:
     environment = jinja2.Environment(
         loader=jinja2.FileSystemLoader(Path(__file__).parent),
         autoescape=True,
         undefined=jinja2.StrictUndefined,
         trim_blocks=True,
         lstrip_blocks=True,
-        finalize=lambda value: printable(value) if isinstance(value, str) else value,
+        extensions=["jinja2.ext.loopcontrols"],
+        finalize=_as_text,
     )
-    return environment.get_template("page.html")
+    environment.globals.update(say=sentences, figures=figures, frame=charts)
+    return environment
+
+
+def _as_text(value: object) -> object:
+    return printable(value) if isinstance(value, str) and not isinstance(value, Markup) else value

@@ -69,7 +69,7 @@ def choice_sentence(result: Json) -> str:
 
 
 def verdict(result: Json) -> list[str]:
-    """Return how well the model will do on new rows, beside the constant, and what puts that in doubt."""
+    """Return how well the model will do on new rows, beside the constant."""
     test = result["test"]
     if test is None:
         score = result["validation"]
@@ -78,9 +78,8 @@ def verdict(result: Json) -> list[str]:
             f"{why}, so there is no test score. In validation, which also chose the model, the "
             f"{METRIC_NAMES[score['metric']]} was {figure(score['metric'], score['estimate'])}, against "
             f"{figure(score['metric'], score['constant']['estimate'])} for the constant.",
-            *doubts(result, score["metric"]),
         ]
-    return [*score_sentences(result, test), *doubts(result, test["metric"])]
+    return score_sentences(result, test)
 
 
 def score_sentences(result: Json, test: Json) -> list[str]:
@@ -146,8 +145,9 @@ def _constant_sentence(result: Json, test: Json) -> str:
     return f"{guess} {does}; the gain is {gained.replace('% (', ' points (').replace('%', '')}."
 
 
-def doubts(result: Json, metric: str) -> list[str]:
-    sentences = []
+def doubts(result: Json) -> list[str]:
+    """Return what stands beside the verdict: the reasons to distrust it, and the score on a population."""
+    metric, sentences = result["settings"]["metric"], []
     for finding in result["findings"]:
         if finding["doubt"] is not None:
             names = listed([repr(name) for name in finding["columns"]])
@@ -189,6 +189,18 @@ def more_rows_sentence(curve: Json | None) -> str | None:
         return f"Would more rows help? Not much: {step} hardly cut the loss. Better columns are the likelier gain."
     answer = "Yes" if curve["more_rows_help"] == "yes" else "Perhaps, though this could be noise"
     return f"Would more rows help? {answer}: {step} cut the {METRIC_NAMES[curve['metric']]} by {gain:.0%}."
+
+
+def coefficients_sentence(result: Json) -> str:
+    fitted = result["coefficients"]
+    if fitted["scale"] == "log":
+        shifted = result["target"] + (f" + {amount(fitted['log_offset'])}" if fitted["log_offset"] else "")
+        return f"These add up to log({shifted}), so a weight of 0.01 is a rise of about 1%."
+    if fitted["scale"] == "target":
+        return f"These add up to the predicted {result['target']}."
+    if len(fitted["intercept"]) == 1:
+        return f"These add up to the log odds of {result['positive']!r}: a weight of 0.7 doubles the odds."
+    return "These add up to a score for each class; a lead of 0.7 doubles one class's odds against another."
 
 
 def ladder_note(line: Json, chosen: str) -> str:

@@ -30,8 +30,8 @@ def study_text(result: Json) -> str:
         _ladder(result),
         _section("Findings", findings),
         _class_table(result["test"]),
-        _wrap([more_rows] if more_rows else []),
-        _wrap([sentences.choice_sentence(result), *sentences.verdict(result)]),
+        _wrap(filter(None, [_importance(result), more_rows])),
+        _wrap([sentences.choice_sentence(result), *sentences.verdict(result), *sentences.doubts(result)]),
     )
 
 
@@ -87,6 +87,15 @@ def _ladder(result: Json) -> list[str]:
             printable(f"  {line['name']:{width}}  {loss:>10}  {line['seconds']:5.1f} s  {note}").rstrip()
         )
     return lines
+
+
+def _importance(result: Json) -> str | None:
+    top = [
+        f"{entry['column']} ({entry['share']:.0%})"
+        for entry in result["importance"][:5]
+        if entry["share"] >= 0.01
+    ]
+    return f"The model leans most on {listed(top)}." if top else None
 
 
 def _class_table(test: Json | None) -> list[str]:

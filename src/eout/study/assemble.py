@@ -20,10 +20,13 @@ def assemble(entry: Entry, heat: Heat, problem: Problem, context: Context) -> En
     saw_every_row = heat.problem is problem and len(heat.rows) == len(problem)
 
     def fit(trial: Trial) -> Member:
-        fold_members = trial.fold_members()
-        averages = trial.candidate.is_cumulative
+        averages = trial.candidate.is_cumulative and problem.split.times is None
+
+        def from_folds() -> Member:
+            return average([trial.fold_member(fold) for fold in range(heat.n_folds if averages else 1)])
+
         if averages and saw_every_row and heat.n_folds >= LEAST_AVERAGED_FOLDS:
-            return average(fold_members)
+            return from_folds()
         try:
             if heat.problem is problem or trial is heat.trials[0]:
                 context.check()
@@ -31,7 +34,7 @@ def assemble(entry: Entry, heat: Heat, problem: Problem, context: Context) -> En
         except Stopped:
             if context.cancelled.is_set():
                 raise
-        return average(fold_members) if averages and problem.split.times is None else fold_members[0]
+        return from_folds()
 
     weights, trials = zip(*entry.members, strict=True)
     members = map_tasks(fit, trials, dataclasses.replace(context, deadline=math.inf))

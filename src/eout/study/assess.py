@@ -32,7 +32,8 @@ class Assessment:
     inputs: Inputs
     outcomes: Outcomes
     units: Array | None  # None where every row is independent.
-    may_be_exact: bool
+    times: Array | None
+    may_be_exact: bool = False
     delta: float = DELTA
 
     @property

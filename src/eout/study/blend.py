@@ -38,13 +38,14 @@ def blend_weights(
 def _least_error(errors: Array, weights: Array, absolute: bool) -> Array:
     """Return the weights, adding up to 1, whose pooled error is least."""
     errors = errors / (np.abs(errors).max() or 1.0)
-    row_weights = weights
+    squares = errors[np.argmin(errors**2 @ weights)] ** 2
+    # Where a few rows carry the loss, they alone would set the weights, so the prior counts for more.
+    heaviness = 1.0 if absolute else max(1.0, np.mean(squares**2) / (3 * np.mean(squares) ** 2 or 1.0))
+    prior, row_weights = heaviness * PRIOR_PRECISION * np.eye(len(errors)), weights
     for _ in range(REWEIGHTINGS if absolute else 1):
         products = (errors * row_weights) @ errors.T
         noise = max(products.diagonal().min() / len(weights), 1e-14 * products.diagonal().max(), 1e-300)
-        shares = _nonnegative_minimum(
-            products / noise + PRIOR_PRECISION * np.eye(len(errors)), np.ones(len(errors))
-        )
+        shares = _nonnegative_minimum(products / noise + prior, np.ones(len(errors)))
         shares /= shares.sum()
         sizes = np.abs(shares @ errors)  # A square divided by its size is its size.
         row_weights = weights / (sizes + 0.05 * sizes.mean() + 1e-100)

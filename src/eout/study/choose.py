@@ -88,7 +88,7 @@ class Choice(NamedTuple):
 def choose(standings: Standings, prefer: str, may_be_constant: bool) -> Choice:
     best = standings.best
     if best is standings.constant:
-        return Choice(best, "no other model was fitted")
+        return Choice(best, "no other model could be fitted")
     if may_be_constant and not standings.found_pattern:
         return Choice(standings.constant, "no model did clearly better in validation")
     simplest = next(entry for entry in standings.heat.entries[1:] if standings.is_as_good(entry))
@@ -96,8 +96,6 @@ def choose(standings: Standings, prefer: str, may_be_constant: bool) -> Choice:
         return Choice(
             simplest, f"it is the simplest model that did as well in validation as the best, {best.name}"
         )
-    if len(standings.heat.entries) == 2:
-        return Choice(best, "it was the only model tried besides the constant")
     unmatched = (
         ", and no simpler model was as good" if simplest is best is not standings.heat.entries[1] else ""
     )

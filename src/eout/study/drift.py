@@ -21,7 +21,7 @@ def drifted_columns(schema: Schema, profile: Profile, inputs: Inputs, independen
     `independent_share` is the number of independent units per row, which is 1 without groups or copies.
     """
     dates = {column.name for column in schema.columns if column.kind == "date"}
-    names = [*(source.column for source in schema.numbers), *(column.name for column in schema.categories)]
+    names = schema.sources[: len(profile.counts)]
     pairs = zip(names, profile.counts, profile.count(inputs), strict=True)
     tests = [(name, *_compare(old, new, independent_share)) for name, old, new in pairs if name not in dates]
     drifted = [

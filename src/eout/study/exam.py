@@ -1,15 +1,14 @@
 """Scoring a finished model on labelled rows that it has never seen: the sealed ones, or a later file."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from eout.core.arrays import Array
 from eout.core.context import Context
 from eout.core.text import counted, listed
-from eout.model.inputs import Inputs
 from eout.model.model import Model
-from eout.study.assess import Assessment, Json
+from eout.study.assess import DELTA, Assessment, Json
 from eout.study.findings import Finding
 from eout.study.metrics import Outcomes
 from eout.study.records import record_hashes
@@ -27,23 +26,18 @@ class Exam:
     """New rows, parsed as new data, each record once, with the model's predictions."""
 
     model: Model
-    inputs: Inputs
-    outcomes: Outcomes
-    units: Array | None
+    scored: Assessment
     notes: list[str]
     n_training_copies: int
     covered: Array | None  # In regression, whether each prediction interval held its true value.
-
-    def assessment(self, may_be_exact: bool, delta: float) -> Assessment:
-        return Assessment(self.inputs, self.outcomes, self.units, may_be_exact, delta)
 
     def findings(self) -> list[Finding]:
         count = self.n_training_copies
         message = f"{counted(count, 'test row')} only repeated a training record, and did not count."
         return [Finding("copied-rows", (), message, {"training_copies": count})] if count else []
 
-    def summary(self, assessment: Assessment, metric: str, constant: Array) -> Json:
-        if not len(self.outcomes.y):
+    def summary(self, metric: str, constant: Array, may_be_exact: bool, delta: float = DELTA) -> Json:
+        if not len(self.scored.outcomes.y):
             nothing = {
                 "metric": metric,
                 "estimate": None,
@@ -53,9 +47,10 @@ class Exam:
                 "rows": 0,
             }
             return {**nothing, "reason": "every row is a copy of a training record", "caveats": []}
+        assessment = replace(self.scored, may_be_exact=may_be_exact, delta=delta)
         summary = assessment.summary(metric, constant, self.model.target.classes)
         if self.covered is not None:
-            summary["coverage"] = float(np.average(self.covered, weights=self.outcomes.weights))
+            summary["coverage"] = float(np.average(self.covered, weights=self.scored.outcomes.weights))
         return summary
 
 
@@ -92,13 +87,14 @@ def sit_exam(
         covered = (low <= y) & (y <= high)
     weights = read_weights(table, roles.weight) if len(y) else np.ones(0)
     outcomes = Outcomes(y, predicted, weights, model.decision, costs)
-    return Exam(model, inputs, outcomes, _units(model, table, roles), notes, int(is_known.sum()), covered)
+    times = _times(model, table, roles.time)
+    units = None if times is None else time_blocks(times, TIME_BLOCKS)
+    units = units if roles.group is None else group_numbers(table, roles.group)
+    return Exam(model, Assessment(inputs, outcomes, units, times), notes, int(is_known.sum()), covered)
 
 
-def _units(model: Model, table: Table, roles: Roles) -> Array | None:
-    if roles.group is not None:
-        return group_numbers(table, roles.group)
-    if roles.time is None or not table.n_rows:
+def _times(model: Model, table: Table, name: str | None) -> Array | None:
+    if name is None or not table.n_rows:
         return None
-    column = next((column for column in model.schema.columns if column.name == roles.time), None)
-    return time_blocks(time_axis(table, table.find(roles.time, "--time"), column), TIME_BLOCKS)
+    column = next((column for column in model.schema.columns if column.name == name), None)
+    return time_axis(table, table.find(name, "--time"), column)

@@ -39,11 +39,11 @@ class Trial:
     def outputs(self) -> Array:
         return np.concatenate([fit.outputs[fit.index(self.point)] for fit in self.fits])
 
-    def fold_members(self) -> list[Member]:
-        candidate = self.candidate
+    def fold_member(self, fold: int) -> Member:
+        candidate, fit = self.candidate, self.fits[fold]
         if candidate.is_cumulative:
-            return [candidate.rewind(fit.members[0], candidate.path[self.point]) for fit in self.fits]
-        return [fit.members[fit.index(self.point)] for fit in self.fits]
+            return candidate.rewind(fit.members[0], candidate.path[self.point])
+        return fit.members[fit.index(self.point)]
 
 
 @dataclass(frozen=True, eq=False)

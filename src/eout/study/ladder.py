@@ -60,12 +60,20 @@ class Portfolio:
         return max(1, len(schema.numbers) + 2 * len(schema.categories) + len(schema.words) / 4)
 
     @property
+    def round_cost(self) -> float:
+        """About how many histogram updates one level of one round of boosting takes."""
+        n_trees = self.problem.n_classes if self.problem.n_classes > 2 else 1
+        return n_trees * (len(self.problem) + 2000) * (min(self.n_columns, 300) + 10)
+
+    @property
     def learning_rate(self) -> float:
-        """Take longer steps where a round of boosting costs more."""
-        problem = self.problem
-        n_trees = problem.n_classes if problem.n_classes > 2 else 1
-        work = n_trees * (len(problem) + 2000) * (min(self.n_columns, 300) + 10)
-        return min(0.25, max(0.05, 0.05 * (work / 1e5) ** 0.35)) * (0.5 if self.thorough else 1)
+        """Take longer steps where a round costs more."""
+        return min(0.25, max(0.05, 0.05 * (self.round_cost / 1e5) ** 0.35)) * (0.5 if self.thorough else 1)
+
+    @property
+    def most_rounds(self) -> int:
+        fewest = 180 if self.problem.n_classes > 5 else 600
+        return int(min(3000, max(fewest, 1e9 / self.round_cost))) * (3 if self.thorough else 1)
 
     def linear(self) -> Iterator[Candidate]:
         yield self._penalised("linear", "linear", linear_design, cost=1)
@@ -153,7 +161,7 @@ class Portfolio:
         }
         return Boosting(
             name=name,
-            path=rounds_path(rate, most_rounds or round(20 / rate**1.6) * (2 if self.thorough else 1)),
+            path=rounds_path(rate, most_rounds or self.most_rounds),
             settings=BoostingSettings(learning_rate=rate, max_leaves=leaves, **(usual | settings)),
             cost=10,
         )

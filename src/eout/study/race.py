@@ -32,6 +32,7 @@ class Record:
     family: str
     loss: float | None = None
     standard_error: float | None = None  # Of its gap to the best.
+    training_loss: float | None = None
     seconds: float = 0.0
     setting: str = ""
     status: str = "finished"  # Or "dropped" (its loss is then scaled from an earlier round), or "skipped".
@@ -44,6 +45,7 @@ class Race:
     def __init__(self, candidates: Sequence[Candidate], question: Question, blending: bool, context: Context):
         self.candidates, self.question, self.blending, self.context = candidates, question, blending, context
         self.records = {candidate.name: Record(candidate.name, candidate.family) for candidate in candidates}
+        self.last_seen: dict[str, tuple[Entry, Standings]] = {}
         self.out_of_time = False
 
     def run(self, problem: Problem) -> Standings:
@@ -137,6 +139,7 @@ class Race:
         for entry in entries.values():
             record = self.records.setdefault(entry.name, Record(entry.name, entry.family))
             record.loss, record.standard_error = standings.losses[entry], standings.gap(entry).standard_error
+            self.last_seen[entry.name] = entry, standings
             record.setting, record.status, record.note = _setting(entry), "finished", ""
         if "blend" in entries:
             self.records["blend"].seconds += time.perf_counter() - started

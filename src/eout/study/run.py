@@ -11,6 +11,7 @@ import numpy as np
 
 from eout.core.context import Context
 from eout.core.errors import InputError, Stopped
+from eout.core.threads import map_tasks
 from eout.model.model import Model
 from eout.model.profile import Profile
 from eout.study.assemble import assemble
@@ -21,6 +22,7 @@ from eout.study.checks.second_opinion import SecondOpinion
 from eout.study.choose import Choice, Standings, choose
 from eout.study.curve import learning_curve
 from eout.study.findings import Finding
+from eout.study.insight import column_insight, training_share
 from eout.study.ladder import candidates
 from eout.study.options import Options
 from eout.study.prepare import prepare
@@ -60,9 +62,13 @@ class Study:
         self.learn_without_checks()
         self.context.report("Drawing the learning curve")
         self.curve = self.if_time_allows("the learning curve", EXTRA_SHARE, self._curve)
+        self.context.report("Measuring which columns matter")
+        self.insight = self.if_time_allows("the columns' importance", EXTRA_SHARE, self._insight)
+        self.if_time_allows("the training losses", EXTRA_SHARE, self._add_training_losses)
 
     def learn_without_checks(self) -> Model:
-        self.standings, self.ladder = self._race()
+        self.standings, self.race = self._race()
+        self.ladder = list(self.race.records.values())
         self.choice = self._choose()
         self.context.report(f"Fitting the choice: {self.choice.entry.name}")
         self.model = self._build_model()
@@ -84,7 +90,8 @@ class Study:
         outcomes = self.question.outcomes(problem.y[rows], self.choice.entry.predicted, problem.weights[rows])
         units = problem.split.units[rows]
         is_independent = len(np.unique(units)) == len(units)
-        return Assessment(problem.inputs.take(rows), outcomes, None if is_independent else units, False)
+        times = None if problem.split.times is None else problem.split.times[rows]
+        return Assessment(problem.inputs.take(rows), outcomes, None if is_independent else units, times)
 
     def _within(self, share: float) -> Context:
         now, deadline = time.monotonic(), self.context.deadline
@@ -115,7 +122,7 @@ class Study:
         self.findings += counts.find_ids(training, self.roles.dropped) + counts.find_copies(training)
         self.findings += counts.find_rare_classes(training)
 
-    def _race(self) -> tuple[Standings, list[Record]]:
+    def _race(self) -> tuple[Standings, Race]:
         families = self.options.models
         entrants = candidates(self.problem, families, thorough=self.options.prefer == "accurate")
         if families and len(entrants) == 1 and "constant" not in families:
@@ -128,7 +135,7 @@ class Study:
         standings = race.run(self.problem)
         if race.out_of_time:
             self.notes.append(f"The budget ended the ladder early, at {len(standings.heat.problem):,} rows.")
-        return standings, list(race.records.values())
+        return standings, race
 
     def _choose(self) -> Choice:
         standings, families = self.standings, self.options.models
@@ -160,3 +167,19 @@ class Study:
     def _curve(self, context: Context) -> Json | None:
         standings = self.standings
         return learning_curve(self.choice.entry, standings.heat, context) if standings.found_pattern else None
+
+    def _insight(self, context: Context) -> Json | None:
+        entry, standings = self.choice.entry, self.standings
+        if entry is standings.constant:
+            return None
+        return column_insight(entry, standings.heat, self.question.positive, context)
+
+    def _add_training_losses(self, context: Context) -> None:
+        def add(record: Record) -> None:
+            if (
+                record.loss is not None
+                and (share := training_share(*self.race.last_seen[record.name], context)) is not None
+            ):
+                record.training_loss = share * record.loss
+
+        map_tasks(add, self.ladder[::-1], context)

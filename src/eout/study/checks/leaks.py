@@ -77,13 +77,20 @@ def find_suspects(opinion: SecondOpinion, target: Target, cleared: Sequence[str]
     for names in (*([name] for name in strongest), *([twins] if len(twins) > 1 else [])):
         is_new = not any(name in finding.columns for finding in findings for name in names)
         leaves_some = len({*names, *by_gaps}) < len(problem.schema.columns)
-        if is_new and leaves_some and opinion.times_worse_without({*names, *by_gaps}) >= TIMES_WORSE:
+        if is_new and leaves_some and _carries_the_model(opinion, set(names), set(by_gaps)):
             evidence = (
                 f"{listed([repr(name) for name in names])} alone removes {percent(by_value[names[0]])} of the "
                 f"error in guessing {target.name!r}, and the other columns come nowhere near."
             )
             findings.append(_suspect(opinion, names, evidence, {"strength": by_value[names[0]]}))
     return findings
+
+
+def _carries_the_model(opinion: SecondOpinion, names: set[str], other_leaks: set[str]) -> bool:
+    """Say whether the loss leaps without these columns, while the other columns add little to them."""
+    others = {column.name for column in opinion.problem.schema.columns} - names - other_leaks
+    needed = opinion.times_worse_without(names | other_leaks) >= TIMES_WORSE
+    return needed and opinion.times_worse_without(others) < TIMES_WORSE
 
 
 def _suspect(opinion: SecondOpinion, names: list[str], evidence: str, numbers: dict[str, object]) -> Finding:

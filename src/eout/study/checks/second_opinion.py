@@ -35,7 +35,7 @@ class SecondOpinion:
     def times_worse_without(self, names: set[str]) -> float:
         """Return the loss without these columns over the loss with them, counting a tiny loss as small."""
         usual = self.without(set())
-        floor = 0.02 * _losses(usual, constant=True).mean()
+        floor = 0.04 * _losses(usual, constant=True).mean()
         return float(_losses(self.without(names)).mean() / max(_losses(usual).mean(), floor, 1e-300))
 
     def if_clearly_worse(self, split: Split, unused: set[str]) -> Standings | None:

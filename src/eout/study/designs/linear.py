@@ -16,6 +16,7 @@ MOST_FLAG_CELLS = 10**8
 FARTHEST = 1e4  # Deviations from the mean. Keeps a wild new value within the range of float32.
 TAMED_SHARE = 0.003
 MOST_RAMPS = 320
+MOST_RAMP_WEIGHTS = 1800  # Over all the classes.
 MOST_RAMPS_EACH = 31
 RAMP_HEIGHT = 0.6  # Against 1 for a deviation of the straight term: how readily a curve bends.
 
@@ -35,7 +36,8 @@ def tamed_design(problem: Problem, context: Context) -> Design:
 def additive_design(problem: Problem, context: Context) -> Design:
     """A broken line for each number: flat past the training range, except along time."""
     numbers = shared(summarise_numbers, problem, context)
-    n_each = min(MOST_RAMPS_EACH, len(problem) // 25 + 2, MOST_RAMPS // max(1, len(numbers.columns)))
+    n_ramps = min(MOST_RAMPS, MOST_RAMP_WEIGHTS // max(1, problem.n_classes))
+    n_each = min(MOST_RAMPS_EACH, len(problem) // 25 + 2, max(2, n_ramps // max(1, len(numbers.columns))))
     return Design.of(
         Encoder((_tamed(numbers), _ramps(numbers, n_each), *_flags(problem, context))), problem, context
     )

@@ -1,0 +1,186 @@
+"""Which charts a result gets, and what each says."""
+
+from collections.abc import Iterator
+from typing import NamedTuple
+
+from eout.core.text import amount, percent
+from eout.report.charts import Chart, Series, chart
+from eout.report.sentences import METRIC_NAMES, Json
+
+DIAGONAL = Series((0, 1), (0, 1), "guide")
+MOST_IMPORTANCES = 15
+
+
+class Bars(NamedTuple):
+    """Labelled bars, set as an HTML table."""
+
+    title: str
+    note: str
+    rows: list[tuple[str, float, str]]  # A label, a length from 0 to 1, and the value as text.
+
+
+def bars(title: str, note: str, labels: list[str], values: list[float], as_share: bool) -> Bars:
+    low = min(0.0, *values)
+    reach = max(0.0, *values) - low or 1.0
+    shown = map(percent if as_share else amount, values)
+    return Bars(
+        title, note, list(zip(labels, [(value - low) / reach for value in values], shown, strict=True))
+    )
+
+
+def ladder_places(ladder: list[Json]) -> list[dict[str, float]]:
+    """Return where each line's losses and error bar lie along one scale, as percentages."""
+    constant = ladder[0]["loss"]
+    top = max(
+        min(line["loss"] + (line["standard_error"] or 0), 1.5 * constant)
+        for line in ladder
+        if line["loss"] is not None
+    )
+    places = []
+    for line in ladder:
+        loss, error = line["loss"], line["standard_error"]
+        values = {"loss": loss, "training": line["training_loss"]}
+        values |= {"low": loss - error, "high": loss + error} if error else {}
+        places.append(
+            {
+                key: round(100 * min(1, max(0, v / (top or 1))), 1)
+                for key, v in values.items()
+                if v is not None
+            }
+        )
+    return places
+
+
+def importance_bars(importance: list[Json]) -> Bars:
+    top = importance[:MOST_IMPORTANCES]
+    note = "Each column's share of the rise in loss when the columns are shuffled one at a time"
+    note += f"; the top {len(top)} of {len(importance)}." if len(top) < len(importance) else "."
+    return bars(
+        "", note, [entry["column"] for entry in top], [entry["share"] for entry in top], as_share=True
+    )
+
+
+def confusion_labels(result: Json) -> list[str]:
+    """Return the classes' names, or their numbers where the names would not fit the cells."""
+    positions = result["charts"]["confusion"]["classes"]
+    names = [str(result["classes"][position]) for position in positions]
+    fits = len(names) <= 4 or max(map(len, names)) * (len(names) + 1) <= 80
+    return names if fits else [f"#{position + 1}" for position in positions]
+
+
+def short_count(count: int, n_classes: int) -> str:
+    if n_classes <= 8:
+        return f"{count:,}"
+    return f"{count / 1000:.0f}k" if count >= 1000 else str(count or "")
+
+
+def score_charts(result: Json) -> Iterator[Chart]:
+    charts, target = result["charts"], result["target"]
+    if "ranking" in charts:
+        yield from _ranking_charts(charts["ranking"], result["positive"])
+    if "calibration" in charts:
+        claimed = (
+            f"probability of {result['positive']!r}"
+            if len(result["classes"]) == 2
+            else "probability of the likeliest class"
+        )
+        points = Series(charts["calibration"]["claimed"], charts["calibration"]["observed"], "marked")
+        note = "On the diagonal, a probability means what it says."
+        yield _shares("Calibration", claimed, "how often it came true", [DIAGONAL, points], note)
+    if "scatter" in charts:
+        actual, predicted = charts["scatter"]["actual"], charts["scatter"]["predicted"]
+        ends, errors = (
+            (min(actual + predicted), max(actual + predicted)),
+            [a - p for a, p in zip(actual, predicted, strict=True)],
+        )
+        series = [Series(ends, ends, "guide"), Series(actual, predicted, "dots")]
+        yield chart(
+            "Predicted against actual",
+            f"actual {target}",
+            "predicted",
+            series,
+            note=f"{len(actual):,} rows are shown.",
+        )
+        series = [
+            Series((min(predicted), max(predicted)), (0, 0), "guide"),
+            Series(predicted, errors, "dots"),
+        ]
+        yield chart("Residuals", f"predicted {target}", "actual minus predicted", series)
+    if "over_time" in charts:
+        yield from _time_charts(result, charts["over_time"])
+
+
+def effect_figures(result: Json) -> Iterator[Chart | Bars]:
+    for effect in result["effects"]:
+        is_share = effect["class"] is not None
+        what = (
+            f"mean probability of {result['classes'][effect['class']]!r}"
+            if is_share
+            else f"mean predicted {result['target']}"
+        )
+        if effect["type"] == "category":
+            yield bars(effect["column"], what, effect["values"], effect["predictions"], is_share)
+        else:
+            series = [Series(effect["values"], effect["predictions"], "marked")]
+            yield chart(
+                effect["column"],
+                effect["column"],
+                what,
+                series,
+                x_as=effect["type"],
+                y_as="share" if is_share else "number",
+            )
+
+
+def curve_chart(curve: Json) -> Chart:
+    rows, losses = ([point[key] for point in curve["points"]] for key in ("rows", "loss"))
+    series = [Series((0, rows[-1]), (0, 0), "guide"), Series(rows, losses, "marked")]
+    return chart(curve["model"], "training rows", f"validation {METRIC_NAMES[curve['metric']]}", series)
+
+
+def _shares(title: str, x_name: str, y_name: str, series: list[Series], note: str) -> Chart:
+    return chart(title, x_name, y_name, series, x_as="share", y_as="share", note=note)
+
+
+def _ranking_charts(ranking: Json, positive: object) -> Iterator[Chart]:
+    caught, recall = f"share of {positive!r} caught", [0, *ranking["recall"]]
+    note = (
+        "The top {top_share:.0%} by score holds {top_recall:.0%} of the rows that are ".format(**ranking)
+        + f"{positive!r}."
+    )
+    yield _shares(
+        "Gains",
+        "rows taken, highest score first",
+        caught,
+        [DIAGONAL, Series([0, *ranking["share"]], recall)],
+        note,
+    )
+    roc = [DIAGONAL, Series([0, *ranking["false_alarms"]], recall)]
+    yield _shares("ROC", "share of the others falsely flagged", caught, roc, "The diagonal is chance.")
+    chance = Series((0, 1), ranking["precision"][-1:] * 2, "guide")
+    series = [chance, Series(ranking["recall"], ranking["precision"])]
+    yield _shares(
+        "Precision and recall",
+        f"recall: {caught}",
+        "precision: share of flags that are right",
+        series,
+        "The flat line is chance.",
+    )
+
+
+def _time_charts(result: Json, over_time: Json) -> Iterator[Chart]:
+    name, time = result["settings"]["time"], over_time["time"]
+    is_date = any(column["name"] == name and column["type"] == "date" for column in result["columns"])
+    axes = {"x_as": "date" if is_date else "number", "y_as": "share" if result["classes"] else "number"}
+    what = f"share of {result['positive']!r}" if result["classes"] else f"mean {result['target']}"
+    both = [Series(time, over_time["actual"], colour=1), Series(time, over_time["predicted"])]
+    yield chart("Over time", name, what, both, legend=("predicted", "actual"), **axes)
+    errors = [Series((time[0], time[-1]), (0, 0), "guide"), Series(time, over_time["error"])]
+    yield chart(
+        "Errors over time",
+        name,
+        "error rate" if result["classes"] else "mean of actual minus predicted",
+        errors,
+        legend=(),
+        **axes,
+    )
