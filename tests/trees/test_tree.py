@@ -153,3 +153,9 @@ def test_scikit_learns_tools_accept_the_tree():
 def test_bad_parameters_are_named(options):
     with pytest.raises(InputError, match=next(iter(options))):
         DecisionTreeRegressor(**options).fit(X, y)
+
+
+@pytest.mark.parametrize("weight", [1e-300, 1e300])
+def test_the_size_of_the_weights_does_not_matter(weight):
+    tree = DecisionTreeRegressor(max_depth=3)
+    assert_allclose(tree.fit(X, y, weight * WEIGHTS).predict(X), tree.fit(X, y, WEIGHTS).predict(X))

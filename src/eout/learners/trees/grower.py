@@ -208,7 +208,7 @@ def write_set(right_bins: Array, ordered: Array, n_left: int, others_right: bool
 def scale_to_fit(total: float, n_bits: int) -> float:
     """Return the largest power of two that takes `total` no further than 2 ** n_bits."""
     exponent = (max(bits_of_float64(total) - 1, 0) >> 52) - 1022
-    return float64_from_bits((1023 + min(n_bits - exponent, 900)) << 52)
+    return float64_from_bits((1023 + min(n_bits - exponent, 1020)) << 52)
 
 
 @kernel_part(inline=True)
