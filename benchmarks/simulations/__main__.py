@@ -1,17 +1,12 @@
 """Run simulations, a process per core, and print each as a Markdown table."""
 
 import argparse
-import logging
 import multiprocessing
 from concurrent.futures import ProcessPoolExecutor
 
-from benchmarks.simulations import bands, choices, coverage, findings
+from benchmarks.simulations import bands, choices, coverage, findings, silence_notes
 
 SIMULATIONS = {"coverage": coverage, "bands": bands, "findings": findings, "choices": choices}
-
-
-def silence_notes() -> None:
-    logging.getLogger("eout").setLevel(logging.ERROR)
 
 
 def main() -> None:

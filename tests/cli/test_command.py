@@ -47,6 +47,13 @@ def test_fit_predict_and_evaluate(here, command):
     assert json.loads(command("evaluate churn-eout new.csv --json").out)["test"]["rows"] == 80
 
 
+def test_explain_names_the_strongest_columns(here, command):
+    command("fit churn.csv --target spend --drop churn --models additive")
+    table = pd.read_csv(io.StringIO(command("predict churn-eout churn.csv --explain").out))
+    assert (table.push_1.abs() >= table.push_2.abs()).all()
+    assert table.push_1[table.reason_1 == "plan = pro"].min() > 0
+
+
 def test_json_is_all_that_standard_output_holds_and_its_command_repeats_the_study(here, command):
     result = json.loads(
         command("fit churn.csv --target spend --models linear --type age=number --seed 3 --json").out

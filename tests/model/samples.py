@@ -6,11 +6,13 @@
 import dataclasses
 import json
 from pathlib import Path
+from unittest import mock
 
 import numpy as np
 
 import eout
 from eout.model.file import FORMAT_VERSION, write_model
+from eout.study.ladder import Portfolio
 from tests.made_up import customers
 
 FOLDER = Path(__file__).parent / "saved"
@@ -23,10 +25,16 @@ def predictions(model, rows):
     return model.predict_proba(rows) if model.target.classes else model.predict_interval(rows)
 
 
+@mock.patch.object(Portfolio, "most_rounds", 15)  # Keeps the files small.
 def save_sample(target):
     """Pool one model of each family, so that the file holds every kind of term and predictor."""
-    table = customers(120).assign(area=lambda t: t.age * 2 + t.index % 9, town=lambda t: t.index % 9)
-    options = {"drop": list({"churn", "spend"} - {target}), "type": {"town": "category"}, "test_size": 0}
+    table = customers(70).assign(area=lambda t: t.age * 2 + t.index % 9, town=lambda t: t.index % 9)
+    options = {
+        "drop": list({"churn", "spend"} - {target}),
+        "type": {"town": "category"},
+        "test_size": 0,
+        "folds": 1,
+    }
     models = [eout.learn(table, target, models=[family], **options).model for family in FAMILIES]
     members = tuple(member for model in models for member in model.ensemble.members)
     pooled = dataclasses.replace(

@@ -73,7 +73,9 @@ def test_damaged_arrays(path, sample, seed):
         cells = array.reshape(-1).view(np.uint8)
         cells[rng.integers(len(cells), size=2)] = rng.choice([0, 1, 2, 127, 255], size=2)
     else:
-        array = [np.atleast_1d(array)[:-1], array.T, array[None], array.astype(np.int8)][rng.integers(4)]
+        array = [np.atleast_1d(array)[:-1], array.T, array[None], np.zeros(array.shape, np.int8)][
+            rng.integers(4)
+        ]
     content = io.BytesIO()
     np.save(content, array)
     write(path, {**entries, name: content.getvalue()})

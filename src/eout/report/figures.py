@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from eout.core.text import amount, percent
+from eout.core.text import amount
 from eout.report.charts import Chart, Series, chart
 from eout.report.sentences import METRIC_NAMES, Json
 
@@ -22,7 +22,7 @@ class Bars(NamedTuple):
 def bars(title: str, note: str, labels: list[str], values: list[float], as_share: bool) -> Bars:
     low = min(0.0, *values)
     reach = max(0.0, *values) - low or 1.0
-    shown = map(percent if as_share else amount, values)
+    shown = (f"{value:.1%}" if as_share else amount(value) for value in values)
     return Bars(
         title, note, list(zip(labels, [(value - low) / reach for value in values], shown, strict=True))
     )
@@ -60,12 +60,12 @@ def importance_bars(importance: list[Json]) -> Bars:
     )
 
 
-def confusion_labels(result: Json) -> list[str]:
-    """Return the classes' names, or their numbers where the names would not fit the cells."""
+def confusion_labels(result: Json) -> tuple[list[str], bool]:
+    """Return the classes' names or, where those would not fit the cells, their numbers; and which it is."""
     positions = result["charts"]["confusion"]["classes"]
     names = [str(result["classes"][position]) for position in positions]
-    fits = len(names) <= 4 or max(map(len, names)) * (len(names) + 1) <= 80
-    return names if fits else [f"#{position + 1}" for position in positions]
+    fits = len(names) <= 4 or max(map(len, names)) * (len(names) + 1) <= 40
+    return (names, False) if fits else ([str(position + 1) for position in positions], True)
 
 
 def short_count(count: int, n_classes: int) -> str:
@@ -144,10 +144,8 @@ def _shares(title: str, x_name: str, y_name: str, series: list[Series], note: st
 
 def _ranking_charts(ranking: Json, positive: object) -> Iterator[Chart]:
     caught, recall = f"share of {positive!r} caught", [0, *ranking["recall"]]
-    note = (
-        "The top {top_share:.0%} by score holds {top_recall:.0%} of the rows that are ".format(**ranking)
-        + f"{positive!r}."
-    )
+    top, held = ranking["top_share"], ranking["top_recall"]
+    note = f"The top {top:.0%} by score holds {held:.0%} of the rows that are {positive!r}."
     yield _shares(
         "Gains",
         "rows taken, highest score first",

@@ -19,7 +19,7 @@ LEAST_ROWS = 100
 MOST_SHUFFLED_COLUMNS = 100
 MOST_EFFECTS = 6
 EFFECT_ROWS = 60
-EFFECT_POINTS = 12
+EFFECT_POINTS = 16
 MOST_EFFECT_LEVELS = 8
 TRAINING_ROWS = 1500
 
@@ -58,7 +58,7 @@ def column_insight(entry: Entry, heat: Heat, positive: int | None, context: Cont
     columns = _worth_shuffling(problem, model, context)
     rows = _some(problem.folds[0].assessment, SHUFFLED_ROWS // len(columns), problem)
     inputs = problem.inputs.take(rows)
-    shuffled = inputs.take(np.roll(np.arange(len(rows)), 1))  # The rows are in random order already.
+    shuffled = problem.inputs.take(np.random.default_rng(problem.seed).integers(len(problem), size=len(rows)))
     variants = [inputs, *(swap_column(problem.schema, column.name, inputs, shuffled) for column in columns)]
     usual, *losses = (problem.loss(rows, predicted) for predicted in _predict_each(model, variants, context))
     rises = {column: max(0.0, loss - usual) for column, loss in zip(columns, losses, strict=True)}
@@ -117,9 +117,11 @@ def _effect(
     else:
         numbers = problem.inputs.numbers[:, problem.schema.numbers.index(Source(column.name))]
         order = np.argsort(numbers)[: np.count_nonzero(~np.isnan(numbers))]
-        spread = order[(np.linspace(0.02, 0.98, EFFECT_POINTS) * len(order)).astype(int)]
-        spread = spread if np.ptp(numbers[spread]) else order[[0, -1]]
-        donors = spread[np.unique(numbers[spread], return_index=True)[1]]
+        donors = order[np.unique(numbers[order], return_index=True)[1]]
+        if len(donors) > 1.5 * EFFECT_POINTS:
+            spread = order[(np.linspace(0.02, 0.98, EFFECT_POINTS) * len(order)).astype(int)]
+            spread = spread if np.ptp(numbers[spread]) else order[[0, -1]]
+            donors = spread[np.unique(numbers[spread], return_index=True)[1]]
         values = numbers[donors].tolist()
     variants = [
         swap_column(problem.schema, column.name, inputs, problem.inputs.take(donors[k : k + 1]))

@@ -33,7 +33,7 @@ class Penalty(NamedTuple):
     on_log: bool = False
 
     def __str__(self) -> str:
-        return f"penalty {self.size:.2g}" + (", log target" if self.on_log else "")
+        return f"penalty {float(f'{self.size:.2g}'):,g}" + (", log target" if self.on_log else "")
 
 
 def penalty_path(problem: Problem, strongest: float, weakest: float) -> tuple[Penalty, ...]:
