@@ -1,3 +1,4 @@
+from . import plot as plot
 from . import theory as theory
 from .api.clustering import Clusters as Clusters
 from .api.clustering import cluster as cluster

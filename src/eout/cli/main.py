@@ -10,7 +10,7 @@ from typing import Annotated, NoReturn
 import typer
 
 import eout
-from eout.cli import fit, plan, unlabelled, use
+from eout.cli import fit, lesson, plan, unlabelled, use
 from eout.cli.console import announce_compiling_once, say
 from eout.core.errors import InputError
 
@@ -31,6 +31,7 @@ for command in (
     plan.plan,
     unlabelled.cluster,
     unlabelled.unmix,
+    lesson.lesson,
     fit.demo,
 ):
     app.command()(command)
