@@ -64,9 +64,10 @@ class TreePredictor:
                 dense_rows(X, start, stop), *self._inputs, lanes, scores[start:stop], leaves[start:stop]
             )
 
-        # A block should be long enough to reuse a large tree once it is in cache.
-        reuse = max(256, len(self.trees.nodes) // max(1, len(self.trees.sizes)) // 4)
-        self._run(walk_block, X, block_rows=min(reuse, 4 * BLOCK_CELLS // X.shape[1]), context=context)
+        # A block should be long enough to repay bringing a large tree into cache, yet leave no thread idle.
+        reuse = len(self.trees.nodes) // max(1, len(self.trees.sizes)) // 2
+        block_rows = max(256, min(reuse, -(-X.shape[0] // context.threads)))
+        self._run(walk_block, X, block_rows=min(block_rows, 8 * BLOCK_CELLS // X.shape[1]), context=context)
 
     def _run(
         self, function: Callable[..., None], X: Any, *arguments: Any, block_rows: int, context: Context
