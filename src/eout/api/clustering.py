@@ -25,7 +25,8 @@ from eout.table.write import write_table
 from eout.unsupervised.documents import Documents, list_files
 from eout.unsupervised.rows import TableRows
 from eout.unsupervised.search import find_clusters
-from eout.unsupervised.summary import summarise
+from eout.unsupervised.summary import largest_first, summarise
+from eout.unsupervised.topics import find_topics
 
 CLUSTERS_NAME = "clusters.csv"
 MOST_CLUSTERS = 1000
@@ -117,9 +118,15 @@ def cluster(
             items = TableRows(
                 read_table(data, expected=options.drop, sheet=sheet), options.drop, options.type, context
             )
-        if (k or 1) > (n_rows := len(items.space.X)):
+        if (k or 1) > (n_rows := len(items.spaces[0].X)):
             raise InputError(f"Cannot make {k} clusters of {counted(n_rows, items.unit)}.")
-        found = find_clusters(items.space, k and int(k), options.seed, context)
+        settings = k and int(k), options.seed, context
+        found = (
+            find_topics(items.spaces[0], *settings)
+            if items.is_text
+            else find_clusters(items.spaces, *settings)
+        )
+        found = largest_first(found)
         summary = summarise(items, found, k is not None, options.seed)
     if k is not None and summary["k"] < k:
         raise InputError(f"Cannot make {k} clusters: only {summary['k']} of the {items.unit}s are distinct.")

@@ -28,7 +28,7 @@ def clusters_text(result: Json) -> str:
 
 def choice_sentence(result: Json) -> str:
     k, units = result["k"], f"{result['unit']}s"
-    if result["rule"] == "given":
+    if result["k_given"]:
         asked = f"{counted(k, 'cluster')}, as asked."
         if not result["has_clusters"]:
             return f"{asked} The data shows no clusters of its own" + (
@@ -37,22 +37,24 @@ def choice_sentence(result: Json) -> str:
         suggested = result["suggested_k"]
         return f"{asked} Without --k there would be {'as many' if suggested == k else suggested}."
     if k == 1:
-        if len(result["scores"]) == 1:
-            return (
-                f"No clusters (k = 1): there are too few {units} to show any. Give --k to split them anyway."
-            )
+        why = {
+            "valleys": f"no k-means cut is both stable and along a clear valley, where the {units} thin out",
+            "eigengap": "the graph that links similar texts does not fall into pieces",
+        }[result["rule"]]
+        why = why if len(result["scores"]) > 1 else f"there are too few {units} to show any"
+        return f"No clusters (k = 1): {why}. Give --k to split the {units} anyway."
+    if result["rule"] == "eigengap":
+        return f"{k} clusters: the graph that links similar texts falls most clearly into that many pieces."
+    if result["parts"] == k and result["scores"][k - 1]["score"] < result["clear_score"]:
         return (
-            f"No clusters (k = 1): however k-means cuts the {units}, they do not clearly thin out between the "
-            "parts. Give --k to split them anyway."
+            f"{k} clusters, which overlap: the valleys between them are faint, but they are stable, and tighter "
+            "than the parts of a uniform cloud."
         )
-    if result["parts"] > k:
-        return (
-            f"{k} clusters: the most groups with a clear valley between every two, where the {units} thin out. "
-            f"They are {result['parts']} k-means parts, joined where no valley divides them."
-        )
-    if result["rule"] == "elbow":
-        return f"{k} clusters: of the k with a clear valley between every two clusters, the one after which gains drop most."
-    return f"{k} clusters: the largest k with a clear valley between every two clusters, where the {units} thin out."
+    joined = f" They are {result['parts']} k-means parts, joined where no valley divides them."
+    return (
+        f"{k} clusters: the most that are stable and have a clear valley between every two, where the {units} "
+        f"thin out.{joined if result['parts'] > k else ''}"
+    )
 
 
 def stability_sentences(result: Json) -> list[str]:
@@ -118,19 +120,20 @@ def _cluster_lines(cluster: Json, result: Json) -> list[str]:
 
 
 def _score_table(result: Json) -> list[str]:
-    scores = result["scores"][1 : max(result["parts"], result["suggested_k"]) + SCORES_PAST_K]
-    if not scores:
+    last = max(result["parts"], result["suggested_k"]) + SCORES_PAST_K
+    scores = [score for score in result["scores"][:last] if score["score"] is not None]
+    if len(result["scores"]) < 2:
         return []
-    sampled = (
-        f", on {result['sampled_rows']:,} {result['unit']}s"
-        if result["sampled_rows"] < result["rows"]
-        else ""
-    )
+    if result["rule"] == "valleys":
+        name, meaning = "shallowest valley", f"a valley of {result['clear_score']:g} standard errors is clear"
+    else:
+        name, meaning = "eigenvalue gap", "the largest gap suggests k"
+    is_sampled = result["sampled_rows"] < result["rows"]
     return [
-        f"Each k (a valley of {result['clear_valley']:g} standard errors is clear){sampled}",
-        "    k  variance explained  shallowest valley",
+        f"Each k ({meaning})" + f", on {counted(result['sampled_rows'], result['unit'])}" * is_sampled,
+        f"    k  variance explained  {name}",
         *(
-            f"  {score['k']:3}  {score['explained']:18.1%}  {score['valley']:17.1f}"
+            f"  {score['k']:3}  {score['explained']:18.1%}  {score['score']:{len(name)}.2f}"
             + "  <-" * (score["k"] == result["parts"])
             for score in scores
         ),

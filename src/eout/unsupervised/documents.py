@@ -18,7 +18,7 @@ from eout.core.text import counted, listed
 from eout.model.inputs import WORD
 from eout.table.sources.files import _as_utf8
 from eout.unsupervised.axes import principal_coordinates
-from eout.unsupervised.search import Space
+from eout.unsupervised.space import Space
 from eout.unsupervised.traits import Json, effects, inside_and_outside, median_trait, trait
 from eout.unsupervised.valleys import Grain
 
@@ -46,7 +46,7 @@ def list_files(folder: Path, outputs: Collection[str]) -> list[Path]:
 
 
 class Documents:
-    unit = "document"
+    unit, is_text = "document", True
 
     def __init__(self, folder: Path, files: list[Path], lengths: bool, context: Context) -> None:
         self.title, self.columns = folder.resolve().name, list[Json]()
@@ -73,7 +73,7 @@ class Documents:
         X, self.lengths = principal_coordinates(self.weights, AXES), sizes if lengths else sizes[:, :0]
         logs = np.log(self.lengths)
         X = np.hstack([X, LENGTH_WEIGHT * (logs - logs.mean(axis=0)) / np.maximum(logs.std(axis=0), 0.1)])
-        self.space = Space(X.astype(np.float32), Grain.smooth(X.shape[1]), is_text=True)
+        self.spaces = [Space(X.astype(np.float32), Grain.smooth(X.shape[1]))]
 
     def cells(self) -> dict[str, Array]:
         return {"file": np.array(self.names, dtype=object)}

@@ -17,13 +17,14 @@ from eout.study.split import Split
 from eout.table.columns import infer_columns
 from eout.table.parse import parse_columns
 from eout.table.table import Table
-from eout.unsupervised.search import Space
+from eout.unsupervised.space import Space, some_rows
 from eout.unsupervised.traits import Json, effects, inside_and_outside, median_trait, trait
-from eout.unsupervised.valleys import Grain
+from eout.unsupervised.valleys import Grain, spread_within_modes, usual_step
 
 MOST_TRAITS, MOST_EACH = 8, {"level": 2, "word": 6}
 TEXT_LENGTH = 2.0  # Of a text's vector: most of it is noise, so it gets more room than one number.
-GRAIN_ROWS = 5000
+SAMPLED_ROWS = 5000
+MOST_STRETCH = 500
 
 
 class TableRows:
@@ -44,7 +45,11 @@ class TableRows:
         # A date's month, weekday and hour would outvote the other columns six to one.
         self.schema = Schema(schema.columns, tuple(s for s in schema.numbers if not s.part), schema.words)
         self.inputs = self.schema.inputs(values, table.n_rows)
-        self.space = self._encode(context)
+        self._numbers = {source.column: values[source.column] for source in self.schema.numbers}
+        self._sampled = some_rows(table.n_rows, SAMPLED_ROWS, np.random.default_rng(0))
+        self.spaces = [self._encode(context)]
+        self.spaces += self._stretch(self.spaces[0])
+        self.is_text = all(kind == "word" for kind, _, _ in self.features)
         encoded = {column for _, column, _ in self.features}
         for column in used:
             if column.name not in encoded:
@@ -67,7 +72,7 @@ class TableRows:
         return self.table.where(row)
 
     def traits(self, labels: Array) -> list[list[Json]]:
-        X = self.space.X
+        X = self.spaces[0].X
         gaps, shares = effects(X, labels), inside_and_outside(X != 0, labels)
         is_flag = np.array([kind != "number" for kind, _, _ in self.features])
         # A flag counts by the difference in shares, so that a rare level does not outrank a common one.
@@ -79,13 +84,13 @@ class TableRows:
 
     def _traits_of(self, is_member: Array, strengths: Array, inside: Array, outside: Array) -> list[Json]:
         found: list[Json] = []
-        positions = {source.column: position for position, source in enumerate(self.schema.numbers)}
         dates = {column.name for column in self.schema.columns if column.kind == "date"}
         for feature in np.argsort(-strengths, kind="stable")[: np.count_nonzero(strengths > 0)]:
             kind, column, value = self.features[feature]
             if kind == "number":
-                values = self.inputs.numbers[:, positions[column]]
-                found += filter(None, [median_trait(column, values, is_member, column in dates)])
+                found += filter(
+                    None, [median_trait(column, self._numbers[column], is_member, column in dates)]
+                )
             elif sum(other["column"] == column for other in found) < MOST_EACH.get(kind, MOST_TRAITS):
                 found.append(trait(kind, column, value, float(inside[feature]), float(outside[feature])))
             if len(found) == MOST_TRAITS:
@@ -107,13 +112,29 @@ class TableRows:
         kinds, names = (np.array([feature[i] for feature in self.features], dtype=object) for i in (0, 1))
         steps, columns = np.ones(X.shape[1]), np.unique(names, return_inverse=True)[1]
         for feature in np.flatnonzero(kinds == "number"):
-            jumps = np.diff(np.unique(X[:: n_rows // GRAIN_ROWS + 1, feature]))
-            steps[feature] = np.median(jumps) if len(jumps) else 0
+            steps[feature] = usual_step(X[self._sampled, feature])
         for name in {column for column, _ in schema.words}:
             words = np.flatnonzero(names == name)
             steps[words] = _weigh_words(X[:, words[0] : words[-1] + 1])
             columns[words] = len(columns) + words  # Each word comes and goes by itself.
-        return Space(X, Grain(steps, columns), is_text=bool((kinds == "word").all()))
+        return Space(X, Grain(steps, columns))
+
+    def _stretch(self, space: Space) -> list[Space]:
+        """Return a second space, if some numbers have valleys of their own, with those scaled by their modes.
+
+        Scaled by its whole spread, such a column counts for no more than one of pure noise.
+        """
+        X, steps, names = None, space.grain.steps.copy(), []
+        for feature, (kind, name, _) in enumerate(self.features):
+            if kind == "number" and (spread := spread_within_modes(self._numbers[name][self._sampled])):
+                low, middle, high = np.nanquantile(self._numbers[name], [0.01, 0.5, 0.99])
+                X = space.X.copy() if X is None else X
+                values = self._numbers[name].clip(2 * low - high, 2 * high - low) - middle
+                X[:, feature] = np.nan_to_num(values / max(spread, (high - low) / MOST_STRETCH))
+                steps[feature] = usual_step(X[self._sampled, feature])
+                names.append(name)
+        note = f"Scaled by the spread within their own groups of values, which shows more clusters: {listed(names)}."
+        return [] if X is None else [Space(X, space.grain._replace(steps=steps), note)]
 
     def _features_of(self, term: object) -> list[tuple[str, str, str | None]]:
         if isinstance(term, Squashed | Gaps):

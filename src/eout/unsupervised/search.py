@@ -1,7 +1,6 @@
-"""Choosing the number of clusters, finding them, and seeing whether they survive resampling."""
+"""Clusters of a table's rows: the most that have valleys between them and survive resampling."""
 
-import dataclasses
-from dataclasses import dataclass
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -10,41 +9,35 @@ from scipy.sparse.csgraph import connected_components
 from eout.core.arrays import Array
 from eout.core.context import Context
 from eout.core.threads import map_tasks
-from eout.learners.clusters.kmeans import Solution, best_of, spread_start
-from eout.learners.clusters.points import DensePoints, nearest
-from eout.unsupervised.valleys import LEAST_ROWS, Grain, valley_depths
+from eout.learners.clusters.kmeans import Solution, best_of
+from eout.learners.clusters.points import DensePoints
+from eout.unsupervised.space import (
+    MOST_K,
+    STARTS,
+    Clustering,
+    Score,
+    Space,
+    counts_to_try,
+    kmeans,
+    some_rows,
+    stability_of,
+)
+from eout.unsupervised.valleys import CLEAR, FAINT, VERY_CLEAR, valley_depths
 
-MOST_K = 20
 SAMPLE_CELLS, SAMPLE_ROWS = 2_000_000, (2000, 10_000)
-STARTS, FINAL_STARTS, MOST_STEPS = 4, 12, 50
-CLEAR = 3.0  # Standard errors, for a valley between every two of k clusters.
-CLEAR_FOR_JOINED = 4.5  # More, where any one of many valleys would make a cluster.
 LEAST_LINKING_ROWS = 20
-RESAMPLES, RESAMPLED_SHARE = 20, 2 / 3
-
-
-@dataclass(frozen=True)
-class Space:
-    """The rows as points."""
-
-    X: Array
-    grain: Grain
-    is_text: bool = False
-
-    def take(self, rows: Array) -> "Space":
-        return dataclasses.replace(self, X=self.X[rows])
-
-    def sample(self, rng: np.random.Generator, least_rows: int) -> Array:
-        n_rows = max(least_rows, int(np.clip(SAMPLE_CELLS // self.X.shape[1], *SAMPLE_ROWS)))
-        return np.sort(rng.permutation(len(self.X))[:n_rows])
+STEADY, VERY_STEADY = 0.6, 0.8  # The least stability of a chosen cluster.
+MOST_CANDIDATES = 8
+CLOUDS = 20
 
 
 class Cut(NamedTuple):
     """A k-means solution, whose parts may be joined into fewer clusters."""
 
+    space: int  # A position among the spaces.
     solution: Solution
     cluster_of: Array  # For each part.
-    valley: float | None  # The least clear valley between two parts.
+    valley: float | None = None  # The least clear valley between two parts.
 
     @property
     def n_parts(self) -> int:
@@ -59,97 +52,104 @@ class Cut(NamedTuple):
         return self.cluster_of[self.solution.labels]
 
 
-class Clustering(NamedTuple):
-    labels: Array  # Numbered from the largest cluster down.
-    n_parts: int
-    valley: float | None
-    scan: list[Cut]  # On the sample, for each k from 1.
-    stability: Array | None  # For each cluster.
-    n_sampled: int
-
-
-def find_clusters(space: Space, k: int | None, seed: int, context: Context) -> Clustering:
-    """Cluster the rows, into k clusters if it is given."""
-    rng = np.random.default_rng(seed)
-    sample = space.take(space.sample(rng, 10 * (k or 0)))
+def find_clusters(spaces: Sequence[Space], k: int | None, seed: int, context: Context) -> Clustering:
+    """Cluster the rows, into k clusters if it is given. A later space must show more clusters to be used."""
+    rng, (n_rows, width) = np.random.default_rng(seed), spaces[0].X.shape
+    rows = some_rows(n_rows, max(10 * (k or 0), int(np.clip(SAMPLE_CELLS // width, *SAMPLE_ROWS))), rng)
+    search = _Search([space._replace(X=space.X[rows]) for space in spaces], rng, context)
     context.report("Trying each number of clusters")
-    scan = scan_counts(sample, rng, context)
-    context.report("Clustering")
-    if k is None:
-        cut = choose_cut(scan, space.is_text)
-    else:
-        cut = _cut(sample, k, FINAL_STARTS, rng, context)._replace(cluster_of=np.arange(k))
-    labels = cut.labels
-    if len(sample.X) < len(space.X):
-        solution = best_of(DensePoints(space.X, None, context), [cut.solution.centers])
-        labels = cut.cluster_of[solution.labels]
-    sizes = np.bincount(labels, minlength=cut.k)
-    order = np.argsort(-sizes, kind="stable")[: np.count_nonzero(sizes)]
-    rank = np.zeros(cut.k, np.int64)
-    rank[order] = np.arange(len(order))
+    scan = search.scan()
     context.report("Resampling")
-    stability = _stability(sample, cut, rng, context)[order] if len(order) > 1 else None
-    return Clustering(rank[labels], cut.n_parts, cut.valley, scan, stability, len(sample.X))
+    cut, stability = search.choose(scan)
+    suggested_k, space = cut.k, spaces[cut.space]
+    if k is not None and k != cut.k:
+        n_starts = 3 * STARTS if k <= MOST_K else 1
+        cut = Cut(cut.space, kmeans(search.spaces[cut.space].X, k, rng, context, n_starts), np.arange(k))
+        stability = search.stability(cut)
+    labels = cut.labels
+    if len(rows) < n_rows:
+        context.report("Clustering every row")
+        labels = cut.cluster_of[best_of(DensePoints(space.X, None, context), [cut.solution.centers]).labels]
+    tried = [other for other in scan if other.space == cut.space]
+    total = tried[0].solution.inertia
+    scores = [Score(c.n_parts, c.valley, 1 - c.solution.inertia / total if total else 0.0) for c in tried]
+    return Clustering(space, "valleys", labels, stability, cut.n_parts, scores, suggested_k, len(rows))
 
 
-def scan_counts(space: Space, rng: np.random.Generator, context: Context) -> list[Cut]:
-    counts = range(1, max(1, min(MOST_K, len(space.X) // LEAST_ROWS)) + 1)
-    starts = FINAL_STARTS if space.is_text else STARTS
-    tasks = zip(counts, rng.spawn(len(counts)), strict=True)
-    return map_tasks(lambda task: _cut(space, task[0], starts, task[1], context.serial()), tasks, context)
+class _Search(NamedTuple):
+    spaces: list[Space]
+    rng: np.random.Generator
+    context: Context
 
+    def scan(self) -> list[Cut]:
+        tasks = [
+            (space, k) for space in range(len(self.spaces)) for k in counts_to_try(len(self.spaces[0].X))
+        ]
+        seeded = zip(tasks, self.rng.spawn(len(tasks)), strict=True)
+        return map_tasks(lambda task: self.cut(*task[0], slice(None), task[1]), seeded, self.context)
 
-def choose_cut(scan: list[Cut], is_text: bool) -> Cut:
-    """Return the cut with the most clusters that have valleys between them, from the fewest parts.
+    def choose(self, scan: list[Cut]) -> tuple[Cut, Array]:
+        """Return the steady cut with the most clusters, and their stability."""
+        simplest_first = sorted(scan, key=lambda cut: (cut.n_parts, cut.space))
+        candidates = {
+            (-cut.k, cut.n_parts > cut.k, cut.space): cut for cut in reversed(simplest_first) if cut.k > 1
+        }
+        for key in sorted(candidates)[:MOST_CANDIDATES]:
+            stability = self.stability(cut := candidates[key])
+            if stability.min() >= (STEADY if cut.k == cut.n_parts else VERY_STEADY):
+                return cut, stability
+        for cut in reversed(
+            scan
+        ):  # Groups that overlap leave only faint valleys, so they need other support.
+            if cut.space == 0 and FAINT <= (cut.valley or 0) < CLEAR and self.beats_clouds(cut.solution):
+                stability = self.stability(cut := cut._replace(cluster_of=np.arange(cut.n_parts)))
+                if stability.min() >= VERY_STEADY:
+                    return cut, stability
+        return scan[0], np.ones(1)
 
-    Topics have subtopics all the way down, so for text it is the one whose last cut gained most over the next.
-    """
-    whole = [cut for cut in scan[1:-1] if cut.k == cut.n_parts]
-    if is_text and whole:
-        gains = -np.diff([cut.solution.inertia for cut in scan])
-        later = np.maximum.accumulate(gains[::-1])[::-1]
-        return max(whole, key=lambda cut: gains[: cut.k - 1].min() / max(later[cut.k - 1], 1e-9))
-    return max(scan, key=lambda cut: (cut.k, -cut.n_parts))
+    def beats_clouds(self, solution: Solution) -> bool:
+        """Say whether the parts are clearly tighter than those of uniform clouds with the rows' covariance."""
+        X, k = self.spaces[0].X, len(solution.centers)
+        lengths = np.linalg.svd(X - X.mean(axis=0), compute_uv=False)
 
+        def left_in_cloud(rng: np.random.Generator) -> float:
+            cloud = rng.random((len(X), len(lengths)))
+            cloud -= cloud.mean(axis=0)
+            return kmeans(
+                (cloud * lengths / np.linalg.norm(cloud, axis=0)).astype(X.dtype),
+                k,
+                rng,
+                self.context.serial(),
+            ).inertia
 
-def _cut(
-    space: Space, k: int, n_starts: int, rng: np.random.Generator, context: Context, judge: bool = True
-) -> Cut:
-    points = DensePoints(space.X, None, context)
-    solution = best_of(
-        points, (spread_start(points, k, rng) for _ in range(n_starts if k > 1 else 1)), MOST_STEPS
-    )
-    if k == 1 or k > MOST_K or not judge:
-        return Cut(solution, np.arange(k), None)
-    depths = valley_depths(space.X, solution.labels, solution.centers, space.grain, rng)
-    valley = float(depths.min())
-    return Cut(solution, np.arange(k) if valley >= CLEAR else _join(solution, depths), valley)
+        left = map_tasks(left_in_cloud, self.rng.spawn(CLOUDS), self.context)
+        return bool(solution.inertia < np.mean(left) - CLEAR * np.std(left))
+
+    def stability(self, cut: Cut) -> Array:
+        def refit(rows: Array, rng: np.random.Generator) -> Array:
+            if cut.k < cut.n_parts:
+                return self.cut(cut.space, cut.n_parts, rows, rng).labels
+            n_starts = STARTS if cut.k <= MOST_K else 1
+            return kmeans(self.spaces[cut.space].X[rows], cut.k, rng, self.context.serial(), n_starts).labels
+
+        return stability_of(cut.labels, cut.k, refit, cut.n_parts, self.rng, self.context)
+
+    def cut(self, space: int, k: int, rows: Array | slice, rng: np.random.Generator) -> Cut:
+        X = self.spaces[space].X[rows]
+        solution = kmeans(X, k, rng, self.context.serial())
+        if k == 1:
+            return Cut(space, solution, np.arange(k))
+        depths = valley_depths(X, solution.labels, solution.centers, self.spaces[space].grain, rng)
+        valley = float(depths.min())
+        return Cut(space, solution, np.arange(k) if valley >= CLEAR else _join(solution, depths), valley)
 
 
 def _join(solution: Solution, depths: Array) -> Array:
-    """Join the parts that no valley divides. One too small to show a valley joins its nearest, and links nothing."""
+    """Join the parts that no valley divides. One too small to show a valley joins its nearest, linking nothing."""
     centers = solution.centers
     is_large = np.bincount(solution.labels, minlength=len(centers)) >= LEAST_LINKING_ROWS
-    large = np.flatnonzero(is_large | (depths.min(axis=1) >= CLEAR_FOR_JOINED))
+    large = np.flatnonzero(is_large | (depths.min(axis=1) >= VERY_CLEAR))
     if len(large) < 2:
         return np.zeros(len(centers), np.int64)
-    _, clusters = connected_components(depths[np.ix_(large, large)] < CLEAR_FOR_JOINED, directed=False)
+    _, clusters = connected_components(depths[np.ix_(large, large)] < VERY_CLEAR, directed=False)
     return clusters[np.square(centers[:, None] - centers[large]).sum(axis=2).argmin(axis=1)]
-
-
-def _stability(space: Space, cut: Cut, rng: np.random.Generator, context: Context) -> Array:
-    """Return each cluster's mean Jaccard overlap with its best match in fits to some of the rows (Hennig, 2007)."""
-    labels, n_rows, serial = cut.labels, len(space.X), context.serial()
-    is_joined = cut.k < cut.n_parts
-
-    def overlaps(rng: np.random.Generator) -> Array:
-        rows = rng.permutation(n_rows)[: max(cut.n_parts, round(RESAMPLED_SHARE * n_rows))]
-        n_starts = 1 if cut.k > MOST_K else FINAL_STARTS if space.is_text else STARTS
-        other = _cut(space.take(rows), cut.n_parts, n_starts, rng, serial, judge=is_joined)
-        again = other.cluster_of[nearest(space.X, other.solution.centers, serial)]
-        shared = np.bincount(labels * other.k + again, minlength=cut.k * other.k).reshape(cut.k, other.k)
-        return (shared / np.maximum(np.add.outer(shared.sum(axis=1), shared.sum(axis=0)) - shared, 1)).max(
-            axis=1
-        )
-
-    return np.mean(map_tasks(overlaps, rng.spawn(RESAMPLES), context), axis=0)

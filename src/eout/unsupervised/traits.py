@@ -3,9 +3,9 @@
 from typing import Any
 
 import numpy as np
-from scipy import sparse
 
 from eout.core.arrays import Array
+from eout.unsupervised.space import cluster_sums
 
 Json = dict[str, Any]
 LEAST_EFFECT = 0.3  # Standard deviations between a cluster's mean and that of the rest.
@@ -15,8 +15,7 @@ LEAST_ERRORS = 2.0
 def inside_and_outside(X: Any, labels: Array) -> tuple[Array, Array]:
     """Return the mean of each column of dense or sparse X in each cluster, and in all the other rows."""
     sizes = np.bincount(labels)[:, None]
-    sums = sparse.csr_array((np.ones(len(labels), np.float32), (labels, np.arange(len(labels))))) @ X
-    sums = (sums if isinstance(sums, np.ndarray) else sums.toarray()).astype(np.float64)
+    sums = cluster_sums(X, labels)
     return sums / sizes, (sums.sum(axis=0) - sums) / (len(labels) - sizes)
 
 

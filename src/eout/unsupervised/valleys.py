@@ -7,11 +7,16 @@ from scipy.special import xlogy
 
 from eout.core.arrays import Array
 
+CLEAR = 3.0  # Standard errors, for a valley between every two of k clusters.
+FAINT = 1.8
+VERY_CLEAR = 4.5  # More, where any one of many possible valleys would count.
 BINS = 12  # Between the two centres.
 MARGIN = 3  # Bins beyond each centre.
 WINDOW = 4
 DEEPEST_FLOOR = 0.7  # A valley holds at most this share of the rows that its lower side holds.
 LEAST_ROWS = 3
+COLUMN_BINS = (8, 16, 32, 64, 128)
+SPIKE = 0.1  # A value that this share of a column holds, such as 0, has no spread to measure.
 GAP_PER_ERROR = 4.0  # Where rows are too few to count, so many deviations between centres make one error.
 
 
@@ -30,6 +35,30 @@ class Grain(NamedTuple):
         order = np.argsort(self.columns, kind="stable")
         firsts = np.flatnonzero(np.diff(self.columns[order], prepend=-1))
         return np.add.reduceat((np.abs(directions) * self.steps)[..., order], firsts, axis=-1).max(axis=-1)
+
+
+def usual_step(values: Array) -> float:
+    jumps = np.diff(np.unique(values))
+    return float(np.median(jumps)) if len(jumps) else 0.0
+
+
+def spread_within_modes(values: Array) -> float | None:
+    """Return a column's deviation between its valleys, or None if it has none."""
+    values = np.sort(values[np.abs(values) < 1e150])
+    values = values[len(values) // 100 : len(values) - len(values) // 100]
+    run = int(SPIKE * len(values))
+    if run < 2 or (values[run:] == values[:-run]).any():
+        return None
+    span, step, cuts = values[-1] - values[0], usual_step(values), [np.empty(0)]
+    for n_bins in (n_bins for n_bins in COLUMN_BINS if span / n_bins > 3 * step):
+        edges = np.linspace(values[0], values[-1], n_bins + 1)
+        counts = np.diff(values.searchsorted(edges))
+        sides = np.minimum(np.maximum.accumulate(counts), np.maximum.accumulate(counts[::-1])[::-1])
+        is_valley = (_clearness(counts, sides) >= VERY_CLEAR) & (4 * counts < sides)
+        cuts.append(edges[:-1][is_valley] + span / n_bins / 2)
+    modes = np.split(values, values.searchsorted(np.sort(np.concatenate(cuts))))
+    squares = sum(len(mode) * mode.var() for mode in modes if len(mode))
+    return float(np.sqrt(squares / len(values))) if len(modes) > 1 and squares else None
 
 
 @np.errstate(divide="ignore", invalid="ignore")
@@ -76,10 +105,16 @@ def _counted_depths(places: Array, pairs: Array, k: int) -> Array:
         side = np.minimum(
             windows[:, :, : first - WINDOW + 1].max(axis=2), windows[:, :, first + WINDOW :].max(axis=2)
         )
-        mean = (floor + side) / 2
-        ratio = 2 * (xlogy(floor, floor / mean) + xlogy(side, side / mean))  # Of two Poisson counts.
-        depths = np.maximum(depths, np.where(floor < DEEPEST_FLOOR * side, np.sqrt(np.abs(ratio)), 0))
+        depths = np.maximum(depths, _clearness(floor, side))
     return depths
+
+
+@np.errstate(divide="ignore", invalid="ignore")
+def _clearness(floor: Array, side: Array) -> Array:
+    """Return the root of the likelihood-ratio statistic of two Poisson counts, or 0 if the floor is high."""
+    mean = (floor + side) / 2
+    ratio = 2 * (xlogy(floor, floor / mean) + xlogy(side, side / mean))
+    return np.where(floor < DEEPEST_FLOOR * side, np.sqrt(np.abs(ratio)), 0)
 
 
 def _measured_depths(places: Array, pairs: Array, sizes: Array) -> Array:
