@@ -6,10 +6,11 @@ import numpy as np
 
 from eout.core.arrays import Array
 from eout.core.jit import kernel_entry, kernel_part
-from eout.core.vectors import choose, item
+from eout.core.vectors import choose, item, prefetch
 from eout.learners.trees.columns import category_bin
 from eout.learners.trees.flat import CATEGORY, MISSING_RIGHT
 
+TILE_ROWS = 128  # These stay in the fastest cache all the way down a tree.
 ROW_BITS = 32  # A walker is its node, with its row in the low bits.
 
 
@@ -72,19 +73,22 @@ def walk_trees(
     scores: Array,
     leaves: Array,
 ) -> None:
-    """Move all rows down a tree a level at a time, so that no step waits for another or branches."""
+    """Move many rows down a tree a level at a time, so that no step waits for another or branches."""
     at, root = lanes[2], 0
     for index in range(len(sizes)):
         tree, root = nodes[root : root + sizes[index]], root + sizes[index]
-        for row in range(len(X)):
-            at[row], lanes[0, row] = 0, row
-        n_moving, side = len(X) if tree[0].left else 0, 0
-        while n_moving:
-            moving, moved, side = lanes[side, :n_moving], lanes[1 - side], 1 - side
-            if len(sets):  # Two copies of the loop, so that one is spared the categories.
-                n_moving = _step_down(X, tree, sets, True, moving, moved, at)
-            else:
-                n_moving = _step_down(X, tree, sets, False, moving, moved, at)
+        for node in range(0, len(tree) if 8 * len(X) > len(tree) else 0, 2):
+            prefetch(tree, node)  # Reading it in order is far quicker than finding each node missing.
+        for first in range(0, len(X), TILE_ROWS):
+            n_moving, side = min(TILE_ROWS, len(X) - first), 0
+            for i in range(n_moving):
+                at[first + i], lanes[0, i] = 0, first + i
+            while n_moving and tree[0].left:
+                moving, moved, side = lanes[side, :n_moving], lanes[1 - side], 1 - side
+                if len(sets):  # Two copies of the loop, so that one is spared the categories.
+                    n_moving = _step_down(X, tree, sets, True, moving, moved, at)
+                else:
+                    n_moving = _step_down(X, tree, sets, False, moving, moved, at)
         for row in range(len(X) if leaves.shape[1] else 0):
             leaves[row, index] = at[row]
         for row in range(len(X) if scores.shape[1] else 0):
