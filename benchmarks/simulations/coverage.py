@@ -1,6 +1,5 @@
 """How often does the 95% interval hold the tested model's true error?"""
 
-import tempfile
 from functools import partial
 from typing import NamedTuple
 
@@ -102,8 +101,7 @@ def draw(case, seed):
     table, fresh = make(rng, fresh=False), make(rng, fresh=True)
     if "population" in options:
         options = {"population": {name: values[:2000] for name, values in make(rng, fresh=True).items()}}
-    with tempfile.TemporaryDirectory() as folder:  # Its own log of looks: the tables are unrelated.
-        result = eout.learn(table, "y", models=["linear"], jobs=1, out=folder, **options)
+    result = eout.learn(table, "y", models=["linear"], jobs=1, **options)
     summary, predicted = result.to_dict(), result.model.predict(fresh)
     test, score = summary["test"], summary["population"] or summary["test"]
     is_rate = summary["task"] == "classification"

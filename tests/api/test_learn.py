@@ -43,7 +43,8 @@ def test_a_row_predicts_the_same_however_it_arrives(result, tmp_path):
 def test_the_same_table_gives_the_same_model_on_any_threads(result):
     alone = eout.learn(TABLE, "churn", prefer="accurate", jobs=1)
     assert alone.to_dict()["id"] == result.to_dict()["id"]
-    assert len(result.model.ensemble.members) > 1
+    losses = [[line["loss"] for line in each.to_dict()["ladder"]] for each in (alone, result)]
+    assert losses[0] == losses[1]
 
 
 @pytest.mark.parametrize("labels", [(False, True), (-1, 7), (0.5, 1.5), ("007", "010"), ("nein", "ja ü")])

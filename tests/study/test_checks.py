@@ -32,6 +32,8 @@ def test_parts_of_the_target_are_left_out_when_others_remain():
     [
         LABELS.assign(leak=LABELS.y ^ (rng.random(600) < 0.03)),
         LABELS.assign(leak=np.where(LABELS.y & (rng.random(600) < 0.7), rng.normal(size=600), np.nan)),
+        LABELS.assign(leak=LABELS.y * (rng.random(600) < 0.7) * rng.uniform(1, 9, 600)),
+        LABELS.assign(leak=[f"left after call {n} about the bill" * y for n, y in enumerate(LABELS.y)]),
         AMOUNTS.assign(leak=AMOUNTS.y + rng.normal(0, 0.2, 600)),
     ],
 )
@@ -76,6 +78,21 @@ def test_time_order_is_flagged_only_where_it_matters():
     wandering = table.assign(y=table.y + 8 * np.sin(np.arange(600) / 25))
     assert findings(study(wandering), "time-order")[0]["fix"] == "--time day"
     assert not findings(study(table), "time-order")
+
+
+def test_two_leaks_do_not_hide_each_other():
+    table = LABELS.assign(**{name: LABELS.y ^ (rng.random(600) < 0.03) for name in "ab"})
+    assert {name for finding in findings(study(table), "target-leak") for name in finding["columns"]} == {
+        "a",
+        "b",
+    }
+
+
+def test_the_date_of_a_running_total_is_no_leak():
+    table = AMOUNTS.assign(day=pd.date_range("2022-01-01", periods=600), y=rng.poisson(20, 600).cumsum())
+    result = study(table, time="day")
+    assert not findings(result, "target-leak")
+    assert result["test"]["estimate"] < 0.05 * result["test"]["constant"]["estimate"]
 
 
 def test_row_numbers_of_a_sorted_file_are_left_out():

@@ -97,6 +97,13 @@ def test_amounts_get_no_negative_prediction_or_bound():
     assert model.predict_interval(table).min() == 0
 
 
+def test_a_number_that_is_one_value_or_missing():
+    is_set = np.arange(300) % 3 == 0
+    table = {"flag": np.where(is_set, 1.5, np.nan), "y": is_set + noisy_line(300).x0 / 9}
+    ladder = study(table, models=None)["ladder"]
+    assert all(line["loss"] < 0.2 for line in ladder[1:])
+
+
 def test_more_columns_than_rows():
     table = noisy_line(200, 1, noise=0.3)
     echoes = np.random.default_rng(1).normal(table[["x0"]], 2, size=(200, 500))

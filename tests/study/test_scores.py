@@ -40,6 +40,13 @@ def test_costs_set_the_threshold():
     assert (result.model.predict(NEW_LABELS) == (result.model.predict_proba(NEW_LABELS)[:, 1] >= 0.2)).all()
 
 
+def test_a_costly_mistake_that_was_not_seen_still_widens_the_interval():
+    table = noisy_line(400, classes=True, noise=0)
+    test = study(table.assign(x0=table.x0 + 9 * table.y), cost="20:1")["test"]
+    assert test["estimate"] == 0
+    assert test["high"] > 20 * 3 / test["rows"]
+
+
 def test_weights_shape_the_fit_and_are_no_input():
     table = noisy_line(800, noise=0.1)
     trusted = np.arange(800) % 2 == 0
@@ -89,15 +96,19 @@ def harder_to_the_right(n_rows, seed, shift=0.0):
 
 
 def test_a_shifted_population_gets_its_own_estimate():
-    population = harder_to_the_right(30_000, 1, shift=0.8)
-    result = eout.learn(
-        harder_to_the_right(6000, 0), "y", population=population[:3000].drop(columns="y"), models=["linear"]
+    sealed, population = (
+        harder_to_the_right(3000, 2),
+        harder_to_the_right(3000, 1, shift=0.8).drop(columns="y"),
     )
-    summary, truth = result.to_dict(), np.mean(result.model.predict(population) != population.y)
+    result = eout.learn(
+        harder_to_the_right(3000, 0), "y", test_data=sealed, population=population, models=["linear"]
+    )
+    summary, true_ratio = result.to_dict(), np.exp(0.8 * sealed.x)
+    expected = np.average(result.model.predict(sealed) != sealed.y, weights=true_ratio)
     assert findings(summary, "sampling-bias")[0]["columns"] == ["x"]
-    assert summary["test"]["high"] < truth
-    assert summary["population"]["low"] < truth < summary["population"]["high"]
-    assert summary["population"]["effective_rows"] < 0.8 * summary["rows"]["test"]
+    assert summary["test"]["high"] < summary["population"]["low"]
+    assert summary["population"]["estimate"] == pytest.approx(expected, abs=0.01)
+    assert summary["population"]["effective_rows"] == pytest.approx(3000 / np.exp(0.8**2), rel=0.15)
 
 
 def test_a_like_population_is_not_biased():

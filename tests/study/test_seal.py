@@ -64,6 +64,32 @@ def test_repeats_of_yes_no_columns_are_independent_rows(n_columns):
     assert_array_equal(sealed_rows(table), sealed_rows(noisy_line(2000)))
 
 
+def test_orders_of_a_few_products_are_independent_rows():
+    rng = np.random.default_rng(0)
+    product, store = rng.integers(0, 40, 3000), rng.integers(0, 8, 3000)
+    table = pd.DataFrame(
+        {"price": product * 1.5, "weight": product % 13 + 0.5, "store": store, "city": store // 2}
+    )
+    for y in (rng.random(3000) < 0.02, product % 2 == 0):
+        assert_array_equal(sealed_rows(table.assign(y=y)), sealed_rows(noisy_line(3000)))
+
+
+def test_idle_customers_are_no_copies_but_oversampled_ones_are():
+    table = noisy_line(3000, 12, classes=True)
+    idle = table.mul(np.arange(3000) % 5 > 1, axis=0)
+    assert_array_equal(sealed_rows(idle), sealed_rows(table))
+    oversampled = pd.concat([table, *[table[:40]] * 30], ignore_index=True)
+    assert set(np.bincount(sealed_rows(oversampled)[sealed_rows(oversampled) >= 3000] % 40)) == {0, 30}
+
+
+@pytest.mark.parametrize("n_years", [3, 5])
+def test_a_few_distinct_times_still_give_a_model_and_an_interval(n_years, tmp_path):
+    table = noisy_line(900, noise=0.3).assign(year=2018 + np.arange(900) % n_years)
+    test = study(table, time="year", out=tmp_path)["test"]
+    assert 0.2 < test["low"] < test["high"] < 0.4
+    assert "too few groups or periods" in test["caveats"][0]
+
+
 @pytest.mark.parametrize("target", ["churn", "spend"])
 @pytest.mark.parametrize("options", [{}, {"time": "joined"}])
 def test_sealed_rows_change_no_prediction(target, options):

@@ -125,7 +125,7 @@ def _run(
             options.population, expected=table.names, like=table.names, target=roles.target
         )
     study = Study(sides.training, roles, options, context)
-    study.learn(too_few_to_seal=sides.how == "too-few")
+    study.learn(0 if sides.sealed is None else sides.sealed.n_rows, too_few_to_seal=sides.how == "too-few")
     command = command_line(data, options)
     summary = {"id": Packer(study.model).digest(), **describe(study, sides, command)}
     untimed = dataclasses.replace(context, deadline=math.inf)  # However late it is, the model is tested.

@@ -6,8 +6,6 @@ import threading
 from pathlib import Path
 from typing import NamedTuple
 
-import numpy as np
-
 from eout.api.folder import LOOKS_NAME, locked, to_json
 from eout.core.files import replacing
 from eout.table.table import Table
@@ -25,10 +23,10 @@ class Look(NamedTuple):
 
     @classmethod
     def at(cls, sealed: Table, target: str, model_id: str) -> "Look":
-        sample = sealed.take(np.arange(0, sealed.n_rows, sealed.n_rows // SAMPLED_ROWS + 1))
+        rows = range(0, sealed.n_rows, sealed.n_rows // SAMPLED_ROWS + 1)
 
         def digest(name: str) -> str:
-            cells = "\n".join(str(cell).removesuffix(".0") for cell in sample.cells(name).tolist())
+            cells = "\n".join(str(sealed.at(name, row)).removesuffix(".0") for row in rows)
             return hashlib.sha256(f"{sealed.n_rows}\n{cells}".encode(errors="replace")).hexdigest()[:12]
 
         target = sealed.find(target, "target")

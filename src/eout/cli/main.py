@@ -1,5 +1,6 @@
 """The entry point: commands, and the exit status. Heavy imports wait until a command needs them."""
 
+import gc
 import os
 import signal
 import sys
@@ -81,6 +82,7 @@ def main() -> NoReturn:
         stream.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
     if hasattr(signal, "SIGPIPE"):  # End quietly when `eout predict ... | head` has seen enough.
         signal.signal(signal.SIGPIPE, signal.SIG_DFL)
+    gc.set_threshold(50_000)  # Importing and compiling make many objects and little garbage.
     signal.signal(signal.SIGINT, _interrupt)
     announce_compiling_once()
     status = run(sys.argv[1:])

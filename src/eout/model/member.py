@@ -1,6 +1,5 @@
 """One voice in a model: encoders and predictors, and the link from their scores to the target."""
 
-from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -63,9 +62,3 @@ class Member:
     def predict(self, features: Features) -> Array:
         scores = (w * predictor.scores(features[e], features.context) for w, e, predictor in self.parts)
         return self.link.apply(sum(scores, start=next(scores)))
-
-
-def average(members: Sequence[Member]) -> Member:
-    """Return the member whose scores are the mean of these members' scores. They share one link."""
-    parts = (part._replace(weight=part.weight / len(members)) for member in members for part in member.parts)
-    return Member(tuple(parts), members[0].link)

@@ -139,7 +139,7 @@ def _constant_sentence(result: Json, test: Json) -> str:
         guess = "The constant, which ignores the inputs,"
     value = figure(metric, test["constant"]["estimate"])
     does = f"is wrong {value} of the time" if metric == "error_rate" else f"scores {value}"
-    if gain is None or gain["low"] == gain["high"] == 0 or gain["high"] > 1e300:
+    if gain is None or gain["low"] == gain["high"] == 0 or gain["high"] > 1e100:
         return f"{guess} {does}."
     gained = with_span(metric, gain)
     return f"{guess} {does}; the gain is {gained.replace('% (', ' points (').replace('%', '')}."
@@ -154,7 +154,7 @@ def doubts(result: Json) -> list[str]:
             suspicion = {
                 "target-leak": f"{names} may give the target away",
                 "hidden-groups": f"rows that share a {names} may not be independent",
-                "time-order": f"the rows are ordered in time by {names}",
+                "time-order": f"the future along {names} may be harder to predict than these rows",
             }[finding["code"]]
             score = finding["doubt"]["heeded_score"]
             heeded = f", a quick model's validation {METRIC_NAMES[metric]} is {figure(metric, score)}"

@@ -9,11 +9,23 @@ import numpy as np
 from eout.core.arrays import Array
 from eout.core.text import counted
 from eout.model.inputs import Inputs
-from eout.study.metrics import METRICS, Metric, Outcomes, Undefined, precision, recall, row_losses
+from eout.model.output import Decision
+from eout.study.metrics import (
+    METRICS,
+    Metric,
+    Outcomes,
+    Undefined,
+    false_alarms,
+    misses,
+    precision,
+    recall,
+    row_losses,
+    spread_of,
+)
 from eout.study.options import NUMBER_METRICS
+from eout.study.split import enough_units
 from eout.theory.intervals import (
     binomial_interval,
-    clustered_spread,
     difference_interval,
     loss_interval,
     share_interval,
@@ -36,10 +48,6 @@ class Assessment:
     may_be_exact: bool = False
     delta: float = DELTA
 
-    @property
-    def _unit_numbers(self) -> Array:
-        return np.arange(len(self.outcomes.y)) if self.units is None else self.units
-
     def measure(self, metric: Metric) -> Json:
         """Return the estimate and its interval, or nulls and the reason."""
         try:
@@ -47,12 +55,14 @@ class Assessment:
         except Undefined as reason:
             return {"estimate": None, "low": None, "high": None, "exact": False, "reason": str(reason)}
         is_binomial = metric.counts_rows and self.units is None and np.ptp(self.outcomes.weights) == 0
-        spread = clustered_spread(score.influence, score.weights, self._unit_numbers)
+        spread = spread_of(score.influence, score.weights, self.units)
         if is_binomial:
             n_rows = int(np.count_nonzero(score.weights))
             low, high = binomial_interval(round(score.value * n_rows), n_rows, self.delta)
         elif metric.is_share:
             low, high = share_interval(min(score.value, 1.0), spread, score.most_rows, self.delta)
+        elif metric is METRICS["cost"]:
+            low, high = self._cost_interval(score.value)
         else:
             low, high = loss_interval(score.value, spread, self.delta)
         return {
@@ -62,6 +72,15 @@ class Assessment:
             "exact": bool(is_binomial and self.may_be_exact),
         }
 
+    def _cost_interval(self, cost: float) -> tuple[float, float]:
+        """Combine the intervals of the two mistakes' rates, so that one too rare to be seen still counts."""
+        rates = [
+            self.measure(Metric(share, is_share=True, counts_rows=True)) for share in (misses, false_alarms)
+        ]
+        prices = np.array(self.outcomes.costs or (1.0, 1.0))
+        down, up = (prices * [rate[end] - rate["estimate"] for rate in rates] for end in ("low", "high"))
+        return max(0.0, cost - float(np.hypot(*down))), cost + float(np.hypot(*up))
+
     def gain_over(self, other: Outcomes, metric: Metric) -> Json | None:
         """Return by how much these outcomes beat the others on the same rows."""
         try:
@@ -69,9 +88,7 @@ class Assessment:
         except Undefined:
             return None
         gain = metric.as_loss(theirs.value) - metric.as_loss(ours.value)
-        spread = clustered_spread(
-            theirs.influence - ours.influence, self.outcomes.weights, self._unit_numbers
-        )
+        spread = spread_of(theirs.influence - ours.influence, self.outcomes.weights, self.units)
         low, high = difference_interval(gain, spread, self.delta)
         reach = 1.0 if metric.is_share else np.finfo(np.float64).max
         return {"estimate": gain, "low": max(low, -reach), "high": min(high, reach), "exact": False}
@@ -80,7 +97,10 @@ class Assessment:
         """Return the headline metric beside the constant's, and the other metrics that suit the task."""
         outcomes = self.outcomes
         guess = np.broadcast_to(constant if labels else constant[0], outcomes.predicted.shape)
-        baseline = replace(outcomes, predicted=guess)
+        always_yes = Decision(outcomes.positive, threshold=0.0)  # The best that a constant can do for F1.
+        baseline = replace(
+            outcomes, predicted=guess, decision=always_yes if metric == "f1" else outcomes.decision
+        )
         summary = {
             "metric": metric,
             **self.measure(METRICS[metric]),
@@ -91,6 +111,11 @@ class Assessment:
             "metrics": {name: self.measure(METRICS[name]) for name in _metrics_for(metric, len(labels))},
             "caveats": [] if METRICS[metric].is_share else _heavy_tail_caveats(outcomes, metric),
         }
+        if self.units is not None and enough_units(self.units) is None:
+            summary["caveats"].append(
+                "These rows cover too few groups or periods to show how those differ, so the interval "
+                "allows only for the luck of the rows."
+            )
         if labels:
             summary["classes"] = [
                 self._class_summary(position, label) for position, label in enumerate(labels)

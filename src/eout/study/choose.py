@@ -5,9 +5,8 @@ from functools import cached_property
 from typing import NamedTuple
 
 from eout.study.heat import Entry, Heat
-from eout.study.metrics import METRICS, Score, Undefined
+from eout.study.metrics import METRICS, Score, Undefined, spread_of
 from eout.study.question import Question
-from eout.theory.intervals import clustered_spread
 
 SIMPLE_MARGIN = 0.01  # Of the best loss, as a log loss or a squared error.
 NEGLIGIBLE_MARGIN = 0.002  # A gap this small is not worth complexity, however well it is measured.
@@ -62,7 +61,7 @@ class Standings:
         """Return how much more `entry` loses than the best on the same rows."""
         scores, split, rows = self._scored[1], self.heat.problem.split, self.heat.rows
         influence = scores[entry].influence - scores[self.best].influence
-        spread = clustered_spread(influence, split.weights[rows], split.units[rows])
+        spread = spread_of(influence, split.weights[rows], split.units[rows])
         return Gap(self.losses[entry] - self.losses[self.best], spread.standard_error)
 
     def margin(self, share: float) -> float:

@@ -10,13 +10,12 @@ from eout.model.ensemble import pool
 from eout.study.assess import Json
 from eout.study.candidate import FoldFit, fit_fold
 from eout.study.heat import Entry, Heat, Trial
-from eout.study.metrics import mean_of, row_losses
+from eout.study.metrics import mean_of, row_losses, spread_of
 from eout.study.problem import Problem
 from eout.study.split import Fold
-from eout.theory.intervals import clustered_spread
 
 SHARES = (0.25, 0.5)
-ENOUGH_ASSESSED_ROWS = 2500
+ENOUGH_ASSESSED_ROWS = 1000
 LEAST_ROWS = 40
 WORTHWHILE_GAIN = 0.02
 
@@ -49,9 +48,7 @@ def learning_curve(entry: Entry, heat: Heat, context: Context) -> Json | None:
     weights, power = problem.weights[rows], 1.0 if problem.n_classes else 0.5
     means = [mean_of(values, weights).value ** power for values in losses]
     gain = mean_of(losses[-2] - losses[-1], weights)
-    is_clear = (
-        gain.value > 2 * clustered_spread(gain.influence, weights, problem.split.units[rows]).standard_error
-    )
+    is_clear = gain.value > 2 * spread_of(gain.influence, weights, problem.split.units[rows]).standard_error
     sizes = [round(np.mean([len(fold.analysis) for fold in group])) for group in (*thinned, folds)]
     share_gained = 1 - means[-1] / means[-2] if means[-2] else 0.0
     answer = "no" if share_gained < WORTHWHILE_GAIN else "yes" if is_clear else "maybe"

@@ -9,6 +9,8 @@ import numpy as np
 
 from eout.core.arrays import Array
 from eout.model.output import Decision
+from eout.study.split import enough_units
+from eout.theory.intervals import Spread, clustered_spread
 
 LEAST_PROBABILITY = 1e-6  # What a class that training never saw is taken to have been given.
 
@@ -105,10 +107,18 @@ def f1(rows: Outcomes) -> Score:
     return mean_of(actual & called, weights, "no row is of the positive class or was predicted to be")
 
 
+def misses(rows: Outcomes) -> Score:
+    return mean_of((rows.y == rows.positive) & (rows.decided != rows.positive), rows.weights)
+
+
+def false_alarms(rows: Outcomes) -> Score:
+    return mean_of((rows.y != rows.positive) & (rows.decided == rows.positive), rows.weights)
+
+
 def cost(rows: Outcomes) -> Score:
-    miss, false_alarm = rows.costs or (1.0, 1.0)
-    actual, called = rows.y == rows.positive, rows.decided == rows.positive
-    return mean_of(miss * (actual & ~called) + false_alarm * (called & ~actual), rows.weights)
+    (miss, false_alarm), missed, alarmed = rows.costs or (1.0, 1.0), misses(rows), false_alarms(rows)
+    influence = miss * missed.influence + false_alarm * alarmed.influence
+    return missed._replace(value=miss * missed.value + false_alarm * alarmed.value, influence=influence)
 
 
 def auc(rows: Outcomes) -> Score:
@@ -129,6 +139,12 @@ def auc(rows: Outcomes) -> Score:
     most_rows = fewer if min(value, 1 - value) * fewer < 1 else 3 * fewer
     weights = positives / positives.sum() + negatives / negatives.sum()
     return Score(value, high.influence + low.influence, weights, most_rows)
+
+
+def spread_of(influence: Array, weights: Array, units: Array | None) -> Spread:
+    """Return the uncertainty that follows from the rows' influence. Without `units`, rows are independent."""
+    units = None if units is None else enough_units(units)
+    return clustered_spread(influence, weights, np.arange(len(weights)) if units is None else units)
 
 
 class Metric(NamedTuple):

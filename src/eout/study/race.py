@@ -51,7 +51,7 @@ class Race:
     def run(self, problem: Problem) -> Standings:
         rounds = _plan_rounds(problem, hurried=self.context.deadline < math.inf)
         standings = self._run_round([Trial(candidate) for candidate in self.candidates], *rounds[0])
-        self._record(standings, None)
+        self.record(standings, None)
         for next_problem, n_folds in rounds[1:]:
             if self.out_of_time:
                 break
@@ -60,7 +60,7 @@ class Race:
             trials = [Trial(trial.candidate, list(trial.fits) if same_rows else []) for trial in survivors]
             newer = self._run_round(trials, next_problem, n_folds)
             if not self.out_of_time or (not same_rows and _relative_loss(newer) < _relative_loss(standings)):
-                self._record(newer, standings)
+                self.record(newer, standings)
                 standings = newer
         return standings
 
@@ -122,7 +122,7 @@ class Race:
         self.out_of_time |= fit.cut_short
         return fit
 
-    def _record(self, standings: Standings, earlier: Standings | None) -> None:
+    def record(self, standings: Standings, earlier: Standings | None) -> None:
         """Note this round's results, and bring those of earlier rounds to its scale."""
         started = time.perf_counter()
         entries = {entry.name: entry for entry in standings.heat.entries}

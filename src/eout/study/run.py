@@ -14,6 +14,7 @@ from eout.core.errors import InputError, Stopped
 from eout.core.threads import map_tasks
 from eout.model.model import Model
 from eout.model.profile import Profile
+from eout.study.affordable import affordable
 from eout.study.assemble import assemble
 from eout.study.assess import Assessment, Json
 from eout.study.band import fit_band
@@ -37,9 +38,12 @@ T = TypeVar("T")
 
 # Under a budget, the share of the time left that each step may take.
 CHECKS_SHARE = 0.2
-RACE_SHARE = 0.65
+RACE_SHARE = 0.7
 REFIT_SHARE = 0.6
 EXTRA_SHARE = 0.25
+# Roughly what reading and scoring the sealed rows, and saving, will take at the end.
+CLOSING_SECONDS = 0.1
+SECONDS_PER_SEALED_CELL = 3e-8
 
 
 class Study:
@@ -50,12 +54,15 @@ class Study:
         self.findings: list[Finding] = []
         self.notes: list[str] = []
         self.checks_finished = False
+        self.n_sealed = 0
         context.report("Reading the columns")
         self.training = prepare(table, roles, options)
         self.problem = self.training.problem
         self.question = Question.of(options, self.training.target, self.problem.y)
 
-    def learn(self, too_few_to_seal: bool) -> None:
+    def learn(self, n_sealed: int, too_few_to_seal: bool) -> None:
+        self.n_sealed = n_sealed
+        self._set_aside(CLOSING_SECONDS + n_sealed * (len(self.table.names) + 20) * SECONDS_PER_SEALED_CELL)
         self.context.report("Checking for leaks, groups and time order")
         self._check()
         self.findings += counts.find_few_rows(self.problem, too_few_to_seal, self.roles.group is not None)
@@ -93,6 +100,9 @@ class Study:
         times = None if problem.split.times is None else problem.split.times[rows]
         return Assessment(problem.inputs.take(rows), outcomes, None if is_independent else units, times)
 
+    def _set_aside(self, seconds: float) -> None:
+        self.context = dataclasses.replace(self.context, deadline=self.context.deadline - seconds)
+
     def _within(self, share: float) -> Context:
         now, deadline = time.monotonic(), self.context.deadline
         return dataclasses.replace(
@@ -111,7 +121,7 @@ class Study:
         def test_suspicions(context: Context) -> None:
             opinion = SecondOpinion(sample, self.question, context)
             cleared = [*self.roles.kept, *(name for finding in findings for name in finding.columns)]
-            self.findings += leaks.find_suspects(opinion, training.target, [*cleared, self.roles.time or ""])
+            self.findings += leaks.find_suspects(opinion, training.target, cleared)
             if self.roles.time is None and self.options.test_data is None:
                 self.findings += dependence.find_time_order(opinion)
                 if self.roles.group is None:
@@ -135,6 +145,10 @@ class Study:
         standings = race.run(self.problem)
         if race.out_of_time:
             self.notes.append(f"The budget ended the ladder early, at {len(standings.heat.problem):,} rows.")
+        if self.context.deadline < math.inf:
+            standings, seconds = affordable(standings, self.n_sealed, self.context)
+            self._set_aside(1.3 * seconds)
+            race.record(standings, None)
         return standings, race
 
     def _choose(self) -> Choice:

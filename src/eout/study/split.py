@@ -8,6 +8,7 @@ import numpy as np
 from eout.core.arrays import Array
 from eout.core.errors import InputError
 
+LEAST_UNITS = 4
 SINGLE_FOLD_SHARE = 0.2
 FORWARD_SHARE = 0.5  # Forward folds assess the later half, so that the first still has a past to learn from.
 
@@ -30,6 +31,11 @@ class Split:
         return Split(
             weights / weights.mean(), self.units[rows], None if self.times is None else self.times[rows]
         )
+
+
+def enough_units(units: Array) -> Array | None:
+    """Return the units, or None if they are too few to measure how units differ: rows must then stand in."""
+    return units if np.count_nonzero(np.bincount(units)) >= LEAST_UNITS else None
 
 
 def time_blocks(times: Array, n_blocks: int) -> Array:

@@ -9,6 +9,7 @@ from scipy.special import betaincinv, ndtri, stdtrit
 from eout.core.arrays import Array
 from eout.core.errors import InputError
 
+LARGEST_ERROR = 1e150  # Stands for infinity, which JSON cannot hold.
 WIDEST_LOG_RATIO = 20.0  # Keeps the bound finite where a single unit says nothing of the spread.
 
 
@@ -48,8 +49,8 @@ def clustered_spread(influence: Array, weights: Array, units: Array) -> Spread:
     shares = np.bincount(units, weights) / weights.sum()
     present = shares > 0
     n_units = int(present.sum())
-    if n_units < 2:
-        return Spread(math.inf, 1.0, 0.0)
+    if n_units < 2:  # Nothing to compare: any value is as likely as the one seen.
+        return Spread(LARGEST_ERROR, 1.0, 0.0)
     jumps = np.bincount(units, influence)[present] / np.maximum(1 - shares[present], 1e-12)
     largest = float(np.abs(jumps).max())
     freedom = max(1.0, 1 / float(shares @ shares) - 1)

@@ -22,6 +22,7 @@ KEY_NAME = re.compile(
     r"(?i:(?<![a-z])(id|key|patient|subject|participant|person|user|customer|client|account|member|household"
     r"|student|employee|player|speaker|device|machine|session|batch|group)s?(?![a-z]))|[a-z]I[Dd]\b"
 )
+TRAIT_NAME = re.compile(r"birth|born|built|founded|(?<![a-z])dob(?![a-z])", re.IGNORECASE)  # Ages, not times.
 LEAST_NAMED_KEYS = 10
 LEAST_KEYS = 30  # Fewer levels, without a telling name, are more likely an ordinary category.
 MOST_KEY_SHARE = 0.2
@@ -69,7 +70,7 @@ def find_hidden_groups(
 def find_time_order(opinion: SecondOpinion) -> list[Finding]:
     """Find a date under which predicting the future is clearly harder than filling in the past."""
     problem = opinion.problem
-    dates = {column.name for column in problem.schema.columns if column.kind == "date"}
+    dates = {c.name for c in problem.schema.columns if c.kind == "date" and not TRAIT_NAME.search(c.name)}
     axes = [
         (name, times)
         for (name, part), times in zip(problem.schema.numbers, problem.inputs.numbers.T, strict=True)

@@ -30,19 +30,26 @@ def whole_columns(problem: Problem) -> Iterator[tuple[str, Array, bool]]:
         yield column.name, np.where(codes == -1, np.nan, codes), False
 
 
+def clock_columns(problem: Problem) -> set[str]:
+    """Return the dates and the time axis. A target may follow them closely without any leak."""
+    return {c.name for c in problem.schema.columns if c.kind == "date" or c.name == problem.trend_column}
+
+
 def find_recodings(problem: Problem) -> list[str]:
     """Return the columns that match the target one to one, or rise or fall with it without exception."""
-    _, target, counts = np.unique(problem.y, return_inverse=True, return_counts=True)
+    amounts, target, counts = np.unique(problem.y, return_inverse=True, return_counts=True)
     if -counts @ np.log(counts / len(target)) < LEAST_EVIDENCE:
         return []
     target_ranks = ranks(target)
-    found = []
+    clocks, found = clock_columns(problem), []
     for name, values, is_ordered in whole_columns(problem):
         known = ~np.isnan(values)
-        if known.mean() < 0.5 or np.ptp(target[known]) == 0:
+        if name in clocks or known.mean() < 0.5 or np.ptp(target[known]) == 0:
             continue
         distinct, level = np.unique(values[known], return_inverse=True)
         if is_ordered and not problem.n_classes and len(distinct) > 1:
+            if len(distinct) > len(level) / 2 and np.ptp(np.diff(distinct)) == 0 < np.ptp(np.diff(amounts)):
+                continue  # It counts off the rows, as years do, and the target grows as it goes.
             own = target_ranks if known.all() else ranks(target[known])
             recodes = abs(np.corrcoef(ranks(level), own)[0, 1]) >= LEAST_RANK_CORRELATION
         else:

@@ -6,7 +6,7 @@ import numpy as np
 
 from eout.core.arrays import Array
 from eout.core.text import listed, percent
-from eout.study.checks.giveaways import find_recodings, find_sum, ranks, whole_columns
+from eout.study.checks.giveaways import clock_columns, find_recodings, find_sum, ranks, whole_columns
 from eout.study.checks.second_opinion import SecondOpinion
 from eout.study.findings import Finding
 from eout.study.problem import Problem
@@ -16,6 +16,8 @@ from eout.table.target import Target
 CLASS_STRENGTH = 0.82
 NUMBER_STRENGTH = 0.9
 GAP_STRENGTH = 0.85
+TWIN_STRENGTH = 0.97
+WEAK_REST = 0.6  # Of the constant's loss.
 TIMES_WORSE = 2.5  # Without a leak the loss leaps. An honest strong column has others to stand in for it.
 LEAST_CLASS_ROWS = 8
 LEAST_PURE_ROWS = 30
@@ -55,25 +57,38 @@ def find_suspects(opinion: SecondOpinion, target: Target, cleared: Sequence[str]
     if len(problem.schema.columns) < 2:
         return []
     y = problem.y if problem.n_classes else ranks(problem.y)
-    by_gaps, by_value = {}, {}
+    by_gaps, by_value, clocks = {}, {}, clock_columns(problem)
+    for name in dict.fromkeys(
+        source.column for source in problem.schema.words if source.column not in cleared
+    ):
+        is_empty = ~problem.inputs.words[:, problem.schema.comes_from({name})[2]].any(axis=1)
+        if _gaps_tell(is_empty, y, problem.n_classes):
+            by_gaps[name] = float(is_empty.mean())
     for name, values, is_ordered in whole_columns(problem):
         if name in cleared:
             continue
         if _gaps_tell(np.isnan(values), y, problem.n_classes):
             by_gaps[name] = float(np.isnan(values).mean())
-        strength = _strength(_cells(values, is_ordered, problem.n_classes), y, problem.n_classes)
+        elif is_ordered and _zeros_tell(values == 0, y, problem.n_classes):
+            by_gaps[name] = float(np.mean(values == 0))
+        strength = (
+            0.0
+            if name in clocks
+            else _strength(_cells(values, is_ordered, problem.n_classes), y, problem.n_classes)
+        )
         if name not in by_gaps and strength >= (CLASS_STRENGTH if problem.n_classes else NUMBER_STRENGTH):
             by_value[name] = strength
 
     findings = []
     if by_gaps and len(by_gaps) < len(problem.schema.columns):
-        evidence = (
-            f"Whether {listed([repr(name) for name in by_gaps])} is empty nearly settles {target.name!r}."
-        )
-        findings.append(_suspect(opinion, list(by_gaps), evidence, {"share_missing": by_gaps}))
+        evidence = f"Whether {listed([repr(name) for name in by_gaps])} is empty or zero nearly settles {target.name!r}."
+        findings.append(_suspect(opinion, list(by_gaps), evidence, {"share_empty": by_gaps}))
     strongest = sorted(by_value, key=lambda name: -by_value[name])[:MOST_SUSPECTS]
     # Two leaks stand in for each other, so the nearly perfect ones are also taken away together.
-    twins = [name for name in strongest if by_value[name] >= 0.97]
+    twins = [name for name in strongest if by_value[name] >= TWIN_STRENGTH]
+    can_spare = problem.n_classes and 1 < len(strongest) < len(problem.schema.columns)
+    if can_spare and len(twins) < 2 and opinion.share_left_without(set(strongest)) >= WEAK_REST:
+        twins = strongest
     for names in (*([name] for name in strongest), *([twins] if len(twins) > 1 else [])):
         is_new = not any(name in finding.columns for finding in findings for name in names)
         leaves_some = len({*names, *by_gaps}) < len(problem.schema.columns)
@@ -148,3 +163,17 @@ def _gaps_tell(is_gap: Array, y: Array, n_classes: int) -> bool:
         if covered - astray >= GAP_STRENGTH or (one_sided and covered >= 0.3):
             return True
     return False
+
+
+def _zeros_tell(is_zero: Array, y: Array, n_classes: int) -> bool:
+    """Say whether an amount, such as a refund, is nonzero for most of one class and for nobody else.
+
+    Honest counts are often zero too, so this asks more than the rule for gaps does.
+    """
+    if not n_classes or np.count_nonzero(~is_zero) < LEAST_PURE_ROWS:
+        return False
+    counts, sizes = np.bincount(y[~is_zero], minlength=n_classes), np.bincount(y, minlength=n_classes)
+    label = counts.argmax()
+    return bool(
+        counts[label] >= max(0.995 * counts.sum(), 0.6 * sizes[label]) and sizes[label] <= 0.75 * len(y)
+    )

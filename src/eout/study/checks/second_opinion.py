@@ -8,12 +8,11 @@ from eout.core.arrays import Array
 from eout.core.context import Context
 from eout.study.choose import Standings
 from eout.study.findings import Doubt
-from eout.study.metrics import METRICS, Undefined, mean_of, row_losses
+from eout.study.metrics import METRICS, Undefined, mean_of, row_losses, spread_of
 from eout.study.probe import PROBE_FOLDS, probe
 from eout.study.problem import Problem
 from eout.study.question import Question
 from eout.study.split import Split
-from eout.theory.intervals import clustered_spread
 
 CLEARLY_WORSE = 1.1  # Times the log loss or the squared error,
 CLEAR_ERRORS = 2.5  # and by this many standard errors.
@@ -38,6 +37,11 @@ class SecondOpinion:
         floor = 0.04 * _losses(usual, constant=True).mean()
         return float(_losses(self.without(names)).mean() / max(_losses(usual).mean(), floor, 1e-300))
 
+    def share_left_without(self, names: set[str]) -> float:
+        """Return the loss without these columns over the constant's."""
+        standings = self.without(names)
+        return float(_losses(standings).mean() / max(_losses(standings, constant=True).mean(), 1e-300))
+
     def if_clearly_worse(self, split: Split, unused: set[str]) -> Standings | None:
         """Return the standings on folds cut by `split`, if the usual folds flatter the same rows."""
         problem = self.problem.without(unused)
@@ -52,7 +56,7 @@ class SecondOpinion:
         if not len(rows) or after.mean() < CLEARLY_WORSE * before.mean():
             return None
         gap = mean_of(after - before, split.weights[rows])
-        spread = clustered_spread(gap.influence, gap.weights, split.units[rows])
+        spread = spread_of(gap.influence, gap.weights, split.units[rows])
         return strict if gap.value > CLEAR_ERRORS * spread.standard_error else None
 
     def doubt(self, standings: Standings) -> Doubt:

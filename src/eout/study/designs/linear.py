@@ -45,8 +45,8 @@ def additive_design(problem: Problem, context: Context) -> Design:
 
 def polynomial_design(problem: Problem, context: Context, degree: int) -> Design:
     numbers = shared(summarise_numbers, problem, context)
-    reach = (numbers.high - numbers.low) / 4  # Powers of a value far outside the data would swamp the rest.
-    straight = _standardised(numbers, numbers.low - reach, numbers.high + reach)
+    reach = numbers.high / 4 - numbers.low / 4  # Powers of a value far outside the data would swamp the rest.
+    straight = _standardised(numbers, *_widened(numbers.low, numbers.high, reach))
     products = [
         (*factors, *[-1] * (degree - order))
         for order in range(2, degree + 1)
@@ -77,8 +77,12 @@ def _tamed(numbers: NumberSummary) -> Scaled:
 
 def _far_bounds(numbers: NumberSummary) -> tuple[Array, Array]:
     with np.errstate(over="ignore"):
-        reach = FARTHEST * numbers.deviation
-        return np.nan_to_num(numbers.mean - reach), np.nan_to_num(numbers.mean + reach)
+        return _widened(numbers.mean, numbers.mean, FARTHEST * numbers.deviation)
+
+
+def _widened(low: Array, high: Array, reach: Array) -> tuple[Array, Array]:
+    with np.errstate(over="ignore"):
+        return np.nan_to_num(low - reach), np.nan_to_num(high + reach)
 
 
 def _standardised(numbers: NumberSummary, low: Array, high: Array) -> Scaled:

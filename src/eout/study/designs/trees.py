@@ -7,7 +7,7 @@ import numpy as np
 from eout.core.arrays import Array
 from eout.core.context import Context
 from eout.learners.trees.binning import Binned, bin_features
-from eout.model.encoder import Contrasts, Encoder, Lookup, Scaled, Term, Words
+from eout.model.encoder import Contrasts, Encoder, Gaps, Lookup, Scaled, Term, Words
 from eout.study.designs.summary import Design, NumberSummary, count_levels, shared, summarise_numbers
 from eout.study.problem import Problem
 
@@ -36,7 +36,8 @@ def tree_design(
     numbers = shared(summarise_numbers, problem, context)
     levels, n_levels = _ranked_levels(problem, context, () if means is None else tuple(means.columns))
     frequent = np.argsort(-problem.inputs.words.sum(axis=0), kind="stable")[:MOST_WORDS]
-    terms: list[Term] = [levels, _plain(numbers), Words(np.sort(frequent))]
+    only_gaps = Gaps(np.setdiff1d(numbers.with_gaps, numbers.columns))  # One value, or none.
+    terms: list[Term] = [levels, _plain(numbers), only_gaps, Words(np.sort(frequent))]
     if with_contrasts:
         terms.append(_contrasts(problem, numbers))
     encoder, X = Design.of(Encoder(tuple(terms if means is None else [*terms, means])), problem, context)
