@@ -7,7 +7,7 @@ import numpy as np
 
 from eout.core.arrays import Array
 from eout.core.jit import kernel_part
-from eout.learners.neighbors.lanes import SHORT, insert_short
+from eout.learners.neighbors.lanes import SHORT, insert_short, precedes
 
 RUN = 256  # The most candidates that are merged at once.
 
@@ -22,11 +22,6 @@ def add_gap(total: float, gap: float, weight: float, power: float) -> float:
     """Add one column to a key, for a power of 1, 2 or infinity."""
     term = weight * (gap * gap if power == 2 else abs(gap))
     return total + term if power <= 2 else max(total, term)
-
-
-@kernel_part(inline=True)
-def precedes(key: float, row: int, other_key: float, other_row: int) -> bool:
-    return (key < other_key) | ((key == other_key) & (row < other_row))
 
 
 @kernel_part()

@@ -9,7 +9,8 @@ from eout.core.arrays import Array, as_input
 from eout.core.context import Context
 from eout.core.jit import kernel_entry
 from eout.core.threads import run_blocks
-from eout.learners.neighbors.best import add_gap, precedes
+from eout.learners.neighbors.best import add_gap
+from eout.learners.neighbors.lanes import precedes
 from eout.learners.neighbors.metric import Metric
 from eout.learners.neighbors.tree import Tree
 

@@ -9,7 +9,8 @@ from numba.cpython.unsafe.numbers import trailing_zeros
 from eout.core.arrays import Array
 from eout.core.jit import kernel_entry, kernel_part
 from eout.core.vecmath import bits_of_float32, float32_from_bits
-from eout.learners.neighbors.best import RUN, add_gap, merge, precedes
+from eout.learners.neighbors.best import RUN, add_gap, merge
+from eout.learners.neighbors.lanes import precedes
 from eout.learners.neighbors.tiles import PANEL_ROWS, TILE_QUERIES, WHOLE_PRODUCTS, measure_tile
 
 ANY_LEVEL = 2**31 - 1

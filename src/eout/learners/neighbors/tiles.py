@@ -12,8 +12,6 @@ from llvmlite import ir
 from numba.core import cgutils, codegen
 from numba.extending import intrinsic
 
-from eout.learners.neighbors.lanes import call, larger, load_spread
-
 _FEATURES = (
     codegen.get_host_cpu_features() if numba.config.CPU_FEATURES is None else numba.config.CPU_FEATURES
 )
@@ -52,7 +50,13 @@ def _load_panel(builder: Any, cells: Any) -> list[Any]:
 
 
 def _load_spread(builder: Any, cells: Any, offset: int) -> Any:
-    return load_spread(builder, cells, _INT(offset), _LANES)
+    first = builder.insert_element(_CELLS(None), builder.load(_at(builder, cells, offset)), _INT(0))
+    return builder.shuffle_vector(first, first, _CELLS(None))
+
+
+def _call(builder: Any, name: str, result: Any, *operands: Any) -> Any:
+    kind = ir.FunctionType(result, [operand.type for operand in operands])
+    return builder.call(cgutils.get_or_insert_function(builder.module, kind, name), operands)
 
 
 def _start(builder: Any, mode: int, row_norms: Any, query_norm: Any) -> Any:
@@ -67,13 +71,16 @@ def _start(builder: Any, mode: int, row_norms: Any, query_norm: Any) -> Any:
 def _step(builder: Any, mode: int, total: Any, rows: Any, query: Any) -> Any:
     if mode == WHOLE_PRODUCTS:
         pairs = (builder.bitcast(cells, _SHORTS) for cells in (rows, query))
-        return builder.add(total, call(builder, _PAIRED_PRODUCT, _CELLS, *pairs))
+        return builder.add(total, _call(builder, _PAIRED_PRODUCT, _CELLS, *pairs))
     total, rows, query = (builder.bitcast(cells, _FLOATS) for cells in (total, rows, query))
     if mode == PRODUCTS:
-        total = call(builder, f"llvm.fmuladd.v{_LANES}f32", _FLOATS, rows, query, total)
+        total = _call(builder, f"llvm.fmuladd.v{_LANES}f32", _FLOATS, rows, query, total)
     else:
-        gap = call(builder, f"llvm.fabs.v{_LANES}f32", _FLOATS, builder.fadd(rows, query))
-        total = builder.fadd(total, gap) if mode == GAP_SUM else larger(builder, total, gap)
+        gap = _call(builder, f"llvm.fabs.v{_LANES}f32", _FLOATS, builder.fadd(rows, query))
+        if mode == GAP_SUM:
+            total = builder.fadd(total, gap)
+        else:
+            total = builder.select(builder.fcmp_ordered(">", total, gap), total, gap)
     return builder.bitcast(total, _CELLS)
 
 

@@ -13,8 +13,8 @@ from numba.cpython.unsafe.numbers import trailing_zeros
 from eout.core.arrays import Array
 from eout.core.jit import kernel_entry, kernel_part
 from eout.core.vecmath import exp64, log64
-from eout.learners.neighbors.best import RUN, add_gap, merge, precedes
-from eout.learners.neighbors.lanes import CHUNK, count_bits, fill_chunk, mask_within
+from eout.learners.neighbors.best import RUN, add_gap, merge
+from eout.learners.neighbors.lanes import CHUNK, count_bits, fill_chunk, mask_within, precedes
 
 PIVOT_SAMPLE = 128
 MOVE_ROWS = 1024
@@ -144,7 +144,7 @@ def narrow(chunk: Array, mask: int, k: int) -> int:
     pivots = mask
     while pivots and count_bits(mask) > k + 2:
         lane = trailing_zeros(pivots)
-        below = mask_within(chunk, chunk[lane:]) & mask
+        below = mask_within(chunk, chunk[lane]) & mask
         if count_bits(below) >= k:
             mask, pivots = below, pivots & (pivots - 1) & below
         else:
@@ -182,7 +182,7 @@ def search_tree(tree: Any, queries: Array, scratch: Any, all_keys: Array, all_ro
                     fill_chunk(points, first, query, weights, power, chunk)
                 else:
                     fill_keys(points, first, query, weights, power, chunk)
-                mask = mask_within(chunk, keys[-1:]) & ((1 << min(CHUNK, spans[node, 1] - first)) - 1)
+                mask = mask_within(chunk, keys[-1]) & ((1 << min(CHUNK, spans[node, 1] - first)) - 1)
                 mask = narrow(chunk, mask, len(keys))
                 while mask:
                     lane = trailing_zeros(mask)
