@@ -6,13 +6,17 @@ from numbers import Integral, Real
 from typing import Any
 
 import numpy as np
-from sklearn.utils import check_array, check_random_state
+from sklearn.utils import assert_all_finite, check_array, check_random_state
 from sklearn.utils.class_weight import compute_class_weight
 from sklearn.utils.multiclass import check_classification_targets
 
 from eout.core.arrays import Array
 from eout.core.context import Context, count_threads
 from eout.core.errors import InputError
+
+MANY_LABELS = 2000  # From here on, counting small whole labels is quicker than sorting them.
+
+ClassWeight = Mapping[Any, float] | str | None
 
 
 def context_for(n_jobs: int | None = None) -> Context:
@@ -41,6 +45,30 @@ def check_choice(name: str, value: Any, choices: Collection[Any]) -> None:
         raise InputError(f"{name} must be one of {', '.join(map(repr, choices))}, got {value!r}.")
 
 
+def check_flags(estimator: Any, *names: str) -> None:
+    for name in names:
+        if not isinstance(value := getattr(estimator, name), bool | np.bool_):
+            raise InputError(f"{name} must be True or False, got {value!r}.")
+
+
+def check_penalties(name: str, values: Any, *, above_zero: bool = False) -> Array:
+    """Return a number, or a sequence of them, as a flat array."""
+    array = np.asarray(values).ravel()
+    is_numbers = array.size and array.dtype.kind in "iuf"
+    if not (is_numbers and 0 <= array.min() <= array.max() < np.inf) or (above_zero and not array.all()):
+        least = "above 0" if above_zero else "of at least 0"
+        raise InputError(f"{name} must hold finite numbers {least}, got {values!r}.")
+    return array.astype(np.float64)
+
+
+def check_target_penalties(alpha: Any, n_targets: int) -> Array:
+    """Return one penalty for all targets, or one for each."""
+    penalties = check_penalties("alpha", alpha)
+    if len(penalties) not in (1, n_targets):
+        raise InputError(f"alpha has {len(penalties)} values, but the number of targets is {n_targets}.")
+    return penalties
+
+
 def check_weights(sample_weight: Any, n_rows: int) -> Array | None:
     """Return one float64 weight per row, or None if none were given."""
     if sample_weight is None:
@@ -59,22 +87,59 @@ def check_weights(sample_weight: Any, n_rows: int) -> Array | None:
     return weights
 
 
+def require_finite_target(y: Array) -> None:
+    """Check a target once it is floats: None and text such as "nan" pass scikit-learn's own check."""
+    if not np.isfinite(y).all():
+        assert_all_finite(y, input_name="y")
+
+
 def encode_classes(y: Array) -> tuple[Array, Array]:
     """Return the sorted classes, and each row's position among them."""
     if y.dtype.kind not in "biu":  # Whole numbers are always classes, and the check sorts them again.
         check_classification_targets(y)
+    elif y.ndim == 1 and len(y) >= MANY_LABELS and -1 <= y.min() <= y.max() <= 2**16:
+        slots = np.add(y, 1, dtype=np.intp, casting="unsafe")
+        is_used = np.bincount(slots) > 0
+        return (np.flatnonzero(is_used) - 1).astype(y.dtype), (is_used.cumsum() - 1).take(slots)
     classes = np.unique(y)
     return classes, np.searchsorted(classes, y)
 
 
+def require_two_classes(classes: Array) -> None:
+    if len(classes) < 2:
+        raise InputError(f"A classifier needs at least 2 classes, but y holds only one class: {classes[0]}.")
+
+
+def class_weights(class_weight: ClassWeight, classes: Array, codes: Array, weights: Array | None) -> Array:
+    """Return each class's weight. "balanced" evens out the classes' total `weights`, or their rows."""
+    if class_weight is None:
+        return np.ones(len(classes))
+    with np.errstate(divide="ignore"):
+        by_class = compute_class_weight(
+            class_weight, classes=classes, y=classes[codes], sample_weight=weights
+        )
+    if class_weight == "balanced":
+        by_class[np.isinf(by_class)] = 0.0  # Every row of such a class has weight zero already.
+    if not (np.isfinite(by_class).all() and by_class.min() >= 0):
+        raise InputError("class_weight must hold finite numbers that are not negative.")
+    return by_class
+
+
 def weigh_classes(
-    class_weight: Mapping[Any, float] | str | None, classes: Array, codes: Array, weights: Array | None
+    class_weight: ClassWeight, classes: Array, codes: Array, weights: Array | None, *, by_rows: bool = False
 ) -> Array | None:
-    """Return the row weights multiplied by each row's class weight."""
+    """Return the row weights multiplied by each row's class weight.
+
+    With `by_rows`, "balanced" counts rows whatever their weights, as some of scikit-learn's classifiers do.
+    """
     if class_weight is None:
         return weights
-    by_class = compute_class_weight(class_weight, classes=classes, y=classes[codes], sample_weight=weights)
-    return by_class[codes] if weights is None else by_class[codes] * weights
+    product = class_weights(class_weight, classes, codes, None if by_rows else weights)[codes]
+    if weights is not None:
+        product *= weights
+    if not 0 < product.sum() < np.inf:
+        raise InputError("class_weight must leave the rows a finite total weight above zero.")
+    return product
 
 
 def draw_seed(random_state: Any) -> int:

@@ -9,15 +9,16 @@ from sklearn.metrics.pairwise import kernel_metrics, pairwise_kernels
 
 from eout.core.arrays import Array
 from eout.core.context import Context
-from eout.core.errors import InputError
 from eout.core.rows import Rows
 from eout.estimators.checks import (
     check_choice,
     check_integer,
     check_number,
+    check_target_penalties,
     check_weights,
     context_for,
     draw_seed,
+    require_finite_target,
 )
 from eout.estimators.inputs import check_features, check_training_rows
 from eout.learners.kernel.functions import NAMES, Kernel, Points, dense_if_faster
@@ -31,6 +32,7 @@ from eout.learners.kernel.ridge import (
     solve_low_rank,
     solve_primal,
 )
+from eout.learners.linear.gram import dense
 from eout.learners.linear.predictor import LinearPredictor
 
 BATCH_CELLS = 2**22
@@ -106,8 +108,10 @@ class KernelRidge(MultiOutputMixin, RegressorMixin, BaseEstimator):
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         X, y = check_training_rows(self, X, y, numeric_y=True, several_targets=True, sparse=True)
+        require_finite_target(y)
         Y, context, kernel = y.reshape(len(y), -1), context_for(self.n_jobs), self._own_kernel(X.shape[1])
-        problem = Y, check_weights(sample_weight, len(y)), self._alphas(Y.shape[1]), context
+        alphas = np.full(Y.shape[1], check_target_penalties(self.alpha, Y.shape[1]))
+        problem = Y, check_weights(sample_weight, len(y)), alphas, context
         self.X_fit_ = X
         self._predictor: KernelPredictor | LinearPredictor | None = None
         if kernel is None:
@@ -139,17 +143,10 @@ class KernelRidge(MultiOutputMixin, RegressorMixin, BaseEstimator):
             check_choice("With n_components, kernel", name, ["linear", "poly", "rbf"])
         return Kernel(name, gamma, *shape) if isinstance(name, str) and name in NAMES else None
 
-    def _alphas(self, n_targets: int) -> Array:
-        alphas = [check_number("alpha", alpha, 0, 1e300) for alpha in np.ravel(self.alpha).tolist()]
-        if len(alphas) not in (1, n_targets):
-            raise InputError(f"alpha holds {len(alphas)} penalties, but there are {n_targets} targets.")
-        return np.full(n_targets, alphas)
-
     def _other_kernel(self, X: Any, centres: Any = None) -> Array:
         shape = {"gamma": self.gamma} if self.gamma is not None else {}
         keywords = (self.kernel_params or {}) if callable(self.kernel) else shape
-        values = pairwise_kernels(X, centres, metric=self.kernel, filter_params=True, **keywords)
-        return values if isinstance(values, np.ndarray) else values.toarray()
+        return dense(pairwise_kernels(X, centres, metric=self.kernel, filter_params=True, **keywords))
 
     def _fit_linear(self, X: Any, Y: Array, weights: Array | None, alphas: Array, context: Context) -> Array:
         """Solve in whichever is smaller, the rows or the columns."""

@@ -9,7 +9,6 @@ from scipy import sparse
 from sklearn.base import BaseEstimator, ClassifierMixin
 from sklearn.exceptions import ConvergenceWarning, NotFittedError
 from sklearn.utils import check_array, check_consistent_length, column_or_1d
-from sklearn.utils.class_weight import compute_class_weight
 from sklearn.utils.metaestimators import available_if
 from sklearn.utils.validation import check_is_fitted
 
@@ -21,9 +20,11 @@ from eout.estimators.checks import (
     check_integer,
     check_number,
     check_weights,
+    class_weights,
     context_for,
     draw_seed,
     encode_classes,
+    require_two_classes,
 )
 from eout.estimators.inputs import check_features, check_training_rows
 from eout.learners.kernel.functions import NAMES, Kernel, Points, central_point, dense_if_faster
@@ -145,16 +146,11 @@ class SVC(ClassifierMixin, BaseEstimator):
         else:
             X, y = check_training_rows(self, X, y, sparse=self.kernel != "precomputed")
         classes, codes = encode_classes(y)
-        if len(classes) < 2:
-            raise InputError("The target holds only one class; at least two are needed.")
+        require_two_classes(classes)
         weights = check_weights(sample_weight, len(y))
         weights = np.ones(len(y)) if weights is None else weights
-        self.class_weight_ = np.ones(len(classes))
-        if self.class_weight is not None:
-            self.class_weight_ = compute_class_weight(self.class_weight, classes=classes, y=y)
+        self.class_weight_ = class_weights(self.class_weight, classes, codes, None)
         costs = weights * self.class_weight_[codes]
-        if not (np.isfinite(costs) & (costs >= 0)).all():
-            raise InputError("class_weight must hold finite numbers that are not negative.")
         costs[costs > 0] *= self.C
         gram, origin = self._training_gram(X, len(y), context)
         calibration = (weights, draw_seed(self.random_state)) if _has_probabilities(self) else None
@@ -236,7 +232,7 @@ class SVC(ClassifierMixin, BaseEstimator):
             self.dual_coef_ = type(X)(self.dual_coef_)
         sigmoids = np.empty((0, 2)) if contests.sigmoids is None else contests.sigmoids
         self.probA_, self.probB_ = -sigmoids[:, 0], -sigmoids[:, 1]
-        self.n_iter_, self.fit_status_ = contests.n_steps, int(not contests.converged)
+        self.n_iter_, self.fit_status_ = contests.n_steps.astype(np.int32), int(not contests.converged)
 
     @property
     def coef_(self) -> Any:

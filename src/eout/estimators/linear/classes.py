@@ -1,8 +1,6 @@
 """What logistic regression, the perceptrons and gradient descent share."""
 
 import copy
-from collections.abc import Iterator
-from contextlib import contextmanager
 from typing import Any, Self
 
 import numpy as np
@@ -15,8 +13,8 @@ from eout.core.arrays import Array
 from eout.core.context import Context
 from eout.core.errors import InputError
 from eout.core.rows import Rows
-from eout.estimators.checks import check_weights, encode_classes, weigh_classes
-from eout.estimators.inputs import check_features, check_training_rows, require_finite
+from eout.estimators.checks import check_weights, encode_classes, require_two_classes, weigh_classes
+from eout.estimators.inputs import check_features, check_training_rows
 from eout.estimators.linear.base import LinearClassifier
 from eout.learners.linear.gram import dense
 from eout.learners.linear.least_squares import least_squares
@@ -33,29 +31,17 @@ def labelled_rows(
 
     The `known` classes are those of a model that learns in parts.
     """
-    X, y = training_rows(estimator, X, y, is_first)
-    classes, codes = _encode(y)
+    X, y = check_batch(estimator, X, y, is_first)
+    classes, codes = encode_classes(y)
     if known is not None:
         if len(new := np.setdiff1d(classes, known)):
             raise InputError(f"y holds labels that are not among the classes {known}: {new}.")
         classes, codes = known, np.searchsorted(known, classes)[codes]
-    if len(classes) < 2:
-        raise InputError(f"A classifier needs at least 2 classes, but y holds only one class: {classes[0]}.")
+    require_two_classes(classes)
     return classes, Rows(X, codes, check_weights(sample_weight, len(codes)))
 
 
-def _encode(y: Array) -> tuple[Array, Array]:
-    """Count small whole labels rather than sort them, which would take as long as a pass over X."""
-    if y.dtype.kind != "i" or len(y) < 2000 or y.min() < -1 or y.max() > 2**16:
-        return encode_classes(y)
-    slots = np.add(y, 1, dtype=np.intp)
-    is_used = np.bincount(slots) > 0
-    return (np.flatnonzero(is_used) - 1).astype(y.dtype), (is_used.cumsum() - 1).take(slots)
-
-
-def training_rows(
-    estimator: Any, X: Any, y: Any, is_first: bool, numeric_y: bool = False
-) -> tuple[Any, Array]:
+def check_batch(estimator: Any, X: Any, y: Any, is_first: bool, numeric_y: bool = False) -> tuple[Any, Array]:
     """Check all but the cells' values. Rows after the first lot must have the same columns."""
     if not is_first:
         X, estimator = check_features(estimator, X, sparse=True, finite=False), BaseEstimator()
@@ -65,24 +51,10 @@ def training_rows(
     return X, y
 
 
-def weighted_rows(estimator: Any, classes: Array, rows: Rows) -> Rows:
+def weighted_rows(estimator: Any, classes: Array, rows: Rows, *, by_rows: bool = False) -> Rows:
     """Return the rows with the estimator's `class_weight` in their weights."""
-    weights = weigh_classes(estimator.class_weight, classes, rows.y, rows.weights)
-    if weights is not None and not (weights.min() >= 0 and 0 < weights.sum() < np.inf):
-        raise InputError("class_weight must be finite, not negative, and leave some row a weight above zero.")
+    weights = weigh_classes(estimator.class_weight, classes, rows.y, rows.weights, by_rows=by_rows)
     return Rows(rows.X, rows.y, weights)
-
-
-@contextmanager
-def naming_bad_cells(estimator: Any, rows: Rows) -> Iterator[None]:
-    """Solvers notice NaN and infinity by their results, which saves a pass. This gives the usual message."""
-    if rows.weights is not None and not rows.weights.all():  # Solvers may never read such rows.
-        require_finite(estimator, rows.X)
-    try:
-        yield
-    except InputError:
-        require_finite(estimator, rows.X)
-        raise
 
 
 def classes_of_stream(estimator: Any, classes: Any) -> Array:
@@ -135,11 +107,8 @@ class LogisticModel(SparsifiableClassifier):
 
     def predict_log_proba(self, X: Any) -> Array:
         """Return the logarithms of the probabilities, finite also where those round to zero."""
-        return log_probabilities(self._scores(X))
-
-
-def log_probabilities(scores: Array) -> Array:
-    if scores.shape[-1] == 1:
-        return np.minimum(np.concatenate([-scores, scores], axis=-1), 0) - np.log1p(np.exp(-np.abs(scores)))
-    scores = scores - scores.max(axis=-1, keepdims=True)
-    return scores - np.log(np.exp(scores).sum(axis=-1, keepdims=True))
+        scores = self._scores(X)
+        if scores.shape[1] == 1:
+            return np.minimum(np.hstack([-scores, scores]), 0) - np.log1p(np.exp(-np.abs(scores)))
+        scores -= scores.max(axis=1, keepdims=True)
+        return scores - np.log(np.exp(scores).sum(axis=1, keepdims=True))

@@ -14,21 +14,23 @@ from eout.core.rows import Rows
 from eout.core.threads import serial_blas
 from eout.estimators.checks import (
     check_choice,
+    check_flags,
     check_integer,
     check_number,
     check_weights,
     context_for,
     draw_seed,
+    require_finite_target,
 )
 from eout.estimators.inputs import require_finite
 from eout.estimators.linear.base import LinearModel, LinearRegressor
 from eout.estimators.linear.classes import (
     STARTS,
     LogisticModel,
+    check_batch,
     classes_of_stream,
     labelled_rows,
     least_squares_start,
-    training_rows,
     weighted_rows,
 )
 from eout.learners.linear.columns import ColumnSummary, summarise_columns
@@ -115,6 +117,7 @@ class _GradientDescent(LinearModel):
         return self
 
     def _settings(self) -> DescentSettings:
+        check_flags(self, "fit_intercept", "shuffle")
         is_automatic, tol = self.learning_rate == "auto", self.tol
         if tol == "auto":
             tol = None if not is_automatic else 1e-10 if self.batch_size is None else 1e-5
@@ -218,7 +221,8 @@ class GradientDescentRegressor(_GradientDescent, LinearRegressor):
         return self._learn_more(X, y, sample_weight, None)
 
     def _rows(self, X: Any, y: Any, weights: Any, known: Array | None, is_first: bool) -> tuple[Any, Rows]:
-        X, y = training_rows(self, X, y, is_first, numeric_y=True)
+        X, y = check_batch(self, X, y, is_first, numeric_y=True)
+        require_finite_target(y)
         return None, Rows(X, y, check_weights(weights, len(y)))
 
 

@@ -12,11 +12,16 @@ from eout.core.arrays import Array
 from eout.core.errors import InputError
 from eout.core.rows import Rows
 from eout.core.threads import serial_blas
-from eout.estimators.checks import check_choice, check_integer, check_number, context_for
+from eout.estimators.checks import (
+    check_choice,
+    check_flags,
+    check_integer,
+    check_number,
+    check_penalties,
+    context_for,
+)
 from eout.estimators.linear.base import LinearRegressor
 from eout.estimators.linear.squares import (
-    check_flags,
-    check_penalties,
     keep_weights,
     make_splits,
     solve_targets,

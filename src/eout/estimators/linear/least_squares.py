@@ -6,10 +6,13 @@ import numpy as np
 from sklearn.base import MultiOutputMixin
 
 from eout.core.rows import Rows
-from eout.estimators.checks import check_number, context_for
+from eout.estimators.checks import (
+    check_flags,
+    check_number,
+    context_for,
+)
 from eout.estimators.linear.base import LinearRegressor
 from eout.estimators.linear.squares import (
-    check_flags,
     count_weighted,
     keep_weights,
     solve_targets,

@@ -9,15 +9,15 @@ import numpy as np
 from sklearn.exceptions import ConvergenceWarning
 
 from eout.core.errors import InputError
-from eout.estimators.checks import check_choice, check_integer, check_number, context_for
+from eout.estimators.checks import check_choice, check_flags, check_integer, check_number, context_for
 from eout.estimators.linear.classes import (
     STARTS,
     LogisticModel,
     labelled_rows,
     least_squares_start,
-    naming_bad_cells,
     weighted_rows,
 )
+from eout.estimators.linear.fitting import naming_bad_cells
 from eout.learners.linear.gram import dense
 from eout.learners.linear.logistic import LogisticSettings, logistic_fits
 from eout.learners.linear.predictor import LinearPredictor
@@ -38,7 +38,7 @@ WARNINGS = {
 def settings_of(estimator: Any, l1_ratio: float) -> LogisticSettings:
     """Check the parameters that `LogisticRegression` and its cross-validating form share."""
     check_choice("solver", estimator.solver, SOLVERS)
-    check_choice("fit_intercept", estimator.fit_intercept, (True, False))
+    check_flags(estimator, "fit_intercept")
     scaling = check_number("intercept_scaling", estimator.intercept_scaling, 0, above=True)
     if estimator.solver == "liblinear" and scaling != 1:
         raise InputError("intercept_scaling is not supported: the intercept is never penalised.")

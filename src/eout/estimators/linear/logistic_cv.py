@@ -19,7 +19,8 @@ from eout.core.errors import InputError
 from eout.core.rows import Block, Rows
 from eout.core.threads import map_tasks, serial_blas
 from eout.estimators.checks import check_choice, check_integer, check_number, context_for
-from eout.estimators.linear.classes import LogisticModel, labelled_rows, naming_bad_cells, weighted_rows
+from eout.estimators.linear.classes import LogisticModel, labelled_rows, weighted_rows
+from eout.estimators.linear.fitting import naming_bad_cells, split_rows
 from eout.estimators.linear.logistic import L1_RATIO_OF, LogisticRegression, settings_of, warn_about
 from eout.learners.linear.logistic import LogisticSettings, logistic_fits
 from eout.learners.linear.logloss import pieces, slopes_of
@@ -124,11 +125,7 @@ class LogisticRegressionCV(LogisticModel):
         rows, context = weighted_rows(self, classes, plain), context_for(self.n_jobs)
         for_split, for_score = self._route("fit", plain.weights, params)
         labels, self.classes_ = classes[rows.y], classes
-        splits = check_cv(self.cv, labels, classifier=True).split(rows.X, labels, **for_split)
-        positions = np.arange(len(rows), dtype=np.int32 if len(rows) < 2**31 else np.int64)
-        folds = [(positions[train], positions[test]) for train, test in splits]
-        if not folds or not all(len(part) for fold in folds for part in fold):
-            raise InputError("cv must give at least one fold, with rows to fit and rows to score in each.")
+        folds = split_rows(check_cv(self.cv, labels, classifier=True), plain, labels, for_split)
 
         def walk(task: tuple[Any, LogisticSettings]) -> _Path:
             return self._walk(rows, *task, for_score, context)
@@ -158,10 +155,10 @@ class LogisticRegressionCV(LogisticModel):
         self.coef_, self.intercept_ = model.coef.copy(), model.intercept.copy()
         self.C_: Any = float(self.Cs_[at_C].mean())
         self.l1_ratio_: Any = float(np.mean([settings[i].l1_ratio for i in at_ratio]))
-        self.l1_ratios_ = np.asarray(ratios)
+        self.l1_ratios_ = np.asarray(ratios or [None])
         self.scores_: Any = scores
         self.coefs_paths_: Any = thetas if self.fit_intercept else thetas[..., :-1]
-        self.n_iter_ = np.reshape([path.n_iter for path in paths], grid)
+        self.n_iter_ = np.reshape([path.n_iter for path in paths], grid).astype(np.int32)
         if self.use_legacy_attributes:
             self._use_legacy_shapes(has_ratios=ratios is not None)
         warn_about(endings)

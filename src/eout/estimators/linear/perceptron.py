@@ -13,7 +13,14 @@ from eout.core.arrays import Array
 from eout.core.errors import InputError
 from eout.core.rows import Rows
 from eout.core.threads import map_tasks
-from eout.estimators.checks import check_choice, check_integer, check_number, context_for, draw_seed
+from eout.estimators.checks import (
+    check_choice,
+    check_flags,
+    check_integer,
+    check_number,
+    context_for,
+    draw_seed,
+)
 from eout.estimators.inputs import require_finite
 from eout.estimators.linear.classes import (
     STARTS,
@@ -21,9 +28,9 @@ from eout.estimators.linear.classes import (
     classes_of_stream,
     labelled_rows,
     least_squares_start,
-    naming_bad_cells,
     weighted_rows,
 )
+from eout.estimators.linear.fitting import naming_bad_cells
 from eout.learners.linear.gram import dense
 from eout.learners.linear.perceptron import PerceptronFit, PerceptronSettings, error_of, fit_perceptron
 
@@ -44,6 +51,7 @@ class _Perceptrons(SparsifiableClassifier):
     n_jobs: int | None
 
     def _shared_settings(self, max_updates: int | None) -> PerceptronSettings:
+        check_flags(self, "fit_intercept", "shuffle")
         check_choice("start", self.start, STARTS)
         check_choice("zero_score", self.zero_score, ("mistake", "negative"))
         return PerceptronSettings(
@@ -78,7 +86,7 @@ class _Perceptrons(SparsifiableClassifier):
         held_out: Array | None = None,
     ) -> list[PerceptronFit]:
         context, seed = context_for(self.n_jobs), draw_seed(self.random_state)
-        weighted = weighted_rows(self, classes, rows)
+        weighted = weighted_rows(self, classes, rows, by_rows=True)
         if not isinstance(rows.X, np.ndarray):
             settings = dataclasses.replace(
                 settings, intercept_rate=settings.intercept_rate * SPARSE_INTERCEPT_RATE
@@ -88,9 +96,8 @@ class _Perceptrons(SparsifiableClassifier):
 
         def train(k: int) -> PerceptronFit:
             is_own, weights, validation_error = rows.y == k + (len(w) == 1), weighted.weights, None
-            if (
-                len(w) > 1 and weights is not None
-            ):  # Against the rest, only the own class has its class weight.
+            # Against the rest, only the own class has its class weight.
+            if len(w) > 1 and weights is not None:
                 weights = np.where(is_own, weights, 1.0 if rows.weights is None else rows.weights)
             signs = is_own * 2.0 - 1.0
             if held_out is not None:

@@ -13,8 +13,10 @@ from eout.core.errors import InputError
 from eout.core.rows import Rows
 from eout.estimators.checks import (
     check_choice,
+    check_flags,
     check_integer,
     check_number,
+    check_target_penalties,
     check_weights,
     context_for,
     encode_classes,
@@ -22,10 +24,8 @@ from eout.estimators.checks import (
 )
 from eout.estimators.inputs import check_training_rows
 from eout.estimators.linear.base import LinearClassifier, LinearModel, LinearRegressor
+from eout.estimators.linear.fitting import naming_bad_cells
 from eout.estimators.linear.squares import (
-    check_flags,
-    check_penalties,
-    explaining_bad_cells,
     keep_weights,
     solve_targets,
     training_rows,
@@ -72,11 +72,7 @@ class _RidgeModel(LinearModel):
         if self.positive and (has_ones or self.max_squared_norm is not None):
             raise InputError("positive cannot be combined with penalize_intercept or max_squared_norm.")
         if self.max_squared_norm is None:
-            penalties, n_targets = check_penalties("alpha", self.alpha), as_columns(rows.y).shape[1]
-            if len(penalties) not in (1, n_targets):
-                raise InputError(
-                    f"alpha has {len(penalties)} values, but the number of targets is {n_targets}."
-                )
+            penalties = check_target_penalties(self.alpha, as_columns(rows.y).shape[1])
         else:
             bound = check_number("max_squared_norm", self.max_squared_norm, 0, above=True)
             penalties = penalties_for_bound(rows, bound, is_centred, context)
@@ -204,10 +200,11 @@ class RidgeClassifier(LinearClassifier, _RidgeModel):
                 weights = compute_sample_weight(self.class_weight, y) * (1 if weights is None else weights)
         else:
             self.classes_, codes = encode_classes(y if y.ndim == 1 else column_or_1d(y, warn=True))
-            weights = weigh_classes(self.class_weight, self.classes_, codes, weights)
+            weights = weigh_classes(self.class_weight, self.classes_, codes, weights, by_rows=True)
             members = codes[:, None] == (np.arange(len(self.classes_)) if len(self.classes_) > 2 else 1)
-        with explaining_bad_cells(self, X):
-            self._fit_rows(Rows(X, members.view(np.int8) * np.int8(2) - np.int8(1), weights))
+        rows = Rows(X, members.view(np.int8) * np.int8(2) - np.int8(1), weights)
+        with naming_bad_cells(self, rows):
+            self._fit_rows(rows)
         return self
 
     def predict(self, X: Any) -> Array:

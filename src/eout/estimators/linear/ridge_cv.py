@@ -11,12 +11,15 @@ from eout.core.arrays import Array
 from eout.core.context import Context
 from eout.core.errors import InputError
 from eout.core.rows import Rows
-from eout.estimators.checks import check_choice, context_for
+from eout.estimators.checks import (
+    check_choice,
+    check_flags,
+    check_penalties,
+    context_for,
+)
 from eout.estimators.linear.base import LinearRegressor
 from eout.estimators.linear.ridge import Ridge
 from eout.estimators.linear.squares import (
-    check_flags,
-    check_penalties,
     count_weighted,
     keep_weights,
     make_splits,

@@ -8,16 +8,16 @@ from typing import Any
 
 import numpy as np
 from sklearn.exceptions import ConvergenceWarning
-from sklearn.model_selection import KFold, check_cv
+from sklearn.model_selection import check_cv
 from sklearn.utils.metadata_routing import MetadataRouter, MethodMapping
 
 from eout.core.arrays import Array
 from eout.core.context import Context
-from eout.core.errors import InputError
 from eout.core.rows import Rows
-from eout.estimators.checks import check_weights
-from eout.estimators.inputs import check_training_rows, require_finite
+from eout.estimators.checks import check_weights, require_finite_target
+from eout.estimators.inputs import check_training_rows
 from eout.estimators.linear.base import LinearModel
+from eout.estimators.linear.fitting import naming_bad_cells, split_rows
 from eout.learners.linear.folds import Split
 from eout.learners.linear.gram import as_columns
 from eout.learners.linear.least_squares import solve_ridge
@@ -32,38 +32,15 @@ def training_rows(
     X, y = check_training_rows(
         estimator, X, y, numeric_y=True, several_targets=several_targets, sparse=True, finite=False
     )
-    with explaining_bad_cells(estimator, X):
-        yield Rows(X, y, check_weights(sample_weight, len(y)))
-
-
-@contextmanager
-def explaining_bad_cells(estimator: Any, X: Any) -> Iterator[None]:
-    try:
-        yield
-    except InputError:
-        require_finite(estimator, X)
-        raise
+    require_finite_target(y)
+    rows = Rows(X, y, check_weights(sample_weight, len(y)))
+    with naming_bad_cells(estimator, rows):
+        yield rows
 
 
 def count_weighted(rows: Rows) -> int:
     """Return how many rows have a nonzero weight."""
     return len(rows) if rows.weights is None else int(np.count_nonzero(rows.weights))
-
-
-def check_flags(estimator: Any, *names: str) -> None:
-    for name in names:
-        if not isinstance(value := getattr(estimator, name), bool | np.bool_):
-            raise InputError(f"{name} must be True or False, got {value!r}.")
-
-
-def check_penalties(name: str, values: Any, *, above_zero: bool = False) -> Array:
-    """Return a number, or a sequence of them, as a flat array."""
-    array = np.asarray(values).ravel()
-    is_numbers = array.size and array.dtype.kind in "iuf"
-    if not (is_numbers and 0 <= array.min() <= array.max() < np.inf) or (above_zero and not array.all()):
-        least = "above 0" if above_zero else "of at least 0"
-        raise InputError(f"{name} must hold finite numbers {least}, got {values!r}.")
-    return array.astype(np.float64)
 
 
 def solve_targets(
@@ -108,17 +85,7 @@ def make_splits(estimator: Any, rows: Rows, params: dict[str, Any]) -> list[Spli
     """Return the splits of `estimator.cv`. `params` may hold `groups` for it."""
     if unknown := params.keys() - {"groups"}:
         raise TypeError(f"{type(estimator).__name__}.fit got unexpected arguments: {', '.join(unknown)}.")
-    everyone: Array = np.arange(len(rows), dtype=np.int32 if len(rows) < 2**31 else np.intp)
-    cv = check_cv(estimator.cv)
-    if type(cv) is KFold and not cv.shuffle and cv.n_splits <= len(rows):  # The same, in half the memory.
-        parts = np.array_split(everyone, cv.n_splits)
-        splits = [(np.concatenate(parts[:i] + parts[i + 1 :]), part) for i, part in enumerate(parts)]
-    else:
-        splits = [(everyone[train], everyone[test]) for train, test in cv.split(rows.X, rows.y, **params)]
-    weights = np.ones(len(rows), bool) if rows.weights is None else rows.weights > 0
-    if not (splits and all(weights[train].any() and weights[test].any() for train, test in splits)):
-        raise InputError("Every split of cv needs rows of nonzero weight to fit and to score.")
-    return splits
+    return split_rows(check_cv(estimator.cv), rows, rows.y, params)
 
 
 def splitter_routing(estimator: Any) -> MetadataRouter:

@@ -4,9 +4,14 @@ from typing import Any, Self
 
 import numpy as np
 
-from eout.estimators.checks import check_choice, check_integer, context_for
+from eout.estimators.checks import (
+    check_choice,
+    check_flags,
+    check_integer,
+    context_for,
+)
 from eout.estimators.linear.base import LinearRegressor
-from eout.estimators.linear.squares import check_flags, keep_weights, training_rows
+from eout.estimators.linear.squares import keep_weights, training_rows
 from eout.learners.linear.least_squares import solve_ridge
 from eout.learners.linear.subset import choose_columns
 

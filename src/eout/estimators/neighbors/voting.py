@@ -6,11 +6,17 @@ from typing import Any, Self
 import numpy as np
 from scipy import sparse
 from sklearn.base import ClassifierMixin, MultiOutputMixin, RegressorMixin
-from sklearn.utils import assert_all_finite, check_array, column_or_1d
+from sklearn.utils import check_array, column_or_1d
 
 from eout.core.arrays import Array
 from eout.core.errors import InputError
-from eout.estimators.checks import check_choice, check_integer, context_for, encode_classes
+from eout.estimators.checks import (
+    check_choice,
+    check_integer,
+    context_for,
+    encode_classes,
+    require_finite_target,
+)
 from eout.estimators.neighbors.search import NeighborsBase
 from eout.learners.neighbors.search import Neighbors, batches
 from eout.learners.neighbors.votes import WEIGHTINGS, Targets, make_targets, vote
@@ -180,7 +186,7 @@ class KNeighborsRegressor(RegressorMixin, VotingBase):
     def _fit_targets(self, y: Array) -> None:
         self._target_shape = y.shape[1:]
         self._targets = [make_targets(y)]
-        assert_all_finite(self._targets[0].values, input_name="y")
+        require_finite_target(self._targets[0].values)
 
     def predict(self, X: Any) -> Array:
         """Return each row's mean. With `X=None`, predict each training row from the others."""
