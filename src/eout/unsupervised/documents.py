@@ -16,7 +16,7 @@ from eout.core.context import Context
 from eout.core.errors import InputError
 from eout.core.text import counted, listed
 from eout.model.inputs import WORD
-from eout.table.sources.files import _as_utf8
+from eout.table.sources.files import as_utf8
 from eout.unsupervised.axes import principal_coordinates
 from eout.unsupervised.space import Space
 from eout.unsupervised.traits import Json, effects, inside_and_outside, median_trait, trait
@@ -27,7 +27,7 @@ MOST_BYTES = 64 * 2**20
 MOST_WORDS = 20_000
 AXES = 100
 NAMING_WORDS = 10
-LENGTH_WEIGHT = 0.25  # Of one deviation in a log length, against 1 for a whole text's words.
+LENGTH_WEIGHT = 0.12  # Of one deviation in a log length, against 1 for a whole text's words.
 LENGTHS = ("words in the document", "words in a sentence")
 SENTENCE_END = re.compile(r"[.!?]+[\"')\u201d\u2019]*(?:\s+|$)|[\u3002\uff01\uff1f]+")
 NOT_TEXT = (b"%PDF", b"PK\x03\x04", b"\x1f\x8b", b"\x89PNG", b"\xff\xd8\xff", b"\xd0\xcf\x11\xe0")
@@ -140,7 +140,7 @@ def _text_of(file: Path) -> str:
             text = data.decode()
         if "\0" in text:
             with suppress(InputError):
-                text = _as_utf8(data, file.name).decode()
+                text = as_utf8(data, file.name).decode()
     if "\0" in text:
         raise InputError("not plain text")
     if not WORD.search(text.casefold()):

@@ -80,7 +80,7 @@ def stability_of(
         width = int(again.max()) + 1
         shared = np.bincount(labels[rows] * width + again, minlength=k * width).reshape(k, width)
         either = np.add.outer(shared.sum(axis=1), shared.sum(axis=0)) - shared
-        return (shared / np.maximum(either, 1)).max(axis=1), shared.any(axis=1)
+        return (shared / np.maximum(either, 1)).max(axis=1), shared.sum(axis=1) > 0
 
     total, times_drawn = np.sum(map_tasks(overlaps, rng.spawn(RESAMPLES), context), axis=0)
     return total / np.maximum(times_drawn, 1)

@@ -9,6 +9,7 @@ from eout.core.context import Context
 from eout.core.errors import InputError
 from eout.core.text import counted
 from eout.learners.ica.fastica import look_gaussian, rotate_together
+from eout.learners.ica.polish import polish
 from eout.learners.ica.signals import Signals, logcosh, project
 from eout.learners.ica.whiten import find_whitening
 from eout.unsupervised.sound import MOST_CHANNELS, Recording
@@ -49,6 +50,7 @@ def separate(recording: Recording, n_sources: int | None, seed: int, context: Co
         notes.append(
             "The search did not converge. The recording may hold echoes, or more sources than channels."
         )
+    W = polish(signals, W)
     mixing = (whitening.axes.T * whitening.deviations) @ np.linalg.inv(W)
     order = np.argsort(-np.square(mixing).sum(axis=0), kind="stable")
     signs = np.sign(mixing[np.abs(mixing).argmax(axis=0), np.arange(rank)])  # As its loudest channel has it.

@@ -15,6 +15,7 @@ from eout.core.jit import kernel
 from eout.core.vectors import count_true, item, load, prefetch, store, sum_of_floats, where
 
 LANES = 32 if "+avx512f" in get_host_cpu_features() else 8  # Eight such vectors must fit in registers.
+RIFFLES = LANES.bit_length() - 1
 TILE = 8  # Centres measured at once.
 UNSURE = -1
 CLAMP = 1e15  # Keeps float32 squares finite.
@@ -27,26 +28,27 @@ def pack(start: int, stop: int, X: Array, shift: Array, scale: float, panels: Ar
     Adds the shifted rows to `sums`, and returns their sum of squares.
     """
     n, d = X.shape
-    squares = 0.0
+    squares, size = 0.0, (d + 1) * LANES
+    cells, spare = np.empty(size, np.float32), np.empty(size, np.float32)
     for p in range(start, stop):
-        panel = panels[p]
-        for lane in range(min(LANES, n - p * LANES)):
-            row, norm = np.uintp(p * LANES + lane), 0.0
+        for lane in range(LANES):
+            row, at, norm = np.uintp(min(p * LANES + lane, n - 1)), lane * (d + 1), 0.0
+            is_real = 1.0 if p * LANES + lane < n else 0.0  # The last row pads the last panel.
             for j in range(d):
                 value = X[row, j] - shift[j]
-                sums[j] += value
+                sums[j] += value * is_real
                 norm += value * value
-            for j in range(d):
-                panel[j, lane] = (X[row, j] - shift[j]) * scale
-            squares += norm
-            panel[d, lane] = norm * scale * scale / 2
-            if not panel[d, lane] < CLAMP**2 / 2:
-                panel[d, lane] = math.inf  # Leaves the row unsure.
-                for j in range(d):
-                    panel[j, lane] = min(max(panel[j, lane], -CLAMP), CLAMP)
-        for lane in range(n - p * LANES, LANES):
-            for j in range(d + 1):
-                panel[j, lane] = 0.0
+                cells[np.uintp(at + j)] = min(max(value * scale, -CLAMP), CLAMP)
+            squares += norm * is_real
+            # An infinite norm leaves a clamped row unsure.
+            cells[np.uintp(at + d)] = (
+                norm * scale * scale / 2 if norm * scale * scale < CLAMP**2 else math.inf
+            )
+        for step in range(RIFFLES):  # Riffling the two halves this often transposes them, and vectorises.
+            out = panels[p].reshape(size) if step == RIFFLES - 1 else spare
+            for i in range(size // 2):
+                out[np.uintp(2 * i)], out[np.uintp(2 * i + 1)] = item(cells, i), item(cells, i + size // 2)
+            cells, spare = spare, cells
     return squares
 
 

@@ -19,6 +19,8 @@ LEAST_WORK, MOST_WORK = 2**23, 2**31
 TASKS = 8
 SPARSE_CELL_WORK = 16  # A sparse multiply-add costs about as much as this many dense ones.
 
+Frame = tuple[Array, float]
+
 
 def _task_size(count: int, work_each: float) -> int:
     """Return how many of `count` items go into one task."""
@@ -27,7 +29,7 @@ def _task_size(count: int, work_each: float) -> int:
     return -(-count // n_tasks)
 
 
-def _frame(rows: Array) -> tuple[Array, float]:
+def _frame(rows: Array) -> Frame:
     """Return a shift and a scale that bring most of these rows near zero, whatever the outliers."""
     sample = np.sort(rows[:: len(rows) // SAMPLE_ROWS + 1], axis=0).astype(np.float64, copy=False)
     quarter = len(sample) // 4
@@ -42,7 +44,7 @@ class DensePoints:
 
     resolution = 1e-26  # A squared distance below this share of the squared norms is rounding.
 
-    def __init__(self, X: Array, weights: Array | None, context: Context, frame: Any = None) -> None:
+    def __init__(self, X: Array, weights: Array | None, context: Context, frame: Frame | None = None) -> None:
         self.X, self.context = as_input(X, X.dtype), context
         self.shape = n, d = X.shape
         self.weights = as_input(() if weights is None else weights)
@@ -124,6 +126,12 @@ class SparsePoints:
         self.length, self.shift = X.shape[0], np.zeros(X.shape[1])
         self.csr = as_input(X.data), as_input(X.indices, X.indices.dtype), as_input(X.indptr, np.int64)
         self._columns = np.empty((0, 0))
+        values, indices, pointers = self.csr
+        if len(indices) < X.shape[1]:  # Most columns are empty, as with hashed words or a single row.
+            self._used, places = np.unique(indices, return_inverse=True)
+            self._compact = values, as_input(places, indices.dtype), pointers
+        else:
+            self._used, self._compact = np.arange(X.shape[1], dtype=indices.dtype), self.csr
 
     @cached_property
     def _norms(self) -> Array:
@@ -147,7 +155,7 @@ class SparsePoints:
         return taken
 
     def label(self, centers: Array, labels: Array) -> None:
-        self.score(centers, lambda rows, scores: scores.argmin(axis=1, out=labels[rows]))
+        self.score(centers, lambda rows, scores: sparse_kernels.least(scores, len(centers), labels[rows]))
 
     def transfer(self, old: Array, new: Array, tally: Array, centers: Array | None = None) -> int:
         if centers is not None:
@@ -173,21 +181,27 @@ class SparsePoints:
 
     def all_distances(self, centers: Array) -> Array:
         out, norms = np.empty((self.length, len(centers)), order="F"), self._norms[:, None]
-        self.score(centers, lambda rows, scores: np.add(scores, norms[rows], out=out[rows]))
+        self.score(
+            centers, lambda rows, scores: np.add(scores[:, : len(centers)], norms[rows], out=out[rows])
+        )
         return np.maximum(out, 0, out=out)
 
     def score(self, centers: Array, use: Callable[[slice, Array], Any]) -> None:
-        """Call `use(rows, scores)` for each block, with the squared distances less the rows' squared norms."""
-        k, d = centers.shape
+        """Call `use(rows, scores)` for each block, with squared distances less the rows' squared norms.
+
+        `scores` has a column for each centre, and then padding.
+        """
+        k = len(centers)
         width = -(-k // sparse_kernels.TILE) * sparse_kernels.TILE
         if self._columns.shape[1] != width:
-            self._columns = np.zeros((d + 1, width))
-        sparse_kernels.by_columns(centers, self._columns)
+            self._columns = np.zeros((len(self._used) + 1, width))
+        sparse_kernels.by_columns(centers, self._used, self._columns)
+        self._columns[-1, :k] = np.einsum("ij,ij->i", centers, centers)
 
         def run(start: int, stop: int) -> None:
             scores = np.empty((stop - start, width))
-            sparse_kernels.scores(start, stop, self.csr, self._columns, scores)
-            use(slice(start, stop), scores[:, :k])
+            sparse_kernels.scores(start, stop, self._compact, self._columns, scores)
+            use(slice(start, stop), scores)
 
         size = _task_size(self.length, (len(self.csr[0]) / self.length + 4) * width * SPARSE_CELL_WORK)
         run_blocks(run, self.length, block_rows=min(size, CACHED_CELLS // width + 1), context=self.context)
@@ -202,7 +216,7 @@ def as_points(X: Any, weights: Array | None, context: Context) -> Points:
 
 def nearest(X: Any, centers: Array, context: Context) -> Array | None:
     """Return the position of each row's nearest centre, or None if a dense cell is not finite or squarable."""
-    centers = np.array(centers, np.float64, order="C")
+    centers = np.require(centers, np.float64, ["C", "W"])
     labels = np.empty(X.shape[0] + LANES, np.int32)
     if not isinstance(X, np.ndarray):
         SparsePoints(X, None, context).label(centers, labels)
@@ -220,11 +234,11 @@ def nearest(X: Any, centers: Array, context: Context) -> Array | None:
 
 def distances_to(X: Any, centers: Array, context: Context) -> Array:
     """Return the distance from every row to every centre."""
-    centers = np.array(centers, np.float64, order="C")
+    centers = np.require(centers, np.float64, ["C", "W"])
     if not isinstance(X, np.ndarray):
         return np.sqrt(SparsePoints(X, None, context).all_distances(centers), dtype=X.dtype, order="C")
     shift, out = _frame(centers)[0], np.empty((len(X), len(centers)), X.dtype)
-    centers -= shift
+    centers = centers - shift
     norms, columns = np.square(centers).sum(axis=1), -2 * centers.T
 
     def run(start: int, stop: int) -> None:

@@ -6,26 +6,37 @@ import numpy as np
 
 from eout.core.arrays import Array
 from eout.core.jit import kernel
-from eout.core.vectors import item, load, store
+from eout.core.vectors import choose, item, load, store
 
 TILE = 8
 
 
-@kernel(fuse=True)
-def by_columns(centers: Array, out: Array) -> None:
-    """Fill `out`, a line longer than a row, with -2 times the centres' columns and then their squared norms."""
-    k, d = centers.shape
-    for c in range(k):
-        out[d, c] = 0.0
-    for j in range(d):
-        for c in range(k):
-            out[j, c] = -2 * centers[c, j]
-            out[d, c] += centers[c, j] * centers[c, j]
+@kernel
+def by_columns(centers: Array, used: Array, out: Array) -> None:
+    """Fill the first lines of `out` with -2 times the `used` columns of the centres."""
+    for first in range(0, len(used), 64):  # So many lines stay in the cache while each centre is visited.
+        for c in range(len(centers)):
+            for line in range(first, min(first + 64, len(used))):
+                out[np.uintp(line), c] = -2 * centers[c, np.uintp(used[np.uintp(line)])]
+
+
+@kernel
+def least(scores: Array, k: int, out: Array) -> None:
+    """Write the position of the least of each row's first k scores. NumPy is slow on short rows."""
+    for row in range(len(out)):
+        best, label = scores[row, 0], 0
+        for c in range(1, k):
+            label = choose(scores[row, c] < best, c, label)
+            best = min(best, scores[row, c])
+        out[row] = label
 
 
 @kernel(fuse=True)
 def scores(start: int, stop: int, csr: Any, columns: Array, out: Array) -> None:
-    """Write each row's squared distances to the centres, less its own squared norm, from `out[0]` on."""
+    """Write each row's squared distances to the centres, less its own squared norm, from `out[0]` on.
+
+    The last line of `columns` holds the centres' squared norms.
+    """
     values, indices, pointers = csr
     width = columns.shape[1]
     for row in range(start, stop):

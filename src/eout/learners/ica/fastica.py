@@ -10,7 +10,7 @@ from eout.core.arrays import Array
 from eout.learners.ica.signals import Bend, Signals
 
 # Of log cosh of a standard normal: its mean, and its deviation once the part that follows y^2 is removed.
-GAUSSIAN_LOGCOSH, LOGCOSH_DEVIATION = 0.3745672075, 0.0792
+GAUSSIAN_LOGCOSH, LOGCOSH_DEVIATION = 0.3745672075, 0.0796
 SAMPLES_PER_SOURCE, LEAST_SAMPLES = 500, 8000  # For a rough start.
 ROUGH_STEPS, ROUGH_TOLERANCE = 40, 1e-3
 PATIENCE = 12
@@ -107,7 +107,11 @@ def _orthonormal(W: Array) -> Array:
 
 
 def _contrast(signals: Signals, W: Array) -> Array:
-    """Return how far each source is from Gaussian: the squared gap in the mean of log cosh."""
+    return logcosh_excess(signals, W) ** 2
+
+
+def logcosh_excess(signals: Signals, W: Array) -> Array:
+    """Return each source's mean log cosh less a Gaussian's: negative if it is peaked, positive if it is flat."""
 
     def sums(Y: Array, _: Array) -> tuple[Array]:
         sizes = np.abs(Y, out=Y).sum(axis=1)
@@ -115,7 +119,7 @@ def _contrast(signals: Signals, W: Array) -> Array:
         Y += 1
         return (sizes - np.log(Y, out=Y).sum(axis=1),)
 
-    return (signals.mean_of(W, sums)[0] - GAUSSIAN_LOGCOSH) ** 2
+    return signals.mean_of(W, sums)[0] - GAUSSIAN_LOGCOSH
 
 
 def _off_saddles(signals: Signals, sample: Signals, W: Array) -> Array:

@@ -75,7 +75,7 @@ class Signals:
         for first in range(0, len(self.blocks), 128):  # So that few results wait in memory.
             results = map_tasks(lambda Z: function(W @ Z, Z), self.blocks[first : first + 128], self.context)
             if len(self.blocks) == 1:
-                return [np.divide(part, self.n_samples, dtype=np.float64) for part in results[0]]
+                return [part.astype(np.float64) / self.n_samples for part in results[0]]
             sums = [np.sum(parts, axis=0, dtype=np.float64) for parts in zip(*results, strict=True)]
             totals = sums if totals is None else [a + b for a, b in zip(totals, sums, strict=True)]
         return [total / self.n_samples for total in totals or []]

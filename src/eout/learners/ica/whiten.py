@@ -37,6 +37,7 @@ def find_whitening(X: Array, n_components: int, context: Context, floor: float =
         with np.errstate(all="ignore"):
             mean = X.mean(axis=0, dtype=np.float64)
             centred = X - mean
+            centred -= centred.mean(axis=0)  # What rounding left of the mean would pass for a direction.
             require_squarable(np.einsum("ij,ij->j", centred, centred))
         _, values, axes = np.linalg.svd(np.linalg.qr(centred, "r") if d < n else centred, full_matrices=False)
         deviations = values[:n_components] / np.sqrt(n)
