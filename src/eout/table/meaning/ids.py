@@ -12,42 +12,50 @@ from eout.table.meaning.moments import moment_from_number
 from eout.table.names import words_of
 from eout.table.table import Table
 
-_ID_WORD = re.compile(
-    r"ids?|key|no|nr|num|number|#|idx|index|code|ref|serial|order|obs|row(num|no|names?)?|unnamed|identifier"
-    r"|(?!(.*aid|(max|min)?bid|grid|covid|valid)$)[a-z]+id"
+_ID_WORD = re.compile(r"ids?|key|#|idx|ref|serial|obs|row(num|no|names?)?|unnamed|identifier|[ug]uid|sku|mrn")
+# These also end the names of measurements: copy number, lines of code, lactic acid.
+_DOUBTFUL_ID_WORD = re.compile(
+    r"no|nr|num|number|index|code|order|account|\w*(nummer|编号|番号)|(?!(.*aid|(max|min)?bid|grid|covid|valid)$)[a-z]+id"
 )
-_MEASURE_WORD = re.compile(
+_AMOUNT_WORD = re.compile(
     r"(price|cost|amount|salary|income|revenue|sale|value|total|count|balance|population|area|size|weight"
-    r"|height|length|distance|score|age|year|month|week|day|hour|minute|second|time|timestamp|date|epoch"
-    r"|duration|temp|temperature|mileage|view|quantity|dose|depth|x|t)s?"
+    r"|height|length|distance|score|temp|temperature|mileage|view|quantity|dose)s?"
+)
+# Measurements that can go up in ones, just as a counter does.
+_AXIS_WORD = re.compile(
+    r"(age|year|month|week|hour|minute|second|timestamp|epoch|duration|depth|wavelength|rank|x|t)s?"
+    r"|\w*(day|date|time)s?"
 )
 _MIN_ROWS = 5
 _NEARLY_ALL = 0.95
 
 
 def named_as_id(name: str) -> bool:
-    words = words_of(name)
-    if not words:
-        return False
+    return _surely_named_as_id(name) or (_ends_like_an_id(name) and not _has_word(name, _AMOUNT_WORD))
+
+
+def _surely_named_as_id(name: str) -> bool:
+    words = words_of(name) or [""]
     if "id" in (words[0], words[-1]) or name.startswith("__index_level_"):  # pandas' index in Parquet.
         return True
-    return _ID_WORD.fullmatch(words[-1]) is not None and not _named_as_measure(name)
+    return bool(_ID_WORD.fullmatch(words[-1])) and not _has_word(name, _AXIS_WORD)
 
 
-def _named_as_measure(name: str) -> bool:
-    if name == "X":  # R's name for a column of row names.
-        return False
-    return any(
-        _MEASURE_WORD.fullmatch(word) or word.endswith(("day", "date", "time")) for word in words_of(name)
-    )
+def _ends_like_an_id(name: str) -> bool:
+    return any(map(_DOUBTFUL_ID_WORD.fullmatch, words_of(name)[-1:])) and not _has_word(name, _AXIS_WORD)
+
+
+def _has_word(name: str, word: re.Pattern[str]) -> bool:
+    return name != "X" and any(map(word.fullmatch, words_of(name)))  # R calls a column of row names X.
 
 
 def whole_number_id(table: Table, name: str, values: Array) -> str:
     """Return why a column of whole numbers is an id, or "" if it is not one."""
-    named = named_as_id(name)
+    surely_named = _surely_named_as_id(name)
+    is_measure = _has_word(name, _AXIS_WORD) or (_has_word(name, _AMOUNT_WORD) and not _ends_like_an_id(name))
     known = values == values
     n_filled = np.count_nonzero(known)
-    if n_filled < max(_MIN_ROWS, 0.5 * len(values)) or (not named and _named_as_measure(name)):
+    if n_filled < max(_MIN_ROWS, 0.5 * len(values)) or (is_measure and not surely_named):
         return ""
     if np.fmax.reduce(values) < np.fmin.reduce(values) + 0.1 * n_filled:
         return ""
@@ -59,9 +67,13 @@ def whole_number_id(table: Table, name: str, values: Array) -> str:
     repeats = _true_repeats(table, name, filled, in_order, n_distinct)
     if n_distinct < _MIN_ROWS or repeats > (1 - _NEARLY_ALL) * len(filled):
         return ""
-    if named:
-        return "named as an id, and different in every row"
     low, high = ordered[0], ordered[-1]
+    rising = (in_order[1:] >= in_order[:-1]).all()
+    long_and_alike = low >= 1e5 and high < 10 * low
+    if surely_named or (
+        named_as_id(name) and low >= 0 and (rising or long_and_alike or _evenly_spread(np.unique(ordered)))
+    ):
+        return "named as an id, and different in every row"
     only_input = len(table.columns) <= 2 and not name.startswith("column ")  # As x is in a table of x and y.
     if low < 0 or only_input or _could_be_times(ordered):
         return ""
@@ -70,7 +82,6 @@ def whole_number_id(table: Table, name: str, values: Array) -> str:
         return "numbers the rows"
     if repeats or n_distinct < 8:
         return ""
-    rising = (in_order[1:] >= in_order[:-1]).all()
     if n_distinct > (0.6 if rising else 1) * (high - low):
         return "numbers the rows"
     if rising and n_distinct >= 30 and _evenly_spread(np.unique(ordered)):
