@@ -133,8 +133,8 @@ def from_array(values: Array) -> Cells:
         return Numbers(values.astype(np.int64, copy=False), "int")
     if kind == "b":
         return Coded(values.astype(np.int32), [False, True]).take(np.arange(len(values)))
-    if kind == "m":
-        return Numbers(values.astype("m8[us]") / np.timedelta64(1, "s"), "float")
+    if kind == "m":  # In hours, as the text 08:30 is.
+        return Numbers(values.astype("m8[us]") / np.timedelta64(1, "h"), "float")
     if kind == "M":
         seconds = (values.astype("M8[us]") - np.datetime64(0, "us")) / np.timedelta64(1, "s")
         seconds[(seconds < -62135596800) | (seconds >= 253402300799)] = np.nan  # Outside the years 1 to 9999.
@@ -155,7 +155,7 @@ def plain_cell(value: Any) -> Cell:
     if isinstance(value, datetime.date):
         return value
     if isinstance(value, datetime.timedelta):
-        return value.total_seconds()
+        return value / datetime.timedelta(hours=1)
     if isinstance(value, Integral) or (isinstance(value, Decimal) and value.as_tuple().exponent == 0):
         return int(value)
     if isinstance(value, Real | Decimal):

@@ -10,7 +10,7 @@ import numpy as np
 from eout.core.arrays import Array
 from eout.table.cells import Cells, Coded, Numbers, evenly_spaced, shown
 from eout.table.meaning.gaps import is_numeric_gap
-from eout.table.meaning.numerals import Numeral, is_known_unit, read_numeral
+from eout.table.meaning.numerals import CLOCK_UNIT, Numeral, is_known_unit, read_numeral
 from eout.table.table import Table
 
 _MARK_WORDS = {".": "point", ",": "comma"}
@@ -106,11 +106,12 @@ def _plain_reading(cells: Numbers) -> Reading:
 
 def _values(numerals: list[Numeral | None], rule: NumberRule) -> list[float]:
     """Return each distinct cell's value. A number in another unit than the column's has none."""
+
+    def fits(unit: str) -> bool:
+        return unit in ("", rule.unit) or (not rule.unit and (unit == CLOCK_UNIT or is_known_unit(unit)))
+
     return [
-        numeral.value(rule.decimal)
-        if numeral and (numeral.unit in ("", rule.unit) or (not rule.unit and is_known_unit(numeral.unit)))
-        else math.nan
-        for numeral in numerals
+        numeral.value(rule.decimal) if numeral and fits(numeral.unit) else math.nan for numeral in numerals
     ]
 
 

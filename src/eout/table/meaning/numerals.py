@@ -26,6 +26,7 @@ class Numeral(NamedTuple):
         return first if first == first else second
 
 
+CLOCK_UNIT = "h:mm"
 _SYMBOLS = "$€£¥₹₩₽₺₪₫฿₴₦₱"
 _CODES = {"usd": "$", "us$": "$", "eur": "€", "gbp": "£", "jpy": "¥", "inr": "₹", "円": "¥", "元": "¥"}
 _CURRENCY = (
@@ -42,7 +43,9 @@ _DRESSED = re.compile(
     rf"([+-]?) ?({_CURRENCY}|%)? ?([+-]?)([.,]?\d(?:[\d.,' ]*\d)?)([eE][+-]?\d+)?"
     r" ?((?:[^\W\d_]|[%‰°" + _SYMBOLS + r"])(?:[^\W\d_]|[/.°$ ]){0,14}(?:(?<=m)[23])?)?(-?)"
 )
-_CLOCK = re.compile(r"(\d{1,3}):([0-5]\d)(?::([0-5]\d))?")
+_CLOCK = re.compile(
+    r"(?:(-?\d{1,6}) days?,? \+?)?(\d{1,4}):([0-5]\d)(?::([0-5]\d(?:\.\d+)?))?(?: ?([AaPp])[Mm])?"
+)
 _WITH_POINT = re.compile(r"(?:(?!0)\d{1,3}(?:(?:,\d\d)*(?:,\d{3})+|(?:[ ']\d{3})+)|\d*)(?:\.\d+)?")
 _WITH_COMMA = re.compile(r"(?:(?!0)\d{1,3}(?:(?:\.\d{3})+|(?:[ ']\d{3})+)|\d*)(?:,\d+)?")
 _DROP_THOUSANDS = str.maketrans("", "", ", '")
@@ -87,8 +90,11 @@ def read_numeral(cell: Cell) -> Numeral | None:
 def _read_dressed(text: str) -> Numeral | None:
     text = " ".join(text.translate(_TYPOGRAPHY).split())
     if clock := _CLOCK.fullmatch(text):
-        hours = int(clock[1]) + int(clock[2]) / 60 + int(clock[3] or 0) / 3600
-        return Numeral(hours, hours, "h:mm")
+        days, hours, minutes, seconds = map(float, clock.groups("0")[:4])
+        if clock[5]:
+            hours = hours % 12 + 12 * (clock[5] in "Pp")
+        hours = (((24 * days + hours) * 60 + minutes) * 60 + seconds) / 3600
+        return Numeral(hours, hours, CLOCK_UNIT)
     bracketed = text.startswith("(") and text.endswith(")")  # An accountant's minus.
     match = _DRESSED.fullmatch(text[1:-1].strip() if bracketed else text)
     if match is None:
