@@ -2,6 +2,7 @@ import datetime
 import json
 
 import numpy as np
+import pandas as pd
 import pytest
 from numpy.testing import assert_array_equal
 
@@ -215,6 +216,13 @@ def some(seed, high, size):
         ("v", np.arange(300) * 10, "number"),
         ("price", some(0, 900, 300), "number"),
         ("paid", some(0, 10**6, 300), "number"),
+        ("lactic acid", np.random.default_rng(0).lognormal(9, 1, 300).round(), "number"),
+        ("lines_of_code", np.random.default_rng(0).lognormal(10, 1, 300).round(), "number"),
+        ("price_index", some(0, 10**5, 300), "number"),
+        ("week_no", np.arange(300), "number"),
+        ("SalesOrderNumber", np.arange(300) + 43659, "id"),
+        ("Kundennummer", some(0, 10**6, 300), "id"),
+        ("userid", some(0, 10**6, 300), "id"),
         ("store_id", np.arange(300) % 40, "number"),
     ],
 )
@@ -225,6 +233,33 @@ def test_ids(name, cells, kind):
     for rows in (table, copied):
         assert infer_columns(rows, [name], {})[0].kind == kind
         assert find_ids(rows, rows.names) == [name] * (kind == "id")
+
+
+def test_a_duration_means_the_same_in_a_frame_and_in_text():
+    durations = pd.to_timedelta([90, 1500, -30, 0.125], "m")
+    column, hours = learn_column(durations.to_numpy())
+    assert_array_equal(hours, [1.5, 25, -0.5, 0.125 / 60])
+    for cells in (durations.astype(str), list(durations), list(map(str, durations.to_pytimedelta()))):
+        assert_array_equal(parse_new(column, cells)[0], hours)
+
+
+def test_a_time_of_day_on_a_twelve_hour_clock():
+    assert learn_column(["12:30 AM", "9:15 am", "12:00:00 PM", "1:30PM"])[1].tolist() == [0.5, 9.25, 12, 13.5]
+
+
+def test_dates_that_pandas_wrote_to_json_are_dates(tmp_path):
+    frame = pd.DataFrame({"sold": pd.date_range("2021-03-01", periods=40, freq="37h"), "y": [0, 1] * 20})
+    rows = [json.dumps({"sold": sold.value // 10**6, "y": y}) for sold, y in frame.itertuples(index=False)]
+    fitted = fit(save(tmp_path, "\n".join(rows)))
+    assert fitted.columns[0].kind == "date"
+    assert_array_equal(fitted.values["sold"], fit(frame).values["sold"])
+
+
+def test_a_categorical_column_of_whole_numbers_holds_labels():
+    codes = pd.Categorical(np.arange(90) % 15)
+    fitted = fit(pd.DataFrame({"store": codes, "y": codes}))
+    assert fitted.columns[0].kind == "category"
+    assert fitted.target.classes == tuple(range(15))
 
 
 def test_a_column_survives_json_and_damage_is_refused():

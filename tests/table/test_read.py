@@ -282,3 +282,32 @@ def test_the_public_tables_get_their_tasks_and_ids(data):
         fitted = fit(data / "tables" / task["file"], task["target"])
         assert (fitted.target.task == "regression") == (task["task"] == "regression")
         assert [column.name for column in fitted.columns if column.kind == "id"] == ids.get(task["name"], [])
+
+
+def test_a_number_as_a_name_keeps_its_sign_and_point():
+    table = read_table({"1": [0], "15": [0], "y": [0]})
+    assert table.find(-1, "target") == "y"
+    assert table.match(["1.5"]) == {}
+
+
+def test_json_as_pandas_writes_it_by_default(tmp_path):
+    frame = pd.DataFrame({"x": [1.5, None, 2.5], "y": ["a", "b", "a"]})
+    assert_same_values(fit(save(tmp_path, frame.to_json())).values, fit(frame).values)
+
+
+def test_spaces_between_numbers_with_decimal_commas(tmp_path):
+    fitted = fit(save(tmp_path, "0,5 1,25 0\n2,5 3 1\n4,5 5,75 0\n"), "last")
+    assert fitted.values["2"].tolist() == [1.25, 3, 5.75]
+
+
+def test_a_header_of_nothing_but_years(tmp_path):
+    fitted = fit(save(tmp_path, "2018,2019,2020\n1,2,3\n4,5,7\n"), "2020")
+    assert (fitted.table.names, fitted.table.n_rows) == (["2018", "2019", "2020"], 2)
+
+
+@pytest.mark.parametrize("price", ["£{}", "¥{}.50", "{} µg"])
+def test_a_lone_sign_in_a_code_page_is_western(price, tmp_path):
+    rows = [[price.format(7 * row), row % 2] for row in range(60)]
+    assert (
+        read_table(save(tmp_path, as_csv([["x", "y"], *rows]).encode("cp1252"))).cells("x")[1] == rows[1][0]
+    )

@@ -93,3 +93,17 @@ def test_targets_that_cannot_be_learned(cells, task, message, tmp_path):
 def test_damaged_classes_are_refused(classes):
     with pytest.raises(InputError):
         Target.from_json(Target("y", "classification").to_json() | {"classes": classes})
+
+
+@pytest.mark.parametrize("labels", [["False", "True"], [False, True], [str(2**62 + 1), str(2**62 + 2)]])
+def test_labels_in_a_frame_are_not_converted(labels):
+    assert list(fit({"x": [1.5, 2.5] * 5, "y": labels * 5}).target.classes) == labels
+
+
+def test_long_whole_numbers_stay_different_classes():
+    assert fit({"x": [1.5, 2.5] * 5, "y": [2**62 + 1, 2**62 + 2] * 5}).y.tolist() == [0, 1] * 5
+
+
+def test_test_rows_may_lack_one_of_the_chosen_classes():
+    table = read_table({"x": [1, 2, 3], "y": ["a", "c", "a"]}, like=["x", "y"], target="y")
+    assert labelled_rows(table, "y", ["a", "b"])[0].tolist() == [0, 2]

@@ -1,3 +1,6 @@
+import io
+import os
+
 import numpy as np
 import openpyxl
 import pytest
@@ -57,3 +60,11 @@ def test_a_failed_write_leaves_the_earlier_file(tmp_path):
     with pytest.raises(InputError, match="at most 1,048,575 rows"):
         write_table({"a": np.zeros(2**20)}, tmp_path / "out.xlsx")
     assert [path.read_text() for path in tmp_path.iterdir()] == ["earlier"]
+
+
+@pytest.mark.skipif(not os.path.exists("/dev/full"), reason="needs a device that is always full")
+def test_a_full_standard_output_is_a_clear_error(monkeypatch):
+    with io.TextIOWrapper(io.FileIO("/dev/full", "w")) as full:
+        monkeypatch.setattr("sys.stdout", full)
+        with pytest.raises(InputError, match="No space"):
+            write_table({"x": np.arange(3)}, None)

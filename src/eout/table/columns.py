@@ -9,6 +9,7 @@ from typing import Any
 
 import numpy as np
 
+from eout.core.arrays import Array
 from eout.core.errors import InputError
 from eout.core.stored import require
 from eout.core.text import counted, listed
@@ -100,7 +101,9 @@ def _inferred(table: Table, name: str) -> Column:
             return _measured(table, name, reading, "date", _date_reason(dates), dates=dates)
     if isinstance(cells, Numbers) or worth_reading(table, name, read_numeral):
         numbers, reading = learn_numbers(table, name)
-        if only_strays(table, name, reading) and not (numbers.whole and has_leading_zeros(table, name)):
+        if only_strays(table, name, reading) and not (numbers.whole and _holds_codes(table, name)):
+            if numbers.whole and _could_be_json_dates(reading.values):
+                return _measured(table, name, reading, "date", "dates, in milliseconds since 1970")
             if numbers.whole and not numbers.unit and (why := whole_number_id(table, name, reading.values)):
                 return Column(name, "id", why)
             return _measured(table, name, reading, "number", _number_reason(numbers), numbers=numbers)
@@ -121,6 +124,17 @@ def holds_dates(table: Table, name: str) -> bool:
     if not worth_reading(table, name, read_moment):
         return False
     return any(map(read_moment, table.column(name).coded().distinct))
+
+
+def _could_be_json_dates(values: Array) -> bool:
+    """Say whether these are whole seconds from 1980 to 2040 in milliseconds, as pandas writes dates to JSON."""
+    in_range = np.fmin.reduce(values) >= 3.15e11 and np.fmax.reduce(values) <= 2.24e12
+    return bool(in_range and not np.nansum(values % 1000))
+
+
+def _holds_codes(table: Table, name: str) -> bool:
+    """Say whether a column's whole numbers are labels rather than amounts."""
+    return name in table.categorical or has_leading_zeros(table, name)
 
 
 def has_leading_zeros(table: Table, name: str) -> bool:

@@ -10,6 +10,7 @@ from eout.table.cells import shown
 
 _INVISIBLE = dict.fromkeys(map(ord, "\x00\u200b\u200e\u200f\u2060\ufeff\u00ad"))
 _SURROGATE = re.compile("[\ud800-\udfff]")
+_NUMBER = re.compile(r"-?\d*[.,]?\d+")
 _PUNCTUATION = re.compile(r"[\s_\-.,:;*'\"`()\[\]/?!]+")
 
 
@@ -26,8 +27,9 @@ def folded(text: str) -> str:
 
 
 def bare(text: str) -> str:
-    """Return a folded name without its spaces and punctuation."""
-    return _PUNCTUATION.sub("", folded(text)) or text
+    """Return a folded name without its spaces and punctuation. A number keeps its sign and its point."""
+    text = folded(text)
+    return text if _NUMBER.fullmatch(text) else _PUNCTUATION.sub("", text) or text
 
 
 def words_of(name: str) -> list[str]:

@@ -25,6 +25,7 @@ class Table:
     headerless: bool = False  # The source named no columns.
     untyped: bool = False  # The source does not tell 1 from 1.0 or "1", as a CSV file does not.
     semicolons: bool = False  # Semicolons between cells go with decimal commas.
+    categorical: frozenset[str] = frozenset()  # The columns that a data frame declares to be categories.
     lines: Array | None = None  # Where each row is in its file.
     line_word: str = "row"
     training_names: tuple[str, ...] = ()
@@ -68,7 +69,7 @@ class Table:
         if found := match_names([typed], self.columns):
             return found[typed]
         word = typed.strip().lower()
-        if word in ("first", "last"):
+        if word in ("first", "last", "-1"):
             return names[0 if word == "first" else -1]
         if re.fullmatch("[0-9]{1,9}", word) and 1 <= int(word) <= len(names):
             return names[int(word) - 1]

@@ -3,7 +3,7 @@
 import math
 import re
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
 
@@ -105,14 +105,16 @@ def infer_target(table: Table, name: str, task: str | None) -> Target:
         rule, reading = numeric or learn_numbers(table, name)
         _refuse_words(table, name, reading)
         return _numeric_target(table, name, task, rule, reading)
-    if numeric and numeric[1].unreadable is None and not has_leading_zeros(table, name):
+    if numeric and numeric[1].unreadable is None and not _needs_spelling(table, name, numeric[1].values):
+        if not task and name in table.categorical:
+            return replace(infer_target(table, name, "classification"), reason="its type is categorical")
         target = _numeric_target(table, name, task, *numeric)
         if target.task == "regression" or str not in _given_types(table, name):
             return target
     labels, notes = learn_labels(table.column(name).coded())
     _check_class_count(table, name, list(labels))
     classes: list[Any] = sorted(labels)
-    if classes == ["False", "True"]:
+    if classes == ["False", "True"] and str not in _given_types(table, name):
         classes = [False, True]
     reason = "you asked for it" if task else f"it holds {len(classes)} different labels"
     return Target(name, "classification", reason, tuple(classes), about(name, notes))
@@ -144,6 +146,13 @@ def _as_numbers(table: Table, name: str) -> tuple[NumberRule, Reading] | None:
     return (rule, reading) if only_strays(table, name, reading) else None
 
 
+def _needs_spelling(table: Table, name: str, values: Array) -> bool:
+    """Say whether a float would spoil the labels, by losing their leading zeros or merging two long ones."""
+    if np.nanmax(np.abs(values)) < EXACT_INTEGERS or len(np.unique(values)) > _FEW_CLASSES:
+        return has_leading_zeros(table, name)
+    return all(str(cell).strip().isdigit() for cell in table.column(name).coded().distinct)
+
+
 def _unlabelled(cells: Coded, *, keep_na: bool) -> Array:
     """Mark the rows without a label. "NA" is a class only among similar codes, or as a common one of many."""
     labels, _ = learn_labels(cells)
@@ -170,7 +179,8 @@ def _in_classes(table: Table, name: str, classes: Sequence[Any]) -> Array:
     if exact:
         positions[~cells.spread([label_text(cell) in wanted.labels for cell in cells.distinct], bool)] = -1
     found = set(np.unique(positions).tolist())
-    if absent := [shown(label) for label in wanted.labels if wanted.position(label) not in found]:
+    absent = [shown(label) for label in wanted.labels if wanted.position(label) not in found]
+    if absent and not table.training_names:  # Test rows need not hold every class.
         raise InputError(
             f"No row has {listed(absent)} as its {shown(name)}. "
             f"The classes are {listed([shown(label) for label in present], 12)}."

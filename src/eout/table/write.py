@@ -30,7 +30,10 @@ def write_table(columns: Mapping[str, Array], path: Path | None) -> None:
     """Write a file of the kind that its suffix names, or CSV to standard output if `path` is None."""
     columns = {name: np.asarray(values) for name, values in columns.items()}
     if path is None:
-        _write_standard_output(columns)
+        try:
+            _write_standard_output(columns)
+        except OSError as error:
+            raise InputError(f"Cannot write the output: {error.strerror or error}.") from error
         return
     name = path.name.lower()
     separator = "\t" if name.removesuffix(".gz").endswith((".tsv", ".tab")) else ","

@@ -24,6 +24,7 @@ from eout.table.table import Table
 BULK_BYTES = 1_500_000  # Below this, Python has read a file before Polars is imported.
 _SAMPLE_LINES, _SAMPLE_CHARACTERS = 40, 16_000
 _NOT_PLAIN = re.compile(r"[^-+.0-9eE\n]|\n0[0-9]")
+_MATRIX_CELL = re.compile(r"[-+.\deE]+|-?\d+,\d+")
 _NO_SEPARATOR = "\x1f"
 
 
@@ -100,7 +101,7 @@ def _sniff(data: bytes, hints: Hints) -> Dialect:
 
 def _is_matrix(sample: list[str]) -> bool:
     """Say whether this is the format of course files: only numbers, between any mix of spaces and tabs."""
-    numbers_only = all(re.fullmatch(r"[-+.\deE \t]+", line) for line in sample)
+    numbers_only = all(_MATRIX_CELL.fullmatch(cell) for line in sample for cell in line.split())
     aligned = len({len(line.split()) for line in sample}) == 1
     return numbers_only and aligned and re.search(r"\d +[-+.\d]", sample[0]) is not None
 

@@ -29,6 +29,8 @@ _ENCODINGS = (
     *(f"cp{page}" for page in (874, 932, 949, *range(1250, 1258))),
     *("gb18030", "big5"),
 )
+# A lone sign such as £ says nothing of the language, so the commonest code page wins a near tie.
+_HEAD_START: dict[str | None, float] = {"Windows-1252": 0.008}
 
 
 def from_file(path: str, expected: Sequence[str], sheet: str | None, like: Sequence[str]) -> Table:
@@ -44,7 +46,7 @@ def from_file(path: str, expected: Sequence[str], sheet: str | None, like: Seque
         raise InputError(f"{title} is not an Excel file, so it has no sheet to choose.")
     if (data.startswith(b"PAR1") and b"\0" in data[:200]) or path.lower().endswith(".parquet"):
         return from_memory(_parquet_frame(data, title), title)
-    data = _as_utf8(data, title)
+    data = as_utf8(data, title)
     if re.match(rb'\s*(\[\s*)?\{\s*["}]', data) or path.lower().endswith((".json", ".jsonl", ".ndjson")):
         return _from_json(data.decode(), title)
     from eout.table.sources.delimited import from_text
@@ -90,12 +92,16 @@ def _unpack(packed: bytes, title: str) -> bytes:
     return unpacked.getvalue()
 
 
-def _as_utf8(data: bytes, title: str) -> bytes:
+def as_utf8(data: bytes, title: str) -> bytes:
+    """Return text in any common encoding as UTF-8, without a mark."""
     import chardet
 
     plain = data.isascii()
-    encoding = chardet.detect(_telling_part(data, plain), include_encodings=_ENCODINGS)["encoding"]
-    if encoding is None:
+    guesses = chardet.detect_all(
+        _telling_part(data, plain), ignore_threshold=True, include_encodings=_ENCODINGS
+    )
+    best = max(guesses, key=lambda guess: guess["confidence"] + _HEAD_START.get(guess["encoding"], 0))
+    if (encoding := best["encoding"]) is None:
         raise InputError(f"{title} is not a table that eout can read: CSV, Excel, Parquet or JSON Lines.")
     if plain and not encoding.lower().startswith(("utf-16", "utf-32")):
         return data
@@ -165,10 +171,18 @@ def _from_json(text: str, title: str) -> Table:
             raise InputError(f'Line {line} of {title} is not an object such as {{"name": 1}}.')
         records.append(record)
         lines.append(line)
-    if len(records) == 1 and (
-        isinstance(records[0], list) or all(type(value) is list for value in records[0].values())
-    ):
-        return from_memory(records[0], title)
+    if len(records) == 1 and (whole := _whole_table(records[0])) is not None:
+        return from_memory(whole, title)
     table = from_memory(records, title)
     table.lines, table.line_word = np.array(lines), "line"
     return table
+
+
+def _whole_table(value: Any) -> Any:
+    """Return the rows or the columns that one JSON value holds, or None if it is a single row."""
+    if isinstance(value, list) or all(type(column) is list for column in value.values()):
+        return value
+    first = next(iter(value.values()))
+    if all(type(column) is dict and column.keys() == first.keys() for column in value.values()):  # pandas.
+        return {name: [column[row] for row in first] for name, column in value.items()}
+    return None

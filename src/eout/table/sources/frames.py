@@ -120,7 +120,11 @@ def _from_pandas(frame: Any, title: str) -> Table:
         if name is not None and name not in header:  # A named index is a column that was set aside.
             header.insert(0, name)
             series.insert(0, frame.index.get_level_values(level))
-    return _table(header, map(_from_pandas_column, series), len(frame), title)
+    table = _table(header, map(_from_pandas_column, series), len(frame), title)
+    table.categorical = frozenset(
+        name for name, column in zip(table.columns, series, strict=True) if column.dtype.name == "category"
+    )
+    return table
 
 
 def _from_pandas_column(series: Any) -> Cells:

@@ -198,8 +198,10 @@ def _is_numbered_header(row: list[Any], body: list[list[Any]], hints: Hints, as_
     """Say whether a row's numbers name columns: 0, 1, 2 as pandas writes them, years, or wavelengths."""
     texts = [str(cell).strip() for cell in row if not is_blank(cell)]
     numbers = [numeral.value(".") for text in texts if (numeral := read_numeral(text))]
+    rising = len(numbers) > 1 and numbers == sorted(set(numbers))
+    if rising and numbers[0] > len(row) and not set(texts).isdisjoint(hints.expected):
+        return True  # An expected name, and too large to be a position.
     if len(numbers) < len(texts):
-        rising = len(numbers) > 1 and numbers == sorted(set(numbers))
         years = all(1900 <= number <= 2100 for number in numbers)
         return rising and (len(numbers) >= 8 or (years and as_name > 0))
     if (
