@@ -125,6 +125,14 @@ def test_many_whole_labels_come_back_as_given():
     )
 
 
+@pytest.mark.parametrize("n_classes", [2, 3])
+def test_a_tall_fit_ends_within_its_tolerance(n_classes):
+    X, y = classes_data(30_000, 30, n_classes)
+    least = objective(LogisticRegression(tol=1e-7).fit(X, y), X, y)
+    for tol in np.geomspace(1e-5, 1e-2, 7):
+        assert objective(LogisticRegression(tol=tol).fit(X, y), X, y) - least < 2 * tol**2 * least
+
+
 def test_too_few_iterations_are_reported():
     with pytest.warns(ConvergenceWarning, match="max_iter"):
         assert LogisticRegression(max_iter=1).fit(*load_wine(return_X_y=True)).n_iter_ == [1]

@@ -13,6 +13,7 @@ import numpy as np
 from eout.core.arrays import Array, as_input
 from eout.core.context import Context
 from eout.core.rows import MIN_BLOCK_ROWS, Block, Rows
+from eout.core.threads import run_blocks
 from eout.learners.linear.logloss_kernels import (
     TILE,
     add_column_sums,
@@ -74,7 +75,7 @@ class LogLoss:
         weights = 1 / np.minimum(chances[kept], 1.0, dtype=np.float64)
         if self.rows.weights is not None:
             weights *= self.rows.weights[kept]
-        rows = Rows(gathered(self.rows.X, kept), self.rows.y[kept], weights)
+        rows = Rows(gathered(self.rows.X, kept, self.context), self.rows.y[kept], weights)
         return LogLoss(rows, self.n_outputs, self.fit_intercept, self.context)
 
 
@@ -142,14 +143,26 @@ def _measure_in_one_pass(block: Block, theta: Array) -> tuple[float, Array]:
     return binary_pass(block.X, block.y, weights, theta.ravel(), gradient.ravel(), *spare), gradient
 
 
-def gathered(X: Any, index: Array) -> Any:
+def gathered(X: Any, index: Array, context: Context | None = None) -> Any:
     """Return `X[index]` for valid, non-negative positions, read in the order in which X is stored."""
     if not (isinstance(X, np.ndarray) and X.flags.forc):
         return X[index]
-    if X.flags.c_contiguous or X.size <= SMALL_COPY // 8:
+    if X.size <= SMALL_COPY // 8:
         return X.take(index, axis=0)
     out = np.empty((len(index), X.shape[1]), X.dtype)
-    gather_from_columns(as_input(X.T, X.dtype), as_input(index, np.int64), out)
+
+    def gather(start: int, stop: int) -> None:
+        if X.flags.c_contiguous:  # Checking the positions would make NumPy copy twice.
+            X.take(index[start:stop], axis=0, out=out[start:stop], mode="clip")
+        else:
+            gather_from_columns(
+                as_input(X.T, X.dtype), as_input(index[start:stop], np.int64), out[start:stop]
+            )
+
+    if context is None:
+        gather(0, len(index))
+    else:
+        run_blocks(gather, len(index), block_rows=1 + 2 * CACHED_CELLS // X.shape[1], context=context)
     return out
 
 

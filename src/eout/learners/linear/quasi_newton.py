@@ -25,6 +25,7 @@ from eout.learners.linear.logloss import LogLoss, Point
 
 STEPS_PER_ITERATION = 30  # An iteration ends with a new Hessian, or after so many steps.
 MOST_FACTORED = 3000  # The side of the largest matrix that is factorised.
+STEADY_RATE = 0.05  # Gains that fall by this factor at each step can be foreseen.
 ROUNDING = 1e-15  # Of one row's loss.
 
 
@@ -158,7 +159,7 @@ class QuasiNewton:
             gains.append(-float(np.vdot(gradient, step)) / 2)
             target = tolerance * (self.point.loss + penalty(self.point.theta)) + ROUNDING * self.loss.weight
             rate = _rate(gains)
-            if abs(gains[-1]) <= target * (1 - rate):
+            if abs(gains[-1]) * self._share_left(gains) <= target * (1 - rate):
                 return Solution(self.point.theta + self.is_trusted * step, n_iter, Ending.CONVERGED, errors)
             found = search_line(self.loss, self.point, step, -2 * gains[-1], penalty)
             if found is None and not self.spent_on_this_hessian:  # Rounding hides what is left to gain.
@@ -190,6 +191,17 @@ class QuasiNewton:
         self.curvature = form(thinned(self.loss, theta, l2, n_rows), theta, l2)
         self.memory.count, self.spent_on_this_hessian, self.loss_at_hessian = 0, 0.0, self.point.loss
         return self.curvature
+
+    def _share_left(self, gains: list[float]) -> float:
+        """Return the share of its promised gain that the next step is sure enough to leave undone.
+
+        Where gains have fallen fast at every step, measuring the last one would only confirm it. Newton's
+        method is left to do that, since its problems are small and its last step doubles the digits.
+        """
+        if not self.is_trusted or len(gains) < 3 or min(gains[-3:]) <= 0 or self._is_newton():
+            return 1.0
+        slowest = max(gains[-1] / gains[-2], gains[-2] / gains[-3])
+        return slowest if slowest < STEADY_RATE else 1.0
 
     def _gradient(self, l2: float) -> Array:
         gradient = l2 * self.point.theta
