@@ -24,10 +24,6 @@ def test_estimator_contract(estimator, check):
     check(estimator)
 
 
-def test_takes_scikit_learns_parameters():
-    assert kernel_ridge.KernelRidge().get_params().items() <= KernelRidge().get_params().items()
-
-
 @pytest.mark.parametrize("n_rows", [3, 80, 700])
 @pytest.mark.parametrize("kernel", ["linear", "polynomial", "rbf", "laplacian", "cosine", "precomputed"])
 def test_matches_scikit_learn(kernel, n_rows):

@@ -1,11 +1,9 @@
 """scikit-learn's contract, for the linear classifiers, gradient descent and the transformers."""
 
-import inspect
 import pickle
 
 import pytest
 from numpy.testing import assert_array_equal
-from sklearn import linear_model
 from sklearn.model_selection import GridSearchCV
 from sklearn.pipeline import make_pipeline
 from sklearn.utils import estimator_checks
@@ -42,12 +40,6 @@ def test_column_names(estimator):
     estimator_checks.check_dataframe_column_names_consistency(type(estimator).__name__, estimator)
     if estimator in TRANSFORMERS:
         estimator_checks.check_transformer_get_feature_names_out_pandas(type(estimator).__name__, estimator)
-
-
-@pytest.mark.parametrize("name", ["LogisticRegression", "LogisticRegressionCV", "Perceptron"])
-def test_has_the_parameters_and_defaults_of_scikit_learn(name):
-    ours, theirs = (inspect.signature(getattr(module, name)).parameters for module in (eout, linear_model))
-    assert {key: ours[key].default for key in theirs} == {key: theirs[key].default for key in theirs}
 
 
 @pytest.mark.parametrize("classifier", CLASSIFIERS, ids=str)

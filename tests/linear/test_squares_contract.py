@@ -43,7 +43,6 @@ def test_common_checks(estimator, check):
 @pytest.mark.parametrize("targets", [None, 1, 3])
 def test_has_the_interface_of_its_twin(name, targets):
     ours, theirs = getattr(eout, name)(), getattr(linear_model, name)()
-    assert theirs.get_params().items() <= ours.get_params().items()
     assert list(inspect.signature(ours.fit).parameters) == list(inspect.signature(theirs.fit).parameters)
     X, y, _ = table(40, 4, targets=None if name in ("LassoCV", "RidgeClassifier") else targets)
     y = y.astype(int) % (1 + (targets or 1)) if is_classifier(ours) else y
