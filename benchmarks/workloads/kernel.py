@@ -101,7 +101,7 @@ low_rank = contenders(fit, {"eout": "eout"}, "KernelRidge", kernel="rbf", n_comp
 WORKLOADS = [
     svc("svc", "RBF SVC, 20,000 x 28", large),
     svc("svc-poly", "cubic SVC, 5,000 x 28", medium, kernel="poly"),
-    svc("svc-linear", "linear SVC, 20,000 x 28", large, kernel="linear"),
+    svc("svc-linear", "linear SVC, 10,000 x 28", partial(two_classes, 10_000), kernel="linear"),
     svc("svc-letters", "RBF SVC, 26 classes, 20,000 x 16", letters, multiplier_sum, 1e-3),
     svc("svc-usps", "RBF SVC, 10 classes, 7,291 x 256", digits, multiplier_sum, 1e-3),
     svc("svc-small", "RBF SVC, 300 x 28", small, goal=1.0),

@@ -9,7 +9,7 @@ from scipy import sparse
 from benchmarks.workload import Workload
 
 MODULES = {"eout": "eout", "scikit-learn": "sklearn.linear_model", "intelex": "sklearnex.linear_model"}
-IN_INTELEX = ("LinearRegression", "Ridge")
+IN_INTELEX, IN_INTELEX_PREVIEW = ("LinearRegression", "Ridge"), ("Lasso", "ElasticNet")
 PENALTIES = np.logspace(-3, 4, 50)
 
 
@@ -64,7 +64,9 @@ def objective(data, model):
 
 
 def fit_with(library, name, options, data):
-    kind = getattr(importlib.import_module(MODULES[library]), name)
+    in_preview = library == "intelex" and name in IN_INTELEX_PREVIEW
+    module = "sklearnex.preview.linear_model" if in_preview else MODULES[library]
+    kind = getattr(importlib.import_module(module), name)
     return lambda: kind(**options).fit(*data)
 
 
@@ -82,7 +84,8 @@ def predict_with(library, n_rows, data):
 
 def fitting(name, estimator, about, data, *, goal=2.0, tolerance=1e-7, glum=None, tuned=None, **options):
     """`glum` is its (alpha, l1_ratio) for the same objective, and `tuned` a faster setting of scikit-learn."""
-    libraries = [library for library in MODULES if library != "intelex" or estimator in IN_INTELEX]
+    has_intelex = estimator in IN_INTELEX + IN_INTELEX_PREVIEW
+    libraries = [library for library in MODULES if library != "intelex" or has_intelex]
     contenders = {library: partial(fit_with, library, estimator, options) for library in libraries}
     if tuned:
         contenders["scikit-learn tuned"] = partial(fit_with, "scikit-learn", estimator, options | tuned)
@@ -103,9 +106,11 @@ TALL = "500,000 x 100", partial(dense, 500_000, 100)
 SINGLE = "500,000 x 100 in float32", partial(dense, 500_000, 100, np.float32)
 COLUMNS = "500,000 x 100 stored by column", partial(dense, 500_000, 100, order="F")
 MEDIUM = "100,000 x 100", partial(dense, 100_000, 100)
+MODEST = "40,000 x 100", partial(dense, 40_000, 100)
 SMALL = "200 x 10", partial(dense, 200, 10)
 WIDE = "500 x 20,000", partial(dense, 500, 20_000)
 TEXT = "20,000 x 50,000 sparse words", text
+FEW_TEXTS = "4,000 x 20,000 sparse words", partial(text, 4000, 20_000)
 ALL_CORES = {"n_jobs": -1}
 
 WORKLOADS = [
@@ -114,9 +119,11 @@ WORKLOADS = [
     fitting("plain-columns", "LinearRegression", *COLUMNS),
     fitting("plain-redundant", "LinearRegression", f"{TALL[0]}, rank 99", redundant),
     fitting("ridge-tall", "Ridge", *TALL, glum=(1, 0)),
-    fitting("ridgecv-tall", "RidgeCV", *TALL, goal=20, alphas=PENALTIES),
-    fitting("ridgecv-folds", "RidgeCV", *MEDIUM, goal=20, alphas=PENALTIES, cv=5),
+    # Fewer rows for cross-validation, or scikit-learn would take most of a minute.
+    fitting("ridgecv-tall", "RidgeCV", *MEDIUM, goal=20, alphas=PENALTIES),
+    fitting("ridgecv-folds", "RidgeCV", *MODEST, goal=20, alphas=PENALTIES, cv=5),
     fitting("lasso-tall", "Lasso", *TALL, glum=(0.01, 1), tuned={"precompute": True}, alpha=0.01),
+    # glum's cross-validation is left out: it takes many times as long as scikit-learn's.
     fitting("lassocv-tall", "LassoCV", *MEDIUM, tolerance=1e-4, tuned=ALL_CORES),
     fitting("classifier-tall", "RidgeClassifier", f"{MEDIUM[0]}, 10 classes", partial(in_classes, MEDIUM[1])),
     fitting("plain-small", "LinearRegression", *SMALL),
@@ -129,12 +136,12 @@ WORKLOADS = [
     fitting("ridgecv-wide", "RidgeCV", *WIDE, alphas=PENALTIES),
     fitting("lasso-wide", "Lasso", *WIDE, alpha=0.1),
     fitting("net-wide", "ElasticNet", *WIDE, alpha=0.1),
-    fitting("lassocv-wide", "LassoCV", *WIDE, tolerance=1e-3, tuned=ALL_CORES, eps=0.01),
+    fitting("lassocv-wide", "LassoCV", *WIDE, tolerance=1e-3, tuned=ALL_CORES, eps=0.1, alphas=20, cv=3),
     fitting("plain-text", "LinearRegression", *TEXT),
     fitting("ridge-text", "Ridge", *TEXT),
     fitting("classifier-text", "RidgeClassifier", f"{TEXT[0]}, 10 classes", partial(in_classes, text)),
     fitting("lasso-text", "Lasso", *TEXT, alpha=3e-5),
-    fitting("lassocv-text", "LassoCV", *TEXT, tolerance=1e-3, tuned=ALL_CORES, eps=0.01, alphas=20),
+    fitting("lassocv-text", "LassoCV", *FEW_TEXTS, tolerance=1e-3, tuned=ALL_CORES, eps=0.01, alphas=20),
     predicting("predict-tall", *TALL),
     predicting("predict-row", "one row of 10", SMALL[1], 1),
     predicting("predict-text", *TEXT),

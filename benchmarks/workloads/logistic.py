@@ -79,10 +79,10 @@ def logistic(name, about, data, solvers, goal, others=(), tol=1e-5, **penalty):
     )
 
 
-def alike(name, about, data, kind, loss, tolerance, goal, **options):
+def alike(name, about, data, kind, loss, tolerance, goal, others=(), **options):
     contenders = {
         label: contender(module, kind, **options)
-        for label, module in [("eout",) * 2, ("scikit-learn", SKLEARN)]
+        for label, module in [("eout",) * 2, ("scikit-learn", SKLEARN), *others]
     }
     return Workload(name, about, data, contenders, loss, tolerance, goal)
 
@@ -118,6 +118,8 @@ WORKLOADS = [
         lambda data, model: -model.scores_[1].mean(axis=0).max(),
         1e-4,
         10,
+        # glum is left out: its single fit is already slower than scikit-learn's.
+        [("scikit-learn-intelex", "sklearnex.preview.linear_model")],
         n_jobs=-1,
     ),
     alike("cv-small", "LogisticRegressionCV, 200 x 10", SMALL, "LogisticRegressionCV", error_rate, 0.01, 1),
