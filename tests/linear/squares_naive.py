@@ -5,6 +5,8 @@ from fractions import Fraction
 import numpy as np
 from scipy import sparse
 
+from eout.core.threads import serial_blas
+
 FORMS = {"C": np.ascontiguousarray, "F": np.asfortranarray, "csr": sparse.csr_array}
 
 
@@ -17,6 +19,7 @@ def table(n, d, *, targets=None, density=1.0, seed=0):
     return X, y, rng.random(n) * 2 * (rng.random(n) > 0.1)
 
 
+@serial_blas()  # On matrices this small, BLAS's threads mostly wait for one another.
 def ridge(X, y, alpha=0.0, weights=None, fit_intercept=True):
     """Return the coefficients and the intercept, by the singular value decomposition."""
     weights = np.ones(len(y)) if weights is None else weights

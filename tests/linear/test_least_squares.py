@@ -12,16 +12,16 @@ from eout import LinearRegression
 from tests.linear.squares_naive import FORMS, exact_ridge, ridge, table
 
 
-@pytest.mark.parametrize("form", FORMS.values(), ids=FORMS)
 @pytest.mark.parametrize("shape", [(80, 6), (20, 20), (21, 20), (15, 60), (1, 3), (40, 14_000)])
 @pytest.mark.parametrize("fit_intercept", [True, False])
-def test_matches_the_pseudo_inverse(form, shape, fit_intercept):
+def test_matches_the_pseudo_inverse(shape, fit_intercept):
     X, y, weights = table(*shape, targets=2)
     weights[0] = 1
-    model = LinearRegression(fit_intercept=fit_intercept).fit(form(X), y, weights)
     coef, intercept = ridge(X, y, 0, weights, fit_intercept)
-    assert_allclose(model.coef_, coef, atol=1e-7)
-    assert_allclose(model.intercept_, intercept, atol=1e-6)
+    for form in FORMS.values():
+        model = LinearRegression(fit_intercept=fit_intercept).fit(form(X), y, weights)
+        assert_allclose(model.coef_, coef, atol=1e-7)
+        assert_allclose(model.intercept_, intercept, atol=1e-6)
 
 
 @given(st.integers(3, 25), st.integers(1, 25), st.integers(1, 8), st.integers(0, 99))

@@ -13,17 +13,18 @@ ALPHAS = np.logspace(-2, 3, 6)
 shapes = pytest.mark.parametrize("shape", [(60, 7), (25, 40)], ids=["tall", "wide"])
 
 
-@pytest.mark.parametrize("form", FORMS.values(), ids=FORMS)
 @pytest.mark.parametrize("shape", [(60, 7), (25, 40), (400, 150), (100, 900)])
 @pytest.mark.parametrize("fit_intercept", [True, False])
-def test_matches_the_formula_with_a_penalty_per_target(form, shape, fit_intercept):
+def test_matches_the_formula_with_a_penalty_per_target(shape, fit_intercept):
     X, y, weights = table(*shape, targets=2, density=0.2)
     X[:, -1] += 50
-    model = Ridge([0.5, 20], fit_intercept=fit_intercept, tol=1e-8).fit(form(X), y, weights)
-    for t, alpha in enumerate(model.alpha):
-        coef, intercept = ridge(X, y[:, t], alpha, weights, fit_intercept)
-        assert_allclose(model.coef_[t], coef, atol=1e-7)
-        assert_allclose(model.predict(X)[:, t], X @ coef + intercept, atol=1e-6)
+    alphas = [0.5, 20]
+    expected = [ridge(X, y[:, t], alpha, weights, fit_intercept) for t, alpha in enumerate(alphas)]
+    for form in FORMS.values():
+        model = Ridge(alphas, fit_intercept=fit_intercept, tol=1e-8).fit(form(X), y, weights)
+        for t, (coef, intercept) in enumerate(expected):
+            assert_allclose(model.coef_[t], coef, atol=1e-7)
+            assert_allclose(model.predict(X)[:, t], X @ coef + intercept, atol=1e-6)
 
 
 @pytest.mark.parametrize("model", [Ridge(3.0), RidgeCV([3.0]), RidgeCV([3.0], cv=3)], ids=repr)

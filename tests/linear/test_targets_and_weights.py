@@ -31,6 +31,7 @@ def test_counting_labels_equals_sorting_them(labels):
 
 
 @each_weighted
+@pytest.mark.filterwarnings("ignore:The `probability` parameter")
 def test_balanced_classes_with_sample_weights_match_scikit_learn(model):
     X, y = classes_data(90, 4, 3)
     weights = np.random.default_rng(0).integers(1, 4, 90) * (1 + y)

@@ -155,7 +155,7 @@ class LogisticRegressionCV(LogisticModel):
         self.coef_, self.intercept_ = model.coef.copy(), model.intercept.copy()
         self.C_: Any = float(self.Cs_[at_C].mean())
         self.l1_ratio_: Any = float(np.mean([settings[i].l1_ratio for i in at_ratio]))
-        self.l1_ratios_ = np.asarray(ratios or [None])
+        self.l1_ratios_ = np.array(ratios, ndmin=1)
         self.scores_: Any = scores
         self.coefs_paths_: Any = thetas if self.fit_intercept else thetas[..., :-1]
         self.n_iter_ = np.reshape([path.n_iter for path in paths], grid).astype(np.int32)

@@ -19,7 +19,7 @@ def held_out_scores(
     fit: Callable[[Array], Margin], gram: Gram, labels: Array, seed: int, context: Context
 ) -> Array:
     """Return each row's score from a machine fitted without it. `labels` are sorted."""
-    n_rows, n_first = len(labels), np.count_nonzero(labels > 0)
+    n_rows, n_first = len(labels), int(np.count_nonzero(labels > 0))
     n_folds = min(N_FOLDS, n_first, n_rows - n_first)
     rng, scores = np.random.default_rng(seed), np.empty(n_rows)
     folds = np.concatenate([rng.permutation(n_first), n_first + rng.permutation(n_rows - n_first)])
@@ -48,7 +48,7 @@ def fit_sigmoid(scores: Array, labels: Array, weights: Array) -> Array:
     from scipy.optimize import minimize
 
     first = labels > 0
-    n_first, n_second = np.count_nonzero(first), np.count_nonzero(~first)
+    n_first, n_second = int(np.count_nonzero(first)), np.count_nonzero(~first)
     if not (n_first and n_second):
         return np.array([50.0, 0.0])
     targets = np.where(first, (n_first + 1) / (n_first + 2), 1 / (n_second + 2))  # Keeps the slope finite.
