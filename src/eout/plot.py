@@ -21,6 +21,7 @@ __all__ = ["decision_boundary", "ladder", "learning_curve"]
 
 MARKERS = "os^Dv"
 MOST_LEGEND_CLASSES = 30
+BESIDE: dict[str, Any] = {"loc": "upper left", "bbox_to_anchor": (1, 1), "fontsize": "small"}
 MOST_RESOLUTION = 2000
 CURVE_SHARES = (0.1, 0.2, 0.35, 0.5, 0.75, 1.0)
 
@@ -113,7 +114,7 @@ def decision_boundary(
     if isinstance(getattr(model, "model", None), Model):
         model = model.model
     names, points, like_x = _two_inputs(model, X)
-    drawn = np.isfinite(points).all(axis=1)
+    drawn: Any = np.isfinite(points).all(axis=1)
     if not drawn.any():
         raise InputError("X has no row with a number in both inputs.")
     if y is not None and np.size(y) != len(points):
@@ -128,7 +129,8 @@ def decision_boundary(
     predicted, ax = predicted.reshape(resolution, resolution), _axes(ax)
     if predicted.dtype.kind == "f" and not hasattr(model, "classes_"):
         shades = ax.contourf(across, up, predicted, levels=14, alpha=0.75)
-        ax.scatter(*points.T, s=sizes, c=y, norm=shades.norm, edgecolors="white", linewidths=0.5)
+        rows = ax.scatter(points[:, 0], points[:, 1], sizes, y, edgecolors="white", linewidths=0.5)
+        rows.set_norm(shades.norm)
         if legend:
             ax.figure.colorbar(shades, ax=ax, label="prediction")
     else:
@@ -251,10 +253,11 @@ def _draw_rows(ax: Axes, points: Array, y: Array, sizes: Array, classes: Sequenc
     for place, (label, colour) in enumerate(zip(classes, _colours(len(classes)), strict=True)):
         rows, marker = y == label, MARKERS[place % len(MARKERS)]
         style: dict[str, Any] = {"color": colour, "marker": marker, "edgecolors": "white", "linewidths": 0.4}
-        handles.append(ax.scatter(*points[rows].T, s=sizes[rows], zorder=3, **style))
+        handles.append(ax.scatter(points[rows, 0], points[rows, 1], sizes[rows], zorder=3, **style))
     if legend and len(classes) <= MOST_LEGEND_CLASSES:
+        where = BESIDE if len(classes) > len(MARKERS) else {}
         # The labels are set afterwards, since a legend hides those that begin with an underscore.
-        key = ax.legend(handles, ["class"] * len(handles), ncols=1 + (len(classes) - 1) // 10)
+        key = ax.legend(handles, ["class"] * len(handles), ncols=1 + (len(classes) - 1) // 15, **where)
         for text, label in zip(key.get_texts(), map(str, classes), strict=True):
             text.set(text=printable(label), **_as_typed([label]))
 
@@ -268,10 +271,7 @@ def _as_typed(texts: Iterable[str]) -> dict[str, Any]:
     families = list(matplotlib.rcParams["font.family"])
     usual = font_manager.get_font(font_manager.findfont(font_manager.FontProperties()))
     missing = {ord(letter) for letter in printable("".join(texts)) if not usual.get_char_index(ord(letter))}
-    upright_first = sorted(
-        font_manager.fontManager.ttflist, key=lambda font: (font.style != "normal", font.name)
-    )
-    for font in upright_first:
+    for font in sorted(font_manager.fontManager.ttflist, key=_plainest_first):
         if not missing:
             break
         # Matplotlib's font of last resort claims every character, and draws a box for it.
@@ -281,6 +281,10 @@ def _as_typed(texts: Iterable[str]) -> dict[str, Any]:
             families.append(font.name)
             missing -= found
     return {"parse_math": False, "usetex": False, "fontfamily": families}
+
+
+def _plainest_first(font: font_manager.FontEntry) -> tuple[bool, bool, bool, str]:
+    return font.style != "normal", font.weight not in (400, "normal"), "Sans" not in font.name, font.name
 
 
 @functools.lru_cache(maxsize=4096)

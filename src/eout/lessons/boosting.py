@@ -85,9 +85,9 @@ def play_the_game(page: Page) -> None:
 def keep_boosting(page: Page, rng: Generator, rows: int, rounds: int, noise: float) -> None:
     page.part(
         "Margins, and why it resists overfitting",
-        f"Boost trees of depth 4 on {rows:,} rows of five inputs, where +1 lies outside a sphere. A row's margin is the share of "
-        "the vote for its label less the share against. Boosting goes on raising the smallest margins after every "
-        "row is right, and the bounds on E_out depend on margins, not on the number of rounds.",
+        f"Boost trees of depth 4 on {rows:,} rows of five inputs, where +1 lies outside a sphere. A row's margin is "
+        "the share of the vote for its label less the share against. Boosting goes on raising the smallest margins "
+        "after every row is right, and the bounds on E_out depend on margins, not on the number of rounds.",
     )
 
     def sphere(rows: int) -> tuple[Array, Array]:

@@ -121,7 +121,7 @@ LESSONS = {
     ),
     "neighbors": Lesson(
         "Nearest neighbours: k, distances, local regression and the curse of dimensionality",
-        rows=_rows(200, 30, 2000),
+        rows=_rows(200, 30, 500),
         noise=_noise(0.3),
     ),
     "bagging": Lesson(
@@ -139,7 +139,7 @@ LESSONS = {
     ),
     "kernels": Lesson(
         "The widest margin, the kernel trick, and the width of a kernel",
-        rows=_rows(150, 30, 2000),
+        rows=_rows(150, 30, 1000),
         noise=_noise(0.15),
         C=Knob(10.0, "the price of a row inside the margin", 0.01, 1000),
     ),
@@ -153,6 +153,6 @@ LESSONS = {
         "The cocktail party: pulling mixed sounds apart with independent components",
         sources=Knob(3, "players, and microphones", 2, 4),
         seconds=Knob(2.0, "length of the recording", 1, 5),
-        noise=_noise(0.0),
+        noise=Knob(0.0, "standard deviation of each microphone's hiss", 0, 0.5),
     ),
 }

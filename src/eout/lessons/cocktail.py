@@ -44,8 +44,9 @@ def unmix_a_band(
     count = len(mixing)
     page.part(
         "Pull the players apart",
-        f"{count} players each play a tune, and each of {count} microphones hears a different sum of them. ICA gets only "
-        "the recordings. It cannot know the players' order, loudness or sign, so its outputs are sorted here to match.",
+        f"{count} players each play a tune, and each of {count} microphones hears a different sum of them. "
+        "Independent component analysis (ICA) gets only the recordings. It cannot know the players' order, loudness "
+        "or sign, so its outputs are sorted here to match.",
     )
     heard = players @ mixing.T + rng.normal(0, noise, players.shape)
     unmixed = FastICA(random_state=0).fit_transform(heard)

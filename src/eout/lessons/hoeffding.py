@@ -4,6 +4,7 @@ import numpy as np
 from numpy.random import Generator
 
 from eout import PocketPerceptron, theory
+from eout.core.arrays import Array
 from eout.lessons.page import BLUE, GREY, ORANGE, Page
 from eout.lessons.worlds import error_rate, flip
 
@@ -69,7 +70,7 @@ def bound_a_perceptron(page: Page, rng: Generator, inputs: int) -> None:
         "and measure the gap between E_in and E_out.",
     )
 
-    def draw(rows: int) -> tuple[np.ndarray, np.ndarray]:
+    def draw(rows: int) -> tuple[Array, Array]:
         X, y = rng.normal(size=(rows, inputs)), np.resize([-1, 1], rows)
         X[:, 0] = abs(X[:, 0]) * flip(rng, y, 0.15)
         return X, y
@@ -83,9 +84,9 @@ def bound_a_perceptron(page: Page, rng: Generator, inputs: int) -> None:
     gaps = np.array([[gap(rows) for _ in range(30)] for rows in SIZES])
     bounds = np.array([theory.vc_bound(rows, dimension) for rows in SIZES])
 
-    counts = np.arange(1, 5 * dimension + 1)
+    counts = range(1, 5 * dimension + 1)
     ax = page.axes("Ways to label N rows", xlabel="rows N", yscale="log")
-    ax.plot(counts, 2.0**counts, color=GREY, label="all of them, 2ᴺ")
+    ax.plot(counts, [2.0**n for n in counts], color=GREY, label="all of them, 2ᴺ")
     ax.plot(counts, [float(theory.perceptron_growth(n, inputs)) for n in counts], label="a perceptron's")
     ax.axvline(dimension, color=GREY, linestyle=":", label="its VC dimension")
     ax.legend()

@@ -1,5 +1,7 @@
 """Support vector machines and kernels. After Lin's Machine Learning Techniques, lectures 1 to 4."""
 
+from typing import Any
+
 import numpy as np
 from matplotlib.axes import Axes
 from numpy.random import Generator
@@ -23,7 +25,11 @@ def run(page: Page, rows: int, noise: float, C: float, seed: int) -> None:
 
 def draw_machine(ax: Axes, model: SVC, X: Array, y: Array) -> None:
     plot.decision_boundary(model, X, y, ax=ax, legend=False, resolution=150)
-    ax.scatter(*X[model.support_].T, s=75, facecolors="none", edgecolors=INK, linewidths=0.7, zorder=4)
+    ax.plot(*X[model.support_].T, "o", color=INK, fillstyle="none", markersize=9, markeredgewidth=0.7)
+
+
+def margin(line: Any, X: Array, y: Array) -> float:
+    return (y * line.decision_function(X)).min() / np.linalg.norm(line.coef_)
 
 
 def widen_the_margin(page: Page, rng: Generator) -> None:
@@ -36,10 +42,10 @@ def widen_the_margin(page: Page, rng: Generator) -> None:
     X = rng.uniform(-1, 1, (30, 2)) + y[:, None] * [1.2, 0.6]
     machine = SVC(kernel="linear", C=np.inf, tol=1e-8).fit(X, y)
     perceptrons = [Perceptron(tol=None, random_state=order).fit(X, y) for order in range(8)]
-    margins = [(y * m.decision_function(X)).min() / np.linalg.norm(m.coef_) for m in (machine, *perceptrons)]
+    margins = [margin(model, X, y) for model in (machine, *perceptrons)]
     from_few = SVC(kernel="linear", C=np.inf, tol=1e-8).fit(X[machine.support_], y[machine.support_])
 
-    def draw_line(ax: Axes, model: SVC | Perceptron, level: float, style: str) -> None:
+    def draw_line(ax: Axes, model: Any, level: float, style: str) -> None:
         w, b = model.coef_[0], model.intercept_[0]
         foot = (level - b) * w / (w @ w)
         ax.axline(tuple(foot), (foot[0] - w[1], foot[1] + w[0]), color=INK, linestyle=style, linewidth=0.9)

@@ -1,5 +1,7 @@
 """Nearest neighbours. After The Elements of Statistical Learning, sections 2.3, 2.5 and 6.1."""
 
+from typing import Any
+
 import numpy as np
 from numpy.random import Generator
 from sklearn.pipeline import make_pipeline
@@ -88,7 +90,10 @@ def regress_locally(page: Page, rng: Generator, rows: int, noise: float) -> None
     )
     x = rng.uniform(-1, 1, rows)
     y, truth = 2 * x - np.sin(4 * x) + rng.normal(0, noise, rows), 2 * LINE - np.sin(4 * LINE)
-    models = {"mean": KNeighborsRegressor(rows // 5), "line": LocallyWeightedRegression(span=0.2)}
+    models: dict[str, Any] = {
+        "mean": KNeighborsRegressor(rows // 5),
+        "line": LocallyWeightedRegression(span=0.2),
+    }
     errors = {}
     for (name, model), colour in zip(models.items(), (ORANGE, BLUE), strict=True):
         fit = model.fit(x[:, None], y).predict(LINE[:, None])

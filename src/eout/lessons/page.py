@@ -18,6 +18,7 @@ import jinja2
 import matplotlib.style
 import numpy as np
 from matplotlib.axes import Axes
+from matplotlib.collections import PathCollection
 from matplotlib.figure import Figure
 from matplotlib.rcsetup import cycler
 
@@ -28,6 +29,7 @@ from eout.core.text import printable
 from eout.lessons.catalog import LESSONS
 
 BLUE, ORANGE, GREEN, PURPLE, GREY, INK = "#2563a8", "#e0701f", "#2c9160", "#8a56b8", "#98a2b0", "#1c2430"
+MOST_SHAPES = 100
 STYLE = {
     "axes.prop_cycle": cycler(
         color=[BLUE, ORANGE, GREEN, PURPLE, "#c83e5a", "#1d9db0", "#b39412", "#7a5a48"]
@@ -148,8 +150,10 @@ class Page:
 
 
 def _picture(figure: Figure) -> str:
+    for markers in figure.findobj(PathCollection):  # As shapes, they take half a kilobyte each.
+        markers.set_rasterized(np.shape(markers.get_offsets())[0] > MOST_SHAPES)
     file = io.BytesIO()
-    figure.savefig(file, format="svg", dpi=150, metadata={"Date": None})
+    figure.savefig(file, format="svg", dpi=200, metadata={"Date": None})
     return _embedded("image/svg+xml", file)
 
 
