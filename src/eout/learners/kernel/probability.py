@@ -48,7 +48,7 @@ def fit_sigmoid(scores: Array, labels: Array, weights: Array) -> Array:
     from scipy.optimize import minimize
 
     first = labels > 0
-    n_first, n_second = int(np.count_nonzero(first)), np.count_nonzero(~first)
+    n_first, n_second = np.count_nonzero(first), np.count_nonzero(~first)
     if not (n_first and n_second):
         return np.array([50.0, 0.0])
     targets = np.where(first, (n_first + 1) / (n_first + 2), 1 / (n_second + 2))  # Keeps the slope finite.
