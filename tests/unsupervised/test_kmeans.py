@@ -98,6 +98,21 @@ def test_threads_do_not_change_the_answer(form):
     assert_array_equal(found[0].labels, cdist(rows(50_000, 12), found[0].centers).argmin(axis=1))
 
 
+@pytest.mark.parametrize("form", [np.asarray, sparse.csr_array])
+@pytest.mark.parametrize("cell", [np.nan, np.inf, -np.inf])
+def test_predict_refuses_cells_that_are_not_finite(form, cell):
+    model, X = KMeans(3, random_state=0).fit(form(rows())), rows(5)
+    X[3, 2] = cell
+    with pytest.raises(ValueError, match=r"NaN|infinity"):
+        model.predict(form(X))
+
+
+def test_sparse_rows_that_use_few_of_their_columns():
+    X = sparse.random_array((60, 5000), density=0.002, format="csr", rng=0)
+    model = KMeans(9, random_state=0).fit(X)
+    assert_allclose(model.transform(X), cdist(X.toarray(), model.cluster_centers_), atol=1e-7)
+
+
 def test_bad_input_is_refused():
     with pytest.raises(InputError, match="too large to square"):
         KMeans(2).fit(rows() * 1e200)

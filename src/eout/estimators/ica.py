@@ -1,5 +1,6 @@
 """Independent component analysis."""
 
+import threading
 import warnings
 from functools import partial
 from typing import Any, Self
@@ -21,6 +22,7 @@ from eout.learners.ica.signals import Bend, Signals, cube, exp, logcosh, project
 from eout.learners.ica.whiten import Whitening, find_whitening
 
 ALGORITHMS = {"parallel": rotate_together, "deflation": rotate_in_turn}
+_spare = threading.local()  # Building a RandomState takes a third of a small fit; seeding one does not.
 
 
 class FastICA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator):
@@ -171,6 +173,11 @@ class FastICA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator):
         return whitening
 
     def _start(self, width: int) -> Array:
+        if self.w_init is None and isinstance(self.random_state, int):
+            if not hasattr(_spare, "random"):
+                _spare.random = np.random.RandomState()
+            _spare.random.seed(self.random_state)
+            return _spare.random.normal(size=(width, width))
         if self.w_init is None:
             return check_random_state(self.random_state).normal(size=(width, width))
         start = check_array(self.w_init, dtype=np.float64, input_name="w_init")

@@ -128,8 +128,6 @@ class KMeans(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin, Ba
         return -inertia_of(points, np.array(self.cluster_centers_, np.float64, order="C"), labels)
 
     def _nearest(self, X: Any) -> Array:
-        if not isinstance(X, np.ndarray):
-            require_finite(self, X)
         labels = nearest(X, self.cluster_centers_, context_for())
         return self._refuse(X) if labels is None else labels
 

@@ -15,7 +15,6 @@ from eout.core.jit import kernel
 from eout.core.vectors import count_true, item, load, prefetch, store, sum_of_floats, where
 
 LANES = 32 if "+avx512f" in get_host_cpu_features() else 8  # Eight such vectors must fit in registers.
-RIFFLES = LANES.bit_length() - 1
 TILE = 8  # Centres measured at once.
 UNSURE = -1
 CLAMP = 1e15  # Keeps float32 squares finite.
@@ -28,8 +27,7 @@ def pack(start: int, stop: int, X: Array, shift: Array, scale: float, panels: Ar
     Adds the shifted rows to `sums`, and returns their sum of squares.
     """
     n, d = X.shape
-    squares, size = 0.0, (d + 1) * LANES
-    cells, spare = np.empty(size, np.float32), np.empty(size, np.float32)
+    squares, cells = 0.0, np.empty(LANES * (d + 1), np.float32)
     for p in range(start, stop):
         for lane in range(LANES):
             row, at, norm = np.uintp(min(p * LANES + lane, n - 1)), lane * (d + 1), 0.0
@@ -44,11 +42,9 @@ def pack(start: int, stop: int, X: Array, shift: Array, scale: float, panels: Ar
             cells[np.uintp(at + d)] = (
                 norm * scale * scale / 2 if norm * scale * scale < CLAMP**2 else math.inf
             )
-        for step in range(RIFFLES):  # Riffling the two halves this often transposes them, and vectorises.
-            out = panels[p].reshape(size) if step == RIFFLES - 1 else spare
-            for i in range(size // 2):
-                out[np.uintp(2 * i)], out[np.uintp(2 * i + 1)] = item(cells, i), item(cells, i + size // 2)
-            cells, spare = spare, cells
+        for j in range(d + 1):  # Gathering a column is several times faster than scattering a row.
+            for lane in range(LANES):
+                panels[np.uintp(p), j, lane] = item(cells, lane * (d + 1) + j)
     return squares
 
 

@@ -1,5 +1,6 @@
 """Dense and sparse rows behind the few operations that k-means needs."""
 
+import math
 from collections.abc import Callable
 from functools import cached_property
 from typing import Any
@@ -39,6 +40,14 @@ def _frame(rows: Array) -> Frame:
     return sample[len(sample) // 2], 1 / spread if spread > 1e-300 else 1.0
 
 
+def _aligned(shape: tuple[int, ...], dtype: type) -> Array:
+    """Return an empty array that starts on a cache line, so that no vector straddles two."""
+    size = math.prod(shape)
+    cells: Array = np.empty(size + 16, dtype)
+    first = -cells.ctypes.data % 64 // cells.itemsize if size > 1024 else 0
+    return cells[first : first + size].reshape(shape)
+
+
 class DensePoints:
     """Rows of float32 or float64, with a packed float32 copy. Labels are padded to `length`."""
 
@@ -55,9 +64,7 @@ class DensePoints:
         context.require_memory(
             4 * size + 64 * n, f"k-means on {n:,} rows of {d:,} columns", "Use fewer rows."
         )
-        cells = np.empty(size + 16, np.float32)
-        aligned = -cells.ctypes.data % 64 // 4 if size > CACHED_CELLS // 8 else 0
-        self.panels = cells[aligned : aligned + size].reshape(self.n_runs, d + 1, LANES)
+        self.panels = _aligned((self.n_runs, d + 1, LANES), np.float32)
         self._moments = self._run(self._pack, 64)
 
     def variance(self) -> float:
@@ -128,10 +135,13 @@ class SparsePoints:
         self._columns = np.empty((0, 0))
         values, indices, pointers = self.csr
         if len(indices) < X.shape[1]:  # Most columns are empty, as with hashed words or a single row.
-            self._used, places = np.unique(indices, return_inverse=True)
-            self._compact = values, as_input(places, indices.dtype), pointers
+            is_used, places = np.zeros(X.shape[1], bool), np.empty(X.shape[1], indices.dtype)
+            is_used[indices] = True
+            self._used = np.flatnonzero(is_used)
+            places[self._used] = np.arange(len(self._used))
+            self._compact = values, as_input(places.take(indices), indices.dtype), pointers
         else:
-            self._used, self._compact = np.arange(X.shape[1], dtype=indices.dtype), self.csr
+            self._used, self._compact = np.arange(X.shape[1]), self.csr
 
     @cached_property
     def _norms(self) -> Array:
@@ -154,8 +164,11 @@ class SparsePoints:
             np.add.at(line, indices[cells], values[cells])
         return taken
 
-    def label(self, centers: Array, labels: Array) -> None:
-        self.score(centers, lambda rows, scores: sparse_kernels.least(scores, len(centers), labels[rows]))
+    def label(self, centers: Array, labels: Array) -> bool:
+        """Label the rows, and say whether all their distances were finite."""
+        return all(
+            self.score(centers, lambda rows, scores: sparse_kernels.least(scores, len(centers), labels[rows]))
+        )
 
     def transfer(self, old: Array, new: Array, tally: Array, centers: Array | None = None) -> int:
         if centers is not None:
@@ -186,25 +199,28 @@ class SparsePoints:
         )
         return np.maximum(out, 0, out=out)
 
-    def score(self, centers: Array, use: Callable[[slice, Array], Any]) -> None:
-        """Call `use(rows, scores)` for each block, with squared distances less the rows' squared norms.
+    def score(self, centers: Array, use: Callable[[slice, Array], Any]) -> list[Any]:
+        """Return `use(rows, scores)` for each block, with squared distances less the rows' squared norms.
 
         `scores` has a column for each centre, and then padding.
         """
         k = len(centers)
         width = -(-k // sparse_kernels.TILE) * sparse_kernels.TILE
         if self._columns.shape[1] != width:
-            self._columns = np.zeros((len(self._used) + 1, width))
+            self._columns = _aligned((len(self._used) + 1, width), np.float64)
+            self._columns[:, k:] = 0
         sparse_kernels.by_columns(centers, self._used, self._columns)
         self._columns[-1, :k] = np.einsum("ij,ij->i", centers, centers)
 
-        def run(start: int, stop: int) -> None:
+        def run(start: int, stop: int) -> Any:
             scores = np.empty((stop - start, width))
             sparse_kernels.scores(start, stop, self._compact, self._columns, scores)
-            use(slice(start, stop), scores)
+            return use(slice(start, stop), scores)
 
         size = _task_size(self.length, (len(self.csr[0]) / self.length + 4) * width * SPARSE_CELL_WORK)
-        run_blocks(run, self.length, block_rows=min(size, CACHED_CELLS // width + 1), context=self.context)
+        return run_blocks(
+            run, self.length, block_rows=min(size, CACHED_CELLS // width + 1), context=self.context
+        )
 
 
 Points = DensePoints | SparsePoints
@@ -215,12 +231,11 @@ def as_points(X: Any, weights: Array | None, context: Context) -> Points:
 
 
 def nearest(X: Any, centers: Array, context: Context) -> Array | None:
-    """Return the position of each row's nearest centre, or None if a dense cell is not finite or squarable."""
+    """Return the position of each row's nearest centre, or None if a cell is not finite or squarable."""
     centers = np.require(centers, np.float64, ["C", "W"])
     labels = np.empty(X.shape[0] + LANES, np.int32)
     if not isinstance(X, np.ndarray):
-        SparsePoints(X, None, context).label(centers, labels)
-        return labels[:-LANES]
+        return labels[:-LANES] if SparsePoints(X, None, context).label(centers, labels) else None
     frame, serial = _frame(centers), context.serial()
 
     def run(start: int, stop: int) -> bool:  # Packs only what the cache holds.

@@ -21,14 +21,17 @@ def by_columns(centers: Array, used: Array, out: Array) -> None:
 
 
 @kernel
-def least(scores: Array, k: int, out: Array) -> None:
-    """Write the position of the least of each row's first k scores. NumPy is slow on short rows."""
+def least(scores: Array, k: int, out: Array) -> bool:
+    """Write the position of the least of each row's first k scores, and say whether those are all finite."""
+    finite = True
     for row in range(len(out)):
         best, label = scores[row, 0], 0
         for c in range(1, k):
             label = choose(scores[row, c] < best, c, label)
             best = min(best, scores[row, c])
         out[row] = label
+        finite &= abs(best) < np.inf
+    return finite
 
 
 @kernel(fuse=True)
