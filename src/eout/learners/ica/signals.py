@@ -71,14 +71,16 @@ class Signals:
 
     def mean_of(self, W: Array, function: Callable[[Array, Array], tuple[Array, ...]]) -> list[Array]:
         """Return the sums that `function(sources, block)` takes over each block, divided by the samples."""
-        W, totals = W.astype(self.blocks[0].dtype), None
+        W = W.astype(self.blocks[0].dtype)
+        totals: list[Any] = []
         for first in range(0, len(self.blocks), 128):  # So that few results wait in memory.
-            results = map_tasks(lambda Z: function(W @ Z, Z), self.blocks[first : first + 128], self.context)
-            if len(self.blocks) == 1:
-                return [part.astype(np.float64) / self.n_samples for part in results[0]]
-            sums = [np.sum(parts, axis=0, dtype=np.float64) for parts in zip(*results, strict=True)]
-            totals = sums if totals is None else [a + b for a, b in zip(totals, sums, strict=True)]
-        return [total / self.n_samples for total in totals or []]
+            for parts in map_tasks(
+                lambda Z: function(W @ Z, Z), self.blocks[first : first + 128], self.context
+            ):
+                totals = totals or [np.zeros(np.shape(part)) for part in parts]
+                for total, part in zip(totals, parts, strict=True):
+                    total += part
+        return [total / self.n_samples for total in totals]
 
     def newton_step(self, W: Array, bend: Bend) -> Array:
         """Return E[g(y) z'] - E[g'(y)] W for y = W z."""
