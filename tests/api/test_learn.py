@@ -96,7 +96,7 @@ def test_looks(in_folder, tmp_path):
     table, out = noisy_line(classes=True), tmp_path if in_folder else None
     first = study(table, out=out)["test"]
     assert study(table, out=out, drop=["x0"], keep_sealed=True)["test"] is None
-    second = study(table.assign(x3=table.x0 * table.x1), out=out, drop=["x2"])
+    second = study(table[:-6].assign(x3=table.x0 * table.x1), out=out, drop=["x2"])
     assert (first["look"], first["exact"]) == (1, True)
     assert (second["test"]["look"], second["test"]["exact"], second["test"]["level"]) == (2, False, 0.975)
     assert findings(second, "repeat-look")

@@ -80,6 +80,19 @@ def test_time_order_is_flagged_only_where_it_matters():
     assert not findings(study(table), "time-order")
 
 
+def test_a_near_sum_is_a_suspect():
+    table = AMOUNTS.assign(a=(tax := rng.normal(0, 2, 600)), b=AMOUNTS.y - tax + rng.normal(0, 0.04, 600))
+    assert findings(study(table), "target-leak")[0]["fix"] == "--drop a --drop b"
+
+
+def test_test_data_that_shares_groups_is_in_doubt():
+    table = LABELS.assign(site=np.arange(600) % 30)
+    assert findings(study(table[:400], group="site", test_data=table[400:]), "hidden-groups")[0]["doubt"]
+    assert not findings(
+        study(table[table.site < 20], group="site", test_data=table[table.site >= 20]), "hidden-groups"
+    )
+
+
 def test_two_leaks_do_not_hide_each_other():
     table = LABELS.assign(**{name: LABELS.y ^ (rng.random(600) < 0.03) for name in "ab"})
     assert {name for finding in findings(study(table), "target-leak") for name in finding["columns"]} == {

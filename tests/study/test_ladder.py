@@ -89,6 +89,22 @@ def test_a_trend_is_carried_past_the_training_range():
     assert study(table, time="date", models=None)["test"]["estimate"] < 4
 
 
+def test_compound_growth_is_carried_too():
+    month = np.arange(144)
+    level = 120 * np.exp(0.01 * month) * (1 + 0.2 * np.sin(np.pi * month / 6))
+    noise = np.random.default_rng(0).normal(1, 0.02, 144)
+    table = {"month": pd.date_range("2010-01-01", periods=144, freq="MS"), "y": level * noise}
+    assert study(pd.DataFrame(table), time="month", models=None)["test"]["estimate"] < 14
+
+
+def test_one_wild_target_is_named_and_hides_no_pattern():
+    table = noisy_line(2000, noise=0.1)
+    table.loc[3, "y"] = 400
+    result = study(table, test_size=0)
+    assert result["chosen"]["family"] == "linear"
+    assert "400.0 on row 4" in result["notes"][-1]
+
+
 def test_amounts_get_no_negative_prediction_or_bound():
     table = noisy_line()
     model = eout.learn(table.assign(y=table.y.clip(0)), "y", models=["linear"]).model

@@ -4,6 +4,7 @@ import dataclasses
 import os
 import shlex
 from collections.abc import Sequence
+from pathlib import Path
 from typing import Any
 
 from eout import __version__
@@ -21,7 +22,7 @@ def describe(study: Study, sides: Sides, command: str) -> Json:
     training, question, roles, entry = study.training, study.question, study.roles, study.choice.entry
     target, decision, constant = training.target, study.model.decision, best_guess(study.problem)
     ladder = [dataclasses.asdict(record) for record in study.ladder]
-    validation = study.validation.summary(question.metric, constant, target.classes)
+    validation = study.validation.summary(question.metric, study.standings.constant.predicted, target.classes)
     return {
         "eout": __version__,
         "data": sides.training.title,
@@ -101,7 +102,7 @@ def repeat_look(number: int) -> Finding:
     return Finding("repeat-look", (), message, {"look": number}, ("--keep-sealed",))
 
 
-def command_line(data: Any, options: Options) -> str:
+def command_line(data: Any, options: Options, folder: Path | None) -> str:
     """Return the `eout fit` command that runs this study."""
     words = ["eout", "fit", _file_name(data, "DATA")]
     usual = Options(target="")
@@ -110,7 +111,7 @@ def command_line(data: Any, options: Options) -> str:
             value = None if value is None else _file_name(value, "FILE")
         if value != getattr(usual, name):
             words += _as_arguments(f"--{name.replace('_', '-')}", value)
-    return shlex.join(words)
+    return shlex.join([*words, *([] if folder is None else ["--out", str(folder)])])
 
 
 def _file_name(source: Any, otherwise: str) -> str:

@@ -18,7 +18,7 @@ from eout.study.drift import drifted_columns
 from eout.study.exam import sit_exam
 from eout.study.metrics import METRICS
 from eout.study.roles import Roles
-from eout.study.seal import usable_rows
+from eout.study.seal import LEAST_SEALED_ROWS, usable_rows
 from eout.table.table import Table
 from eout.table.target import parse_target
 
@@ -55,9 +55,9 @@ def evaluate(
     table = model.read(data, sheet)
     roles, notes = _roles_in(table, model, settings)
     rows, row_notes = usable_rows(table, roles.target, roles.weight, None)
-    if settings["keeps_some_classes"]:
-        rows = rows[parse_target(table.take(rows), model.target) >= 0]
-    if not len(rows):
+    is_known = parse_target(table.take(rows), model.target) >= (0 if model.target.classes else -np.inf)
+    rows = rows[is_known] if settings["keeps_some_classes"] else rows
+    if not is_known.any():
         raise InputError(f"No row of {table.title} has one of the model's classes as its target.")
     exam = sit_exam(model, table.take(rows), roles, costs, None, context)
     test, units = exam.summary(metric, constant, may_be_exact=not notes), exam.scored.units
@@ -90,7 +90,12 @@ def _roles_in(table: Table, model: Model, settings: Json) -> tuple[Roles, list[s
 
 def _verdict(test: Json, promised: Json | None) -> str | None:
     """Say "worse" or "better" where the two scores differ by more than their intervals together allow."""
-    if promised is None or promised["estimate"] is None or test["estimate"] is None:
+    if (
+        promised is None
+        or promised["estimate"] is None
+        or test["estimate"] is None
+        or test["rows"] < LEAST_SEALED_ROWS
+    ):
         return None
     low, high = sorted((test, promised), key=lambda score: score["estimate"])
     allowed = np.hypot(low["high"] - low["estimate"], high["estimate"] - high["low"])

@@ -16,14 +16,16 @@ from eout.api.looks import Look, record_look
 from eout.api.notebook import notebook_progress
 from eout.api.result import Result
 from eout.core.context import Context, count_threads
+from eout.core.files import input_files
 from eout.core.threads import serial_blas
 from eout.model.manifest import Packer
 from eout.study.assess import DELTA, Assessment, Json
 from eout.study.diagnostics import diagnose
 from eout.study.exam import sit_exam
 from eout.study.options import Options
-from eout.study.population import learn_shift, shift_findings, weigh_for_population
-from eout.study.roles import Roles
+from eout.study.overlap import find_overlap
+from eout.study.population import Shift, learn_shift, shift_findings, weigh_for_population
+from eout.study.roles import Roles, group_numbers
 from eout.study.run import Study
 from eout.study.seal import Sides, seal
 from eout.table.read import read_table
@@ -97,9 +99,7 @@ def learn_since(
     context = Context(count_threads(jobs), deadline, progress=progress)
     folder = None if out is None else Path(out).expanduser()
     sources = data, options.test_data, options.population
-    files = [
-        Path(source).expanduser().absolute() for source in sources if isinstance(source, str | os.PathLike)
-    ]
+    files = input_files(sources)
     if folder is not None:
         check_folder(folder, files)
     with serial_blas():
@@ -126,16 +126,17 @@ def _run(
         )
     study = Study(sides.training, roles, options, context)
     study.learn(0 if sides.sealed is None else sides.sealed.n_rows, too_few_to_seal=sides.how == "too-few")
-    command = command_line(data, options)
+    command = command_line(data, options, folder)
     summary = {"id": Packer(study.model).digest(), **describe(study, sides, command)}
     untimed = dataclasses.replace(context, deadline=math.inf)  # However late it is, the model is tested.
+    shift = None if population is None else _compare_with(population, study, untimed)
     look, scored = _test(study, sides, summary, folder, untimed)
     summary["charts"] = {
         "on": "validation rows" if scored is study.validation else "sealed rows",
         **diagnose(scored),
     }
-    summary["population"] = (
-        None if population is None else _for_population(study, population, scored, untimed)
+    summary["population"] = shift and weigh_for_population(
+        shift, study.model.schema, scored, study.question.metric, untimed
     )
     summary["findings"] = [describe_finding(finding, command) for finding in study.findings]
     summary["notes"] += study.notes
@@ -158,6 +159,7 @@ def _test(
     )
     look = Look.at(sides.sealed, study.roles.target, summary["id"])
     number = record_look(look, folder)
+    study.findings += find_overlap(study, sides.sealed) if sides.how == "file" else []
     study.findings += [*exam.findings(), *([repeat_look(number)] if number > 1 else [])]
     is_trusted = number == 1 and study.checks_finished and all(f.doubt is None for f in study.findings)
     test = exam.summary(study.question.metric, np.array(summary["constant"]), is_trusted, DELTA / number)
@@ -165,8 +167,10 @@ def _test(
     return look, dataclasses.replace(exam.scored, delta=DELTA / number) if test["rows"] else study.validation
 
 
-def _for_population(study: Study, table: Table, scored: Assessment, context: Context) -> Json:
+def _compare_with(population: Table, study: Study, context: Context) -> Shift:
     context.report("Comparing the data with the population")
-    shift = learn_shift(study.problem, study.model.parse(table)[0], context)
+    group = study.roles.group
+    groups = group_numbers(population, group) if group and population.match([group]) else None
+    shift = learn_shift(study.problem, study.model.parse(population)[0], groups, context)
     study.findings += shift_findings(shift)
-    return weigh_for_population(shift, study.problem.schema, scored, study.question.metric, context)
+    return shift

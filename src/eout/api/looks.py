@@ -10,7 +10,7 @@ from eout.api.folder import LOOKS_NAME, locked, to_json
 from eout.core.files import replacing
 from eout.table.table import Table
 
-SAMPLED_ROWS = 64
+FIRST_ROWS = 20  # Rows added to the table later leave these sealed, and so keep the count.
 MOST_COLUMNS = 100
 
 
@@ -23,11 +23,11 @@ class Look(NamedTuple):
 
     @classmethod
     def at(cls, sealed: Table, target: str, model_id: str) -> "Look":
-        rows = range(0, sealed.n_rows, sealed.n_rows // SAMPLED_ROWS + 1)
+        rows = range(min(sealed.n_rows, FIRST_ROWS))
 
         def digest(name: str) -> str:
             cells = "\n".join(str(sealed.at(name, row)).removesuffix(".0") for row in rows)
-            return hashlib.sha256(f"{sealed.n_rows}\n{cells}".encode(errors="replace")).hexdigest()[:12]
+            return hashlib.sha256(cells.encode(errors="replace")).hexdigest()[:12]
 
         target = sealed.find(target, "target")
         others = sorted({digest(name) for name in sealed.names if name != target})

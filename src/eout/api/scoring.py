@@ -60,7 +60,7 @@ def _reasons(model: Model, table: Table, pushes: Array) -> dict[str, Array]:
             f"{name} is missing" if cell is None or cell != cell else f"{name} = {str(cell)[:LONGEST_CELL]}"
             for cell in cells
         ]
-    columns = {}
+    columns: dict[str, Array] = {}
     for rank in range(strongest.shape[1]):
         columns |= {f"reason_{rank + 1}": reasons[:, rank], f"push_{rank + 1}": sizes[:, rank]}
     return columns

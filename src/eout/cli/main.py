@@ -59,7 +59,10 @@ def _options(
 def run(arguments: list[str]) -> int:
     """Run one command and return its exit status: 0 done, 2 the input or the call is wrong, 1 our fault."""
     try:
-        app(arguments, prog_name="eout")
+        try:
+            app(arguments, prog_name="eout")
+        finally:
+            sys.stdout.flush()
     except SystemExit as ended:
         return int(ended.code or 0)
     except InputError as error:
@@ -67,6 +70,9 @@ def run(arguments: list[str]) -> int:
         return 2
     except MemoryError:
         say("Error: This job needs more memory than is free. Use fewer rows or columns.")
+        return 2
+    except OSError as error:  # Files are handled where they are opened; this is the standard output.
+        say(f"Error: Cannot write the output: {error.strerror or error}.")
         return 2
     except KeyboardInterrupt:
         return INTERRUPTED
@@ -78,6 +84,7 @@ def run(arguments: list[str]) -> int:
 
 
 def main() -> NoReturn:
+    sys.stdout, sys.stderr = (stream or open(os.devnull, "w") for stream in (sys.stdout, sys.stderr))  # noqa: SIM115
     for stream in (sys.stdout, sys.stderr):
         stream.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
     if hasattr(signal, "SIGPIPE"):  # End quietly when `eout predict ... | head` has seen enough.
@@ -88,11 +95,6 @@ def main() -> NoReturn:
     status = run(sys.argv[1:])
     if status == INTERRUPTED:
         _leave_interrupted()
-    try:
-        sys.stdout.flush()
-    except OSError as error:
-        say(f"Error: Cannot write the output: {error.strerror}.")
-        status = 2
     os._exit(status)  # Every file is closed, and unloading the compiler would take a fifth of a short run.
 
 

@@ -36,9 +36,19 @@ def replacing(path: Path) -> Iterator[BinaryIO]:
         raise InputError(f"Cannot write {path}: {error.strerror or error}.") from error
 
 
+def input_files(sources: Iterable[object]) -> list[Path]:
+    """Return the files among these sources. For "-" that is whichever file standard input may be."""
+    paths = (
+        "/dev/stdin" if source == "-" else source
+        for source in sources
+        if isinstance(source, str | os.PathLike)
+    )
+    return [Path(path).expanduser().absolute() for path in paths]
+
+
 def refuse_overwriting(outputs: Iterable[Path], inputs: Iterable[object]) -> None:
     """Raise `InputError` if one of the outputs is one of the input files, under any name."""
-    files = [source for source in inputs if isinstance(source, str | os.PathLike) and os.path.isfile(source)]
+    files = list(filter(os.path.isfile, input_files(inputs)))
     for output in filter(os.path.exists, outputs):
         if any(os.path.samefile(output, file) for file in files):
             raise InputError(f"Writing {output} would overwrite an input. Choose another place with --out.")

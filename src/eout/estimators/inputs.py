@@ -54,6 +54,8 @@ def check_training_rows(
     else:
         rules = _rules(sparse, finite)
         X, y = validate_data(estimator, X, y, y_numeric=numeric_y, multi_output=several_targets, **rules)
+        if numeric_y:  # None, and text such as "nan", pass that check and only then turn into NaN.
+            assert_all_finite(y := np.asarray(y, dtype=np.float64), input_name="y")
     return X, np.asarray(y, dtype=np.float64) if numeric_y else y
 
 

@@ -36,7 +36,7 @@ def ladder_places(ladder: list[Json]) -> list[dict[str, float]]:
         for line in ladder
         if line["loss"] is not None
     )
-    places = []
+    places: list[dict[str, float]] = []
     for line in ladder:
         loss, error = line["loss"], line["standard_error"]
         values = {"loss": loss, "training": line["training_loss"]}

@@ -30,7 +30,10 @@ def figure(metric: str, value: float | None) -> str:
 
 
 def span(metric: str, score: Json) -> str:
-    return f"{figure(metric, score['low'])} to {figure(metric, score['high'])}"
+    is_unbounded = score["high"] > 1e6 * abs(score["estimate"]) > 0
+    return (
+        f"{figure(metric, score['low'])} to {'any size' if is_unbounded else figure(metric, score['high'])}"
+    )
 
 
 def with_span(metric: str, score: Json) -> str:

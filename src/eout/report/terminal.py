@@ -18,7 +18,7 @@ INPUT_HEADINGS = {"number": "numbers", "category": "categories", "date": "dates"
 def study_text(result: Json) -> str:
     findings = [
         f"[{finding['code']}] {finding['message']}"
-        + (f" Fix: {finding['command']}" if finding["doubt"] else "")
+        + (f" Fix: {finding['command']}" if finding["doubt"] and finding["fix"] else "")
         for finding in result["findings"]
         if finding["code"] != "id-column"  # The list of columns has said so.
     ]
@@ -49,7 +49,7 @@ def evaluation_text(evaluation: Json) -> str:
     drifted = [
         f"{column['column']!r} ({column['shift']:.0%} of rows moved)" for column in evaluation["drift"]
     ]
-    if test["rows"]:
+    if drifted or evaluation["verdict"] is not None:
         closing.append(
             f"Drifted since training: {listed(drifted, 10)}." if drifted else "No column has drifted."
         )

@@ -94,9 +94,12 @@ class Assessment:
         return {"estimate": gain, "low": max(low, -reach), "high": min(high, reach), "exact": False}
 
     def summary(self, metric: str, constant: Array, labels: tuple[Any, ...]) -> Json:
-        """Return the headline metric beside the constant's, and the other metrics that suit the task."""
+        """Return the headline metric beside the constant's, and the other metrics that suit the task.
+
+        `constant` is its one prediction, or its prediction for each row.
+        """
         outcomes = self.outcomes
-        guess = np.broadcast_to(constant if labels else constant[0], outcomes.predicted.shape)
+        guess = np.broadcast_to(constant, outcomes.predicted.shape)
         always_yes = Decision(outcomes.positive, threshold=0.0)  # The best that a constant can do for F1.
         baseline = replace(
             outcomes, predicted=guess, decision=always_yes if metric == "f1" else outcomes.decision

@@ -16,6 +16,10 @@ from eout.model.member import Member
 from eout.study.problem import Problem
 from eout.study.split import Fold
 
+# Gains count against the loss so far, but against no less than these shares of the first step's.
+NEGLIGIBLE_LOG_LOSS = 0.3
+NEGLIGIBLE_ERROR = 0.01
+
 
 class Step(NamedTuple):
     """One point of a path: the fitted member, and its raw scores on the assessment rows."""
@@ -85,7 +89,7 @@ def fit_fold(candidate: Candidate, problem: Problem, fold: Fold, points: range, 
             losses.append(problem.loss(fold.assessment, pool([1.0], outputs[-1:], problem.lowest)))
             if not np.isfinite(losses[-1]):
                 raise FloatingPointError("its predictions were not finite")
-            if _has_levelled_off(losses, candidate):
+            if _has_levelled_off(losses, candidate, problem):
                 break
     except Stopped:
         if not losses or context.cancelled.is_set():
@@ -107,6 +111,8 @@ def _walk(
     return candidate.walk(problem, fold, candidate.path[points.start : points.stop], seed, context)
 
 
-def _has_levelled_off(losses: Sequence[float], candidate: Candidate) -> bool:
+def _has_levelled_off(losses: Sequence[float], candidate: Candidate, problem: Problem) -> bool:
     earlier, latest = losses[: -candidate.patience], losses[-candidate.patience :]
-    return bool(earlier) and min(latest) > min(earlier) * (1 - candidate.least_gain)
+    # On a separable table the loss goes on shrinking by a steady share, long after it has ceased to matter.
+    floor = losses[0] * (NEGLIGIBLE_LOG_LOSS if problem.n_classes else NEGLIGIBLE_ERROR)
+    return bool(earlier) and min(earlier) - min(latest) < candidate.least_gain * max(min(earlier), floor)

@@ -5,12 +5,13 @@ from functools import cached_property
 from typing import NamedTuple
 
 from eout.study.heat import Entry, Heat
-from eout.study.metrics import METRICS, Score, Undefined, spread_of
+from eout.study.metrics import METRICS, Score, Undefined, mean_of, ranks, spread_of
 from eout.study.question import Question
 
 SIMPLE_MARGIN = 0.01  # Of the best loss, as a log loss or a squared error.
 NEGLIGIBLE_MARGIN = 0.002  # A gap this small is not worth complexity, however well it is measured.
 CONSTANT_ERRORS = 2.0
+RANK_ERRORS = 3.0
 ROUNDING = 1e-5  # Of the constant's loss. Features are float32, so exact fits differ by this much.
 
 
@@ -76,7 +77,20 @@ class Standings:
     @cached_property
     def found_pattern(self) -> bool:
         gap = self.gap(self.constant)
-        return gap.size > CONSTANT_ERRORS * gap.standard_error
+        if gap.size > CONSTANT_ERRORS * gap.standard_error:
+            return True
+        return gap.size > 0 and not self.heat.problem.n_classes and self._ranks_agree()
+
+    def _ranks_agree(self) -> bool:
+        """Say whether the best predictions clearly put the rows in order.
+
+        A few huge targets can swamp the squared errors, however plain the pattern in the other rows.
+        """
+        problem, rows = self.heat.problem, self.heat.rows
+        products = (ranks(problem.y[rows]) - 0.5) * (ranks(self.best.predicted) - 0.5)
+        agreement = mean_of(products, problem.weights[rows])
+        spread = spread_of(agreement.influence, agreement.weights, problem.split.units[rows])
+        return agreement.value > RANK_ERRORS * spread.standard_error
 
 
 class Choice(NamedTuple):
@@ -87,9 +101,11 @@ class Choice(NamedTuple):
 def choose(standings: Standings, prefer: str, may_be_constant: bool) -> Choice:
     best = standings.best
     if best is standings.constant:
-        return Choice(best, "no other model could be fitted")
+        return Choice(best, "no other model finished")
     if may_be_constant and not standings.found_pattern:
         return Choice(standings.constant, "no model did clearly better in validation")
+    if standings.losses[standings.constant] < standings.losses[best]:
+        return Choice(best, "it was the best of the models asked for, though the constant did better")
     simplest = next(entry for entry in standings.heat.entries[1:] if standings.is_as_good(entry))
     if prefer == "simple" and simplest is not best:
         return Choice(

@@ -87,14 +87,12 @@ def sit_exam(
         covered = (low <= y) & (y <= high)
     weights = read_weights(table, roles.weight) if len(y) else np.ones(0)
     outcomes = Outcomes(y, predicted, weights, model.decision, costs)
-    times = _times(model, table, roles.time)
+    times = None if roles.time is None or not len(y) else times_of(model, table, roles.time)
     units = None if times is None else time_blocks(times, TIME_BLOCKS)
     units = units if roles.group is None else group_numbers(table, roles.group)
     return Exam(model, Assessment(inputs, outcomes, units, times), notes, int(is_known.sum()), covered)
 
 
-def _times(model: Model, table: Table, name: str | None) -> Array | None:
-    if name is None or not table.n_rows:
-        return None
+def times_of(model: Model, table: Table, name: str) -> Array:
     column = next((column for column in model.schema.columns if column.name == name), None)
     return time_axis(table, table.find(name, "--time"), column)

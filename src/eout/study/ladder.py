@@ -17,9 +17,10 @@ from eout.study.rungs.forest import Forest
 from eout.study.rungs.kernel import KernelRidge
 from eout.study.rungs.linear import LeastSquares, Linear, penalty_path
 from eout.study.rungs.neighbors import LocalRegression, NearestNeighbors
-from eout.study.rungs.targets import log_offset
+from eout.study.rungs.targets import has_trend, log_offset
 
 ON_REQUEST = ("local", "tree", "adaboost")
+CARRY_A_TREND = ("linear", "additive", "boosting")
 MOST_MONOMIALS = 250
 MOST_ADDITIVE_NUMBERS = 160
 
@@ -27,7 +28,8 @@ MOST_ADDITIVE_NUMBERS = 160
 def candidates(problem: Problem, families: Sequence[str] | None, thorough: bool) -> list[Candidate]:
     """Return the constant and the candidates of these families, or of the usual ones."""
     if families is None or set(families) == {"blend"}:
-        families = [family for family in FAMILIES if family not in ON_REQUEST]
+        # Forward folds look too short a way ahead to expose the models that level off past their data.
+        families = CARRY_A_TREND if has_trend(problem) else [f for f in FAMILIES if f not in ON_REQUEST]
     portfolio = Portfolio(problem, thorough)
     rungs: list[Callable[[], Iterator[Candidate]]] = [
         getattr(portfolio, family) for family in FAMILIES[1:-1] if family in families
@@ -63,7 +65,7 @@ class Portfolio:
     def round_cost(self) -> float:
         """About how many histogram updates one level of one round of boosting takes."""
         n_trees = self.problem.n_classes if self.problem.n_classes > 2 else 1
-        return n_trees * (len(self.problem) + 2000) * (min(self.n_columns, 300) + 10)
+        return n_trees * (len(self.problem) + 2000) * (self.n_columns + 10)
 
     @property
     def learning_rate(self) -> float:
@@ -72,7 +74,7 @@ class Portfolio:
 
     @property
     def most_rounds(self) -> int:
-        fewest = 180 if self.problem.n_classes > 5 else 600
+        fewest = 180 if self.problem.n_classes > 5 or self.n_columns > 200 else 600
         return int(min(3000, max(fewest, 1e9 / self.round_cost))) * (3 if self.thorough else 1)
 
     def linear(self) -> Iterator[Candidate]:
@@ -130,9 +132,9 @@ class Portfolio:
             )
 
     def boosting(self) -> Iterator[Candidate]:
-        rate = self.learning_rate
+        rate, is_trending = self.learning_rate, has_trend(self.problem)
         small = self.booster("boosting, small trees", 8, rate, column_fraction=0.35, min_leaf_rows=5)
-        yield dataclasses.replace(small, with_level_means=True)
+        yield dataclasses.replace(small, with_level_means=True, from_a_line=is_trending)
         is_multiclass = (
             self.problem.n_classes > 2
         )  # Each class's Hessians are then small, and so is the penalty.
@@ -145,7 +147,7 @@ class Portfolio:
             min_leaf_rows=3,
             l2=0.2 if is_multiclass else 1.0,
         )
-        yield dataclasses.replace(large, with_contrasts=True, with_level_means=True)
+        yield dataclasses.replace(large, with_contrasts=True, with_level_means=True, from_a_line=is_trending)
         if not self.problem.n_classes:
             loss: dict[str, Any] = {} if log_offset(self.problem) is None else {"loss": "poisson"}
             line = self.booster("boosting from a line", 24, rate, column_fraction=0.4, **loss)

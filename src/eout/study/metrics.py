@@ -60,6 +60,12 @@ def mean_of(values: Array, weights: Array, if_empty: str = "there are no rows") 
     return Score(mean, weights * (values - mean) / total, weights, effective_rows(weights))
 
 
+def ranks(values: Array) -> Array:
+    """Return each value's rank as a share of the rows; equal values share theirs."""
+    _, distinct, counts = np.unique(values, return_inverse=True, return_counts=True)
+    return (counts.cumsum() - counts / 2)[distinct] / len(values)
+
+
 def row_losses(y: Array, predicted: Array) -> Array:
     """Return each row's log loss or squared error."""
     if predicted.ndim == 1:

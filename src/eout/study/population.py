@@ -45,7 +45,7 @@ class Shift:
         return self.teller is not None or bool(self.columns)
 
 
-def learn_shift(problem: Problem, population: Inputs, context: Context) -> Shift:
+def learn_shift(problem: Problem, population: Inputs, groups: Array | None, context: Context) -> Shift:
     """Compare the population with the training rows, in the model's columns other than time and text."""
     n_rows = len(population.numbers)
     if n_rows < LEAST_ROWS:
@@ -53,13 +53,18 @@ def learn_shift(problem: Problem, population: Inputs, context: Context) -> Shift
     schema = problem.schema
     ignored = {c.name for c in schema.columns if c.kind in ("date", "text") or c.name == problem.trend_column}
     units = problem.split.units if problem.split.times is None else np.arange(len(problem))
-    profile = Profile.of(problem.inputs, np.empty(0, dtype=np.uint64))
+    rng, as_weighted = np.random.default_rng(problem.seed), problem.inputs
+    if problem.uneven_weights is not None:  # Half the effective rows, since the draw adds noise of its own.
+        size = max(1, int(effective_rows(problem.weights) / 2))
+        as_weighted = problem.inputs.take(
+            rng.choice(len(problem), size, p=problem.weights / problem.weights.sum())
+        )
+    profile = Profile.of(as_weighted, np.empty(0, dtype=np.uint64))
     columns = drifted_columns(schema, profile, population, len(np.unique(units)) / len(units))
     columns = [column for column in columns if column["column"] not in ignored]
     if len(ignored) == len(schema.columns):
         return Shift(columns, 0.0, None, ignored, [], n_rows)
 
-    rng = np.random.default_rng(problem.seed)
     ours, theirs = (np.sort(rng.permutation(n)[:MOST_ROWS]) for n in (len(problem), n_rows))
     both = Inputs(*map(np.concatenate, zip(problem.inputs.take(ours), population.take(theirs), strict=True)))
     # A level too rare to be sure of a place in both samples would pass for a difference.
@@ -67,7 +72,10 @@ def learn_shift(problem: Problem, population: Inputs, context: Context) -> Shift
     common_levels = [np.flatnonzero(np.bincount(codes + 2) >= least) - 2 for codes in both.codes.T]
     is_theirs = np.repeat([0, 1], [len(ours), len(theirs)])
     weights = np.concatenate([problem.weights[ours] / problem.weights[ours].mean(), np.ones(len(theirs))])
-    split = Split(weights, np.concatenate([units[ours], units.max() + 1 + np.arange(len(theirs))]))
+    split = Split(
+        weights,
+        np.concatenate([units[ours], units.max() + 1 + (theirs if groups is None else groups[theirs])]),
+    )
     sides = Problem(schema, _merge_rare(both, common_levels), is_theirs, 2, split, [], problem.seed)
     sides = sides.without(ignored).refolded(split, 4)
     standings = probe(sides, context)

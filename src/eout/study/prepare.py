@@ -21,7 +21,7 @@ from eout.table.target import Target, infer_target, parse_target
 DEFAULT_FOLDS = 5
 MOST_CROSS_VALIDATED_ROWS = 150_000  # Past this, one validation set already tells the candidates apart.
 TIME_BLOCKS = 40
-LARGEST_TARGET = 1e100  # Its square must still be a number.
+LARGEST_TARGET = 1e60  # Its fourth power must still be a number.
 
 
 @dataclass(frozen=True)
@@ -38,11 +38,8 @@ def prepare(table: Table, roles: Roles, options: Options) -> Training:
     """Learn what the cells mean. `table` holds the training rows and no others."""
     target = infer_target(table, roles.target, options.task)
     y = parse_target(table, target)
-    if not target.classes and np.abs(y).max() > LARGEST_TARGET:
-        where = table.where(int(np.abs(y).argmax()))
-        raise InputError(
-            f"The target at {where} is past the limit of {LARGEST_TARGET:g}. Is it a mark for missing?"
-        )
+    if not target.classes:
+        _refuse_extremes(y, table)
     columns = _type_columns(table, roles)
     left_out = {column.name: reason for column in columns if (reason := _why_unused(column, roles))}
     values = parse_columns(table, [column for column in columns if column.name not in left_out]).values
@@ -72,6 +69,16 @@ def prepare(table: Table, roles: Roles, options: Options) -> Training:
     )
     n_folds = options.folds or (DEFAULT_FOLDS if len(y) <= MOST_CROSS_VALIDATED_ROWS else 1)
     return Training(table, target, columns, left_out, copies, problem.refolded(split, n_folds))
+
+
+def _refuse_extremes(y: Array, table: Table) -> None:
+    if np.abs(y).max() > LARGEST_TARGET:
+        where = table.where(int(np.abs(y).argmax()))
+        raise InputError(
+            f"The target on {where} is past the limit of {LARGEST_TARGET:g}. Is it a mark for missing?"
+        )
+    if np.ptp(y) < 1 / LARGEST_TARGET:
+        raise InputError(f"The target varies by less than the limit of {1 / LARGEST_TARGET:g}. Rescale it.")
 
 
 def _type_columns(table: Table, roles: Roles) -> list[Column]:

@@ -33,13 +33,18 @@ class Roles:
         def find(name: str | None, role: str) -> str | None:
             return None if name is None else table.find(str(name), role)
 
+        def find_all(names: Sequence[str], role: str) -> tuple[str, ...]:
+            """Take "a,b" as two names, unless a column has that one."""
+            lists = ([name] if table.match([name]) else name.split(",") for name in names)
+            return tuple(table.find(name.strip(), role) for names in lists for name in names)
+
         roles = cls(
             table.find(options.target, "target"),
             find(options.group, "--group"),
             find(options.time, "--time"),
             find(options.weight, "--weight"),
-            tuple(table.find(name, "--drop") for name in options.drop),
-            tuple(table.find(name, "--use") for name in options.use),
+            find_all(options.drop, "--drop"),
+            find_all(options.use, "--use"),
             {table.find(name, "--type"): kind for name, kind in options.type.items()},
         )
         roles._refuse_clashes()

@@ -130,6 +130,7 @@ class Study:
 
         self.if_time_allows("every check for leaks, groups and time order", CHECKS_SHARE, test_suspicions)
         self.findings += counts.find_ids(training, self.roles.dropped) + counts.find_copies(training)
+        self.notes += counts.note_wild_targets(training)
         self.findings += counts.find_rare_classes(training)
 
     def _race(self) -> tuple[Standings, Race]:

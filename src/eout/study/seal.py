@@ -36,7 +36,7 @@ def seal(table: Table, roles: Roles, options: Options) -> Sides:
     rows, notes = usable_rows(table, roles.target, roles.weight, options.classes)
     if len(rows) < LEAST_TRAINING_ROWS:
         raise InputError(
-            f"{table.title} has only {counted(len(rows), 'row')} with a target. "
+            f"Only {counted(len(rows), 'row')} of {table.title} {'has' if len(rows) == 1 else 'have'} a target. "
             f"At least {LEAST_TRAINING_ROWS} are needed."
         )
     usable = table.take(rows)

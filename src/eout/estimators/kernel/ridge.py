@@ -18,7 +18,6 @@ from eout.estimators.checks import (
     check_weights,
     context_for,
     draw_seed,
-    require_finite_target,
 )
 from eout.estimators.inputs import check_features, check_training_rows
 from eout.learners.kernel.functions import NAMES, Kernel, Points, dense_if_faster
@@ -108,7 +107,6 @@ class KernelRidge(MultiOutputMixin, RegressorMixin, BaseEstimator):
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         X, y = check_training_rows(self, X, y, numeric_y=True, several_targets=True, sparse=True)
-        require_finite_target(y)
         Y, context, kernel = y.reshape(len(y), -1), context_for(self.n_jobs), self._own_kernel(X.shape[1])
         alphas = np.full(Y.shape[1], check_target_penalties(self.alpha, Y.shape[1]))
         problem = Y, check_weights(sample_weight, len(y)), alphas, context

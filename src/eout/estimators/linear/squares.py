@@ -14,7 +14,7 @@ from sklearn.utils.metadata_routing import MetadataRouter, MethodMapping
 from eout.core.arrays import Array
 from eout.core.context import Context
 from eout.core.rows import Rows
-from eout.estimators.checks import check_weights, require_finite_target
+from eout.estimators.checks import check_weights
 from eout.estimators.inputs import check_training_rows
 from eout.estimators.linear.base import LinearModel
 from eout.estimators.linear.fitting import naming_bad_cells, split_rows
@@ -32,7 +32,6 @@ def training_rows(
     X, y = check_training_rows(
         estimator, X, y, numeric_y=True, several_targets=several_targets, sparse=True, finite=False
     )
-    require_finite_target(y)
     rows = Rows(X, y, check_weights(sample_weight, len(y)))
     with naming_bad_cells(estimator, rows):
         yield rows

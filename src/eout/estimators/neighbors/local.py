@@ -11,7 +11,6 @@ from eout.estimators.checks import (
     check_integer,
     check_number,
     context_for,
-    require_finite_target,
 )
 from eout.estimators.inputs import check_features, check_training_rows
 from eout.learners.neighbors.local import Shape
@@ -88,7 +87,6 @@ class LocallyWeightedRegression(RegressorMixin, BaseEstimator):
         shape = Shape(check_integer("degree", self.degree, 0, 2), self.kernel == "gaussian")
         passes, context = check_integer("robust_passes", self.robust_passes, 0), context_for(self.n_jobs)
         X, y = check_training_rows(self, X, y, numeric_y=True)
-        require_finite_target(y)
         self._center, self._scale = np.zeros(X.shape[1]), np.ones(X.shape[1])
         if self.standardize and X.shape[1] > 1:
             self._center = X[0].astype(np.float64)  # Unlike the mean, leaves a constant column exactly 0.

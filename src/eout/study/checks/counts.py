@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from eout.core.text import counted, listed
+from eout.core.text import amount, counted, listed
 from eout.study.findings import Finding
 from eout.study.prepare import Training
 from eout.study.problem import Problem
@@ -10,6 +10,7 @@ from eout.study.seal import LEAST_SEALED_GROUPS, LEAST_SEALED_ROWS
 from eout.theory.bounds import ROWS_PER_DEGREE_OF_FREEDOM
 
 LEAST_CLASS_ROWS = 10
+WILD_SHARE = 0.01
 RARE_SHARE = 0.05
 
 
@@ -69,3 +70,18 @@ def find_few_rows(problem: Problem, too_few_to_seal: bool, is_grouped: bool) -> 
             Finding("few-rows", (), message, {"rows": len(problem), "degrees_of_freedom": freedom})
         )
     return findings
+
+
+def note_wild_targets(training: Training) -> list[str]:
+    """Name a value that alone holds most of the squared error, since it would steer every model."""
+    y = training.problem.y
+    if training.target.classes or training.problem.absolute or len(y) < 100:
+        return []
+    squares = (y - np.median(y)) ** 2
+    row = int(squares.argmax())
+    if squares[squares == squares[row]].sum() < 0.5 * squares.sum() or np.mean(y == y[row]) > WILD_SHARE:
+        return []
+    return [
+        f"The target {amount(y[row])} on {training.table.where(row)} outweighs all the other rows together. If it "
+        "is a typo or a mark for missing, correct it; if it is real, --metric mae gives a steadier model."
+    ]

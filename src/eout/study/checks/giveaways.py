@@ -5,20 +5,14 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 
 from eout.core.arrays import Array
+from eout.study.metrics import ranks
 from eout.study.problem import Problem
 
 LEAST_EVIDENCE = 15.0  # Nats. A match of fewer could be luck.
 LEAST_RANK_CORRELATION = 0.9999
 MOST_PARTS = 12
 MOST_SUMMED_COLUMNS = 500
-ROUNDING = 2e-3  # Of the target's deviation: what rounding each part can leave of an exact sum.
 LEAST_AGREEMENT = 0.95
-
-
-def ranks(values: Array) -> Array:
-    """Return each value's rank as a share of the rows; equal values share theirs."""
-    _, distinct, counts = np.unique(values, return_inverse=True, return_counts=True)
-    return (counts.cumsum() - counts / 2)[distinct] / len(values)
 
 
 def whole_columns(problem: Problem) -> Iterator[tuple[str, Array, bool]]:
@@ -60,8 +54,8 @@ def find_recodings(problem: Problem) -> list[str]:
     return found
 
 
-def find_sum(problem: Problem, labels: Sequence[object]) -> dict[str, int]:
-    """Return columns that add up to the target, each with its sign; or nothing.
+def find_sum(problem: Problem, labels: Sequence[object], tolerance: float) -> dict[str, int]:
+    """Return columns that add up to the target, to within this share of its deviation, each with its sign; or nothing.
 
     Columns join a least-squares fit one at a time, until its rounded coefficients reproduce the target.
     """
@@ -77,13 +71,13 @@ def find_sum(problem: Problem, labels: Sequence[object]) -> dict[str, int]:
     # An empty part is either a zero or unknown, so try the rows without gaps as well.
     whole = ~np.isnan(X[:, np.isnan(X).mean(axis=0) < 0.5]).any(axis=1)
     for rows in (np.ones_like(whole), *([whole] if 2 * MOST_PARTS <= whole.sum() < len(y) else [])):
-        if parts := _greedy_sum(np.nan_to_num(X[rows]), y[rows]):
+        if parts := _greedy_sum(np.nan_to_num(X[rows]), y[rows], tolerance):
             return {problem.schema.numbers[positions[i]].column: sign for i, sign in sorted(parts.items())}
     return {}
 
 
 @np.errstate(all="ignore")
-def _greedy_sum(X: Array, y: Array) -> dict[int, int]:
+def _greedy_sum(X: Array, y: Array, tolerance: float) -> dict[int, int]:
     centred, residual = X - X.mean(axis=0), y - y.mean()
     sizes = np.linalg.norm(centred, axis=0)
     centred = np.nan_to_num(centred / sizes, posinf=0, neginf=0)
@@ -99,7 +93,7 @@ def _greedy_sum(X: Array, y: Array) -> dict[int, int]:
         left_pull, left = left_pull - along * left_pull[best], left - np.outer(along, left[best])
         signs = np.round(np.linalg.solve(gram[np.ix_(chosen, chosen)], pull[chosen]) / sizes[chosen])
         if np.abs(signs).max() == 1 and 2 <= np.count_nonzero(signs) <= MOST_PARTS:
-            agrees = np.abs(X[:, chosen] @ signs - y) <= ROUNDING * y.std()
+            agrees = np.abs(X[:, chosen] @ signs - y) <= tolerance * y.std()
             if agrees[y != np.median(y)].mean() >= LEAST_AGREEMENT:
                 return {column: int(sign) for column, sign in zip(chosen, signs, strict=True) if sign}
     return {}

@@ -6,18 +6,24 @@ import numpy as np
 
 from eout.core.arrays import Array
 from eout.core.text import listed, percent
-from eout.study.checks.giveaways import clock_columns, find_recodings, find_sum, ranks, whole_columns
+from eout.study.checks.giveaways import clock_columns, find_recodings, find_sum, whole_columns
 from eout.study.checks.second_opinion import SecondOpinion
 from eout.study.findings import Finding
+from eout.study.metrics import ranks
 from eout.study.problem import Problem
 from eout.table.target import Target
 
 # The share of a blind guess's error that one column must remove to be a suspect.
 CLASS_STRENGTH = 0.82
-NUMBER_STRENGTH = 0.9
+NUMBER_STRENGTH = 0.92
 GAP_STRENGTH = 0.85
 TWIN_STRENGTH = 0.97
+SHARP = 0.997
+LEAST_GRADES = 20
+STRONG_REST = 0.5
 WEAK_REST = 0.6  # Of the constant's loss.
+EXACT_SUM = 2e-3  # Of the target's deviation: what rounding each part can leave of an exact sum.
+NEAR_SUM = 0.06
 TIMES_WORSE = 2.5  # Without a leak the loss leaps. An honest strong column has others to stand in for it.
 LEAST_CLASS_ROWS = 8
 LEAST_PURE_ROWS = 30
@@ -30,7 +36,7 @@ def find_giveaways(problem: Problem, target: Target, kept: Sequence[str]) -> tup
     cases = [
         ([name], f"{name!r} is only {target.name!r} in another form") for name in find_recodings(problem)
     ]
-    if signs := find_sum(problem.without({name for [name], _ in cases}), target.classes):
+    if signs := find_sum(problem.without({name for [name], _ in cases}), target.classes, EXACT_SUM):
         terms = " ".join(f"{'+' if sign > 0 else '-'} {name}" for name, sign in signs.items())
         cases.append((list(signs), f"{target.name} = {terms.removeprefix('+ ')}"))
     left_out = {name for columns, _ in cases for name in columns if name not in kept}
@@ -62,7 +68,7 @@ def find_suspects(opinion: SecondOpinion, target: Target, cleared: Sequence[str]
         source.column for source in problem.schema.words if source.column not in cleared
     ):
         is_empty = ~problem.inputs.words[:, problem.schema.comes_from({name})[2]].any(axis=1)
-        if _gaps_tell(is_empty, y, problem.n_classes):
+        if _gaps_tell(np.asarray(is_empty), y, problem.n_classes):
             by_gaps[name] = float(is_empty.mean())
     for name, values, is_ordered in whole_columns(problem):
         if name in cleared:
@@ -77,12 +83,19 @@ def find_suspects(opinion: SecondOpinion, target: Target, cleared: Sequence[str]
             else _strength(_cells(values, is_ordered, problem.n_classes), y, problem.n_classes)
         )
         if name not in by_gaps and strength >= (CLASS_STRENGTH if problem.n_classes else NUMBER_STRENGTH):
-            by_value[name] = strength
+            is_graded = problem.n_classes and strength < SHARP and len(np.unique(values)) > LEAST_GRADES
+            # A measurement that nearly parts the classes, among others that go far too, is an easy problem.
+            if not (is_graded and is_ordered and opinion.share_left_without({name}) < STRONG_REST):
+                by_value[name] = strength
 
     findings = []
     if by_gaps and len(by_gaps) < len(problem.schema.columns):
-        evidence = f"Whether {listed([repr(name) for name in by_gaps])} is empty or zero nearly settles {target.name!r}."
+        evidence = f"Whether {listed([repr(name) for name in by_gaps])} is empty or 0 nearly settles {target.name!r}."
         findings.append(_suspect(opinion, list(by_gaps), evidence, {"share_empty": by_gaps}))
+    parts = list(find_sum(problem.without({*cleared, *by_value}), target.classes, NEAR_SUM))
+    if 0 < len(parts) < len(problem.schema.columns):
+        evidence = f"{listed([repr(name) for name in parts], 12)} very nearly add up to {target.name!r}."
+        findings.append(_suspect(opinion, parts, evidence, {}))
     strongest = sorted(by_value, key=lambda name: -by_value[name])[:MOST_SUSPECTS]
     # Two leaks stand in for each other, so the nearly perfect ones are also taken away together.
     twins = [name for name in strongest if by_value[name] >= TWIN_STRENGTH]

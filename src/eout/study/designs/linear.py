@@ -1,7 +1,7 @@
 """Features for the models that are linear in their weights: plain, additive and polynomial."""
 
 import math
-from itertools import combinations_with_replacement
+from itertools import combinations_with_replacement, compress
 
 import numpy as np
 
@@ -14,6 +14,8 @@ from eout.study.problem import Problem
 MOST_FLAGS = 1000
 MOST_FLAG_CELLS = 10**8
 FARTHEST = 1e4  # Deviations from the mean. Keeps a wild new value within the range of float32.
+# Eases the penalty on the slope in time, which ramps would otherwise share and then drop.
+TREND_SCALE = 5.0
 TAMED_SHARE = 0.003
 MOST_RAMPS = 320
 MOST_RAMP_WEIGHTS = 1800  # Over all the classes.
@@ -30,7 +32,9 @@ def linear_design(problem: Problem, context: Context) -> Design:
 def tamed_design(problem: Problem, context: Context) -> Design:
     """The linear design with outliers drawn in, for a line that other models build on."""
     numbers = shared(summarise_numbers, problem, context)
-    return Design.of(Encoder((_tamed(numbers), *_flags(problem, context))), problem, context)
+    # Without the calendar, the seasons would tilt the trend.
+    calendar = _ramps(numbers, numbers.is_date_part, MOST_RAMPS_EACH)
+    return Design.of(Encoder((_tamed(numbers), calendar, *_flags(problem, context))), problem, context)
 
 
 def additive_design(problem: Problem, context: Context) -> Design:
@@ -39,7 +43,15 @@ def additive_design(problem: Problem, context: Context) -> Design:
     n_ramps = min(MOST_RAMPS, MOST_RAMP_WEIGHTS // max(1, problem.n_classes))
     n_each = min(MOST_RAMPS_EACH, len(problem) // 25 + 2, max(2, n_ramps // max(1, len(numbers.columns))))
     return Design.of(
-        Encoder((_tamed(numbers), _ramps(numbers, n_each), *_flags(problem, context))), problem, context
+        Encoder(
+            (
+                _tamed(numbers),
+                _ramps(numbers, np.ones(len(numbers.columns), dtype=bool), n_each),
+                *_flags(problem, context),
+            )
+        ),
+        problem,
+        context,
     )
 
 
@@ -86,17 +98,18 @@ def _widened(low: Array, high: Array, reach: Array) -> tuple[Array, Array]:
 
 
 def _standardised(numbers: NumberSummary, low: Array, high: Array) -> Scaled:
-    arrays = numbers.columns, low, high, numbers.mean, 1 / numbers.deviation, np.zeros(len(low))
+    scale = np.where(numbers.is_trend, TREND_SCALE, 1.0) / numbers.deviation
+    arrays = numbers.columns, low, high, numbers.mean, scale, np.zeros(len(low))
     return Scaled(*(array[~numbers.is_date_part] for array in arrays))
 
 
-def _ramps(numbers: NumberSummary, n_each: int) -> Scaled:
+def _ramps(numbers: NumberSummary, chosen: Array, n_each: int) -> Scaled:
     """Return features that each rise between two neighbouring knots.
 
     A penalty on their weights is one on the steps of the curve, so sparse stretches stay flat.
     """
     columns, lows, highs, fills = [], [], [], []
-    for column, values in zip(numbers.columns, numbers.ordered, strict=True):
+    for column, values in compress(zip(numbers.columns, numbers.ordered, strict=True), chosen):
         knots = _knots(values, n_each)
         if len(knots) > 2:
             columns += [column] * (len(knots) - 1)

@@ -6,11 +6,13 @@ import numpy as np
 
 from eout.core.arrays import Array
 from eout.core.context import Context
-from eout.learners.trees.binning import Binned, bin_features
+from eout.learners.trees.binning import BYTE_BINS, Binned, bin_features
 from eout.model.encoder import Contrasts, Encoder, Gaps, Lookup, Scaled, Term, Words
 from eout.study.designs.summary import Design, NumberSummary, count_levels, shared, summarise_numbers
 from eout.study.problem import Problem
 
+LEAST_BINS = 32
+BIN_ROWS = 6
 MOST_LEVELS = 250
 MOST_WORDS = 300
 MOST_CONTRASTS = 12
@@ -45,7 +47,8 @@ def tree_design(
         X[:, X.shape[1] - values.shape[1] :] = values
     n_categories = np.zeros(encoder.width, dtype=np.int64)
     n_categories[: len(n_levels)] = n_levels
-    return TreeDesign(encoder, bin_features(X, n_categories, context))
+    n_bins = min(BYTE_BINS, max(LEAST_BINS, len(X) // BIN_ROWS))  # On few rows, scanning bins is the work.
+    return TreeDesign(encoder, bin_features(X, n_categories, context, max_bins=n_bins))
 
 
 def _plain(numbers: NumberSummary) -> Scaled:
