@@ -115,6 +115,13 @@ def test_one_split_is_the_best_of_all(seed, min_leaf, missing):
     assert ((y - booster.scores[0]) ** 2).sum() == pytest.approx(min(errors), rel=1e-9)
 
 
+def test_scores_follow_the_trees_on_more_rows_than_fit_the_cache():
+    X = np.random.default_rng(0).normal(size=(150_000, 2))
+    booster = Booster(bin_features(X, None, ALONE), X[:, 0] * X[:, 1], BoostingSettings(row_fraction=0.5))
+    booster.grow(2, ALONE)
+    assert_allclose(booster.scores.T, booster.predictor().scores(X, ALONE), atol=1e-12)
+
+
 def test_a_class_that_training_lacks_stays_unlikely_but_possible():
     X, y = naive.table()
     classes, rows = naive.classes_of(y, 3), np.arange(600)

@@ -112,6 +112,20 @@ def test_huge_outliers_leave_the_other_rows_their_pattern():
     assert r2_score(y[20:], model.predict(flagged[20:])) > 0.75
 
 
+@pytest.mark.parametrize("sign", [1, -1])
+@pytest.mark.parametrize("options", [{"loss": "absolute_error"}, {"loss": "quantile", "quantile": 0.7}])
+def test_a_target_that_is_mostly_zero_is_learned(options, sign):
+    amounts = sign * np.where(X[:, 0] > np.nanquantile(X[:, 0], 0.8), np.exp(y / 2), 0)
+    error = np.abs(Regressor(max_iter=40, **options).fit(X, amounts).predict(X) - amounts)
+    assert error.mean() < 0.5 * np.abs(amounts).mean()
+
+
+def test_a_warm_start_after_an_early_stop_tries_again():
+    model = Regressor(learning_rate=1, early_stopping=True, warm_start=True, random_state=0)
+    stopped_at = model.fit(X, y).n_iter_
+    assert stopped_at < model.fit(X, y).n_iter_ < 100
+
+
 def test_one_positive_in_ten_thousand():
     rng = np.random.default_rng(0)
     X = rng.normal(size=(300_000, 3))

@@ -250,12 +250,12 @@ class HistGradientBoostingClassifier(ClassifierMixin, BoostingBase):
             self.classes_, self.n_trees_per_iteration_ = classes, len(classes) if len(classes) > 2 else 1
             if len(classes) > 2 and self.monotonic_cst is not None:
                 raise InputError("Monotonic constraints are not supported for more than two classes.")
-            return codes, weights
+            return codes.astype(np.uint16), weights
         if not np.isin(classes, self.classes_).all():
             raise InputError(
                 f"The classes {np.setdiff1d(classes, self.classes_).tolist()} were not there at first."
             )
-        return np.searchsorted(self.classes_, classes)[codes], weights
+        return np.searchsorted(self.classes_, classes).astype(np.uint16)[codes], weights
 
 
 def _flat_if_single(scores: Array) -> Array:

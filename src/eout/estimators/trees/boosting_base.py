@@ -138,7 +138,7 @@ class BoostingBase(BaseEstimator):
 
     def _rows(self, X: Array, y: Array, weights: Any, start: Any, fitting: bool = False) -> _Rows:
         y, weights = self._targets(y, check_weights(weights, len(y)), fitting)
-        return _Rows(X, np.asarray(y, np.float64), weights, self._check_start(start, len(y)))
+        return _Rows(X, y, weights, self._check_start(start, len(y)))
 
     def _check_start(self, start: Any, n_rows: int) -> Array | None:
         if start is None:
@@ -177,7 +177,7 @@ class BoostingBase(BaseEstimator):
         if len(parts) > 1:
             if not self.do_early_stopping_:
                 raise InputError("X_val and y_val serve early stopping, but early_stopping is False.")
-            return np.arange(n_rows), n_rows + np.arange(len(parts[1].y))
+            return np.arange(n_rows, dtype=np.uint32), n_rows + np.arange(len(parts[1].y))
         if share is None:
             return None, None
         if isinstance(share, Integral):
@@ -238,7 +238,7 @@ class BoostingBase(BaseEstimator):
             factor = -0.5 if self.loss == "squared_error" else -1.0
             return lambda: factor * booster.losses[:, :n_sets]
         scorer, (y, weights, _) = check_scoring(self, self.scoring), _joined(parts)
-        labels = self.classes_[y.astype(np.intp)] if hasattr(self, "classes_") else y
+        labels = self.classes_[y] if hasattr(self, "classes_") else y
         sample = booster.binned.weighted_rows(training, weights)
         if len(sample) > SCORED_TRAINING_ROWS:
             sample = np.random.default_rng(self._seed).choice(sample, SCORED_TRAINING_ROWS, replace=False)
@@ -281,6 +281,7 @@ class BoostingBase(BaseEstimator):
             step = rounds_before_stop(
                 watched[-patience - 1 :].tolist(), patience, tolerance * min(1, abs(watched[0]))
             )
+            step = step if booster.n_rounds else max(1, step)  # A warm start tries again where a fit stopped.
             step = min(
                 step, max_iter - self.n_iter_ - booster.n_rounds, patience if self.scoring == "loss" else 1
             )

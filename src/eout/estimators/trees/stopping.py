@@ -13,7 +13,7 @@ def hold_out(n_rows: int, n_held: int, classes: Array | None, seed: int) -> tupl
     order = np.random.default_rng(seed).permutation(n_rows)
     places = (2 * np.arange(n_held) + 1) * n_rows // (2 * n_held)
     if classes is not None:
-        order = order[np.argsort(classes[order].astype(np.uint16), kind="stable")]
+        order = order[np.argsort(classes[order], kind="stable")]
         places = places[(places > 0) & (classes[order[places]] == classes[order[places - 1]])]
     if not 0 < len(places) < n_rows or n_held >= n_rows:
         raise InputError(
@@ -21,7 +21,7 @@ def hold_out(n_rows: int, n_held: int, classes: Array | None, seed: int) -> tupl
         )
     held = np.zeros(n_rows, bool)
     held[order[places]] = True
-    return np.flatnonzero(~held), np.flatnonzero(held)
+    return np.flatnonzero(~held).astype(np.uint32), np.flatnonzero(held)
 
 
 def rounds_before_stop(scores: Sequence[float], patience: int, tolerance: float) -> int:

@@ -97,7 +97,12 @@ class Booster:
             raise InputError("No training row has any weight.")
         loss = SOFTMAX if self.n_outputs > 1 else LOSSES[settings.loss]
         quantile = float(settings.quantile) if loss == QUANTILE else 0.5
-        y, own_weights = as_input(y), None if weights is None else weights[self._training]
+        classifies = settings.loss == "log_loss"
+        numbers, labels = as_input([] if classifies else y), as_input(y if classifies else [], np.uint16)
+        y, own_weights = (
+            labels if classifies else numbers,
+            None if weights is None else weights[self._training],
+        )
         own_y = y if training is None and weights is None else y[self._training]
         constant = best_constant(loss, quantile, own_y, own_weights, self.n_outputs)
         self.baseline = constant if start is None else np.zeros(self.n_outputs)
@@ -105,7 +110,13 @@ class Booster:
         self.scores.T[:] = constant if start is None else start.reshape(binned.n_rows, -1)
         normalisers = np.empty(binned.n_rows if loss == SOFTMAX else 0)
         self._targets = Targets(
-            loss, quantile, y, as_input([] if weights is None else weights), self.scores, normalisers
+            loss,
+            quantile,
+            numbers,
+            labels,
+            as_input([] if weights is None else weights),
+            self.scores,
+            normalisers,
         )
         rows = self._training, self._validation
         self._total_weights = np.array(
@@ -229,7 +240,7 @@ class Booster:
         run_team(boost, len(work.shards.blocks), work, grown, context=context)
 
     def _grow_and_refit(self, work: Work, grown: Grown, first: int, context: Context) -> None:
-        scratch = work.shards.words.view(np.float64).ravel()  # Idle between trees.
+        scratch = np.empty(2 * len(self._training))
         for place in range(len(grown.sizes)):
             part, tree = _rows_of(grown, place, place + 1), first + place
             self._run(work, part, tree, tree + 1, context, stop_after=SEARCH)

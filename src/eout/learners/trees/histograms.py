@@ -19,6 +19,7 @@ from eout.core.vectors import item, lane, load, prefetch, running_sums, store
 LANES = 8  # Each column's bins are padded to a multiple of this.
 COUNT_BITS, HESSIAN_BITS, GRADIENT_BITS = 12, 12, 15  # For one row; the fields have room for PASS_ROWS.
 GRADIENT_SHIFT = 2 * COUNT_BITS + HESSIAN_BITS
+STORED_SHIFT = HESSIAN_BITS + 2
 PASS_ROWS = 2**COUNT_BITS - 1
 MAX_LIMBS = 3
 ROWS_AHEAD = 40
@@ -26,15 +27,22 @@ ROWS_AHEAD = 40
 
 @kernel_part(inline=True)
 def pack(gradient: int, hessian: int, limb: int, n_limbs: int) -> int:
+    """Return a limb as it is stored: in 32 bits, without the count or the room for sums."""
     gradient, hessian = gradient >> (GRADIENT_BITS * limb), hessian >> (HESSIAN_BITS * limb)
     if limb + 1 < n_limbs:
         gradient, hessian = gradient & (2**GRADIENT_BITS - 1), hessian & (2**HESSIAN_BITS - 1)
-    return (gradient << GRADIENT_SHIFT) + (hessian << COUNT_BITS) + (limb == 0)
+    return (gradient << STORED_SHIFT) + hessian
+
+
+@kernel_part(inline=True)
+def _spread(stored: int, count: int) -> int:
+    hessian = stored & (2**STORED_SHIFT - 1)
+    return ((stored >> STORED_SHIFT) << GRADIENT_SHIFT) + (hessian << COUNT_BITS) + count
 
 
 @kernel_part()
 def _add_rows(
-    bins: Array, rows: Array, words: Array, codes: Array, starts: Array, first: int, last: int
+    bins: Array, rows: Array, words: Array, count: int, codes: Array, starts: Array, first: int, last: int
 ) -> None:
     width = codes.shape[1]
     for i in range(len(rows)):
@@ -43,7 +51,7 @@ def _add_rows(
         prefetch(codes, ahead * width + last - 1)
         prefetch(words, ahead)
         row = item(rows, i)
-        word, column = item(words, row), first
+        word, column = _spread(item(words, row), count), first
         while column + 4 <= last:
             for step in range(4):
                 bins[np.uint64(item(starts, column + step) + item(codes, row * width + column + step))] += (
@@ -79,7 +87,8 @@ def add_up(
     plane = totals.shape[1]
     for start in range(0, max(len(rows), fresh), PASS_ROWS):
         for limb in range(search.n_limbs):
-            _add_rows(bins, rows[start : start + PASS_ROWS], words[limb], codes, starts, first, last)
+            some = rows[start : start + PASS_ROWS]
+            _add_rows(bins, some, words[limb], int(limb == 0), codes, starts, first, last)
             gradient_shift, hessian_shift = GRADIENT_BITS * limb, HESSIAN_BITS * limb + search.count_bits
             for column in range(first, last):
                 place, end, before = item(starts, column), item(starts, column + 1), 0

@@ -27,7 +27,8 @@ class Targets(NamedTuple):
 
     loss: int
     quantile: float
-    y: Array
+    y: Array  # Empty for log loss,
+    labels: Array  # which has these class codes instead, at a quarter of the size.
     weights: Array  # Empty if all are 1.
     scores: Array  # outputs x rows
     normalisers: Array  # For softmax, the log of each row's summed odds when the round began.
@@ -36,7 +37,7 @@ class Targets(NamedTuple):
 def best_constant(loss: int, quantile: float, y: Array, weights: Array | None, n_outputs: int) -> Array:
     """Return the scores that are best for rows about which nothing is known."""
     if loss in (LOGISTIC, SOFTMAX):
-        totals = np.bincount(y.astype(np.intp), weights, max(2, n_outputs)).astype(np.float64)
+        totals = np.bincount(y, weights, max(2, n_outputs)).astype(np.float64)
         logs = np.log(np.where(totals > 0, totals, ABSENT_CLASS_ROWS * totals.sum() / len(y)))
         return logs[1:] - logs[0] if loss == LOGISTIC else logs - logs.mean()
     if loss in (ABSOLUTE, QUANTILE):
@@ -53,7 +54,7 @@ def least_l2(loss: int, y: Array, weights: Array | None) -> float:
     """
     if loss not in (LOGISTIC, SOFTMAX, POISSON):
         return 0.0
-    labels = (y > 0 if loss == POISSON else y).astype(np.intp)
+    labels = y > 0 if loss == POISSON else y
     counts, totals = np.bincount(labels), np.bincount(labels, weights)
     rarest = len(counts) - 1 if loss == POISSON else np.where(counts > 0, totals, np.inf).argmin()
     one_row = (np.sum(y if weights is None else y * weights) if loss == POISSON else totals[rarest]) / counts[
@@ -67,18 +68,19 @@ def _gather(targets: Targets, output: int, rows: Array, block: Array) -> None:
     """Copy the rows' scores, targets and weights side by side, where loops over them vectorise."""
     scores = targets.scores[output]
     for i in range(len(rows)):
-        block[0, i], block[1, i] = scores[rows[i]], targets.y[rows[i]]
+        block[0, i] = scores[rows[i]]
+        block[1, i] = targets.y[rows[i]] if len(targets.y) else targets.labels[rows[i]]
     for i in range(len(rows)):
         block[2, i] = targets.weights[rows[i]] if len(targets.weights) else 1.0
 
 
 @kernel_part(reorder=True)
 def write_derivatives(targets: Targets, output: int, rows: Array, block: Array, bounds: bool) -> None:
-    """Write the rows' gradients into `block[0]` and Hessians into `block[1]`, or log loss's `bounds` on them."""
+    """Write the rows' gradients into `block[0]` and Hessians into `block[1]`. With `bounds`, their sizes will do."""
     _gather(targets, output, rows, block)
     # The gradient takes the place of the score, and the Hessian that of the target.
     first, second, weights, n = block[0], block[1], block[2], len(rows)
-    if bounds:
+    if bounds and targets.loss in (LOGISTIC, SOFTMAX):
         for i in range(n):
             first[i], second[i] = 1.0, 0.25
     elif targets.loss == SQUARED:
@@ -101,8 +103,10 @@ def write_derivatives(targets: Targets, output: int, rows: Array, block: Array, 
             curvature = exp64(min(first[i] if counts else -first[i], 600.0)) * (1.0 if counts else second[i])
             first[i], second[i] = curvature - second[i] if counts else 1.0 - curvature, curvature
     else:
+        # A row that is met exactly pulls neither way, or many equal targets would hide those above them.
         for i in range(n):
-            first[i], second[i] = (1.0 if first[i] > second[i] else 0.0) - targets.quantile, 1.0
+            slope = (1.0 if first[i] > second[i] else 0.0) - targets.quantile
+            first[i], second[i] = slope if bounds or first[i] != second[i] else 0.0, 1.0
     for i in range(n if len(targets.weights) else 0):
         first[i], second[i] = first[i] * weights[i], second[i] * weights[i]
 

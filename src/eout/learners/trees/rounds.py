@@ -16,10 +16,12 @@ from eout.learners.trees.columns import Columns
 from eout.learners.trees.gains import search_column
 from eout.learners.trees.grower import Tree, draw, draw_fraction, may_split, partition
 from eout.learners.trees.histograms import add_up, merge, pack
-from eout.learners.trees.losses import BLOCK_ROWS, LOGISTIC, SOFTMAX, Targets, assess, write_derivatives
+from eout.learners.trees.losses import BLOCK_ROWS, Targets, assess, write_derivatives
 from eout.learners.trees.planning import APPLY, ASSESS, MEASURE, PARTITION, PREPARE, SEARCH, STOP, plan_next
 from eout.learners.trees.team import DISMISSED, FINISHED, TURN, announce, claim, finish, join, wait_for
 from eout.learners.trees.workspace import Grown, Histograms, Shards, Work
+
+CACHED_ROWS = 2**15
 
 
 @kernel_entry
@@ -87,8 +89,7 @@ def _visit_blocks(plan: Any, search: Any, targets: Targets, shards: Shards, task
         if plan.step == ASSESS:
             sums[0, 0] = assess(targets, rows, scratch, plan.tracks_training_loss != 0)
             continue
-        bounds = plan.step == MEASURE and targets.loss in (LOGISTIC, SOFTMAX)
-        write_derivatives(targets, output, rows, scratch, bounds)
+        write_derivatives(targets, output, rows, scratch, plan.step == MEASURE)
         if plan.step == MEASURE:
             for which in range(2):
                 _measure(scratch[which, : len(rows)], sums[which])
@@ -123,9 +124,8 @@ def _enter_root(plan: Any, search: Any, shards: Shards, task: int, start: int, r
     floats, integers, order, n = shards.blocks[task], shards.integers[task], shards.order, len(rows)
     gradients, hessians, words = integers[0], integers[1], integers[2]
     gradient_scale, hessian_scale, seed = plan.gradient_scale, plan.hessian_scale, plan.tree_seed
-    phase = draw(
-        0, plan.trees_before + plan.tree
-    )  # Not the seed's: it should only matter if something is sampled.
+    # Not the seed's: that should only matter if something is sampled.
+    phase = draw(0, plan.trees_before + plan.tree)
     for i in range(n):
         # Rounding up or down by chance leaves sums unbiased, however many rows share a value.
         chance = (((start + i) * 0x9E3779B1 + phase) & 0xFFFFFF00) * 2.0**-32
@@ -250,9 +250,17 @@ def _search(
 @kernel_part()
 def _apply(plan: Any, tree: Tree, targets: Targets, shards: Shards, task: int) -> None:
     scores = targets.scores[plan.tree % len(targets.scores)]
-    for index in range(tree.growth.n_nodes):
-        if not tree.nodes[index].left:
-            value = tree.nodes[index].value
-            for lane in range(2 * task, 2 * task + 2):
-                for i in range(shards.spans[lane, index, 0], shards.spans[lane, index, 1]):
-                    scores[np.uint64(item(shards.order, i))] += value
+    for lane in range(2 * task, 2 * task + 2):
+        # A leaf's rows are in order, so the same piece of every leaf falls in much the same scores.
+        spans = shards.spans[lane]
+        n_pieces = (spans[0, 1] - spans[0, 0]) // max(CACHED_ROWS, 64 * tree.growth.n_nodes) + 1
+        for piece in range(n_pieces):
+            for index in range(tree.growth.n_nodes):
+                if not tree.nodes[index].left:
+                    value, first, n = (
+                        tree.nodes[index].value,
+                        spans[index, 0],
+                        spans[index, 1] - spans[index, 0],
+                    )
+                    for i in range(first + n * piece // n_pieces, first + n * (piece + 1) // n_pieces):
+                        scores[np.uint64(item(shards.order, i))] += value

@@ -96,7 +96,7 @@ def new_shards(n_rows: int, training: Array, validation: Array, n_nodes: int, si
         order,
         spill,
         spans=np.empty((2 * size, n_nodes, 2), np.int64),
-        words=np.empty((MAX_LIMBS, n_rows), np.int64),
+        words=np.empty((MAX_LIMBS, n_rows), np.int32),
         blocks=np.empty((size, 3, BLOCK_ROWS)),
         integers=np.empty((size, 3, BLOCK_ROWS), np.int64),
         sums=np.zeros((max(len(training), len(validation)) // BLOCK_ROWS + 1, 2, 3)),
