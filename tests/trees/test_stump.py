@@ -4,9 +4,10 @@ from hypothesis import given
 from hypothesis import strategies as st
 from numpy.testing import assert_array_equal
 from scipy import sparse
+from sklearn import tree
 from sklearn.utils.estimator_checks import parametrize_with_checks
 
-from eout import DecisionStump
+from eout import AdaBoostClassifier, DecisionStump
 
 
 def least_error(X, y, weights):
@@ -41,6 +42,18 @@ def test_no_stump_has_a_lower_error(missing, n_rows, n_features, n_classes, scal
     stump = DecisionStump().fit(X, y, scale * weights)
     assert stump.error_ == pytest.approx(least_error(X, y, weights), abs=1e-12)
     assert stump.error_ == pytest.approx(np.average(stump.predict(X) != y, weights=weights), abs=1e-12)
+
+
+@pytest.mark.parametrize("n_values", [4, 400])
+def test_both_scans_find_the_best_stump_for_many_classes(n_values):
+    rng = np.random.default_rng(0)
+    X, weights = rng.integers(n_values, size=(200, 3)).astype(float), rng.random(200)
+    y = (4 * X[:, 1] // n_values + rng.integers(3, size=200)).astype(int)
+    X[rng.random(X.shape) < 0.1] = np.nan
+    assert DecisionStump().fit(X, y, weights).error_ == pytest.approx(least_error(X, y, weights), abs=1e-12)
+    ours = AdaBoostClassifier(n_estimators=1).fit(X, y, weights)[0]
+    theirs = tree.DecisionTreeClassifier(max_depth=1).fit(X, y, weights)
+    assert ours.predict_proba(X) == pytest.approx(theirs.predict_proba(X))
 
 
 def test_ties_go_to_a_constant_then_the_first_feature_then_the_lowest_threshold():

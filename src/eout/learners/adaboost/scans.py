@@ -81,6 +81,43 @@ def score_cuts(order: Array, codes: Array, weights: Array, gini: bool, sums: Arr
 
 
 @kernel_entry
+def score_few_cuts(
+    order: Array, codes: Array, weights: Array, gini: bool, totals: Array, sums: Array, scores: Array
+) -> None:
+    """As `score_cuts`, given each class's total. A row costs much less, but each cut visits every class."""
+    for code in range(len(sums)):
+        sums[code] = 0
+    for i in range(len(order)):
+        row = np.uint64(order[i] & ROW_MASK)
+        sums[codes[row]] += weights[row]
+        scores[i] = _score_sides(sums, totals, gini) if order[i] >> CUT_SHIFT else -np.inf
+
+
+@kernel_part()
+def _score_sides(left: Array, totals: Array, gini: bool) -> float:
+    score = 0.0
+    for side in range(2):
+        most, total, squares = 0, 0, 0.0
+        for code in range(len(left)):
+            weight = totals[code] - left[code] if side else left[code]
+            most, total, squares = max(most, weight), total + weight, squares + float(weight) ** 2
+        score += squares / max(total, 1) if gini else most
+    return score
+
+
+@kernel_entry
+def round_weights(
+    weights: Array, scale: float, codes: Array, whole: Array, signed: Array, totals: Array
+) -> None:
+    """Write the weights as whole numbers, the same with class 0 negated, and each class's total."""
+    for row in range(len(codes)):
+        weight = np.int64(np.ceil(weights[row] * scale))
+        whole[row], signed[row] = weight, weight if codes[row] else -weight
+    for row in range(len(codes)):
+        totals[codes[row]] += whole[row]
+
+
+@kernel_entry
 def divide_rows(order: Array, n_left: int, codes: Array, weights: Array, sums: Array, sides: Array) -> None:
     """Write each row's side, and add its weight to that side's sum for its class."""
     for i in range(len(order)):

@@ -69,6 +69,7 @@ class _Sorted(NamedTuple):
     features: Array
     has_missing: Array
     missing_first: Array
+    has_few_cuts: Array
 
 
 class StumpSearch:
@@ -83,14 +84,9 @@ class StumpSearch:
             raise InputError(f"A stump takes at most {ROW_MASK:,} rows and {MAX_OUTPUTS:,} classes.")
         context.require_memory(8 * n_rows * n_features, "Sorting every column", "Use fewer rows or columns.")
         self.X = X if isinstance(X, np.ndarray) else X.tocsc()
-        self.codes, self.n_classes, self.context, self.gini = (
-            as_input(codes, np.uint32),
-            n_classes,
-            context,
-            gini,
-        )
-        self.signs = 2 * codes.astype(np.int64) - 1
-        n_blocks = -(-n_rows * n_features // TASK_CELLS)
+        self.codes, self.n_classes = as_input(codes, np.uint32), n_classes
+        self.context, self.gini = context, gini
+        n_blocks = -(-n_rows * n_features * (1 if n_classes == 2 else 2) // TASK_CELLS)
         self.blocks = run_blocks(
             self._sort, n_features, block_rows=-(-n_features // n_blocks), context=context
         )
@@ -115,7 +111,8 @@ class StumpSearch:
         for twin in np.flatnonzero(again):
             orders[twin] = np.roll(orders[twin], n_missing[twin])
             orders[twin, -1] &= ROW_MASK
-        return _Sorted(orders, start + columns, n_missing > 0, again)
+        has_few_cuts = np.count_nonzero(cuts, axis=1)[columns] * self.n_classes <= orders.shape[1]
+        return _Sorted(orders, start + columns, n_missing > 0, again, has_few_cuts)
 
     def fit(self, weights: Array) -> tuple[Stump, Array]:
         """Return the best stump, and the class that it gives each row.
@@ -125,13 +122,16 @@ class StumpSearch:
         if not 1e-100 < (largest := weights.max()) < 1e100:
             weights = weights / largest
         # Scaling by a power of two keeps whole weights in exact proportion.
-        whole = np.ceil(weights * 2.0 ** (WEIGHT_BITS - math.frexp(weights.sum())[1])).astype(np.int64)
-        signed = whole * self.signs if self.n_classes == 2 else whole
-        balance, total = int(signed.sum()), int(whole.sum())
+        scale = 2.0 ** (WEIGHT_BITS - math.frexp(weights.sum())[1])
+        whole, signed = np.empty(len(weights), np.int64), np.empty(len(weights), np.int64)
+        totals = np.zeros(self.n_classes, np.int64)
+        scans.round_weights(as_input(weights), scale, self.codes, whole, signed, totals)
+        by_class = totals.tolist()
+        balance, total = by_class[-1] - by_class[0], sum(by_class)
 
         def score(block: _Sorted) -> Any:
             if self.n_classes != 2:
-                return [self._score_cuts(order, whole).max() for order in block.orders]
+                return [self._score_cuts(block, i, whole, totals).max() for i in range(len(block.orders))]
             best = np.empty(len(block.orders))
             if self.gini:
                 room = np.empty((2, 512), np.int64)
@@ -142,26 +142,29 @@ class StumpSearch:
 
         best = np.concatenate(map_tasks(score, self.blocks, self.context))
         enough = max(best.max() - TIE, 0.0)
-        return self._describe(*self.places[(best >= enough).argmax()], enough, whole, total)
+        return self._describe(*self.places[(best >= enough).argmax()], enough, whole, totals)
 
-    def _score_cuts(self, order: Array, whole: Array) -> Array:
-        scores = np.empty(len(order))
-        scans.score_cuts(order, self.codes, whole, self.gini, np.empty(self.n_classes, np.int64), scores)
+    def _score_cuts(self, block: _Sorted, column: int, whole: Array, totals: Array) -> Array:
+        order, sums, scores = block.orders[column], np.empty_like(totals), np.empty(len(whole))
+        if block.has_few_cuts[column]:
+            scans.score_few_cuts(order, self.codes, whole, self.gini, totals, sums, scores)
+        else:
+            scans.score_cuts(order, self.codes, whole, self.gini, sums, scores)
         return scores
 
     def _describe(
-        self, block: _Sorted, column: int, enough: float, whole: Array, total: int
+        self, block: _Sorted, column: int, enough: float, whole: Array, totals: Array
     ) -> tuple[Stump, Array]:
         order, feature = block.orders[column], int(block.features[column])
-        n_rows, scores = len(order), self._score_cuts(order, whole)
+        n_rows, scores = len(order), self._score_cuts(block, column, whole, totals)
         n_left = int((scores >= min(enough, scores.max())).argmax()) + 1
         sums, sides = np.zeros((2, self.n_classes), np.int64), np.empty(n_rows, np.uint8)
         scans.divide_rows(order, n_left, self.codes, whole, sums, sides)
-        overall = sums.sum(axis=0, keepdims=True)
-        if not order[n_left - 1] >> CUT_SHIFT or overall.max() >= (total if self.gini else enough):
-            classes, shares = _heaviest(overall, total)
+        total, most = sum(totals.tolist()), max(totals.tolist())
+        if order.item(n_left - 1) <= ROW_MASK or most >= (total if self.gini else enough):
+            classes, shares = _heaviest(totals[None], total)
             return Stump(0, -math.inf, False, classes.tolist(), [n_rows], shares), classes.repeat(n_rows)
-        low, high = (float(self.X[order[i] & ROW_MASK, feature]) for i in (n_left - 1, n_left))
+        low, high = (float(self.X[order.item(i) & ROW_MASK, feature]) for i in (n_left - 1, n_left))
         middle = low / 2 + high / 2
         threshold = math.inf if math.isnan(high) else middle if low <= middle < high else low
         missing_left = bool(block.missing_first[column] if block.has_missing[column] else 2 * n_left > n_rows)
