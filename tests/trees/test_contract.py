@@ -43,3 +43,11 @@ def test_has_the_parameters_and_methods_of_its_counterpart(estimator):
         dir(ours)
     )
     check_dataframe_column_names_consistency(name, estimator)
+
+
+@pytest.mark.parametrize("name", ["RandomForestRegressor", "AdaBoostClassifier", "BaggingClassifier"])
+def test_an_ensemble_is_a_sequence_of_its_members(name):
+    ensemble = getattr(eout, name)(n_estimators=3).fit([[1], [2], [3], [4], [5]], [1, 1, 0, 0, 1])
+    assert len(ensemble) == 3
+    assert list(ensemble) == ensemble.estimators_
+    assert ensemble[-1] is ensemble.estimators_[2]

@@ -70,6 +70,15 @@ def test_threads_and_warm_starts_change_nothing():
     assert len(forest.estimators_) == 8
 
 
+@pytest.mark.parametrize("labels", [LABELS[:5], LABELS + 1], ids=["too few", "other classes"])
+def test_a_refused_warm_start_keeps_the_forest(labels):
+    forest = RandomForestClassifier(3, warm_start=True).fit(X, LABELS)
+    expected = forest.predict(X)
+    with pytest.raises(ValueError, match=r"inconsistent|classes"):
+        forest.set_params(n_estimators=5).fit(X, labels)
+    assert_array_equal(forest.predict(X), expected)
+
+
 def test_weights_set_the_chance_of_being_drawn():
     forest = RandomForestRegressor(20, random_state=0).fit(X, y, np.arange(800) % 4 * 1e-3)
     shares = np.bincount(np.concatenate(forest.estimators_samples_) % 4) / 16_000

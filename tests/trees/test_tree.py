@@ -61,6 +61,8 @@ def test_every_node_matches_scikit_learn(target, logarithmic):
     for name in "value", "impurity", "weighted_n_node_samples":
         assert_allclose(getattr(ours.tree_, name), getattr(theirs.tree_, name), atol=1e-9, err_msg=name)
     assert_allclose(ours.feature_importances_, theirs.feature_importances_, atol=1e-9)
+    assert_array_equal(ours.tree_.compute_node_depths(), theirs.tree_.compute_node_depths())
+    assert ours.tree_.max_n_classes == theirs.tree_.max_n_classes
     assert_allclose(ours.predict(X + 0.25), theirs.predict(X + 0.25))
     assert_array_equal(ours.apply(X), theirs.apply(X))
     assert_array_equal(ours.decision_path(X).toarray(), theirs.decision_path(X).toarray())

@@ -25,7 +25,13 @@ from eout.estimators.checks import (
     encode_classes,
 )
 from eout.estimators.inputs import check_features, check_training_rows
-from eout.estimators.trees.members import ANY_CELLS, check_member, seeded_clone, take_input_tags
+from eout.estimators.trees.members import (
+    ANY_CELLS,
+    MemberSequence,
+    check_member,
+    seeded_clone,
+    take_input_tags,
+)
 from eout.estimators.trees.stump import DecisionStump, rows_with_weight
 from eout.estimators.trees.tree import DecisionTreeClassifier
 from eout.learners.adaboost.rounds import boost, first_distribution, next_distribution
@@ -38,7 +44,7 @@ from eout.learners.trees.cart import TreeSettings
 GINI_STUMP = TreeSettings("gini", max_depth=1)
 
 
-class AdaBoostClassifier(ClassifierMixin, BaseEstimator):
+class AdaBoostClassifier(ClassifierMixin, MemberSequence, BaseEstimator):
     """AdaBoost (Freund and Schapire, 1997), and for more than two classes SAMME (Zhu et al., 2009).
 
     Boosting ends early at a perfect hypothesis, which then decides alone, and at one that is no better

@@ -26,7 +26,13 @@ from eout.estimators.checks import (
     encode_classes,
 )
 from eout.estimators.inputs import check_features
-from eout.estimators.trees.members import ANY_CELLS, check_member, seeded_clone, take_input_tags
+from eout.estimators.trees.members import (
+    ANY_CELLS,
+    MemberSequence,
+    check_member,
+    seeded_clone,
+    take_input_tags,
+)
 from eout.estimators.trees.samples import Sample, Sampling
 from eout.estimators.trees.tree import DecisionTreeClassifier, DecisionTreeRegressor
 from eout.learners.trees.flat import Trees
@@ -34,7 +40,7 @@ from eout.learners.trees.forest import tree_seeds
 from eout.learners.trees.predictor import TreePredictor
 
 
-class _Bagging(BaseEstimator):
+class _Bagging(MemberSequence, BaseEstimator):
     _tree: type
 
     def __init__(

@@ -16,6 +16,7 @@ from eout.core.context import Context
 from eout.core.errors import InputError
 from eout.estimators.checks import check_choice, check_integer, check_number, context_for, draw_seed
 from eout.estimators.trees.cart_base import CartBase, CartClassification, CartRegression
+from eout.estimators.trees.members import MemberSequence
 from eout.estimators.trees.options import store_parameters
 from eout.estimators.trees.tree import DecisionTreeClassifier, DecisionTreeRegressor
 from eout.learners.trees.binning import BYTE_BINS, MAX_ROWS
@@ -28,27 +29,29 @@ from eout.learners.trees.predictor import TreePredictor
 FEW_COLUMNS, BINS_FOR_FEW = 8, 4096
 
 
-class _Forest(CartBase):
+class _Forest(MemberSequence, CartBase):
     _tree_class: ClassVar[Any]
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         """Grow the trees. With `bootstrap`, a row's weight sets its chance of being drawn."""
-        resuming = bool(self.warm_start) and hasattr(self, "_predictor")
-        before = copy.copy(self) if resuming else None
-        n_before = len(self._predictor.trees.sizes) if resuming else 0
-        n_trees, context = (
-            check_integer("n_estimators", self.n_estimators, max(1, n_before)),
-            context_for(self.n_jobs),
-        )
+        before = copy.copy(self) if self.warm_start and hasattr(self, "_predictor") else None
+        try:
+            return self._grow(X, y, sample_weight, before)
+        except BaseException:  # A warm start that fails or is interrupted must not cost the earlier trees.
+            if before is not None:
+                self.__dict__ = vars(before)
+            raise
+
+    def _grow(self, X: Any, y: Any, sample_weight: Any, before: Self | None) -> Self:
+        n_before = 0 if before is None else len(before._predictor.trees.sizes)
+        n_trees = check_integer("n_estimators", self.n_estimators, max(1, n_before))
+        context = context_for(self.n_jobs)
         for name in "_predictor", "estimators_", "oob_score_", "oob_prediction_", "oob_decision_function_":
             self.__dict__.pop(name, None)
         X, y, weights = self._read(X, y, sample_weight)
         if before is None:
             self._seed = draw_seed(self.random_state)
-        elif before.n_features_in_ != self.n_features_in_ or not np.array_equal(
-            before._class_counts, self._class_counts
-        ):
-            self.__dict__.update(vars(before))
+        elif before._layout() != self._layout():
             raise InputError("A warm start needs the features, targets and classes of the first fit.")
         settings, self._sampler = self._settings(len(y)), self._check_sampling(len(y), weights)
         default_bins = (
@@ -75,6 +78,11 @@ class _Forest(CartBase):
         if self.verbose:
             print(f"Grew {len(seeds)} trees, making {n_trees} in all.")
         return self
+
+    def _layout(self) -> tuple[Any, ...]:
+        """Return what the inputs and outputs of the trees stand for."""
+        labels = [np.asarray(each).tolist() for each in getattr(self, "classes_", ())]
+        return self.n_features_in_, list(getattr(self, "feature_names_in_", ())), self.n_outputs_, labels
 
     def _check_sampling(self, n_rows: int, weights: Array | None) -> Any:
         """Return what draws a tree's row counts from its seed, or None if every tree gets all rows."""

@@ -1,5 +1,6 @@
-"""What AdaBoost and bagging share in handling the estimator that they repeat."""
+"""What the ensembles share in handling the estimator that they repeat."""
 
+from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
@@ -10,6 +11,19 @@ from eout.core.errors import InputError
 
 # Other people's estimators decide for themselves what a cell may hold.
 ANY_CELLS = {"accept_sparse": "csr", "dtype": None, "ensure_all_finite": False}
+
+
+class MemberSequence:
+    """Lets a fitted ensemble be read as the list of its members."""
+
+    def __len__(self: Any) -> int:
+        return len(self.estimators_)
+
+    def __getitem__(self: Any, index: int | slice) -> Any:
+        return self.estimators_[index]
+
+    def __iter__(self: Any) -> Iterator[Any]:
+        return iter(self.estimators_)
 
 
 def check_member(estimator: Any) -> Any:

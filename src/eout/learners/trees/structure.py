@@ -47,6 +47,11 @@ class TreeStructure:
         self.value[:, np.arange(n_classes.max()) < n_classes[:, None]] = sums[order]
         self.node_count, self.n_leaves, self.max_depth = len(nodes), (len(nodes) + 1) // 2, len(levels)
         self.n_features, self.n_outputs, self.n_classes = n_features, len(n_classes), n_classes
+        self.max_n_classes = int(n_classes.max())
+
+    def compute_node_depths(self) -> Array:
+        """Return each node's depth, counting the root as 1."""
+        return np.bincount(self.paths(np.arange(self.node_count))[0])
 
     def paths(self, leaves: Array) -> tuple[Array, Array]:
         """Return the pairs (position in `leaves`, node) of all nodes on the way to each leaf."""
