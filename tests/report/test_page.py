@@ -86,6 +86,16 @@ def test_a_report_is_small_and_shows_itself_in_a_notebook(results):
         assert result._repr_html_().startswith("<iframe sandbox srcdoc=")
 
 
+def test_clusters_get_a_report_too(tmp_path):
+    blobs = (
+        noisy_line(200)[["x0", "x1"]].add(9 * (np.arange(200) % 2), axis=0).rename(columns={"x0": ODD_NAME})
+    )
+    eout.cluster(blobs, out=tmp_path)
+    page = (tmp_path / "report.html").read_text("utf-8")
+    assert (page.count("<svg"), page.count("<h3>")) == (2, 2)
+    assert html.escape(ODD_NAME) in page
+
+
 def test_a_notebook_shows_progress(monkeypatch):
     shown = []
     line = types.SimpleNamespace(update=lambda content, raw: shown.append(content["text/plain"]))

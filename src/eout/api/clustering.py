@@ -10,15 +10,17 @@ from typing import Any
 
 import numpy as np
 
-from eout.api.folder import RESULT_NAME, check_folder, locked, to_json
+from eout.api.folder import REPORT_NAME, RESULT_NAME, check_folder, locked, to_json, writing_texts
+from eout.api.notebook import framed
 from eout.core.arrays import Array
 from eout.core.context import Context, count_threads
 from eout.core.errors import InputError
-from eout.core.files import refuse_overwriting, replacing
+from eout.core.files import refuse_overwriting
 from eout.core.text import counted
 from eout.core.threads import serial_blas
 from eout.model.file import MODEL_NAME
 from eout.report.clusters import clusters_text
+from eout.report.page import render_page
 from eout.study.options import Options
 from eout.table.read import read_table
 from eout.table.write import write_table
@@ -48,6 +50,9 @@ class Clusters:
     def __repr__(self) -> str:
         return clusters_text(self._summary)
 
+    def _repr_html_(self) -> str:
+        return framed(render_page(self._summary, "clusters.html"))
+
     def to_dict(self) -> dict[str, Any]:
         """Return the contents of result.json."""
         return copy.deepcopy(self._summary)
@@ -62,12 +67,14 @@ class Clusters:
         }
 
     def save(self, folder: str | os.PathLike[str]) -> None:
-        """Write clusters.csv and result.json into `folder`, replacing those that it holds."""
+        """Write clusters.csv, result.json and report.html into `folder`, replacing those that it holds."""
         folder = Path(folder).expanduser()
         _check_output(folder, self._input_files)
-        with locked(folder), replacing(folder / RESULT_NAME) as file:
-            file.write(to_json(self._summary).encode())
-            file.flush()
+        texts = {
+            RESULT_NAME: to_json(self._summary),
+            REPORT_NAME: render_page(self._summary, "clusters.html"),
+        }
+        with locked(folder), writing_texts(folder, texts):
             write_table(self.to_table(), folder / CLUSTERS_NAME)
 
 
@@ -105,7 +112,9 @@ def cluster(
         raise InputError(f"--drop, --type and --sheet are for tables, and {folder} is a folder.")
     if folder is None and lengths:
         raise InputError("--lengths is for a folder of text files.")
-    files = list_files(folder, (CLUSTERS_NAME, RESULT_NAME)) if folder else [path] if path else []
+    files = (
+        list_files(folder, (CLUSTERS_NAME, RESULT_NAME, REPORT_NAME)) if folder else [path] if path else []
+    )
     inputs = [file.absolute() for file in files]
     if out is not None:
         _check_output(Path(out).expanduser(), inputs)

@@ -51,12 +51,19 @@ def to_json(result: Any) -> str:
 def save_model(model: Model, folder: Path) -> None:
     """Write all three files in full, and only then let them take the places of the earlier ones."""
     texts = {RESULT_NAME: to_json(model.result), REPORT_NAME: render_page(model.result)}
-    with locked(folder), ExitStack() as stack:
-        for name in (MODEL_NAME, *texts, LOOKS_NAME):
-            for left_by_a_kill in folder.glob(f".{name}.*{PARTIAL_SUFFIX}"):
-                left_by_a_kill.unlink(missing_ok=True)
+    with locked(folder), writing_texts(folder, texts), replacing(folder / MODEL_NAME) as file:
+        write_model(model, file)
+
+
+@contextmanager
+def writing_texts(folder: Path, texts: dict[str, str]) -> Iterator[None]:
+    """Write these files into a locked folder. They take their places only if the block succeeds."""
+    for name in (*texts, MODEL_NAME, LOOKS_NAME):
+        for left_by_a_kill in folder.glob(f".{name}.*{PARTIAL_SUFFIX}"):
+            left_by_a_kill.unlink(missing_ok=True)
+    with ExitStack() as stack:
         for name, text in texts.items():
             file = stack.enter_context(replacing(folder / name))
             file.write(text.encode(errors="backslashreplace"))
             file.flush()
-        write_model(model, stack.enter_context(replacing(folder / MODEL_NAME)))
+        yield

@@ -12,7 +12,7 @@ from eout.cli.console import progress, say
 STARTED = clock.monotonic()  # A budget covers the whole command, its imports included.
 
 
-def _option(help: str, metavar: str | None = None) -> Any:
+def option(help: str, metavar: str | None = None) -> Any:
     return Option(help=help, metavar=metavar, show_default=False)
 
 
@@ -20,80 +20,76 @@ Data = Annotated[
     str,
     Argument(metavar="DATA", help="A CSV, TSV, Parquet, Excel or JSON Lines file, or - for standard input."),
 ]
-Sheet = Annotated[str | None, _option("The Excel sheet to read.", "NAME")]
-Jobs = Annotated[int | None, _option("Threads to use. Default: all cores.", "N")]
+Sheet = Annotated[str | None, option("The Excel sheet to read.", "NAME")]
+Jobs = Annotated[int | None, option("Threads to use. Default: all cores.", "N")]
 AsJson = Annotated[bool, Option("--json", help="Print the result as JSON.")]
 
 
 def fit(
     data: Data,
-    target: Annotated[
-        str, _option("The column to predict: its name, its position from 1, or 'last'.", "COL")
-    ],
+    target: Annotated[str, option("The column to predict: its name, its position from 1, or 'last'.", "COL")],
     out: Annotated[
-        Path | None, _option("Folder for the model, result and report. Default: <data>-eout.", "DIR")
+        Path | None, option("Folder for the model, result and report. Default: <data>-eout.", "DIR")
     ] = None,
     as_json: AsJson = False,
     test_size: Annotated[
-        float | None, _option("Share of rows to seal. Default: 0.2; 0 trains on all.", "F")
+        float | None, option("Share of rows to seal. Default: 0.2; 0 trains on all.", "F")
     ] = None,
-    test_data: Annotated[str | None, _option("A file to use as the sealed rows.", "FILE")] = None,
+    test_data: Annotated[str | None, option("A file to use as the sealed rows.", "FILE")] = None,
     keep_sealed: Annotated[
         bool, Option("--keep-sealed", help="Explore without looking at the sealed rows.")
     ] = False,
     folds: Annotated[
-        int | None, _option("Validation folds. Default: 5; 1 is a single validation set.", "N")
+        int | None, option("Validation folds. Default: 5; 1 is a single validation set.", "N")
     ] = None,
     group: Annotated[
-        str | None, _option("Keep rows that share this key, such as a patient, together.", "COL")
+        str | None, option("Keep rows that share this key, such as a patient, together.", "COL")
     ] = None,
     time: Annotated[
-        str | None, _option("Predict the future: seal the latest rows by this column.", "COL")
+        str | None, option("Predict the future: seal the latest rows by this column.", "COL")
     ] = None,
-    weight: Annotated[str | None, _option("A column of relative sampling weights.", "COL")] = None,
-    drop: Annotated[list[str] | None, _option("Leave a column out. Repeat for more.", "COL")] = None,
-    use: Annotated[list[str] | None, _option("Keep a column that looks like a leak or an id.", "COL")] = None,
+    weight: Annotated[str | None, option("A column of relative sampling weights.", "COL")] = None,
+    drop: Annotated[list[str] | None, option("Leave a column out. Repeat for more.", "COL")] = None,
+    use: Annotated[list[str] | None, option("Keep a column that looks like a leak or an id.", "COL")] = None,
     type: Annotated[
-        list[str] | None, _option("Read a column as number, category, date, text or id.", "COL=KIND")
+        list[str] | None, option("Read a column as number, category, date, text or id.", "COL=KIND")
     ] = None,
     sheet: Sheet = None,
-    task: Annotated[str | None, _option("classification or regression. Default: inferred.", "KIND")] = None,
-    classes: Annotated[str | None, _option("Keep only the rows of these classes.", "A,B")] = None,
-    positive: Annotated[
-        str | None, _option("The class of interest. Default: the rarer one.", "LABEL")
-    ] = None,
+    task: Annotated[str | None, option("classification or regression. Default: inferred.", "KIND")] = None,
+    classes: Annotated[str | None, option("Keep only the rows of these classes.", "A,B")] = None,
+    positive: Annotated[str | None, option("The class of interest. Default: the rarer one.", "LABEL")] = None,
     metric: Annotated[
         str | None,
-        _option("Choose and test by error_rate, balanced_error, log_loss, auc, f1, rmse or mae.", "NAME"),
+        option("Choose and test by error_rate, balanced_error, log_loss, auc, f1, rmse or mae.", "NAME"),
     ] = None,
     cost: Annotated[
-        str | None, _option("Set the threshold by the costs of the two mistakes.", "MISS:FALSE_ALARM")
+        str | None, option("Set the threshold by the costs of the two mistakes.", "MISS:FALSE_ALARM")
     ] = None,
     models: Annotated[
         str | None,
-        _option(
+        option(
             "Try only these: constant, linear, additive, polynomial, neighbors, local, kernel, tree, forest, "
             "adaboost, boosting, blend.",
             "A,B",
         ),
     ] = None,
     prefer: Annotated[
-        str, _option("simple (the default), or accurate: the best loss, with more effort.", "WHAT")
+        str, option("simple (the default), or accurate: the best loss, with more effort.", "WHAT")
     ] = "simple",
     population: Annotated[
-        str | None, _option("Unlabelled rows from where the model will be used.", "FILE")
+        str | None, option("Unlabelled rows from where the model will be used.", "FILE")
     ] = None,
-    budget: Annotated[float | None, _option("A limit on the whole run.", "SECONDS")] = None,
-    seed: Annotated[int, _option("Varies folds and models, never the sealed rows. Default: 0.", "N")] = 0,
+    budget: Annotated[float | None, option("A limit on the whole run.", "SECONDS")] = None,
+    seed: Annotated[int, option("Varies folds and models, never the sealed rows. Default: 0.", "N")] = 0,
     jobs: Jobs = None,
 ) -> None:
     """Choose a model for a table, test it once, and save it."""
     options = {name: value for name, value in locals().items() if name not in ("data", "out", "as_json")}
-    _run_study(data, out or Path(f"{_stem(data)}-eout"), as_json, **options)
+    _run_study(data, out or Path(f"{data_stem(data)}-eout"), as_json, **options)
 
 
 def demo(
-    out: Annotated[Path, _option("Folder for the table and the results. Default: demo-eout.", "DIR")] = Path(
+    out: Annotated[Path, option("Folder for the table and the results. Default: demo-eout.", "DIR")] = Path(
         "demo-eout"
     ),
 ) -> None:
@@ -124,5 +120,5 @@ def _run_study(data: str, out: Path, as_json: bool, **options: Any) -> None:
     say("Next: " + shlex.join(["eout", "predict", str(out / "model.eout"), "NEW_ROWS"]))
 
 
-def _stem(data: str) -> str:
+def data_stem(data: str) -> str:
     return "stdin" if data == "-" else Path(Path(data).name.removesuffix(".gz")).stem

@@ -7,9 +7,9 @@ from typing import Annotated
 from typer import Argument, Option
 
 from eout.cli.console import progress, say
-from eout.cli.fit import AsJson, Jobs, Sheet, _option, _stem
+from eout.cli.fit import AsJson, Jobs, Sheet, data_stem, option
 
-Seed = Annotated[int, _option("Varies the random starts. Default: 0.", "N")]
+Seed = Annotated[int, option("Varies the random starts. Default: 0.", "N")]
 
 
 def cluster(
@@ -18,12 +18,12 @@ def cluster(
         int | None, Option("--k", "-k", help="The number of clusters. Default: chosen.", metavar="N")
     ] = None,
     out: Annotated[
-        Path | None, _option("Folder for clusters.csv and result.json. Default: <data>-clusters.", "DIR")
+        Path | None, option("Folder for clusters.csv and the report. Default: <data>-clusters.", "DIR")
     ] = None,
     as_json: AsJson = False,
-    drop: Annotated[list[str] | None, _option("Leave a column out. Repeat for more.", "COL")] = None,
+    drop: Annotated[list[str] | None, option("Leave a column out. Repeat for more.", "COL")] = None,
     type: Annotated[
-        list[str] | None, _option("Read a column as number, category, date, text or id.", "COL=KIND")
+        list[str] | None, option("Read a column as number, category, date, text or id.", "COL=KIND")
     ] = None,
     sheet: Sheet = None,
     lengths: Annotated[
@@ -33,7 +33,7 @@ def cluster(
     jobs: Jobs = None,
 ) -> None:
     """Group the rows of a table, or a folder of texts, and describe each group."""
-    out = out or Path(f"{Path(data).resolve().name if os.path.isdir(data) else _stem(data)}-clusters")
+    out = out or Path(f"{Path(data).resolve().name if os.path.isdir(data) else data_stem(data)}-clusters")
     with progress() as show:
         from eout.api import clustering
         from eout.api.folder import to_json
@@ -51,7 +51,7 @@ def cluster(
             progress=show,
         )
     print(to_json(result.to_dict()) if as_json else f"\n{result}\n\n", end="", flush=True)
-    say(f"Saved clusters.csv and result.json in {out}")
+    say(f"Saved clusters.csv, result.json and report.html in {out}")
 
 
 def unmix(
@@ -61,12 +61,10 @@ def unmix(
             metavar="MIX.wav...", help="One WAV file with several channels, or one for each microphone."
         ),
     ],
-    out: Annotated[
-        Path | None, _option("Folder for source-1.wav, ... Default: <mix>-sources.", "DIR")
-    ] = None,
+    out: Annotated[Path | None, option("Folder for source-1.wav, ... Default: <mix>-sources.", "DIR")] = None,
     as_json: AsJson = False,
     sources: Annotated[
-        int | None, _option("How many sounds were mixed. Default: one for each channel.", "N")
+        int | None, option("How many sounds were mixed. Default: one for each channel.", "N")
     ] = None,
     seed: Seed = 0,
     jobs: Jobs = None,
@@ -75,7 +73,7 @@ def unmix(
     from eout.api import unmixing
     from eout.api.folder import to_json
 
-    out = out or Path(f"{_stem(files[0])}-sources")
+    out = out or Path(f"{data_stem(files[0])}-sources")
     result = unmixing.unmix(files, out=out, sources=sources, seed=seed, jobs=jobs)
     print(to_json(result.to_dict()) if as_json else f"{result}\n\n", end="", flush=True)
     say(f"Saved source-1.wav to source-{result.sources.shape[1]}.wav in {out}")

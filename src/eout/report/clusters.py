@@ -1,28 +1,32 @@
-"""Clusters and separated sources as plain text."""
+"""Clusters and separated sources in words and figures."""
+
+from collections.abc import Iterator
 
 from eout.core.text import amount, counted, listed, percent
+from eout.report.charts import Chart, Series, chart
+from eout.report.layout import column_lines, first_notes, join_blocks, section, wrap
 from eout.report.sentences import Json
-from eout.report.terminal import _column_lines, _join, _section, _some, _wrap
 
 STABLE, DOUBTFUL = 0.85, 0.6
 MOST_CLUSTERS = 30
 SCORES_PAST_K = 3
+COLOURS = 10  # As many as page.css has.
 
 
 def clusters_text(result: Json) -> str:
     clusters = result["clusters"][:MOST_CLUSTERS] if result["k"] > 1 else []
     more = result["k"] - MOST_CLUSTERS
-    return _join(
-        _wrap([f"{counted(result['rows'], result['unit'])} in {result['data']}."]),
-        _section("Columns", _column_lines(result)),
-        _section("Notes", _some(result["notes"])),
+    return join_blocks(
+        wrap([f"{counted(result['rows'], result['unit'])} in {result['data']}."]),
+        section("Columns", column_lines(result)),
+        section("Notes", first_notes(result["notes"])),
         _score_table(result),
         *(
-            _section(_heading(cluster, result["unit"]), _cluster_lines(cluster, result))
+            section(cluster_heading(cluster, result["unit"]), cluster_lines(cluster, result))
             for cluster in clusters
         ),
-        _wrap([f"... and {more} smaller clusters; result.json has them all."] if more > 0 else []),
-        _wrap([choice_sentence(result), *stability_sentences(result)]),
+        wrap([f"... and {more} smaller clusters; result.json has them all."] if more > 0 else []),
+        wrap([choice_sentence(result), *stability_sentences(result)]),
     )
 
 
@@ -81,6 +85,29 @@ def trait_phrase(trait: Json) -> str:
     return f"{column or 'the text'} {verb}: {inside:.0%}, against {outside:.0%}"
 
 
+def cluster_figures(result: Json) -> Iterator[Chart]:
+    picture, units = result["projection"], f"{result['unit']}s"
+    points: dict[int, tuple[list[float], list[float]]] = {}
+    for x, y, cluster in zip(picture["x"], picture["y"], picture["cluster"], strict=True):
+        xs, ys = points.setdefault(cluster, ([], []))
+        xs.append(x)
+        ys.append(y)
+    yield chart(
+        f"The {units}, seen from their widest side",
+        "first principal axis",
+        "second principal axis",
+        [Series(*points[cluster], "dots", cluster) for cluster in points],
+        legend=[str(cluster) for cluster in range(result["k"])] if 1 < result["k"] <= COLOURS else (),
+        note=f"These two axes hold {picture['explained']:.0%} of the spread; {len(picture['x']):,} {units} are shown.",
+    )
+    if len(scores := result["scores"]) > 1:
+        explained = Series(
+            [score["k"] for score in scores], [score["explained"] for score in scores], "marked"
+        )
+        chosen = Series((result["parts"],) * 2, (0, 1), "guide")
+        yield chart("Each k", "k", "variance explained", [chosen, explained], y_as="share")
+
+
 def sources_text(result: Json) -> str:
     seconds = result["frames"] / result["rate"]
     sources = [
@@ -88,10 +115,10 @@ def sources_text(result: Json) -> str:
         f"{source['gains'].index(max(source['gains'])) + 1}{'; looks Gaussian' * source['gaussian']}"
         for source in result["sources"]
     ]
-    return _join(
-        _wrap([f"{result['channels']} channels, {seconds:,.1f} s at {result['rate']:,} Hz."]),
-        _section("Sources", sources),
-        _section("Notes", result["notes"]),
+    return join_blocks(
+        wrap([f"{result['channels']} channels, {seconds:,.1f} s at {result['rate']:,} Hz."]),
+        section("Sources", sources),
+        section("Notes", result["notes"]),
     )
 
 
@@ -99,12 +126,12 @@ def _number(value: float) -> str:
     return f"{value:,.0f}" if value.is_integer() and abs(value) < 1e12 else amount(value)
 
 
-def _heading(cluster: Json, unit: str) -> str:
+def cluster_heading(cluster: Json, unit: str) -> str:
     size = f"{counted(cluster['size'], unit)} ({percent(cluster['share'])})"
     return f"Cluster {cluster['cluster']}: {size}, stability {cluster['stability']:.2f}"
 
 
-def _cluster_lines(cluster: Json, result: Json) -> list[str]:
+def cluster_lines(cluster: Json, result: Json) -> list[str]:
     words: dict[str | None, list[str]] = {}
     for trait in cluster["traits"]:
         if trait["kind"] == "word":

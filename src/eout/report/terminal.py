@@ -1,18 +1,11 @@
 """Results as plain text."""
 
-import shutil
-import textwrap
-from collections.abc import Iterable
-
 from eout.core.text import amount, listed, printable
 from eout.report import sentences
+from eout.report.layout import column_lines, first_notes, join_blocks, section, wrap
 from eout.report.sentences import Json
 
-WIDEST = 100
-MOST_NAMES = 30
-MOST_NOTES = 12
 MOST_CLASSES = 12
-INPUT_HEADINGS = {"number": "numbers", "category": "categories", "date": "dates", "text": "text"}
 
 
 def study_text(result: Json) -> str:
@@ -23,15 +16,15 @@ def study_text(result: Json) -> str:
         if finding["code"] != "id-column"  # The list of columns has said so.
     ]
     more_rows = sentences.more_rows_sentence(result["learning_curve"])
-    return _join(
-        _wrap([sentences.task_sentence(result), sentences.seal_sentence(result)]),
-        _section("Columns", _column_lines(result)),
-        _section("Notes", _some(result["notes"] + (result["test"] or {}).get("notes", []))),
+    return join_blocks(
+        wrap([sentences.task_sentence(result), sentences.seal_sentence(result)]),
+        section("Columns", column_lines(result)),
+        section("Notes", first_notes(result["notes"] + (result["test"] or {}).get("notes", []))),
         _ladder(result),
-        _section("Findings", findings),
+        section("Findings", findings),
         _class_table(result["test"]),
-        _wrap(filter(None, [_importance(result), more_rows])),
-        _wrap([sentences.choice_sentence(result), *sentences.verdict(result), *sentences.doubts(result)]),
+        wrap(filter(None, [_importance(result), more_rows])),
+        wrap([sentences.choice_sentence(result), *sentences.verdict(result), *sentences.doubts(result)]),
     )
 
 
@@ -53,25 +46,15 @@ def evaluation_text(evaluation: Json) -> str:
         closing.append(
             f"Drifted since training: {listed(drifted, 10)}." if drifted else "No column has drifted."
         )
-    return _join(
-        _wrap([f"The model of {evaluation['target']!r}, on {evaluation['data']}."]),
-        _section(
-            "Notes", _some([*(finding["message"] for finding in evaluation["findings"]), *test["notes"]])
+    return join_blocks(
+        wrap([f"The model of {evaluation['target']!r}, on {evaluation['data']}."]),
+        section(
+            "Notes",
+            first_notes([*(finding["message"] for finding in evaluation["findings"]), *test["notes"]]),
         ),
         _class_table(test),
-        _wrap(closing),
+        wrap(closing),
     )
-
-
-def _column_lines(result: Json) -> list[str]:
-    lines = []
-    for kind, heading in INPUT_HEADINGS.items():
-        if names := [
-            column["name"] for column in result["columns"] if column["used"] and column["type"] == kind
-        ]:
-            lines.append(f"{heading}: {listed(names, MOST_NAMES)}")
-    unused = [f"{column['name']} ({column['reason']})" for column in result["columns"] if not column["used"]]
-    return lines + ([f"left out: {listed(unused, MOST_NAMES)}"] if unused else [])
 
 
 def _ladder(result: Json) -> list[str]:
@@ -115,27 +98,3 @@ def _class_table(test: Json | None) -> list[str]:
             f"  {entry['rows']:7,}  {''.join(f'{share:25} ' for share in shares)}{printable(str(entry['label']))}"
         )
     return lines
-
-
-def _some(notes: list[str]) -> list[str]:
-    more = len(notes) - MOST_NOTES
-    return notes[:MOST_NOTES] + ([f"... and {more} more; --json lists them all."] if more > 0 else [])
-
-
-def _section(title: str, items: list[str]) -> list[str]:
-    return [title, *_wrap(items, "  ", "    ")] if items else []
-
-
-def _wrap(paragraphs: Iterable[str], first_indent: str = "", indent: str = "  ") -> list[str]:
-    wrapper = textwrap.TextWrapper(
-        max(40, min(WIDEST, shutil.get_terminal_size((WIDEST, 0)).columns)),
-        first_indent,
-        indent,
-        break_long_words=False,
-        break_on_hyphens=False,
-    )
-    return [line for paragraph in paragraphs for line in wrapper.wrap(printable(paragraph))]
-
-
-def _join(*blocks: list[str]) -> str:
-    return "\n\n".join("\n".join(lines) for lines in blocks if lines)

@@ -77,7 +77,8 @@ class Signals:
             for parts in map_tasks(
                 lambda Z: function(W @ Z, Z), self.blocks[first : first + 128], self.context
             ):
-                totals = totals or [np.zeros(np.shape(part)) for part in parts]
+                if not totals:
+                    totals.extend(np.zeros(np.shape(part)) for part in parts)
                 for total, part in zip(totals, parts, strict=True):
                     total += part
         return [total / self.n_samples for total in totals]
