@@ -126,6 +126,16 @@ def test_a_warm_start_after_an_early_stop_tries_again():
     assert stopped_at < model.fit(X, y).n_iter_ < 100
 
 
+def test_threads_that_share_the_end_of_a_round_change_nothing():
+    X, y = naive.table(9000)
+    one, three = (
+        Classifier(max_iter=3, early_stopping=True, random_state=0, n_jobs=n).fit(X, naive.classes_of(y, 15))
+        for n in (1, 3)
+    )
+    assert_array_equal(one.decision_function(X), three.decision_function(X))
+    assert_array_equal(one.validation_score_, three.validation_score_)
+
+
 def test_one_positive_in_ten_thousand():
     rng = np.random.default_rng(0)
     X = rng.normal(size=(300_000, 3))

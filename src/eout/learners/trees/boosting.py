@@ -1,5 +1,6 @@
 """Gradient boosting of histogram trees, a few rounds at a time."""
 
+import itertools
 import queue
 from dataclasses import dataclass
 from typing import Literal
@@ -35,6 +36,7 @@ from eout.learners.trees.workspace import PLAN, Grown, Work, new_grown, new_hist
 CALL_COST = 2 * 10**8
 MEMBER_COST = 8000  # The least share of a node's work that is worth a thread.
 HAND_OFF_COST = 10**6
+SHARED_SCORES = 10**5  # With this many, the threads also share the end of a round.
 CALL_NODES = 2**18
 LARGEST_VALUE = 1e150
 
@@ -200,9 +202,9 @@ class Booster:
         return cost, False, max(1, min(threads, cost // (n_nodes * MEMBER_COST)))
 
     def _workspaces(self, count: int, size: int) -> list[Work]:
-        if len(self._works.get(size, ())) < count:
-            self._works = {size: [self._new_work(size) for _ in range(count)]}
-        return self._works[size][:count]
+        works = self._works.setdefault(size, [])
+        works += [self._new_work(size) for _ in range(count - len(works))]
+        return works[:count]
 
     def _new_work(self, size: int) -> Work:
         binned, settings, n_rows = self.binned, self.settings, len(self._training)
@@ -255,10 +257,15 @@ class Booster:
         idle: queue.SimpleQueue[Work] = queue.SimpleQueue()
         for work in works:
             idle.put(work)
-        step = max(1, min(call_trees, self.n_outputs // (4 * len(works))))
+        # Runs of trees shorten towards the end of a round, so that the threads finish together.
+        ends = [0]
+        while n_left := self.n_outputs - ends[-1]:
+            ends.append(ends[-1] + max(1, min(call_trees, n_left // (2 * len(works)))))
+        is_large = self.n_outputs * len(self._training) >= SHARED_SCORES
+        (team,) = self._workspaces(1, len(works) if is_large else 1)
 
-        def grow_some(start: int) -> None:
-            stop = min(start + step, (start // self.n_outputs + 1) * self.n_outputs)
+        def grow_some(run: tuple[int, int]) -> None:
+            start, stop = run
             work = idle.get()
             try:
                 self._run(
@@ -268,9 +275,9 @@ class Booster:
                 idle.put(work)
 
         for end in range(self.n_outputs, len(grown.sizes) + 1, self.n_outputs):
-            map_tasks(grow_some, range(end - self.n_outputs, end, step), context)
+            map_tasks(grow_some, itertools.pairwise(end - self.n_outputs + each for each in ends), context)
             self._run(
-                works[0], _rows_of(grown, end - 1, end), first + end - 1, first + end, context, resume=APPLY
+                team, _rows_of(grown, end - 1, end), first + end - 1, first + end, context, resume=APPLY
             )
 
     def _keep(self, grown: Grown) -> None:
