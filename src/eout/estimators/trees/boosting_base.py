@@ -46,6 +46,7 @@ class _Rows(NamedTuple):
 class BoostingBase(BaseEstimator):
     _predictor: TreePredictor
     _coder: CategoryCoder | None
+    _gains: Array
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
@@ -72,7 +73,7 @@ class BoostingBase(BaseEstimator):
         context, resuming = context_for(self.n_jobs), bool(self.warm_start) and hasattr(self, "_predictor")
         max_iter = check_integer("max_iter", self.max_iter, max(1, self.n_iter_) if resuming else 1)
         if not resuming:
-            vars(self).pop("_predictor", None)
+            self.__dict__.pop("_predictor", None)
             self._seed = draw_seed(self.random_state)
         X, y = self._read(X, y, fitting=not resuming)
         settings = self._settings()

@@ -1,6 +1,7 @@
 """What single trees and forests share: reading the input and parameters, and turning scores into answers."""
 
 import math
+from collections.abc import Callable
 from numbers import Integral
 from typing import Any
 
@@ -34,6 +35,7 @@ from eout.learners.trees.predictor import TreePredictor
 from eout.learners.trees.structure import impurity_importances
 
 CELL_BUDGET = 2**22  # Bins times classes.
+FEATURE_COUNTS: dict[str | None, Callable[[int], float]] = {None: int, "sqrt": math.sqrt, "log2": math.log2}
 
 
 class CartBase(MultiOutputMixin, BaseEstimator):
@@ -105,8 +107,8 @@ class CartBase(MultiOutputMixin, BaseEstimator):
     def _n_tried(self) -> int:
         given, n_features = self.max_features, self.n_features_in_
         if given is None or isinstance(given, str):
-            check_choice("max_features", given, (None, "sqrt", "log2"))
-            return max(1, int({None: int, "sqrt": math.sqrt, "log2": math.log2}[given](n_features)))
+            check_choice("max_features", given, FEATURE_COUNTS)
+            return max(1, int(FEATURE_COUNTS[given](n_features)))
         if isinstance(given, Integral):
             return min(check_integer("max_features", given, 1), n_features)
         return max(1, int(check_number("max_features", given, 0, 1, above=True) * n_features))

@@ -39,7 +39,7 @@ class _Forest(MemberSequence, CartBase):
             return self._grow(X, y, sample_weight, before)
         except BaseException:  # A warm start that fails or is interrupted must not cost the earlier trees.
             if before is not None:
-                self.__dict__ = vars(before)
+                self.__dict__ = before.__dict__
             raise
 
     def _grow(self, X: Any, y: Any, sample_weight: Any, before: Self | None) -> Self:

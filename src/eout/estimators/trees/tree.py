@@ -28,7 +28,7 @@ from eout.learners.trees.structure import TreeStructure
 class _Tree(CartBase):
     def fit(self, X: Any, y: Any, sample_weight: Any = None, check_input: bool = True) -> Self:
         """Grow the tree. The input is checked whatever `check_input` says, since that costs little."""
-        vars(self).pop("_predictor", None)
+        self.__dict__.pop("_predictor", None)
         X, y, weights = self._read(X, y, sample_weight)
         settings, context = self._settings(len(y)), context_for()
         binned = self._bin(X, weights, MAX_BINS, context)
@@ -38,7 +38,7 @@ class _Tree(CartBase):
         return self._adopt(*grower.grow(weights, draw_seed(self.random_state), context))
 
     def _adopt(self, tree: Trees, statistics: Statistics) -> Self:
-        vars(self).pop("tree_", None)
+        self.__dict__.pop("tree_", None)
         self.max_features_, self._statistics = self._n_tried(), statistics
         self._predictor = TreePredictor(Trees.join([tree]), np.zeros(self._n_scores))
         return self
