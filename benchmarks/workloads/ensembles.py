@@ -63,21 +63,20 @@ def workload(name, about, data, job, make, goal=2.0, tolerance=0.01):
     return Workload(name, about, data, contenders, held_out_loss, tolerance, goal)
 
 
-large, small = rows(two_classes, 50_000), rows(two_classes, 2000)
+large, small = rows(two_classes, 20_000), rows(two_classes, 2000)
 bagged_classes, bagged_numbers = partial(bagging, "BaggingClassifier"), partial(bagging, "BaggingRegressor")
 batch, one_row = partial(predict, HELD_OUT), partial(predict, 1)
 
 WORKLOADS = [
     # The two kinds of stump make different models, whose held-out errors differ by chance.
     workload(
-        "stumps", "AdaBoost, 100 stumps of least error, 50,000 x 28", large, fit, textbook_adaboost, 50, 0.04
+        "stumps", "AdaBoost, 100 stumps of least error, 20,000 x 28", large, fit, textbook_adaboost, 50, 0.04
     ),
-    workload("gini-stumps", "AdaBoost, 100 Gini stumps, 50,000 x 28", large, fit, adaboost, 50),
+    workload("gini-stumps", "AdaBoost, 100 Gini stumps, 20,000 x 28", large, fit, adaboost, 50),
+    workload("gini-stumps-small", "AdaBoost, 100 Gini stumps, 2,000 x 28", small, fit, adaboost, 50),
     workload(
-        "stumps-small", "AdaBoost, 100 stumps of least error, 2,000 x 28", small, fit, textbook_adaboost
+        "adaboost-letters", "AdaBoost, 26 classes, 15,000 x 16", partial(split, letters), fit, adaboost, 50
     ),
-    workload("gini-stumps-small", "AdaBoost, 100 Gini stumps, 2,000 x 28", small, fit, adaboost),
-    workload("adaboost-letters", "AdaBoost, 26 classes, 15,000 x 16", partial(split, letters), fit, adaboost),
     workload("adaboost-predict", "AdaBoost predicts 5,000 rows", small, batch, adaboost),
     workload("adaboost-one-row", "AdaBoost predicts 1 row", small, one_row, adaboost),
     # Different random samples alone move the loss by about this much.

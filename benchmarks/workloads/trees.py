@@ -50,21 +50,24 @@ def categories(levels: tuple[int, ...]) -> Table:
 
 
 def booster(library: str, table: Table, leaves: int = 31, depth: int | None = None) -> Any:
-    """Return 100 rounds at a rate of 0.1, on 255 bins with an L2 penalty of 1, as each library spells it."""
-    columns = list(table.categories)
+    """Return 100 rounds at a rate of 0.1, on 255 bins with an L2 penalty, as each library spells it."""
+    # With many classes XGBoost and intelex double the Hessian, so the same steps take twice the rate and penalty.
+    # Theirs is the penalty of 1, because intelex's classifier ignores any other.
+    twice = 2 if table.y.max() > 1 else 1
+    columns, l2 = list(table.categories), 1 / twice
     if library in ("eout", "scikit-learn"):
         return import_module(
             "eout" if library == "eout" else "sklearn.ensemble"
         ).HistGradientBoostingClassifier(
             max_leaf_nodes=leaves,
             max_depth=depth,
-            l2_regularization=1.0,
+            l2_regularization=l2,
             early_stopping=False,
             categorical_features=columns or None,
         )
     if library == "lightgbm":
         model = import_module("lightgbm").LGBMClassifier(
-            num_leaves=leaves, max_depth=depth or -1, reg_lambda=1.0, verbose=-1
+            num_leaves=leaves, max_depth=depth or -1, reg_lambda=l2, verbose=-1
         )
         model.fit = partial(model.fit, categorical_feature=columns or "auto")
         return model
@@ -77,7 +80,7 @@ def booster(library: str, table: Table, leaves: int = 31, depth: int | None = No
         )
         return import_module("xgboost").XGBClassifier(
             n_estimators=100,
-            learning_rate=0.1,
+            learning_rate=0.1 * twice,
             max_bin=255,
             enable_categorical=True,
             feature_types=kinds,
@@ -85,19 +88,30 @@ def booster(library: str, table: Table, leaves: int = 31, depth: int | None = No
         )
     depth = depth or leaves.bit_length()
     if library == "catboost":
+        # One Newton step a leaf and no combined categories, like the others. Its defaults take much longer.
+        plain = {"leaf_estimation_iterations": 1, "max_ctr_complexity": 1, "random_strength": 0}
+        quiet = {"verbose": False, "allow_writing_files": False}
         return import_module("catboost").CatBoostClassifier(
-            100, 0.1, depth, 1.0, cat_features=columns or None, verbose=False, allow_writing_files=False
+            100, 0.1, depth, l2, cat_features=columns or None, **plain, **quiet
         )
     return import_module("daal4py.sklearn.ensemble").GBTDAALClassifier(
         max_iterations=100,
         max_tree_depth=depth,
-        shrinkage=0.1,
-        reg_lambda=1.0,
+        shrinkage=0.1 * twice,
         min_observations_in_leaf_node=20,
     )
 
 
 def forest(library: str, table: Table, kind: str = "RandomForest") -> Any:
+    # The boosters cannot draw with replacement, so they draw the 63% of rows that a bootstrap sample holds.
+    draws = {"subsample": 0.632, "colsample_bynode": table.X.shape[1] ** -0.5, "min_child_weight": 0}
+    if library == "xgboost":
+        return import_module("xgboost").XGBRFClassifier(max_depth=0, **draws)
+    if library == "lightgbm":
+        unpruned = {"num_leaves": len(table.y) // 2, "min_child_samples": 1}
+        return import_module("lightgbm").LGBMClassifier(
+            boosting_type="rf", subsample_freq=1, verbose=-1, **unpruned, **draws
+        )
     modules = {"eout": "eout", "intelex": "sklearnex.ensemble"}
     module = import_module(
         modules.get(library, "sklearn.ensemble" if kind == "RandomForest" else "sklearn.tree")
@@ -139,8 +153,10 @@ def held_out_loss(table: Table, model: Any, brier: bool = False) -> float:
     return ((chances - truth) ** 2).sum(axis=1).mean() if brier else -np.log(chances[truth]).mean()
 
 
-LEAF_WISE = "eout", "lightgbm", "xgboost", "catboost", "scikit-learn"
-BOOSTERS = *LEAF_WISE, "intelex"  # It has no limit on leaves, only on depth.
+BOOSTERS = "eout", "lightgbm", "xgboost", "catboost", "scikit-learn", "intelex"
+# Every library can limit depth, so all race there. Side workloads take only the peer that they are about.
+LIGHTGBM = BOOSTERS[:2]
+# CatBoost grows no forests. The slower peers race only on the small table.
 FORESTS = "eout", "intelex", "scikit-learn"
 
 
@@ -167,39 +183,38 @@ hundreds = partial(categories, (5, 10, 20, 50, 100, 150, 200, 250) * 2)
 thousands = partial(categories, (10, 100, 300, 1000, 2000))
 tree = partial(forest, kind="DecisionTree")
 
+huge, regression = partial(numbers, 2_000_000, 28), partial(numbers, 10_000, 20, False)
+
 WORKLOADS = [
     workload("boost", "100 trees of depth 6, 200,000 x 28", large, depth_six, BOOSTERS),
-    workload("boost-leaves", "100 trees of 31 leaves, 200,000 x 28", large, booster, LEAF_WISE),
+    workload("boost-leaves", "100 trees of 31 leaves, 200,000 x 28", large, booster, LIGHTGBM),
+    workload("boost-huge", "100 trees of depth 6, 2,000,000 x 28", huge, depth_six, LIGHTGBM),
+    workload("boost-small", "100 trees of depth 6, 2,000 x 20", small, depth_six, BOOSTERS),
+    workload("boost-classes", "100 rounds of depth 6, 26 classes, 16,000 x 16", letters, depth_six, BOOSTERS),
+    # intelex takes no categories, and scikit-learn none with over 255 levels.
     workload(
-        "boost-huge",
-        "100 trees of depth 6, 2,000,000 x 28",
-        partial(numbers, 2_000_000, 28),
-        depth_six,
-        BOOSTERS,
+        "boost-categories", "100 trees, 100,000 x 20, up to 250 levels", hundreds, booster, BOOSTERS[:5]
     ),
-    workload("boost-small", "100 trees of 31 leaves, 2,000 x 20", small, booster, LEAF_WISE),
-    workload("boost-small-depth", "100 trees of depth 6, 2,000 x 20", small, depth_six, BOOSTERS),
-    workload("boost-classes", "100 rounds, 26 classes, 16,000 x 16", letters, booster, LEAF_WISE),
-    workload("boost-classes-depth", "100 rounds of depth 6, 26 classes", letters, depth_six, BOOSTERS),
-    workload("boost-categories", "100 trees, 100,000 x 20, up to 250 levels", hundreds, booster, LEAF_WISE),
-    workload("boost-levels", "100 trees, 100,000 x 9, up to 2,000 levels", thousands, booster, LEAF_WISE[:4]),
+    workload("boost-levels", "100 trees, 100,000 x 9, up to 2,000 levels", thousands, booster, LIGHTGBM),
     workload(
         "boost-predict", "100 trees of depth 6 predict 50,000 rows", medium, depth_six, BOOSTERS, TEST_ROWS, 1
     ),
     workload("boost-predict-row", "100 trees of depth 6 predict one row", medium, depth_six, BOOSTERS, 1),
-    workload("forest", "forest of 100 trees, 50,000 x 28", medium, forest, FORESTS),
-    workload("forest-small", "forest of 100 trees, 2,000 x 20", small, forest, FORESTS),
-    workload("forest-classes", "forest of 100 trees, 26 classes, 16,000 x 16", letters, forest, FORESTS),
+    workload("forest", "forest of 100 trees, 50,000 x 28", medium, forest, FORESTS[:2]),
     workload(
-        "forest-regression",
-        "regression forest, 20,000 x 20",
-        partial(numbers, 20_000, 20, False),
+        "forest-small", "forest of 100 trees, 2,000 x 20", small, forest, (*FORESTS, "xgboost", "lightgbm")
+    ),
+    workload("forest-classes", "forest of 100 trees, 26 classes, 16,000 x 16", letters, forest, FORESTS[:2]),
+    workload("forest-regression", "regression forest, 10,000 x 20", regression, forest, FORESTS[:2]),
+    workload(
+        "forest-predict",
+        "forest of 100 trees predicts 50,000 rows",
+        medium,
         forest,
-        FORESTS,
+        FORESTS[:2],
+        TEST_ROWS,
+        1,
     ),
-    workload(
-        "forest-predict", "forest of 100 trees predicts 50,000 rows", medium, forest, FORESTS, TEST_ROWS, 1
-    ),
-    workload("forest-predict-row", "forest of 100 trees predicts one row", small, forest, FORESTS, 1),
+    workload("forest-predict-row", "forest of 100 trees predicts one row", small, forest, FORESTS[:2], 1),
     workload("tree", "one full tree, 50,000 x 28", medium, tree, ("eout", "scikit-learn")),
 ]
