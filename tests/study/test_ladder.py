@@ -75,7 +75,8 @@ def test_a_failing_candidate_leaves_a_note(monkeypatch):
     )
 
 
-def test_a_spent_budget_still_gives_a_tested_model():
+def test_a_spent_budget_still_gives_a_tested_model(monkeypatch):
+    monkeypatch.setattr("eout.study.run.LEAST_RACE_SECONDS", 0)
     result = study(noisy_line(classes=True), models=None, budget=1e-6)
     assert result["chosen"]["family"] == "constant"
     assert result["test"]["low"] < 0.5 < result["test"]["high"]

@@ -11,6 +11,7 @@ from typing import Any, TypeVar, cast, overload
 import numba
 from numba import types
 from numba.core.caching import FunctionCache
+from numba.core.runtime import rtsys
 
 from eout.core.context import announce_compiling
 
@@ -96,7 +97,11 @@ class _KernelCache(FunctionCache):
         self._cache_file._source_stamp = imported, numba.config.BOUNDSCHECK
 
     def load_overload(self, signature: Any, target_context: Any) -> Any:
-        compiled = super().load_overload(signature, target_context)
+        # Numba would first import all that compiling needs, which takes a third of a short `eout predict`.
+        rtsys.initialize(target_context)
+        compiled = None
+        with contextlib.suppress(OSError):
+            compiled = self._load_overload(signature, target_context)
         if compiled is None:
             announce_compiling()
         return compiled

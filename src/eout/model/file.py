@@ -34,6 +34,8 @@ def write_model(model: Model, file: BinaryIO) -> None:
     with zipfile.ZipFile(file, "w", zipfile.ZIP_DEFLATED, compresslevel=1) as archive:
         archive.writestr(MANIFEST_NAME, json.dumps(manifest, allow_nan=False))
         for number, array in enumerate(packed.arrays):
+            # Hashes do not compress, and trying would be most of the time to save a large study.
+            archive.compression = zipfile.ZIP_STORED if array.dtype == np.uint64 else zipfile.ZIP_DEFLATED
             with archive.open(f"{number}.npy", "w") as entry:
                 np.lib.format.write_array(entry, array, version=(1, 0), allow_pickle=False)
 

@@ -7,7 +7,7 @@ import numpy as np
 
 from eout.core.arrays import Array
 from eout.core.hashing import scramble
-from eout.table.keys import value_codes
+from eout.table.keys import value_bits, value_codes
 from eout.table.table import Table
 
 # Related columns make chance repeats several times commoner than independent ones would.
@@ -15,6 +15,7 @@ TIMES_CHANCE = 8.0
 # Copies never disagree about the target. Equal inputs that do, this often relative to any two rows, are
 # separate events.
 MOST_DISAGREEMENT = 0.2
+COLUMNS_AT_ONCE = 3
 COMMON_ROWS = 20  # A record with more rows may be a common state, such as an idle customer, and no copy.
 COMMON_SHARE = 0.05
 MOST_COMPARED_COLUMNS = 30
@@ -43,13 +44,14 @@ def chance_of_a_match(columns: Sequence[Array]) -> float:
 
 
 def _find_repeats(table: Table, names: Sequence[str]) -> tuple[Array, Array]:
-    """Return the rows that have an equal, and a hash of each. A column or two clears most rows."""
+    """Return the rows that have an equal, and a hash of each. A few columns clear most rows."""
     rows = np.arange(table.n_rows)
     records = np.zeros(table.n_rows, dtype=np.uint64)
-    for name in names:
-        records = scramble(records + value_codes(table.take(rows), name).astype(np.uint64))
-        _, record, counts = np.unique(records, return_inverse=True, return_counts=True)
-        repeated = counts[record] > 1
+    for first in range(0, len(names), COLUMNS_AT_ONCE):
+        for name in names[first : first + COLUMNS_AT_ONCE]:
+            records = scramble(records + value_bits(table.take(rows), name))
+        ordered = np.sort(records)
+        repeated = np.isin(records, ordered[1:][ordered[1:] == ordered[:-1]])
         rows, records = rows[repeated], records[repeated]
         if not len(rows):
             break

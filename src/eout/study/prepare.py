@@ -34,6 +34,17 @@ class Training:
     problem: Problem
 
 
+class _ParsedOnDemand(dict[str, Array]):
+    """Parses a column when it is asked for. Numbers are read once, so they are not kept a second time."""
+
+    def __init__(self, table: Table, columns: list[Column]) -> None:
+        self.table, self.columns = table, {column.name: column for column in columns}
+
+    def __missing__(self, name: str) -> Array:
+        values = parse_columns(self.table, [self.columns[name]]).values[name]
+        return values if self.columns[name].kind == "number" else self.setdefault(name, values)
+
+
 def prepare(table: Table, roles: Roles, options: Options) -> Training:
     """Learn what the cells mean. `table` holds the training rows and no others."""
     target = infer_target(table, roles.target, options.task)
@@ -42,7 +53,7 @@ def prepare(table: Table, roles: Roles, options: Options) -> Training:
         _refuse_extremes(y, table)
     columns = _type_columns(table, roles)
     left_out = {column.name: reason for column in columns if (reason := _why_unused(column, roles))}
-    values = parse_columns(table, [column for column in columns if column.name not in left_out]).values
+    values = _ParsedOnDemand(table, columns)
     schema = make_schema([column for column in columns if column.name not in left_out], values, table.n_rows)
     for column in columns:
         if column not in schema.columns:

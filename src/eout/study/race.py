@@ -3,8 +3,9 @@
 import dataclasses
 import math
 import time
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from itertools import takewhile
 
 from eout.core.context import Context
 from eout.core.errors import Stopped
@@ -50,11 +51,9 @@ class Race:
 
     def run(self, problem: Problem) -> Standings:
         rounds = _plan_rounds(problem, hurried=self.context.deadline < math.inf)
-        standings = self._run_round([Trial(candidate) for candidate in self.candidates], *rounds[0])
+        standings = self._run_round([Trial(candidate) for candidate in self.candidates], *next(rounds))
         self.record(standings, None)
-        for next_problem, n_folds in rounds[1:]:
-            if self.out_of_time:
-                break
+        for next_problem, n_folds in takewhile(lambda _: not self.out_of_time, rounds):
             same_rows = next_problem is standings.heat.problem
             survivors = _survivors(standings, more_rows_follow=not same_rows)
             trials = [Trial(trial.candidate, list(trial.fits) if same_rows else []) for trial in survivors]
@@ -145,17 +144,16 @@ class Race:
             self.records["blend"].seconds += time.perf_counter() - started
 
 
-def _plan_rounds(problem: Problem, hurried: bool) -> list[tuple[Problem, int]]:
-    """Return each round's rows, and how many of their folds it covers."""
-    rounds = []
+def _plan_rounds(problem: Problem, hurried: bool) -> Iterator[tuple[Problem, int]]:
+    """Yield each round's rows, and how many of their folds it covers."""
     n_rows = FIRST_SAMPLE_ROWS // SAMPLE_GROWTH if hurried else FIRST_SAMPLE_ROWS
     while n_rows * 2 <= len(problem):
         sample = problem.sample(n_rows, 5)
-        rounds.append((sample, min(len(sample.folds), FIRST_FOLDS if n_rows <= FIRST_SAMPLE_ROWS else 1)))
+        yield sample, min(len(sample.folds), FIRST_FOLDS if n_rows <= FIRST_SAMPLE_ROWS else 1)
         n_rows *= SAMPLE_GROWTH
     if len(problem) >= LEAST_RACED_ROWS and len(problem.folds) > FIRST_FOLDS and problem.split.times is None:
-        rounds.append((problem, FIRST_FOLDS))
-    return [*rounds, (problem, len(problem.folds))]
+        yield problem, FIRST_FOLDS
+    yield problem, len(problem.folds)
 
 
 def _points_to_walk(trial: Trial) -> range:

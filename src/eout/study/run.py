@@ -41,6 +41,7 @@ CHECKS_SHARE = 0.2
 RACE_SHARE = 0.7
 REFIT_SHARE = 0.6
 EXTRA_SHARE = 0.25
+LEAST_RACE_SECONDS = 0.2  # However late it is: a rough model a moment late is worth more than none.
 # Roughly what reading and scoring the sealed rows, and saving, will take at the end.
 CLOSING_SECONDS = 0.1
 SECONDS_PER_SEALED_CELL = 3e-8
@@ -140,9 +141,11 @@ class Study:
             raise InputError(
                 f"No model of --models {','.join(families)} suits this table's task, size and columns."
             )
-        race = Race(
-            entrants, self.question, families is None or "blend" in families, self._within(RACE_SHARE)
+        context = self._within(RACE_SHARE)
+        context = dataclasses.replace(
+            context, deadline=max(context.deadline, time.monotonic() + LEAST_RACE_SECONDS)
         )
+        race = Race(entrants, self.question, families is None or "blend" in families, context)
         standings = race.run(self.problem)
         if race.out_of_time:
             self.notes.append(f"The budget ended the ladder early, at {len(standings.heat.problem):,} rows.")

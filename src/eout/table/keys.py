@@ -29,6 +29,19 @@ def value_codes(table: Table, name: str) -> Array:
     return cells.spread(Coder().encode(map(_key, cells.distinct)), np.int64)
 
 
+def value_bits(table: Table, name: str) -> Array:
+    """Like `value_codes`, as any 64 bits, which plain numbers give without a sort."""
+    cells = table.column(name)
+    if not isinstance(cells, Numbers):
+        return value_codes(table, name).astype(np.uint64)
+    values = (
+        cells.values
+        if cells.values.dtype.kind == "i"
+        else np.where(np.isnan(cells.values), np.inf, cells.values + 0.0)
+    )
+    return values.view(np.uint64)
+
+
 def group_hashes(table: Table, name: str) -> Array:
     """Return a fixed hash of what each row's key means. Rows without a key form one group.
 
