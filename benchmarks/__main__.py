@@ -20,11 +20,14 @@ TABLE_HEAD = (
 Results = dict[str, dict[str, float]]
 
 
+def unpinned_environment() -> dict[str, str]:
+    return {name: value for name, value in os.environ.items() if name not in BLAS_PINS}
+
+
 def run_child(*arguments: str) -> bool:
     """Run `benchmarks.measure`, and say why if it fails."""
-    environment = {name: value for name, value in os.environ.items() if name not in BLAS_PINS}
     command = [sys.executable, "-m", "benchmarks.measure", *arguments]
-    child = subprocess.run(command, env=environment, capture_output=True, text=True, check=False)
+    child = subprocess.run(command, env=unpinned_environment(), capture_output=True, text=True, check=False)
     if child.returncode:
         reason = child.stderr.strip().rpartition("\n")[2] or f"exit status {child.returncode}"
         print(f"  {arguments[3] if len(arguments) > 3 else 'data':28} not run: {reason}")

@@ -2,7 +2,6 @@
 
 import argparse
 import json
-import os
 import subprocess
 import sys
 import tempfile
@@ -12,19 +11,17 @@ from pathlib import Path
 import numpy as np
 import polars as pl
 
-from benchmarks.__main__ import BLAS_PINS
+from benchmarks.__main__ import unpinned_environment
 from benchmarks.workload import public_data
 
 REPEATS = 5
 
 
 def time_command(*arguments: object, cache: Path) -> float:
-    environment = {name: value for name, value in os.environ.items() if name not in BLAS_PINS}
+    environment = {**unpinned_environment(), "NUMBA_CACHE_DIR": str(cache)}
     command = [sys.executable, "-m", "eout", *map(str, arguments)]
     start = time.perf_counter()
-    subprocess.run(
-        command, env={**environment, "NUMBA_CACHE_DIR": str(cache)}, capture_output=True, check=True
-    )
+    subprocess.run(command, env=environment, capture_output=True, check=True)
     return time.perf_counter() - start
 
 
