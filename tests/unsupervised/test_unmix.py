@@ -75,6 +75,20 @@ def test_the_mixing_rebuilds_the_recording_and_spare_channels_are_dropped():
     assert np.abs(found.sources @ found.mixing.T - (wide - wide.mean(axis=0))).max() < 1e-4
 
 
+@pytest.mark.parametrize("third", ["ours", "changed", "an input", "unrecorded"])
+def test_a_rerun_removes_only_its_own_extra_sources(tmp_path, third):
+    save("mix.wav", MIX)
+    eout.unmix("mix.wav", out="out")
+    shutil.copy("out/source-3.wav", "out/source-4.wav")
+    if third == "changed":
+        save("out/source-3.wav", MIX[:, 0])
+    if third == "unrecorded":
+        (tmp_path / "out/.sources").unlink()
+    eout.unmix(["mix.wav", *["out/source-3.wav"] * (third == "an input")], out="out", sources=2)
+    left = {int(path.stem[-1]) for path in tmp_path.glob("out/*.wav")}
+    assert left == ({1, 2, 4} if third == "ours" else {1, 2, 3, 4})
+
+
 def test_coloured_noise_is_reported():
     noise = lfilter([1], [1, -0.97], np.random.default_rng(0).normal(size=(20_000, 2)), axis=0)
     assert "look Gaussian" in str(eout.unmix(noise))
@@ -105,3 +119,10 @@ def test_wrong_input(tmp_path, capsys, line, message):
     assert run(["unmix", *line.split()]) == 2
     assert message in capsys.readouterr().err
     assert {path: path.read_bytes() for path in tmp_path.iterdir()} == before
+
+
+def test_the_order_and_shares_of_the_sources_ignore_the_volume():
+    usual, faint = (
+        [s["share"] for s in eout.unmix(MIX * scale).to_dict()["sources"]] for scale in (1, 1e-200)
+    )
+    assert faint == pytest.approx(usual, abs=1e-3)

@@ -1,8 +1,9 @@
 """Pulling sources apart from a recording made with several microphones."""
 
+import hashlib
 import os
 from collections.abc import Sequence
-from contextlib import ExitStack
+from contextlib import ExitStack, suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -21,6 +22,7 @@ from eout.unsupervised.sound import Recording, read_recording, write_sound
 from eout.unsupervised.voices import Separation, separate
 
 File = str | os.PathLike[str]
+WRITTEN_NAME = ".sources"  # The checksum and name of each file that the last run wrote.
 
 
 @dataclass(frozen=True, repr=False, eq=False)
@@ -45,7 +47,8 @@ class Sources:
         return sources_text(self.to_dict())
 
     def to_dict(self) -> dict[str, Any]:
-        powers = np.square(self.mixing).sum(axis=0) * [source.var() for source in self.sources.T]
+        relative = self.mixing / np.abs(self.mixing).max()  # Or extreme gains could not be squared.
+        powers = np.square(relative).sum(axis=0) * [source.var() for source in self.sources.T]
         return {
             "rate": self.rate,
             "frames": len(self.sources),
@@ -66,16 +69,23 @@ class Sources:
         }
 
     def save(self, folder: File) -> None:
-        """Write source-1.wav, source-2.wav, ... into `folder`, each in full before any replaces an earlier one."""
+        """Write source-1.wav, source-2.wav, ... into `folder`, each in full before any replaces an earlier one.
+
+        Further sources of the last run there are removed, unless they were changed since or are inputs.
+        """
         folder = Path(folder).expanduser()
         check_folder(folder, self._input_files)
-        refuse_overwriting([folder / name for name in self._names()], self._input_files)
-        with locked(folder), ExitStack() as stack:
-            for name, source in zip(self._names(), self.sources.T, strict=True):
-                write_sound(
-                    file := stack.enter_context(replacing(folder / name)), source, self.rate, self._stored_as
-                )
-                file.flush()
+        paths = [folder / name for name in self._names()]
+        refuse_overwriting([*paths, folder / WRITTEN_NAME], self._input_files)
+        with locked(folder):
+            with ExitStack() as stack:
+                for path, source in zip(paths, self.sources.T, strict=True):
+                    file = stack.enter_context(replacing(path))
+                    write_sound(file, source, self.rate, self._stored_as)
+                    file.flush()
+            _remove_earlier(folder, paths, self._input_files)
+            with replacing(folder / WRITTEN_NAME) as file:
+                file.writelines(map(_checksum_line, filter(Path.is_file, paths)))
 
     def _names(self) -> list[str]:
         return [f"source-{number}.wav" for number in range(1, self.sources.shape[1] + 1)]
@@ -114,6 +124,19 @@ def unmix(
     if out is not None:
         result.save(out)
     return result
+
+
+def _remove_earlier(folder: Path, written: list[Path], inputs: list[Path]) -> None:
+    for path in filter(Path.is_file, set(folder.glob("source-*.wav")) - set(written)):
+        with suppress(OSError, InputError):  # In any doubt, the file stays.
+            refuse_overwriting([path], inputs)
+            if _checksum_line(path) in (folder / WRITTEN_NAME).read_bytes().splitlines(keepends=True):
+                path.unlink()
+
+
+def _checksum_line(path: Path) -> bytes:
+    with path.open("rb") as file:
+        return os.fsencode(f"{hashlib.file_digest(file, 'sha256').hexdigest()}  {path.name}\n")
 
 
 def _from_array(mix: Any, rate: int) -> Recording:

@@ -52,7 +52,7 @@ def separate(recording: Recording, n_sources: int | None, seed: int, context: Co
         )
     W = polish(signals, W)
     mixing = (whitening.axes.T * whitening.deviations) @ np.linalg.inv(W)
-    order = np.argsort(-np.square(mixing).sum(axis=0), kind="stable")
+    order = np.argsort(-np.hypot.reduce(mixing, axis=0), kind="stable")
     signs = np.sign(mixing[np.abs(mixing).argmax(axis=0), np.arange(rank)])  # As its loudest channel has it.
     sources = project(X, whitening.mean, (signs[:, None] * W @ whitening.matrix)[order], 0.0, context)
     gains = PEAK / np.array([np.abs(source).max() for source in sources.T])
