@@ -1,7 +1,9 @@
 import json
 import re
+import sys
 from importlib.util import find_spec
 from pathlib import Path
+from unittest.mock import Mock
 
 import numpy as np
 import pandas as pd
@@ -157,7 +159,7 @@ def test_a_text_column_is_grouped_by_topic(essays):
     [
         ("t.csv --k 0", "--k must be"),
         ("t.csv --k 9", "9 clusters of 6 rows"),
-        ("t.csv --k 4", "only 3 of the rows are distinct"),
+        ("t.csv --k 4", "4 clusters of 3 distinct rows"),
         ("t.csv --drop z", "no column 'z'"),
         ("t.csv --drop x --drop y", "no column to cluster by"),
         ("t.csv --lengths", "for a folder"),
@@ -177,3 +179,10 @@ def test_wrong_input(tmp_path, capsys, line, message):
     assert run(["cluster", *line.split()]) == 2
     assert message in capsys.readouterr().err
     assert sorted(tmp_path.rglob("*")) == before
+
+
+def test_a_notebook_shows_progress_and_clears_it(monkeypatch):
+    monkeypatch.setitem(sys.modules, "IPython", ipython := Mock())
+    eout.cluster({"x": [1.5, 2, 3, 9]}, out="out")
+    shown = [call.args[0]["text/plain"] for call in ipython.display.display().update.call_args_list]
+    assert (shown[0], *shown[-2:]) == ("Reading...", "Saving...", "")

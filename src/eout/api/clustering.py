@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 
 from eout.api.folder import REPORT_NAME, RESULT_NAME, check_folder, locked, to_json, writing_texts
-from eout.api.notebook import framed
+from eout.api.notebook import framed, notebook_progress
 from eout.core.arrays import Array
 from eout.core.context import Context, count_threads
 from eout.core.errors import InputError
@@ -102,7 +102,7 @@ def cluster(
     >>> found.k, np.bincount(found.labels)
     (2, array([60, 40]))
     """
-    started, context = time.monotonic(), Context(count_threads(jobs), progress=progress)
+    started, n_threads = time.monotonic(), count_threads(jobs)
     options = Options(target="", drop=drop, type=type or {}, seed=seed)  # type: ignore[arg-type]
     if k is not None and not (isinstance(k, int | np.integer) and 1 <= k <= MOST_CLUSTERS):
         raise InputError(f"--k must be a whole number from 1 to {MOST_CLUSTERS:,}, got {k!r}.")
@@ -118,7 +118,8 @@ def cluster(
     inputs = [file.absolute() for file in files]
     if out is not None:
         _check_output(Path(out).expanduser(), inputs)
-    with serial_blas():
+    with notebook_progress(progress) as show, serial_blas():
+        context = Context(n_threads, progress=show)
         context.report("Reading")
         items: Documents | TableRows
         if folder is not None:
@@ -137,12 +138,16 @@ def cluster(
         )
         found = largest_first(found)
         summary = summarise(items, found, k is not None, options.seed)
-    if k is not None and summary["k"] < k:
-        raise InputError(f"Cannot make {k} clusters: only {summary['k']} of the {items.unit}s are distinct.")
-    result = Clusters(found.labels, summary | {"seconds": time.monotonic() - started}, items.cells, inputs)
-    if out is not None:
-        context.report("Saving")
-        result.save(out)
+        if k is not None and summary["k"] < k:
+            raise InputError(
+                f"Cannot make {k} clusters of {counted(summary['k'], f'distinct {items.unit}')}."
+            )
+        result = Clusters(
+            found.labels, summary | {"seconds": time.monotonic() - started}, items.cells, inputs
+        )
+        if out is not None:
+            context.report("Saving")
+            result.save(out)
     return result
 
 
