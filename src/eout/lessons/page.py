@@ -1,7 +1,6 @@
 """What a lesson writes on: words, numbers, tables and figures, shown as text or as one offline page."""
 
 import base64
-import html
 import inspect
 import io
 import os
@@ -22,6 +21,8 @@ from matplotlib.collections import PathCollection
 from matplotlib.figure import Figure
 from matplotlib.rcsetup import cycler
 
+from eout import report
+from eout.api.notebook import framed
 from eout.core.arrays import Array
 from eout.core.errors import InputError
 from eout.core.files import replacing
@@ -115,7 +116,7 @@ class Page:
 
     def html(self) -> str:
         environment = jinja2.Environment(
-            loader=jinja2.FileSystemLoader(Path(__file__).parent),
+            loader=jinja2.FileSystemLoader([Path(__file__).parent, *report.__path__]),
             autoescape=True,
             undefined=jinja2.StrictUndefined,
             trim_blocks=True,
@@ -144,9 +145,7 @@ class Page:
         return self.text()
 
     def _repr_html_(self) -> str:
-        return (
-            f'<iframe srcdoc="{html.escape(self.html())}" style="width:100%;height:48rem;border:0"></iframe>'
-        )
+        return framed(self.html())
 
 
 def _picture(figure: Figure) -> str:
