@@ -45,7 +45,7 @@ def choice_sentence(result: Json) -> str:
             "valleys": f"no k-means cut is both stable and along a clear valley, where the {units} thin out",
             "eigengap": "the graph that links similar texts does not fall into pieces",
         }[result["rule"]]
-        why = why if len(result["scores"]) > 1 else f"there are too few {units} to show any"
+        why = why if len(result["scores"]) > 1 else f"there are too few distinct {units} to show any"
         return f"No clusters (k = 1): {why}. Give --k to split the {units} anyway."
     if result["rule"] == "eigengap":
         return f"{k} clusters: the graph that links similar texts falls most clearly into that many pieces."
