@@ -13,6 +13,7 @@ from benchmarks.workload import Workload, families, load_family
 
 # These pin OpenBLAS to older, slower code on some machines.
 BLAS_PINS = ("OPENBLAS_CORETYPE", "OPENBLAS_L2_SIZE")
+PATIENCE = 60  # Seconds for one contender.
 TABLE_HEAD = (
     "| workload | job | eout | fastest peer | speed-up | goal | peak MB, eout / peer |\n" + "|---" * 7 + "|"
 )
@@ -27,7 +28,12 @@ def unpinned_environment() -> dict[str, str]:
 def run_child(*arguments: str) -> bool:
     """Run `benchmarks.measure`, and say why if it fails."""
     command = [sys.executable, "-m", "benchmarks.measure", *arguments]
-    child = subprocess.run(command, env=unpinned_environment(), capture_output=True, text=True, check=False)
+    try:
+        child = subprocess.run(
+            command, env=unpinned_environment(), capture_output=True, text=True, timeout=PATIENCE
+        )
+    except subprocess.TimeoutExpired:
+        child = subprocess.CompletedProcess(command, 1, stderr=f"no answer within {PATIENCE} s")
     if child.returncode:
         reason = child.stderr.strip().rpartition("\n")[2] or f"exit status {child.returncode}"
         print(f"  {arguments[3] if len(arguments) > 3 else 'data':28} not run: {reason}")

@@ -84,7 +84,8 @@ def predict_with(library, n_rows, data):
 
 def fitting(name, estimator, about, data, *, goal=2.0, tolerance=1e-7, glum=None, tuned=None, **options):
     """`glum` is its (alpha, l1_ratio) for the same objective, and `tuned` a faster setting of scikit-learn."""
-    has_intelex = estimator in IN_INTELEX + IN_INTELEX_PREVIEW
+    # With 20,000 columns intelex's least squares had not ended after ten minutes.
+    has_intelex = estimator in IN_INTELEX + IN_INTELEX_PREVIEW and not name.endswith(("-wide", "-text"))
     libraries = [library for library in MODULES if library != "intelex" or has_intelex]
     contenders = {library: partial(fit_with, library, estimator, options) for library in libraries}
     if tuned:

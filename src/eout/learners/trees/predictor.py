@@ -66,8 +66,14 @@ class TreePredictor:
 
         # A block should be long enough to repay bringing a large tree into cache, yet leave no thread idle.
         reuse = len(self.trees.nodes) // max(1, len(self.trees.sizes)) // 2
-        block_rows = max(256, min(reuse, -(-X.shape[0] // context.threads)))
-        self._run(walk_block, X, block_rows=min(block_rows, 8 * BLOCK_CELLS // X.shape[1]), context=context)
+        most_rows = min(max(256, reuse), max(16, 8 * BLOCK_CELLS // X.shape[1]))
+        n_blocks = context.threads * -(-X.shape[0] // (most_rows * context.threads))
+        self._run(
+            walk_block,
+            X,
+            block_rows=max(min(256, most_rows), -(-X.shape[0] // max(1, n_blocks))),
+            context=context,
+        )
 
     def _run(
         self, function: Callable[..., None], X: Any, *arguments: Any, block_rows: int, context: Context

@@ -10,7 +10,7 @@ from eout.core.vectors import choose, item, prefetch
 from eout.learners.trees.columns import category_bin
 from eout.learners.trees.flat import CATEGORY, MISSING_RIGHT
 
-TILE_ROWS = 128  # These stay in the fastest cache all the way down a tree.
+TILE_ROWS = 64  # These stay in the fastest cache all the way down a tree.
 ROW_BITS = 32  # A walker is its node, with its row in the low bits.
 
 
