@@ -128,7 +128,7 @@ def _run(
     study.learn(0 if sides.sealed is None else sides.sealed.n_rows, too_few_to_seal=sides.how == "too-few")
     command = command_line(data, options, folder)
     summary = {"id": Packer(study.model).digest(), **describe(study, sides, command)}
-    untimed = dataclasses.replace(context, deadline=math.inf)  # However late it is, the model is tested.
+    untimed = context.untimed()  # However late it is, the model is tested.
     shift = None if population is None else _compare_with(population, study, untimed)
     look, scored = _test(study, sides, summary, folder, untimed)
     summary["charts"] = {

@@ -58,6 +58,10 @@ class Context:
         """Return the context for one of several tasks that already share the threads."""
         return self if self.threads == 1 else dataclasses.replace(self, threads=1)
 
+    def untimed(self) -> "Context":
+        """Return the context for work that must be done however late it is."""
+        return dataclasses.replace(self, deadline=math.inf)
+
     def report(self, step: str) -> None:
         if self.progress is not None:
             self.progress(step)

@@ -1,7 +1,5 @@
 """Under a budget, the chosen model must still have time to predict the sealed rows."""
 
-import dataclasses
-import math
 import time
 
 from eout.core.context import Context
@@ -21,7 +19,7 @@ def affordable(standings: Standings, n_rows: int, context: Context) -> tuple[Sta
 
     def seconds(trial: Trial) -> float:
         model, started = Ensemble((1.0,), (trial.fold_member(0),), None), time.perf_counter()
-        model.predict(inputs, dataclasses.replace(context, deadline=math.inf, threads=1))
+        model.predict(inputs, context.untimed().serial())
         n_models = heat.n_folds if trial.candidate.is_cumulative else 1
         return (time.perf_counter() - started) * n_models * n_rows / len(inputs.numbers) / context.threads
 

@@ -1,7 +1,5 @@
 """From the chosen entry to a model of all the training rows."""
 
-import dataclasses
-import math
 from collections.abc import Sequence
 from typing import Any
 
@@ -43,7 +41,7 @@ def assemble(entry: Entry, heat: Heat, problem: Problem, context: Context) -> En
         return from_folds()
 
     weights, trials = zip(*entry.members, strict=True)
-    members = map_tasks(fit, trials, dataclasses.replace(context, deadline=math.inf))
+    members = map_tasks(fit, trials, context.untimed())
     return Ensemble(weights, tuple(members), problem.lowest)
 
 

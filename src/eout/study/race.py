@@ -1,6 +1,5 @@
 """The ladder as a race: rounds over growing samples and more folds, with losers dropped between rounds."""
 
-import dataclasses
 import math
 import time
 from collections.abc import Iterator, Sequence
@@ -80,7 +79,7 @@ class Race:
         ]
         # Costly tasks go first so that the threads end together; against a deadline, cheap ones do.
         tasks.sort(key=lambda task: task[0].candidate.cost, reverse=self.context.deadline == math.inf)
-        untimed = dataclasses.replace(self.context, deadline=math.inf)
+        untimed = self.context.untimed()
         # With few tasks to share out, each one's solver takes whichever threads are idle.
         inner = (
             self.context.serial() if n_folds > 1 and len(tasks) >= 2 * self.context.threads else self.context
