@@ -1,3 +1,4 @@
+import contextlib
 import io
 import json
 import os
@@ -9,8 +10,9 @@ import pandas as pd
 import pytest
 
 import eout
-from eout.cli.main import run
+from eout.cli.main import main, run
 from tests.made_up import customers, noisy_line
+from tests.model.samples import NEW_ROWS, SAMPLES
 
 EOUT = [sys.executable, "-m", "eout"]
 
@@ -122,3 +124,43 @@ def test_an_interrupt_while_compiling_leaves_the_earlier_model(here, command):
         rest = fit.stderr.read()
     assert (fit.returncode, rest.splitlines()[-1], b"Traceback" in rest) == (130, b"Interrupted.", False)
     assert (here / "churn-eout" / "model.eout").read_bytes() == before
+
+
+def test_a_closed_pipe_ends_the_command_quietly():
+    reader, writer = os.pipe()
+    os.close(reader)
+    rows = SAMPLES[0].with_name("new_rows.json")
+    for arguments in ["predict", SAMPLES[0], rows], ["--help"]:
+        ended = subprocess.run([*EOUT, *arguments], stdout=writer, stderr=subprocess.PIPE, text=True)
+        assert (ended.returncode, "Error" in ended.stderr) == (141, False)
+    os.close(writer)
+
+
+def test_a_closed_socket_is_not_fatal_and_a_clusters_exit_handlers_run():
+    script = """
+import atexit, socket, sys
+from eout.cli.main import app, main
+
+@app.command()
+def talk():
+    sys.modules["distributed"] = sys
+    atexit.register(print, "closed", flush=True)
+    near, far = socket.socketpair()
+    far.close()
+    try:
+        near.send(b"?")
+    except BrokenPipeError:
+        print("survived")
+
+main()
+"""
+    ended = subprocess.run([sys.executable, "-c", script, "talk"], capture_output=True, text=True)
+    assert (ended.returncode, ended.stdout.split()) == (0, ["survived", "closed"])
+
+
+def test_another_program_may_call_main_and_capture_its_output(monkeypatch):
+    rows = SAMPLES[0].with_name("new_rows.json")
+    monkeypatch.setattr(sys, "argv", ["eout", "predict", str(SAMPLES[0]), str(rows)])
+    with contextlib.redirect_stdout(io.StringIO()) as output, pytest.raises(SystemExit) as ended:
+        main()
+    assert (ended.value.code, len(output.getvalue().splitlines())) == (0, 1 + len(NEW_ROWS))

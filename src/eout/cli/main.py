@@ -1,5 +1,7 @@
 """The entry point: commands, and the exit status. Heavy imports wait until a command needs them."""
 
+import atexit
+import contextlib
 import gc
 import os
 import signal
@@ -16,7 +18,9 @@ from eout.cli.console import announce_compiling_once, say
 from eout.core.errors import InputError
 
 INTERRUPTED = 130
+PIPE_CLOSED = 141
 GRACE_SECONDS = 0.4
+CLUSTER_GRACE_SECONDS = 10.0
 
 app = typer.Typer(
     add_completion=False,
@@ -63,48 +67,67 @@ def run(arguments: list[str]) -> int:
             app(arguments, prog_name="eout")
         finally:
             sys.stdout.flush()
-    except SystemExit as ended:
-        return int(ended.code or 0)
-    except InputError as error:
-        say(f"Error: {error}")
-        return 2
-    except MemoryError:
-        say("Error: This job needs more memory than is free. Use fewer rows or columns.")
-        return 2
-    except OSError as error:  # Files are handled where they are opened; this is the standard output.
-        say(f"Error: Cannot write the output: {error.strerror or error}.")
-        return 2
-    except KeyboardInterrupt:
-        return INTERRUPTED
-    except Exception:
-        traceback.print_exc()
-        say("This is a fault in eout, not in your data. Please report it, with the lines above.")
-        return 1
+    except BaseException as error:
+        with contextlib.suppress(BrokenPipeError):
+            return _status_after(error)
+        return PIPE_CLOSED
     return 0
 
 
+def _status_after(error: BaseException) -> int:
+    """Say what went wrong, if anything did."""
+    if any(isinstance(each, BrokenPipeError) for each in (error, error.__context__)):
+        return PIPE_CLOSED  # `eout predict ... | head` has seen enough.
+    match error:
+        case SystemExit():
+            return int(error.code or 0)
+        case KeyboardInterrupt():
+            return INTERRUPTED
+        case InputError():
+            say(f"Error: {error}")
+        case MemoryError():
+            say("Error: This job needs more memory than is free. Use fewer rows or columns.")
+        case OSError():  # Files are handled where they are opened; this is the standard output.
+            say(f"Error: Cannot write the output: {error.strerror or error}.")
+        case _:
+            traceback.print_exception(error)
+            say("This is a fault in eout, not in your data. Please report it, with the lines above.")
+            return 1
+    return 2
+
+
 def main() -> NoReturn:
+    if sys.stdout is not sys.__stdout__ or sys.stderr is not sys.__stderr__:
+        sys.exit(run(sys.argv[1:]))  # Another program has called us, and the process is its own.
     sys.stdout, sys.stderr = (stream or open(os.devnull, "w") for stream in (sys.stdout, sys.stderr))  # noqa: SIM115
     for stream in (sys.stdout, sys.stderr):
         stream.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
-    if hasattr(signal, "SIGPIPE"):  # End quietly when `eout predict ... | head` has seen enough.
-        signal.signal(signal.SIGPIPE, signal.SIG_DFL)
     gc.set_threshold(50_000)  # Importing and compiling make many objects and little garbage.
     signal.signal(signal.SIGINT, _interrupt)
     announce_compiling_once()
-    status = run(sys.argv[1:])
-    if status == INTERRUPTED:
-        _leave_interrupted()
-    os._exit(status)  # Every file is closed, and unloading the compiler would take a fifth of a short run.
+    _leave(run(sys.argv[1:]))
+
+
+def _uses_a_cluster() -> bool:
+    return "distributed" in sys.modules
 
 
 def _interrupt(number: int, frame: object) -> None:
     """Unwind, so that partial files are removed; but leave anyway if a library swallows the exception."""
-    threading.Timer(GRACE_SECONDS, _leave_interrupted).start()
+    grace = CLUSTER_GRACE_SECONDS if _uses_a_cluster() else GRACE_SECONDS
+    threading.Timer(grace, _leave, [INTERRUPTED]).start()
     raise KeyboardInterrupt
 
 
-def _leave_interrupted() -> NoReturn:
-    show_cursor = "\x1b[?25h" if os.isatty(2) else ""
-    os.write(2, f"{show_cursor}Interrupted.\n".encode())
-    os._exit(INTERRUPTED)
+def _leave(status: int) -> NoReturn:
+    """End the process at once: every file is closed, and unloading the compiler would take a fifth of a short run."""
+    if status == INTERRUPTED:
+        show_cursor = "\x1b[?25h" if os.isatty(2) else ""
+        with contextlib.suppress(OSError):
+            os.write(2, f"{show_cursor}Interrupted.\n".encode())
+    if (
+        _uses_a_cluster()
+    ):  # Dask and multiprocessing close connections and end workers in their exit handlers.
+        threading.Timer(CLUSTER_GRACE_SECONDS, os._exit, [status]).start()
+        atexit._run_exitfuncs()
+    os._exit(status)
