@@ -7,7 +7,7 @@ from scipy import sparse
 
 from eout import InputError
 from eout.core.context import Context
-from eout.learners.trees.binning import MAX_CATEGORIES, bin_features
+from eout.learners.trees.binning import MAX_CATEGORIES, bin_blocks, bin_features
 
 
 def bin_column(x, **options):
@@ -66,3 +66,13 @@ def test_many_levels_spread_over_several_columns():
     ]
     with pytest.raises(InputError, match="categories"):
         bin_features(X, [MAX_CATEGORIES + 1], Context())
+
+
+@pytest.mark.parametrize("n_rows", [500, 230_000])
+def test_a_matrix_given_in_blocks_is_binned_like_the_whole(n_rows):
+    X = np.random.default_rng(0).normal(size=(n_rows, 3)).astype(np.float32)
+    X[:, 1] = np.abs(X[:, 1]).round()
+    whole = bin_features(X, [0, 6, 0], Context())
+    in_blocks = bin_blocks(X.__getitem__, n_rows, [0, 6, 0], Context())
+    assert np.array_equal(in_blocks.codes, whole.codes)
+    assert np.array_equal(in_blocks.columns.edges, whole.columns.edges)

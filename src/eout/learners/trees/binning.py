@@ -1,7 +1,7 @@
 """Turn a table into small whole numbers once, for every tree that will be grown on it."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
@@ -86,43 +86,73 @@ def bin_features(
     The rows of the `appended` matrices follow those of X.
     """
     levels = np.zeros(X.shape[1], np.int64) if n_categories is None else np.asarray(n_categories, np.int64)
-    n_rows = sum(part.shape[0] for part in (X, *appended))
+    _check_size(sum(part.shape[0] for part in (X, *appended)), levels, context)
+    if weights is not None and not weights.all():
+        rows = np.flatnonzero(weights) if rows is None else rows[weights[rows] > 0]
+    picks = sample_rows(X.shape[0] if rows is None else len(rows))
+    columns = plan_columns(X, levels, max_bins, context, picks if rows is None else rows[picks])
+    return encode_rows(
+        [(part.__getitem__, part.shape[0]) for part in (X, *appended)], columns, context, max_bins
+    )
+
+
+def bin_blocks(
+    features_of: Callable[[Any], Array],
+    n_rows: int,
+    n_categories: ArrayLike,
+    context: Context,
+    *,
+    max_bins: int = BYTE_BINS,
+) -> Binned:
+    """Do as `bin_features` does for a matrix that is never whole: `features_of` gives a slice or an index of rows."""
+    levels = np.asarray(n_categories, np.int64)
+    _check_size(n_rows, levels, context)
+    sample = features_of(sample_rows(n_rows))
+    columns = plan_columns(sample, levels, max_bins, context)
+    source = sample.__getitem__ if len(sample) == n_rows else features_of
+    return encode_rows([(source, n_rows)], columns, context, max_bins, block_cells=8 * BLOCK_CELLS)
+
+
+def _check_size(n_rows: int, levels: Array, context: Context) -> None:
     if levels.max() > MAX_CATEGORIES or n_rows > MAX_ROWS:
         raise InputError(f"Trees take at most {MAX_CATEGORIES:,} categories a column and {MAX_ROWS:,} rows.")
     context.require_memory(2 * n_rows * len(levels), "Binning the table", "Use fewer rows or columns.")
-    if weights is not None and not weights.all():
-        rows = np.flatnonzero(weights) if rows is None else rows[weights[rows] > 0]
-    columns = _plan_columns(_sample(X, rows), X, levels, max_bins, context)
-    dtype = np.uint8 if max_bins <= BYTE_BINS else np.uint16
-    codes = np.empty((len(columns.features), n_rows), dtype)
-    first_row = 0
-    for part in X, *appended:
-        block_rows = max(64, BLOCK_CELLS // len(levels))
-        run_blocks(
-            encode_block,
-            part.shape[0],
-            part,
-            columns,
-            codes,
-            first_row,
-            block_rows=block_rows,
-            context=context,
-        )
-        first_row += part.shape[0]
-    return Binned(len(levels), columns, as_input(codes, dtype))
 
 
-def _sample(X: Any, rows: Array | None) -> Array | slice:
+def sample_rows(n_rows: int) -> Array | slice:
     """Pick one row from each of SAMPLE_ROWS equal stretches, so that no order of rows misleads."""
-    n_rows = X.shape[0] if rows is None else len(rows)
     if n_rows <= SAMPLE_ROWS:
-        return slice(None) if rows is None else rows
+        return slice(0, n_rows)
     bounds = np.arange(SAMPLE_ROWS + 1) * n_rows // SAMPLE_ROWS
-    picks = np.random.default_rng(0).integers(bounds[:-1], bounds[1:])
-    return picks if rows is None else rows[picks]
+    return np.random.default_rng(0).integers(bounds[:-1], bounds[1:])
 
 
-def _plan_columns(sample: Array | slice, X: Any, levels: Array, max_bins: int, context: Context) -> Columns:
+def encode_rows(
+    sources: Sequence[tuple[Callable[[slice], Any], int]],
+    columns: Columns,
+    context: Context,
+    max_bins: int = BYTE_BINS,
+    block_cells: int = BLOCK_CELLS,
+) -> Binned:
+    """Bin the rows of one source after another. Each is a way to get a slice of rows, and their number."""
+    dtype, n_features = np.uint8 if max_bins <= BYTE_BINS else np.uint16, int(columns.features[-1]) + 1
+    codes, first = np.empty((len(columns.features), sum(n_rows for _, n_rows in sources)), dtype), 0
+
+    def encode(start: int, stop: int, rows_of: Callable[[slice], Any], first: int) -> None:
+        encode_block(0, stop - start, rows_of(slice(start, stop)), columns, codes, first + start)
+
+    for rows_of, n_rows in sources:
+        run_blocks(
+            encode, n_rows, rows_of, first, block_rows=max(64, block_cells // n_features), context=context
+        )
+        first += n_rows
+    return Binned(n_features, columns, as_input(codes, dtype))
+
+
+def plan_columns(
+    X: Any, levels: Array, max_bins: int, context: Context, sample: Array | slice = slice(None)
+) -> Columns:
+    """Decide where the bins end, from all rows of X or an index of some."""
     n_sampled = X.shape[0] if isinstance(sample, slice) else len(sample)
     if not isinstance(X, np.ndarray):
         X, sample = X[sample].tocsc(), slice(None)
