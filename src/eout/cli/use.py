@@ -38,7 +38,7 @@ def predict(
     from eout.model.file import MODEL_NAME
     from eout.table.write import write_table
 
-    refuse_overwriting([] if out is None else [out], [model, model / MODEL_NAME, data])
+    refuse_overwriting([] if out is None else [out], [model / MODEL_NAME if model.is_dir() else model, data])
     loaded, context = eout.load(model), Context(count_threads(jobs))
     columns, notes = prediction_table(
         loaded, loaded.read(data, sheet), keep or [], threshold, explain, context

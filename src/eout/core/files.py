@@ -1,6 +1,9 @@
-"""Writing files so that a failure never costs the user the earlier one."""
+"""Which files an input stands for, and writing files so that a failure never costs the earlier one."""
 
+import glob
+import itertools
 import os
+import re
 import secrets
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
@@ -10,6 +13,7 @@ from typing import BinaryIO
 from eout.core.errors import InputError
 
 PARTIAL_SUFFIX = ".eout-partial"
+_WILDCARD = re.compile(r"[*?[]")
 
 
 @contextmanager
@@ -36,14 +40,76 @@ def replacing(path: Path) -> Iterator[BinaryIO]:
         raise InputError(f"Cannot write {path}: {error.strerror or error}.") from error
 
 
+def file_version(path: Path) -> tuple[int, int, int] | None:
+    """Return what changes when a file is written to or replaced."""
+    try:
+        about = path.stat()
+    except OSError:
+        return None
+    return about.st_ino, about.st_size, about.st_mtime_ns
+
+
+def parts_root(source: str) -> Path | None:
+    """Return the folder that holds a folder's or a pattern's files, or None if `source` is one file."""
+    path = Path(os.path.expanduser(source))
+    if os.path.lexists(path) or not _WILDCARD.search(source):
+        return path.absolute() if source != "-" and os.path.isdir(path) else None
+    return next(
+        folder.absolute()
+        for folder in path.parents
+        if os.path.isdir(folder) or not _WILDCARD.search(str(folder))
+    )
+
+
+def parquet_parts(source: str, root: Path) -> list[Path]:
+    """Return the Parquet files in a folder or under a pattern, with part-2 before part-10."""
+    pattern = str(Path(os.path.expanduser(source)).absolute().relative_to(root))
+    found = glob.glob(pattern, root_dir=root, recursive=True)
+    inside = (
+        glob.glob(os.path.join(glob.escape(name), "**"), root_dir=root, recursive=True) for name in found
+    )
+    places = {Path(name) for name in itertools.chain(found, *inside)}
+    return [
+        root / place
+        for place in sorted(places, key=_natural_order)
+        if not any(name.startswith("_") and "=" not in name for name in place.parts)
+        and _is_parquet(root / place)
+    ]
+
+
+def _natural_order(path: Path) -> list[tuple[str, str]]:
+    return [(re.sub("[0-9]+", lambda digits: digits[0].zfill(30), name), name) for name in path.parts]
+
+
+def _is_parquet(path: Path) -> bool:
+    if path.suffix.lower() in (".parquet", ".parq", ".pq"):
+        return not path.is_dir()
+    if (
+        path.suffix.lower() in ("", ".snappy", ".gz", ".gzip", ".zstd")
+        and os.access(path, os.R_OK)
+        and path.is_file()
+    ):
+        with path.open("rb") as file:
+            return file.read(4) == b"PAR1"
+    return False
+
+
 def input_files(sources: Iterable[object]) -> list[Path]:
     """Return the files among these sources. For "-" that is whichever file standard input may be."""
-    paths = (
-        "/dev/stdin" if source == "-" else source
-        for source in sources
-        if isinstance(source, str | os.PathLike)
-    )
-    return [Path(path).expanduser().absolute() for path in paths]
+    files = []
+    for source in (os.fsdecode(source) for source in sources if isinstance(source, str | os.PathLike)):
+        if root := parts_root(source):
+            files += parquet_parts(source, root)
+        else:
+            files.append(Path(os.path.expanduser("/dev/stdin" if source == "-" else source)).absolute())
+    return files
+
+
+def input_stem(source: str) -> str:
+    """Return a short name for a table, from which to name what is made of it."""
+    if root := parts_root(source):
+        return Path(os.path.abspath(root)).name.removesuffix(".parquet") or "table"
+    return "stdin" if source == "-" else Path(Path(source).name.removesuffix(".gz")).stem
 
 
 def refuse_overwriting(outputs: Iterable[Path], inputs: Iterable[object]) -> None:

@@ -1,6 +1,8 @@
 """The stated limits on a table. They lie far above real use, so that a wrong file is refused quickly."""
 
+from eout.core.context import Context
 from eout.core.errors import InputError
+from eout.table.cells import Cells, Coded, shown
 
 MAX_COLUMNS = 100_000
 MAX_CLASSES = 1_000
@@ -28,3 +30,21 @@ def check_unpacked(unpacked_bytes: int, packed_bytes: int, title: str) -> None:
 
 def cell_too_long(place: str) -> InputError:
     return InputError(f"A cell in {place} is longer than the limit of {MAX_CELL_CHARACTERS:,} characters.")
+
+
+def check_cells(cells: Cells, name: str, title: str) -> None:
+    if isinstance(cells, Coded):
+        for cell in cells.distinct:
+            if type(cell) is str and len(cell) > MAX_CELL_CHARACTERS:
+                raise cell_too_long(f"column {shown(name)} of {title}")
+
+
+def require_room(
+    n_bytes: float, title: str, instead: str = "Take a sample of its rows, or fewer columns."
+) -> None:
+    """Refuse a table that must be held whole and cannot be."""
+    Context(threads=1).require_memory(n_bytes, f"Reading {title}", instead)
+
+
+def file_changed(title: str) -> InputError:
+    return InputError(f"{title} changed while it was being read. Run again when nothing is writing to it.")

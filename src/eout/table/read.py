@@ -6,10 +6,11 @@ from typing import Any
 
 from eout.core.errors import InputError
 from eout.core.text import counted, listed
-from eout.table.cells import Coded, shown
-from eout.table.limits import MAX_CELL_CHARACTERS, cell_too_long
+from eout.table.cells import Coded
+from eout.table.limits import check_cells
 from eout.table.names import positions
 from eout.table.sources.frames import from_memory
+from eout.table.sources.joining import renamed
 from eout.table.table import Table
 
 
@@ -40,11 +41,9 @@ def read_table(
         table = from_memory(source)
     if not table.n_rows or not table.columns:
         raise InputError(f"There are no {'rows' if table.columns else 'columns or rows'} in {table.title}.")
-    for name, cells in table.columns.items():
-        if isinstance(cells, Coded):
-            for cell in cells.distinct:
-                if type(cell) is str and len(cell) > MAX_CELL_CHARACTERS:
-                    raise cell_too_long(f"column {shown(name)} of {table.title}")
+    if isinstance(table.columns, dict):  # Others are checked as they are read.
+        for name, cells in table.columns.items():
+            check_cells(cells, name, table.title)
     if like is not None:
         table.training_names = tuple(like)
         if _lacks_names(table, like):
@@ -64,10 +63,14 @@ def _lacks_names(table: Table, like: Sequence[str]) -> bool:
 def _name_by_position(table: Table, like: Sequence[str], target: str | None) -> None:
     """Give unnamed columns the training table's names. Their number says whether the target is there."""
     inputs = [name for name in like if name != target]
-    columns = list(table.columns.values())
-    while len(columns) > len(like) and _is_blank(columns[-1]):
+    columns = table.names
+    while len(columns) > len(like) and _is_blank(table.columns[columns[-1]]):
         columns.pop()  # Left by a separator at the end of each line.
-    if len(inputs) < len(columns) == len(like) and like[-1] != target and _is_blank(columns[-1]):
+    if (
+        len(inputs) < len(columns) == len(like)
+        and like[-1] != target
+        and _is_blank(table.columns[columns[-1]])
+    ):
         raise InputError(
             f"The last column of {table.title} is empty. Without a header there is no telling whether that "
             "is a missing value, or a separator that ends each line of a file without the target. "
@@ -81,7 +84,7 @@ def _name_by_position(table: Table, like: Sequence[str], target: str | None) -> 
             + ("." if list(like) == positions(len(like)) else f", or add a header: {listed(like)}.")
         )
     names = like if len(columns) == len(like) else inputs
-    table.columns = dict(zip(names, columns, strict=True))
+    table.columns = renamed(table.columns, dict(zip(columns, names, strict=True)))
     if list(like) != positions(len(like)) or not table.headerless:
         table.notes.append(f"The columns of {table.title} were taken in the training order: {listed(names)}.")
     table.headerless = False

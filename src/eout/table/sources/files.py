@@ -1,7 +1,6 @@
 """From a path to a table: reading bytes, unpacking them, and handing them to their format's reader."""
 
 import gzip
-import importlib
 import io
 import itertools
 import json
@@ -16,7 +15,7 @@ from typing import Any
 import numpy as np
 
 from eout.core.errors import InputError
-from eout.table.forks import polars_is_safe
+from eout.core.files import parquet_parts, parts_root
 from eout.table.limits import MAX_UNPACKED_BYTES, check_unpacked
 from eout.table.names import nearest_name
 from eout.table.sources.frames import from_memory
@@ -35,6 +34,19 @@ _HEAD_START: dict[str | None, float] = {"Windows-1252": 0.008}
 
 def from_file(path: str, expected: Sequence[str], sheet: str | None, like: Sequence[str]) -> Table:
     title = "standard input" if path == "-" else Path(path).name
+    if root := parts_root(path):
+        from eout.table.sources.parquet import from_parts
+
+        if not (files := parquet_parts(path, root)):
+            raise InputError(f"There are no Parquet files in {path}. Give the table's file.")
+        return from_parts(files, root, path).table()
+    if os.path.isfile(file := Path(os.path.expanduser(path))) and os.access(file, os.R_OK) and sheet is None:
+        with file.open("rb") as raw:
+            start = raw.read(200)
+        if start.startswith(b"PAR1") and b"\0" in start:
+            from eout.table.sources.parquet import Parquet, Part
+
+            return Parquet([Part(file.absolute(), title)], title).table()
     data = _load(path)
     if data.startswith(b"\x1f\x8b"):
         data = _unpack(data, title)
@@ -45,7 +57,9 @@ def from_file(path: str, expected: Sequence[str], sheet: str | None, like: Seque
     if sheet is not None:
         raise InputError(f"{title} is not an Excel file, so it has no sheet to choose.")
     if (data.startswith(b"PAR1") and b"\0" in data[:200]) or path.lower().endswith(".parquet"):
-        return from_memory(_parquet_frame(data, title), title)
+        from eout.table.sources.parquet import Parquet, Part
+
+        return Parquet([Part(data, title)], title).table()
     data = as_utf8(data, title)
     if re.match(rb'\s*(\[\s*)?\{\s*["}]', data) or path.lower().endswith((".json", ".jsonl", ".ndjson")):
         return _from_json(data.decode(), title)
@@ -123,34 +137,6 @@ def _telling_part(data: bytes, plain: bool) -> bytes:
         words.append(data[max(end, match.start() - 12) : match.end()])
         end = match.end()
     return b"\n".join(words) + b"\n"
-
-
-def _parquet_frame(data: bytes, title: str) -> object:
-    if polars_is_safe():
-        import polars as pl
-
-        faults: tuple[type[BaseException], ...] = (
-            pl.exceptions.PolarsError,
-            pl.exceptions.PanicException,
-            OSError,
-        )
-        try:
-            frame = pl.scan_parquet(data)
-            n_cells = frame.select(pl.len()).collect().item() * len(frame.collect_schema())
-            check_unpacked(8 * n_cells, MAX_UNPACKED_BYTES, title)  # A constant column packs to nothing.
-            return frame.collect()
-        except faults as error:
-            raise InputError(f"{title} is a damaged or incomplete Parquet file.") from error
-    try:
-        pyarrow, parquet = map(importlib.import_module, ("pyarrow", "pyarrow.parquet"))
-    except ImportError:
-        raise InputError(
-            "A forked process needs pyarrow to read Parquet. Install it, or start the process with 'spawn'."
-        ) from None
-    try:
-        return parquet.ParquetFile(io.BytesIO(data)).read(use_threads=False)
-    except (pyarrow.ArrowException, OSError) as error:
-        raise InputError(f"{title} is a damaged or incomplete Parquet file.") from error
 
 
 def _from_json(text: str, title: str) -> Table:

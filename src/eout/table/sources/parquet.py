@@ -1,0 +1,184 @@
+"""One table in one or many Parquet files, read a column or a batch of rows at a time."""
+
+import os
+import re
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from functools import partial
+from pathlib import Path
+from typing import Any
+from urllib.parse import unquote
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.parquet as pq
+
+from eout.core.errors import InputError
+from eout.core.files import file_version
+from eout.table.cells import Cells, Coded, Numbers, shown
+from eout.table.limits import check_cells, check_width, file_changed, require_room
+from eout.table.names import header_names
+from eout.table.sources.arrow import from_arrow
+from eout.table.sources.joining import Joiner, LazyColumns, join
+from eout.table.table import Table
+
+LAZY_CELLS, LAZY_ROWS = 2**25, 50_000  # A table above both is left on disk.
+BATCH_BYTES = 2**23
+_NO_VALUE = "__HIVE_DEFAULT_PARTITION__"
+
+
+class Part:
+    """One file, which must stay as it was when its footer was read."""
+
+    def __init__(self, source: Path | bytes, title: str, folders: Sequence[str] = ()) -> None:
+        self.source, self.title, self.metadata = source, title, None
+        self.version = file_version(source) if isinstance(source, Path) else None
+        with self.opened() as file:
+            self.metadata, fields = file.metadata, file.schema_arrow
+            self.n_rows: int = file.metadata.num_rows
+            self.n_bytes = sum(file.metadata.row_group(i).total_byte_size for i in range(file.num_row_groups))
+        check_width(len(fields), title)
+        self.fields = dict(zip(header_names(fields.names, title), fields, strict=True))
+        pairs = (map(unquote, folder.split("=", 1)) for folder in folders if "=" in folder[1:])
+        self.keys = {key: None if value == _NO_VALUE else value for key, value in pairs}
+
+    @contextmanager
+    def opened(self) -> Iterator[Any]:
+        source = self.source
+        try:
+            with (
+                pa.BufferReader(source)
+                if isinstance(source, bytes)
+                else pa.OSFile(os.fsencode(source)) as raw
+            ):
+                # Without these two settings, each column of a row group is read whole.
+                yield pq.ParquetFile(raw, metadata=self.metadata, buffer_size=2**16, pre_buffer=False)
+        except PermissionError as error:
+            raise InputError(f"Cannot read {self.title}: permission denied.") from error
+        except (pa.ArrowException, OSError) as error:
+            self._check_unchanged()
+            raise InputError(f"{self.title} is a damaged or incomplete Parquet file.") from error
+
+    def batches(self, names: Sequence[str], n_rows: int) -> Iterator[pa.RecordBatch]:
+        stored = [self.fields[name].name for name in names if name in self.fields]
+        with self.opened() as file:
+            for batch in file.iter_batches(n_rows, columns=stored, use_threads=False):
+                self._check_unchanged()
+                yield batch
+
+    def is_empty(self, name: str) -> bool:
+        """Say whether a column holds only gaps, in which case its type is an accident of the writer."""
+        return all(batch.column(0).null_count == len(batch) for batch in self.batches([name], 2**16))
+
+    def _check_unchanged(self) -> None:
+        if isinstance(self.source, Path) and file_version(self.source) != self.version:
+            raise file_changed(self.title)
+
+
+class Parquet:
+    def __init__(self, parts: list[Part], title: str) -> None:
+        self.parts, self.title = [part for part in parts if part.n_rows] or parts[:1], title
+        self.n_rows = sum(part.n_rows for part in parts)
+        self.names = _shared_names(self.parts)
+        self.types = {name: _shared_type(self.parts, name) for name in self.names}
+
+    def table(self) -> Table:
+        """Return every row. A large table's columns stay on disk until they are asked for."""
+        if self.n_rows * len(self.names) > LAZY_CELLS and self.n_rows > LAZY_ROWS:
+            require_room(8 * self.n_rows, f"one column of {self.title}")
+            readers: Any = {name: partial(self._column, name) for name in self.names}
+            return Table(LazyColumns(readers), self.n_rows, self.title)
+        require_room(8 * self.n_rows * len(self.names) + sum(part.n_bytes for part in self.parts), self.title)
+        joiners = {name: Joiner(self.n_rows) for name in self.names}
+        for part, batch in self._batches(self.names):
+            for name, joiner in joiners.items():
+                joiner.add(self._cells(part, batch, name))
+        return Table({name: joiner.joined() for name, joiner in joiners.items()}, self.n_rows, self.title)
+
+    def _column(self, name: str) -> Cells:
+        return join((self._cells(part, batch, name) for part, batch in self._batches([name])), self.n_rows)
+
+    def _batches(self, names: Sequence[str]) -> Iterator[tuple[Part, pa.RecordBatch]]:
+        for part in self.parts if self.n_rows else ():
+            row_bytes = max(8 * len(names), part.n_bytes / part.n_rows * len(names) / len(self.names))
+            for batch in part.batches(names, int(np.clip(BATCH_BYTES / row_bytes, 64, 2**17))):
+                yield part, batch
+
+    def _cells(self, part: Part, batch: pa.RecordBatch, name: str) -> Cells:
+        kind = self.types[name]
+        if name not in part.fields:
+            value = part.keys[name]
+            if kind == pa.int64():
+                return Numbers(np.full(len(batch), np.nan if value is None else int(value)), "int")
+            return Coded(np.zeros(len(batch), np.int32), [value])
+        column = batch.column(part.fields[name].name)
+        try:
+            if column.null_count == len(column):
+                column = pa.nulls(len(column), kind)
+            cells = from_arrow(column if column.type == kind else column.cast(kind))
+        except (pa.ArrowException, ValueError, OverflowError) as error:
+            raise InputError(f"Column {shown(name)} of {part.title} cannot be read: {error}.") from error
+        check_cells(cells, name, part.title)
+        return cells
+
+
+def from_parts(files: Sequence[Path], root: Path, title: str) -> Parquet:
+    """Open files under `root` as one table. Folders such as year=2024 give columns."""
+    while "=" in root.name[1:]:
+        root = root.parent
+    places = [file.relative_to(root) for file in files]
+    parts = [Part(root / place, str(place), place.parent.parts) for place in places]
+    return Parquet(parts, title)
+
+
+def _shared_names(parts: list[Part]) -> list[str]:
+    first = parts[0]
+    names = {**first.fields, **first.keys}
+    for part in parts[1:]:
+        # pandas saves a frame's row numbers only if some rows were dropped.
+        own = {**part.fields, **part.keys}
+        for name in [name for name in names if name not in own and name.startswith("__index_level_")]:
+            del names[name]
+        for name in {**names, **own}:
+            if (name in names) != (name in own) and not name.startswith("__index_level_"):
+                has, lacks = (first, part) if name in names else (part, first)
+                raise InputError(
+                    f"{lacks.title} lacks the column {shown(name)}, which {has.title} has. "
+                    "The files of one table must have the same columns."
+                )
+    return list(names)
+
+
+def _shared_type(parts: list[Part], name: str) -> pa.DataType:
+    """Return the type that holds a column's values from every file."""
+    whole = all(re.fullmatch("0|-?[1-9][0-9]{0,14}", part.keys.get(name) or "0") for part in parts)
+    as_key = pa.int64() if whole else pa.string()
+    kinds = [(part, part.fields[name].type if name in part.fields else as_key) for part in parts]
+    if len({kind for _, kind in kinds}) > 1:
+        kinds = [pair for pair in kinds if name not in pair[0].fields or not pair[0].is_empty(name)] or kinds[
+            :1
+        ]
+    first, shared = kinds[0]
+    for part, kind in kinds:
+        try:
+            schemas = [pa.schema([(name, _plain(each))]) for each in (shared, kind)]
+            shared = (
+                kind if kind == shared else pa.unify_schemas(schemas, promote_options="permissive")[0].type
+            )
+        except pa.ArrowException:
+            raise InputError(
+                f"Column {shown(name)} holds {kind} in {part.title}, but {kinds[0][1]} in {first.title}. "
+                "The files of one table must agree on what each column holds."
+            ) from None
+    return shared
+
+
+def _plain(kind: pa.DataType) -> pa.DataType:
+    """Set aside the ways of storing a value that make no difference to what it means."""
+    if pa.types.is_dictionary(kind):
+        return _plain(kind.value_type)
+    if pa.types.is_date(kind):
+        return pa.timestamp("ms")
+    if pa.types.is_timestamp(kind):
+        return pa.timestamp(kind.unit, kind.tz and "UTC")
+    return pa.large_string() if pa.types.is_string_view(kind) else kind
