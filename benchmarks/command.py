@@ -11,8 +11,7 @@ from pathlib import Path
 import numpy as np
 import polars as pl
 
-from benchmarks.__main__ import unpinned_environment
-from benchmarks.workload import public_data
+from benchmarks.workload import public_data, unpinned_environment
 
 REPEATS = 5
 

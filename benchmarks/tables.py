@@ -7,8 +7,7 @@ import tempfile
 import time
 from pathlib import Path
 
-from benchmarks.__main__ import unpinned_environment
-from benchmarks.workload import public_data
+from benchmarks.workload import public_data, unpinned_environment
 
 REPORT_STAGES = ("Measuring which columns matter", "Saving")
 

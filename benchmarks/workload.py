@@ -8,6 +8,9 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+# These pin OpenBLAS to older, slower code on some machines.
+BLAS_PINS = ("OPENBLAS_CORETYPE", "OPENBLAS_L2_SIZE")
+
 
 @dataclass(frozen=True)
 class Workload:
@@ -32,6 +35,10 @@ def public_data(*parts: str) -> Path:
     if "EOUT_DATA" not in os.environ:
         raise FileNotFoundError("EOUT_DATA does not name the folder of public data")
     return Path(os.environ["EOUT_DATA"], *parts)
+
+
+def unpinned_environment() -> dict[str, str]:
+    return {name: value for name, value in os.environ.items() if name not in BLAS_PINS}
 
 
 def families() -> list[str]:
