@@ -36,6 +36,7 @@ class Rows:
     weights: Array | None = None
     index: Array | None = None
     prepare: Callable[[Any], Any] | None = None  # Makes the columns that solvers see from a block of X.
+    chunk: int = 0  # Which chunk of a Dask array these rows are, so that each draws its own random numbers.
 
     def __len__(self) -> int:
         return self.X.shape[0] if self.index is None else len(self.index)
@@ -90,6 +91,10 @@ class Rows:
         with serial_blas():
             map_tasks(run, range(len(bounds)), context)
         return total.sums
+
+    def count_weighted(self, context: Context) -> int:
+        """Return how many rows have a nonzero weight."""
+        return len(self) if self.weights is None else int(np.count_nonzero(self.weights))
 
     def _bounds(self, min_rows: int) -> list[tuple[int, int]]:
         """Cut the rows into blocks of equal size: one, or an even number, which threads share better."""

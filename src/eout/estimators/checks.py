@@ -15,6 +15,7 @@ from eout.core.context import Context, count_threads
 from eout.core.errors import InputError
 
 MANY_LABELS = 2000  # From here on, counting small whole labels is quicker than sorting them.
+ALL_WEIGHTS_ZERO = "Every sample weight is zero; at least one weight must be non-zero."
 
 ClassWeight = Mapping[Any, float] | str | None
 
@@ -83,7 +84,7 @@ def check_weights(sample_weight: Any, n_rows: int) -> Array | None:
     if weights.min() < 0:
         raise InputError("sample_weight holds negative values.")
     if not weights.any():
-        raise InputError("Every sample weight is zero; at least one weight must be non-zero.")
+        raise InputError(ALL_WEIGHTS_ZERO)
     return weights
 
 
