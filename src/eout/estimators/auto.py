@@ -8,7 +8,7 @@ from typing import Any, ClassVar, Self
 
 import numpy as np
 from narwhals.dependencies import is_into_dataframe
-from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin
+from sklearn.base import ClassifierMixin, RegressorMixin
 from sklearn.utils import Tags, check_consistent_length, check_X_y
 from sklearn.utils.validation import check_is_fitted, validate_data
 
@@ -17,6 +17,7 @@ from eout.core.context import Context, count_threads
 from eout.core.errors import InputError
 from eout.core.text import counted
 from eout.core.threads import serial_blas
+from eout.estimators.base import Estimator
 from eout.estimators.checks import check_weights, context_for, draw_seed, encode_classes
 from eout.estimators.inputs import check_features
 from eout.model.inputs import Inputs
@@ -30,7 +31,7 @@ from eout.table.table import Table
 TARGET, WEIGHT, GROUP = "<target>", "<weight>", "<group>"
 
 
-class _Ladder(BaseEstimator):
+class _Ladder(Estimator):
     _task: ClassVar[str]
 
     def __init__(
@@ -72,7 +73,7 @@ class _Ladder(BaseEstimator):
         options = Options(TARGET, task=self._task, seed=draw_seed(self.random_state), **settings)
         types = {} if is_into_dataframe(X) else dict.fromkeys(table.names, "number")
         group, weight = (name if name in extra.names else None for name in (GROUP, WEIGHT))
-        table = dataclasses.replace(table, columns=table.columns | extra.columns).take(rows)
+        table = dataclasses.replace(table, columns={**table.columns, **extra.columns}).take(rows)
         context = Context(count_threads(self.n_jobs), started + (options.budget or math.inf))
         with serial_blas():
             study = Study(table, Roles(TARGET, group, None, weight, (), (), types), options, context)

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from typing import Any, Self
 
 import numpy as np
-from sklearn.base import BaseEstimator, OneToOneFeatureMixin, TransformerMixin
+from sklearn.base import OneToOneFeatureMixin, TransformerMixin
 from sklearn.utils import check_array
 from sklearn.utils.validation import check_is_fitted
 
@@ -12,6 +12,7 @@ from eout.core.arrays import Array
 from eout.core.errors import InputError
 from eout.core.rows import Block, Rows
 from eout.core.threads import run_blocks
+from eout.estimators.base import Estimator
 from eout.estimators.checks import check_choice, check_integer, check_number, check_weights, context_for
 from eout.estimators.inputs import FLOATS, check_features, require_finite
 from eout.learners.linear.columns import summarise_columns
@@ -22,7 +23,7 @@ MOST_TERMS = 10**6
 MOST_DEGREE = 200
 
 
-class _Transformer(TransformerMixin, BaseEstimator):
+class _Transformer(TransformerMixin, Estimator):
     n_features_in_: int
 
     def _input_names(self, input_features: Any) -> Array:

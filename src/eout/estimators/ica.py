@@ -6,7 +6,7 @@ from functools import partial
 from typing import Any, Self
 
 import numpy as np
-from sklearn.base import BaseEstimator, ClassNamePrefixFeaturesOutMixin, TransformerMixin
+from sklearn.base import ClassNamePrefixFeaturesOutMixin, TransformerMixin
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils import check_array, check_random_state
 from sklearn.utils.validation import check_is_fitted
@@ -15,6 +15,7 @@ from eout.core.arrays import Array
 from eout.core.context import Context
 from eout.core.errors import InputError
 from eout.core.threads import serial_blas
+from eout.estimators.base import Estimator
 from eout.estimators.checks import check_choice, check_integer, check_number, context_for
 from eout.estimators.inputs import FLOATS, check_features, require_finite
 from eout.learners.ica.fastica import look_gaussian, rotate_in_turn, rotate_together
@@ -25,7 +26,7 @@ ALGORITHMS = {"parallel": rotate_together, "deflation": rotate_in_turn}
 _spare = threading.local()  # Building a RandomState takes a third of a small fit; seeding one does not.
 
 
-class FastICA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator):
+class FastICA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Estimator):
     """Recover independent sources from linear mixtures of them (Hyvarinen, 1999).
 
     Sources may be sub- or super-Gaussian, and come back in any order and with either sign. `fit` warns if

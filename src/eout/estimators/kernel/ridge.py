@@ -4,12 +4,13 @@ from collections.abc import Callable
 from typing import Any, Self
 
 import numpy as np
-from sklearn.base import BaseEstimator, MultiOutputMixin, RegressorMixin
+from sklearn.base import MultiOutputMixin, RegressorMixin
 from sklearn.metrics.pairwise import kernel_metrics, pairwise_kernels
 
 from eout.core.arrays import Array
 from eout.core.context import Context
 from eout.core.rows import Rows
+from eout.estimators.base import Estimator
 from eout.estimators.checks import (
     check_choice,
     check_integer,
@@ -38,7 +39,7 @@ BATCH_CELLS = 2**22
 MAX_PRIMAL_COLUMNS = 4096
 
 
-class KernelRidge(MultiOutputMixin, RegressorMixin, BaseEstimator):
+class KernelRidge(MultiOutputMixin, RegressorMixin, Estimator):
     """Ridge regression in a kernel's feature space, without an intercept (Saunders et al., 1998).
 
     Parameters

@@ -6,7 +6,7 @@ from typing import Any, Self
 
 import numpy as np
 from scipy import sparse
-from sklearn.base import BaseEstimator, ClassifierMixin
+from sklearn.base import ClassifierMixin
 from sklearn.exceptions import ConvergenceWarning, NotFittedError
 from sklearn.utils import check_array, check_consistent_length, column_or_1d
 from sklearn.utils.metaestimators import available_if
@@ -15,6 +15,7 @@ from sklearn.utils.validation import check_is_fitted
 from eout.core.arrays import Array
 from eout.core.context import Context
 from eout.core.errors import InputError
+from eout.estimators.base import Estimator
 from eout.estimators.checks import (
     check_choice,
     check_integer,
@@ -43,7 +44,7 @@ def _has_probabilities(estimator: "SVC") -> bool:
     return estimator.probability != "deprecated" and bool(estimator.probability)
 
 
-class SVC(ClassifierMixin, BaseEstimator):
+class SVC(ClassifierMixin, Estimator):
     """A soft-margin support vector machine (Cortes and Vapnik, 1995), one against one for many classes.
 
     Parameters

@@ -3,9 +3,10 @@
 from typing import Any, Self
 
 import numpy as np
-from sklearn.base import BaseEstimator, RegressorMixin
+from sklearn.base import RegressorMixin
 
 from eout.core.arrays import Array
+from eout.estimators.base import Estimator
 from eout.estimators.checks import (
     check_choice,
     check_integer,
@@ -17,7 +18,7 @@ from eout.learners.neighbors.local import Shape
 from eout.learners.neighbors.smoother import Smoother, best_span
 
 
-class LocallyWeightedRegression(RegressorMixin, BaseEstimator):
+class LocallyWeightedRegression(RegressorMixin, Estimator):
     """Fit a polynomial to the rows nearest each query, with nearer rows counting more (LOESS).
 
     A term that a neighbourhood cannot determine is left out of that fit, down to a weighted mean.

@@ -5,12 +5,12 @@ from typing import Any, Self
 import numpy as np
 from scipy import sparse
 from sklearn import get_config
-from sklearn.base import BaseEstimator
 from sklearn.utils.validation import check_is_fitted, validate_data
 
 from eout.core.arrays import Array
 from eout.core.context import Context
 from eout.core.errors import InputError
+from eout.estimators.base import Estimator
 from eout.estimators.checks import check_choice, check_integer, check_number, context_for
 from eout.estimators.inputs import check_features
 from eout.estimators.neighbors.distances import build_index, match_layout, resolve_metric
@@ -20,7 +20,7 @@ from eout.learners.neighbors.search import Neighbors
 ALGORITHMS = ("auto", "ball_tree", "kd_tree", "brute")
 
 
-class NeighborsBase(BaseEstimator):
+class NeighborsBase(Estimator):
     """Keeps the training rows and finds the k nearest."""
 
     n_neighbors: Any
