@@ -15,6 +15,7 @@ from eout.api.folder import check_folder
 from eout.api.looks import Look, record_look
 from eout.api.notebook import notebook_progress
 from eout.api.result import Result
+from eout.api.scheduler import workers_for
 from eout.core.context import Context, count_threads
 from eout.core.files import input_files
 from eout.core.threads import serial_blas
@@ -22,12 +23,14 @@ from eout.model.manifest import Packer
 from eout.study.assess import DELTA, Assessment, Json
 from eout.study.diagnostics import diagnose
 from eout.study.exam import sit_exam
+from eout.study.memory import require_room
 from eout.study.options import Options
 from eout.study.overlap import find_overlap
 from eout.study.population import Shift, learn_shift, shift_findings, weigh_for_population
 from eout.study.roles import Roles, group_numbers
 from eout.study.run import Study
 from eout.study.seal import Sides, seal
+from eout.study.workers import Workers
 from eout.table.read import read_table
 from eout.table.table import Table
 
@@ -59,15 +62,15 @@ def learn(
     budget: float | None = None,
     seed: int = 0,
     jobs: int | None = None,
+    scheduler: Any = None,
     progress: Callable[[str], None] | None = None,
 ) -> Result:
     """Seal a test set, try models from simple to complex, keep the simplest that is as good, and test once.
 
     `data` is a file's path, or a pandas, Polars or Arrow table, and `target` the column to predict. Each
     other keyword is the `eout fit` option of the same name; see docs/command.md. `progress` is called with
-    a few words as each step starts; a notebook shows them by default.
-    No file is written unless `out` names a folder. Wrong input raises
-    `eout.InputError`.
+    a few words as each step starts; a notebook shows them by default. `scheduler` may also be a Dask client.
+    No file is written unless `out` names a folder. Wrong input raises `eout.InputError`.
 
     >>> import numpy as np
     >>> size = np.random.default_rng(0).uniform(20, 200, 500)
@@ -91,6 +94,7 @@ def learn_since(
     out: str | os.PathLike[str] | None,
     progress: Callable[[str], None] | None,
     jobs: int | None = None,
+    scheduler: Any = None,
     **given: Any,
 ) -> Result:
     """Do `learn`, counting the budget from the moment `started`."""
@@ -102,8 +106,8 @@ def learn_since(
     files = input_files(sources)
     if folder is not None:
         check_folder(folder, files)
-    with serial_blas():
-        summary, study, look = _run(data, options, folder, context)
+    with workers_for(scheduler, context) as workers, serial_blas():
+        summary, study, look = _run(data, options, folder, context, workers)
     summary["seconds"] = clock.monotonic() - started
     result = Result(dataclasses.replace(study.model, result=summary), look, files)
     if folder is not None:
@@ -113,18 +117,19 @@ def learn_since(
 
 
 def _run(
-    data: Any, options: Options, folder: Path | None, context: Context
+    data: Any, options: Options, folder: Path | None, context: Context, workers: Workers
 ) -> tuple[Json, Study, Look | None]:
     context.report("Reading the table")
     table = read_table(data, expected=[options.target], sheet=options.sheet)
     roles = Roles.of(table, options)
+    require_room(table.n_rows, len(table.names) - len(roles.dropped) - 1, 0, context)
     sides = seal(table, roles, options)
     population = None
     if options.population is not None:
         population = read_table(
             options.population, expected=table.names, like=table.names, target=roles.target
         )
-    study = Study(sides.training, roles, options, context)
+    study = Study(sides.training, roles, options, context, workers)
     study.learn(0 if sides.sealed is None else sides.sealed.n_rows, too_few_to_seal=sides.how == "too-few")
     command = command_line(data, options, folder)
     summary = {"id": Packer(study.model).digest(), **describe(study, sides, command)}

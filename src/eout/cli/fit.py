@@ -8,6 +8,7 @@ from typing import Annotated, Any
 from typer import Argument, Option
 
 from eout.cli.console import progress, say
+from eout.core.files import input_stem
 
 STARTED = clock.monotonic()  # A budget covers the whole command, its imports included.
 
@@ -18,7 +19,11 @@ def option(help: str, metavar: str | None = None) -> Any:
 
 Data = Annotated[
     str,
-    Argument(metavar="DATA", help="A CSV, TSV, Parquet, Excel or JSON Lines file, or - for standard input."),
+    Argument(
+        metavar="DATA",
+        help="A CSV, TSV, Parquet, Excel or JSON Lines file; a folder or quoted pattern of Parquet files; "
+        "or - for standard input.",
+    ),
 ]
 Sheet = Annotated[str | None, option("The Excel sheet to read.", "NAME")]
 Jobs = Annotated[int | None, option("Threads to use. Default: all cores.", "N")]
@@ -82,10 +87,13 @@ def fit(
     budget: Annotated[float | None, option("A limit on the whole run.", "SECONDS")] = None,
     seed: Annotated[int, option("Varies folds and models, never the sealed rows. Default: 0.", "N")] = 0,
     jobs: Jobs = None,
+    scheduler: Annotated[
+        str | None, option("Run the fits on a Dask cluster: its scheduler's address, or local.", "ADDRESS")
+    ] = None,
 ) -> None:
     """Choose a model for a table, test it once, and save it."""
     options = {name: value for name, value in locals().items() if name not in ("data", "out", "as_json")}
-    _run_study(data, out or Path(f"{data_stem(data)}-eout"), as_json, **options)
+    _run_study(data, out or Path(f"{input_stem(data)}-eout"), as_json, **options)
 
 
 def demo(
@@ -118,7 +126,3 @@ def _run_study(data: str, out: Path, as_json: bool, **options: Any) -> None:
     print(to_json(result.to_dict()) if as_json else f"\n{result}\n\n", end="", flush=True)
     say(f"Saved model.eout, result.json and report.html in {out}")
     say("Next: " + shlex.join(["eout", "predict", str(out / "model.eout"), "NEW_ROWS"]))
-
-
-def data_stem(data: str) -> str:
-    return "stdin" if data == "-" else Path(Path(data).name.removesuffix(".gz")).stem

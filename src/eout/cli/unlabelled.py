@@ -7,7 +7,8 @@ from typing import Annotated
 from typer import Argument, Option
 
 from eout.cli.console import progress, say
-from eout.cli.fit import AsJson, Jobs, Sheet, data_stem, option
+from eout.cli.fit import AsJson, Jobs, Sheet, option
+from eout.core.files import input_stem
 
 Seed = Annotated[int, option("Varies the random starts. Default: 0.", "N")]
 
@@ -33,7 +34,7 @@ def cluster(
     jobs: Jobs = None,
 ) -> None:
     """Group the rows of a table, or a folder of texts, and describe each group."""
-    out = out or Path(f"{Path(data).resolve().name if os.path.isdir(data) else data_stem(data)}-clusters")
+    out = out or Path(f"{Path(data).resolve().name if os.path.isdir(data) else input_stem(data)}-clusters")
     with progress() as show:
         from eout.api import clustering
         from eout.api.folder import to_json
@@ -73,7 +74,7 @@ def unmix(
     from eout.api import unmixing
     from eout.api.folder import to_json
 
-    out = out or Path(f"{data_stem(files[0])}-sources")
+    out = out or Path(f"{input_stem(files[0])}-sources")
     result = unmixing.unmix(files, out=out, sources=sources, seed=seed, jobs=jobs)
     print(to_json(result.to_dict()) if as_json else f"{result}\n\n", end="", flush=True)
     say(f"Saved source-1.wav to source-{result.sources.shape[1]}.wav in {out}")

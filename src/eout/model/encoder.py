@@ -1,5 +1,6 @@
 """Encoders turn `Inputs` into the feature matrix that one predictor reads."""
 
+import zlib
 from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import cached_property
@@ -178,6 +179,23 @@ class Encoder:
     terms: tuple[Term, ...] = ()
     # Each row lists the features whose product is one more feature; -1 pads a product of lower degree.
     products: Array | None = None
+
+    @cached_property
+    def _contents(self) -> tuple[tuple[str, bytes], ...]:
+        arrays = [(term.kind, array) for term in self.terms for array in vars(term).values()]
+        arrays += [] if self.products is None else [("factors", factors) for factors in self.products.T]
+        return tuple((kind, array.tobytes()) for kind, array in arrays)
+
+    @cached_property
+    def _hash(self) -> int:
+        return zlib.crc32(b"".join(contents for _, contents in self._contents))
+
+    def __hash__(self) -> int:
+        return self._hash
+
+    def __eq__(self, other: object) -> bool:
+        """Encoders that were built apart, as on two machines, are one if their arrays are."""
+        return isinstance(other, Encoder) and self._contents == other._contents
 
     @cached_property
     def n_plain(self) -> int:

@@ -1,7 +1,7 @@
 """From parsed columns to the three matrices that every encoder reads."""
 
 import re
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, NamedTuple, Self
@@ -99,10 +99,13 @@ class Schema:
             tuple(source for source in self.words if source.column not in names),
         )
 
+    def number_columns(self, values: Mapping[str, Array]) -> Iterator[Array]:
+        return (DATE_PARTS[part](values[name]) if part else values[name] for name, part in self.numbers)
+
     def inputs(self, values: Mapping[str, Array], n_rows: int) -> Inputs:
         numbers = np.empty((n_rows, len(self.numbers)), order="F")
-        for position, (name, part) in enumerate(self.numbers):
-            numbers[:, position] = DATE_PARTS[part](values[name]) if part else values[name]
+        for position, column_values in enumerate(self.number_columns(values)):
+            numbers[:, position] = column_values
         codes = np.empty((n_rows, len(self.categories)), dtype=np.int32, order="F")
         for position, column in enumerate(self.categories):
             codes[:, position] = values[column.name]

@@ -7,42 +7,58 @@ import numpy as np
 
 from eout.core.context import Context
 from eout.core.errors import Stopped
-from eout.core.threads import map_tasks
 from eout.learners.linear.predictor import LinearPredictor
 from eout.learners.trees.predictor import TreePredictor
 from eout.model.ensemble import Ensemble
 from eout.model.member import Member, Part
-from eout.study.candidate import refit
+from eout.study.candidate import Candidate, refit
 from eout.study.heat import Entry, Heat, Trial
 from eout.study.problem import Problem
+from eout.study.workers import THREADS, Workers
 
 LEAST_AVERAGED_FOLDS = 4  # With fewer, each fold's model misses too many rows.
+NEGLIGIBLE_SHARE = 0.06  # A model that missed no more of a large table is not worth fitting twice.
 
 
-def assemble(entry: Entry, heat: Heat, problem: Problem, context: Context) -> Ensemble:
+def assemble(
+    entry: Entry, heat: Heat, problem: Problem, context: Context, workers: Workers = THREADS
+) -> Ensemble:
     """Refit each member. Its fold models stand in where they do as well, or where time runs out."""
-    saw_every_row = heat.problem is problem and len(heat.rows) == len(problem)
-
-    def fit(trial: Trial) -> Member:
-        averages = trial.candidate.is_cumulative and problem.split.times is None
-
-        def from_folds() -> Member:
-            return _average([trial.fold_member(fold) for fold in range(heat.n_folds if averages else 1)])
-
-        if averages and saw_every_row and heat.n_folds >= LEAST_AVERAGED_FOLDS:
-            return from_folds()
-        try:
-            if heat.problem is problem or trial is heat.trials[0]:
-                context.check()
-                return refit(trial.candidate, problem, trial.point, context)
-        except Stopped:
-            if context.cancelled.is_set():
-                raise
-        return from_folds()
-
     weights, trials = zip(*entry.members, strict=True)
-    members = map_tasks(fit, trials, context.untimed())
+    wanted = [trial for trial in trials if _gains_from_refit(trial, heat, problem)]
+    refits = workers.map(
+        _refit_in_time, problem, [(trial.candidate, trial.point) for trial in wanted], context
+    )
+    refitted = dict(zip(wanted, refits, strict=True))
+    members = (refitted.get(trial) or _from_folds(trial, heat) for trial in trials)
     return Ensemble(weights, tuple(members), problem.lowest)
+
+
+def _gains_from_refit(trial: Trial, heat: Heat, problem: Problem) -> bool:
+    if heat.problem is not problem or problem.split.times is not None:
+        return heat.problem is problem or trial is heat.trials[0]
+    if problem.is_large and len(problem.folds[0].assessment) <= NEGLIGIBLE_SHARE * len(problem):
+        return False
+    return not (
+        trial.candidate.is_cumulative
+        and len(heat.rows) == len(problem)
+        and heat.n_folds >= LEAST_AVERAGED_FOLDS
+    )
+
+
+def _refit_in_time(problem: Problem, candidate: Candidate, point: int, context: Context) -> Member | None:
+    try:
+        context.check()
+        return refit(problem, candidate, point, context)
+    except Stopped:
+        if context.cancelled.is_set():
+            raise
+        return None
+
+
+def _from_folds(trial: Trial, heat: Heat) -> Member:
+    averages = trial.candidate.is_cumulative and heat.problem.split.times is None
+    return _average([trial.fold_member(fold) for fold in range(heat.n_folds if averages else 1)])
 
 
 def _average(members: Sequence[Member]) -> Member:

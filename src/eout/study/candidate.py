@@ -11,14 +11,17 @@ import numpy as np
 from eout.core.arrays import Array
 from eout.core.context import Context
 from eout.core.errors import Stopped
+from eout.core.threads import run_blocks
 from eout.model.ensemble import pool
-from eout.model.member import Member
+from eout.model.member import Features, Member
 from eout.study.problem import Problem
 from eout.study.split import Fold
+from eout.study.thinning import thinned
 
 # Gains count against the loss so far, but against no less than these shares of the first step's.
 NEGLIGIBLE_LOG_LOSS = 0.3
 NEGLIGIBLE_ERROR = 0.01
+SCORED_ROWS = 4096
 
 
 class Step(NamedTuple):
@@ -44,6 +47,10 @@ class Candidate:
     is_cumulative: ClassVar[bool] = False
     needs_calibration: ClassVar[bool] = False  # Vote shares are not yet probabilities.
 
+    def most_rows(self, problem: Problem, context: Context) -> int:
+        """Return how many rows of a large problem are worth fitting on."""
+        return len(problem)
+
     def walk(
         self, problem: Problem, fold: Fold, path: Sequence[Any], seed: int, context: Context
     ) -> Iterator[Step]:
@@ -67,6 +74,7 @@ class FoldFit:
     losses: list[float]
     outputs: list[Array]
     members: list[Member]
+    n_rows: int  # That it was fitted on.
     seconds: float
     cut_short: bool  # By the deadline.
 
@@ -75,33 +83,62 @@ class FoldFit:
         return min(max(point - self.first, 0), len(self.losses) - 1)
 
 
-def fit_fold(candidate: Candidate, problem: Problem, fold: Fold, points: range, context: Context) -> FoldFit:
-    """Walk these points of the path until the assessment loss stops falling or time runs out."""
+def fit_fold(problem: Problem, candidate: Candidate, fold: Fold, points: range, context: Context) -> FoldFit:
+    """Walk these points of the path until the assessment loss stops falling or time runs out.
+
+    On a large problem one fold settles the best point, so only that is kept.
+    """
     started = time.perf_counter()
+    fewer, its_fold = _worthwhile(problem, candidate, fold, context)
     losses: list[float] = []
     outputs: list[Array] = []
     members: list[Member] = []
     cut_short = False
     try:
-        for member, scores in _walk(candidate, problem, fold, points, context):
-            members = [member] if candidate.is_cumulative else [*members, member]
-            outputs.append(member.link.apply(scores))
-            losses.append(problem.loss(fold.assessment, pool([1.0], outputs[-1:], problem.lowest)))
+        for member, scores in _walk(candidate, fewer, its_fold, points, context):
+            output = member.link.apply(scores)
+            losses.append(fewer.loss(its_fold.assessment, pool([1.0], [output], problem.lowest)))
             if not np.isfinite(losses[-1]):
                 raise FloatingPointError("its predictions were not finite")
+            if not problem.is_large:
+                outputs.append(output)
+                members = [member] if candidate.is_cumulative else [*members, member]
+            elif np.argmin(losses) == len(losses) - 1:
+                outputs, members = [output], [member]
             if _has_levelled_off(losses, candidate, problem):
                 break
     except Stopped:
         if not losses or context.cancelled.is_set():
             raise
         cut_short = True
-    return FoldFit(points.start, losses, outputs, members, time.perf_counter() - started, cut_short)
+    first = points.start
+    if problem.is_large:
+        first += int(np.argmin(losses))
+        if fewer is not problem:
+            outputs = [_outputs(members[0], problem, fold.assessment, context.untimed())]
+        losses = [problem.loss(fold.assessment, pool([1.0], outputs, problem.lowest))]
+    return FoldFit(
+        first, losses, outputs, members, len(its_fold.analysis), time.perf_counter() - started, cut_short
+    )
 
 
-def refit(candidate: Candidate, problem: Problem, point: int, context: Context) -> Member:
-    """Fit one point of the path on every row."""
-    everything = Fold(np.arange(len(problem)), np.arange(0))
-    return next(_walk(candidate, problem, everything, range(point, point + 1), context)).member
+def refit(problem: Problem, candidate: Candidate, point: int, context: Context) -> Member:
+    """Fit one point of the path, holding no row back."""
+    problem, fold = _worthwhile(problem, candidate, Fold(np.arange(len(problem)), np.arange(0)), context)
+    return next(_walk(candidate, problem, fold, range(point, point + 1), context)).member
+
+
+def _worthwhile(problem: Problem, candidate: Candidate, fold: Fold, context: Context) -> tuple[Problem, Fold]:
+    return (
+        thinned(problem, fold, candidate.most_rows(problem, context)) if problem.is_large else (problem, fold)
+    )
+
+
+def _outputs(member: Member, problem: Problem, rows: Array, context: Context) -> Array:
+    def predict(start: int, stop: int) -> Array:
+        return member.predict(Features(problem.inputs.take(rows[start:stop]), context.serial()))
+
+    return np.concatenate(run_blocks(predict, len(rows), block_rows=SCORED_ROWS, context=context))
 
 
 def _walk(

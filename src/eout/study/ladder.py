@@ -7,13 +7,13 @@ from typing import Any
 from eout.learners.trees.boosting import BoostingSettings
 from eout.learners.trees.forest import ForestSettings
 from eout.study.candidate import Candidate
-from eout.study.designs.linear import additive_design, count_monomials, linear_design, polynomial_design
+from eout.study.designs.linear import additive_encoder, count_monomials, linear_encoder, polynomial_encoder
 from eout.study.options import FAMILIES
 from eout.study.problem import Problem
 from eout.study.rungs.adaboost import AdaBoost
 from eout.study.rungs.boosting import Boosting, rounds_path
 from eout.study.rungs.constant import Constant
-from eout.study.rungs.forest import Forest
+from eout.study.rungs.forest import MOST_FOREST_ROWS, Forest
 from eout.study.rungs.kernel import KernelRidge
 from eout.study.rungs.linear import LeastSquares, Linear, penalty_path
 from eout.study.rungs.neighbors import LocalRegression, NearestNeighbors
@@ -78,11 +78,11 @@ class Portfolio:
         return int(min(3000, max(fewest, 1e9 / self.round_cost))) * (3 if self.thorough else 1)
 
     def linear(self) -> Iterator[Candidate]:
-        yield self._penalised("linear", "linear", linear_design, cost=1)
+        yield self._penalised("linear", "linear", linear_encoder, cost=1)
 
     def additive(self) -> Iterator[Candidate]:
         if 0 < len(self.problem.schema.numbers) <= MOST_ADDITIVE_NUMBERS:
-            yield self._penalised("additive", "additive", additive_design, cost=3)
+            yield self._penalised("additive", "additive", additive_encoder, cost=3)
 
     def polynomial(self) -> Iterator[Candidate]:
         most = min(MOST_MONOMIALS, len(self.problem) / 3, 2000 / max(1, self.problem.n_classes))
@@ -90,7 +90,7 @@ class Portfolio:
         for degree in range(2, highest + 1):
             if count_monomials(self.n_numbers, degree) <= most / (1 if degree == 2 else 3):
                 yield self._penalised(
-                    f"polynomial, degree {degree}", "polynomial", polynomial_design, 3, degree
+                    f"polynomial, degree {degree}", "polynomial", polynomial_encoder, 3, degree
                 )
 
     def neighbors(self) -> Iterator[Candidate]:
@@ -114,7 +114,7 @@ class Portfolio:
         )
 
     def forest(self) -> Iterator[Candidate]:
-        n_rows = len(self.problem)
+        n_rows = min(len(self.problem), MOST_FOREST_ROWS)
         n_trees = (200 if n_rows * self.n_columns < 50_000 else 100) * (2 if self.thorough else 1)
         settings = ForestSettings(
             n_trees=n_trees,
@@ -149,9 +149,10 @@ class Portfolio:
         )
         yield dataclasses.replace(large, with_contrasts=True, with_level_means=True, from_a_line=is_trending)
         if not self.problem.n_classes:
-            loss: dict[str, Any] = {} if log_offset(self.problem) is None else {"loss": "poisson"}
+            offset = log_offset(self.problem)
+            loss: dict[str, Any] = {} if offset is None else {"loss": "poisson"}
             line = self.booster("boosting from a line", 24, rate, column_fraction=0.4, **loss)
-            yield dataclasses.replace(line, from_a_line=True, with_contrasts=True)
+            yield dataclasses.replace(line, from_a_line=True, log_offset=offset, with_contrasts=True)
 
     def booster(self, name: str, leaves: int, rate: float, most_rounds: int = 0, **settings: Any) -> Boosting:
         problem = self.problem
@@ -168,8 +169,8 @@ class Portfolio:
             cost=10,
         )
 
-    def _penalised(self, name: str, family: str, design: Any, cost: float, *settings: int) -> Candidate:
+    def _penalised(self, name: str, family: str, features: Any, cost: float, *settings: int) -> Candidate:
         problem = self.problem
         kind, weakest = (Linear, 0.003) if problem.n_classes else (LeastSquares, 1e-5)
         path = penalty_path(problem, len(problem) / (3 if problem.n_classes else 0.3), weakest)
-        return kind(name=name, family=family, path=path, cost=cost, design=design, settings=settings)
+        return kind(name=name, family=family, path=path, cost=cost, features=features, settings=settings)

@@ -1,14 +1,21 @@
 """From the training rows' cells to a `Problem`: the task, the column types and the folds."""
 
+import dataclasses
+from collections.abc import Iterator
 from dataclasses import dataclass
+from typing import cast
 
 import numpy as np
 
 from eout.core.arrays import Array
+from eout.core.context import Context
 from eout.core.errors import InputError
 from eout.core.text import listed
+from eout.model.inputs import Inputs, Schema
+from eout.study.memory import require_room
 from eout.study.options import Options
-from eout.study.problem import Problem
+from eout.study.packed import PackedNumbers, pack
+from eout.study.problem import LARGE_ROWS, Problem
 from eout.study.roles import Roles, find_copies, group_numbers, read_weights
 from eout.study.schema import INPUT_KINDS, make_schema
 from eout.study.split import Split, time_blocks
@@ -19,7 +26,6 @@ from eout.table.table import Table
 from eout.table.target import Target, infer_target, parse_target
 
 DEFAULT_FOLDS = 5
-MOST_CROSS_VALIDATED_ROWS = 150_000  # Past this, one validation set already tells the candidates apart.
 TIME_BLOCKS = 40
 LARGEST_TARGET = 1e60  # Its fourth power must still be a number.
 
@@ -33,6 +39,12 @@ class Training:
     copies: Array  # The position of each row's first copy.
     problem: Problem
 
+    def exact_numbers(self, problem: Problem) -> Iterator[Array]:
+        """Yield each column of the problem's numbers as it was read, since packing may have rounded it."""
+        if not problem.is_large:
+            return iter(problem.inputs.numbers.T)
+        return problem.schema.number_columns(_ParsedOnDemand(self.table, self.columns))
+
 
 class _ParsedOnDemand(dict[str, Array]):
     """Parses a column when it is asked for. Numbers are read once, so they are not kept a second time."""
@@ -45,12 +57,13 @@ class _ParsedOnDemand(dict[str, Array]):
         return values if self.columns[name].kind == "number" else self.setdefault(name, values)
 
 
-def prepare(table: Table, roles: Roles, options: Options) -> Training:
+def prepare(table: Table, roles: Roles, options: Options, context: Context) -> Training:
     """Learn what the cells mean. `table` holds the training rows and no others."""
     target = infer_target(table, roles.target, options.task)
     y = parse_target(table, target)
     if not target.classes:
         _refuse_extremes(y, table)
+    require_room(table.n_rows, len(table.names) - len(roles.dropped) - 1, len(target.classes), context)
     columns = _type_columns(table, roles)
     left_out = {column.name: reason for column in columns if (reason := _why_unused(column, roles))}
     values = _ParsedOnDemand(table, columns)
@@ -68,7 +81,7 @@ def prepare(table: Table, roles: Roles, options: Options) -> Training:
     split = _make_split(table, roles, copies)
     problem = Problem(
         schema,
-        schema.inputs(values, table.n_rows),
+        _inputs(schema, values, table.n_rows),
         y,
         len(target.classes),
         split,
@@ -78,8 +91,17 @@ def prepare(table: Table, roles: Roles, options: Options) -> Training:
         absolute=options.metric == "mae",
         trend_column=roles.time,
     )
-    n_folds = options.folds or (DEFAULT_FOLDS if len(y) <= MOST_CROSS_VALIDATED_ROWS else 1)
+    n_folds = options.folds or (DEFAULT_FOLDS if len(y) <= LARGE_ROWS else 1)
     return Training(table, target, columns, left_out, copies, problem.refolded(split, n_folds))
+
+
+def _inputs(schema: Schema, values: _ParsedOnDemand, n_rows: int) -> Inputs:
+    if n_rows <= LARGE_ROWS:
+        return schema.inputs(values, n_rows)
+    numbers = PackedNumbers(map(pack, schema.number_columns(values)), n_rows)
+    return (
+        dataclasses.replace(schema, numbers=()).inputs(values, n_rows)._replace(numbers=cast(Array, numbers))
+    )
 
 
 def _refuse_extremes(y: Array, table: Table) -> None:

@@ -15,6 +15,9 @@ from eout.study.split import Fold, Split, make_folds
 
 T = TypeVar("T")
 
+LARGE_ROWS = 150_000  # Past this, one validation set tells the candidates apart, and memory starts to matter.
+SAMPLE_FOLDS = 5
+
 
 class SharedWork:
     """Results that folds and candidates share, each made once by the first task that needs it."""
@@ -28,9 +31,12 @@ class SharedWork:
 
     def get(self, key: Hashable, make: Callable[[], T]) -> T:
         with self.locks.setdefault(key, threading.Lock()):
-            if key not in self.results:
-                self.results[key] = make()
-            return self.results[key]
+            if key not in (results := self.results):
+                results[key] = make()
+            return results[key]
+
+    def forget(self) -> None:
+        self.results = {}
 
 
 @dataclass(frozen=True, eq=False)
@@ -46,9 +52,14 @@ class Problem:
     absolute: bool = False  # Whether errors count by their size rather than its square.
     trend_column: str | None = None  # The column along which new rows will lie past the training range.
     shared: SharedWork = field(default_factory=SharedWork)
+    sampled_from: "tuple[Problem, int] | None" = None  # With these, another process can draw the same sample.
 
     def __len__(self) -> int:
         return len(self.y)
+
+    @property
+    def is_large(self) -> bool:
+        return len(self) > LARGE_ROWS
 
     @property
     def weights(self) -> Array:
@@ -77,11 +88,19 @@ class Problem:
         # One row from each of the smallest and largest unit and time leaves something to cut folds on.
         keys = self.split.units if self.split.times is None else self.split.times
         rows = np.union1d(rng.choice(len(self), n_rows, replace=False), [keys.argmin(), keys.argmax()])
-        return self.take(rows, n_folds)
+        fewer = self.take(rows)
+        return fewer.refolded(fewer.split, n_folds)
 
-    def take(self, rows: Array, n_folds: int) -> "Problem":
-        fewer = dataclasses.replace(self, inputs=self.inputs.take(rows), y=self.y[rows], shared=SharedWork())
-        return fewer.refolded(self.split.take(rows), n_folds)
+    def for_round(self, n_rows: int) -> "Problem":
+        """Return the sample that an early round of the race runs on."""
+        return dataclasses.replace(self.sample(n_rows, SAMPLE_FOLDS), sampled_from=(self, n_rows))
+
+    def take(self, rows: Array) -> "Problem":
+        """Return the problem on these rows, as yet without folds."""
+        inputs, split = self.inputs.take(rows), self.split.take(rows)
+        return dataclasses.replace(
+            self, inputs=inputs, y=self.y[rows], split=split, folds=[], shared=SharedWork(), sampled_from=None
+        )
 
     def without(self, names: set[str]) -> "Problem":
         """Return the problem without the inputs that come from these columns."""

@@ -8,12 +8,12 @@ from itertools import takewhile
 
 from eout.core.context import Context
 from eout.core.errors import Stopped
-from eout.core.threads import map_tasks
 from eout.study.candidate import Candidate, FoldFit, fit_fold
 from eout.study.choose import Standings
 from eout.study.heat import Entry, Heat, Trial
 from eout.study.problem import Problem
 from eout.study.question import Question
+from eout.study.workers import THREADS, Workers
 
 FIRST_SAMPLE_ROWS = 8000
 SAMPLE_GROWTH = 5
@@ -22,6 +22,7 @@ FIRST_FOLDS = 2
 NEARBY_POINTS = 2  # Later folds walk only this far around the best point of the earlier ones.
 USEFUL_SHARE = 0.06  # Of the blend's weight.
 STILL_CLOSE = 0.01  # Of the best loss, on top of two standard errors.
+TOO_LATE = "the budget ran out"
 
 
 @dataclass
@@ -35,6 +36,7 @@ class Record:
     training_loss: float | None = None
     seconds: float = 0.0
     setting: str = ""
+    rows: int | None = None  # That it was last fitted on.
     status: str = "finished"  # Or "dropped" (its loss is then scaled from an earlier round), or "skipped".
     note: str = ""
 
@@ -42,8 +44,16 @@ class Record:
 class Race:
     """Runs the candidates, the first of which is the constant. Only a deadline makes the clock matter."""
 
-    def __init__(self, candidates: Sequence[Candidate], question: Question, blending: bool, context: Context):
+    def __init__(
+        self,
+        candidates: Sequence[Candidate],
+        question: Question,
+        blending: bool,
+        context: Context,
+        workers: Workers = THREADS,
+    ):
         self.candidates, self.question, self.blending, self.context = candidates, question, blending, context
+        self.workers = workers
         self.records = {candidate.name: Record(candidate.name, candidate.family) for candidate in candidates}
         self.last_seen: dict[str, tuple[Entry, Standings]] = {}
         self.out_of_time = False
@@ -56,6 +66,8 @@ class Race:
             same_rows = next_problem is standings.heat.problem
             survivors = _survivors(standings, more_rows_follow=not same_rows)
             trials = [Trial(trial.candidate, list(trial.fits) if same_rows else []) for trial in survivors]
+            if not same_rows:
+                standings.heat.problem.shared.forget()
             newer = self._run_round(trials, next_problem, n_folds)
             if not self.out_of_time or (not same_rows and _relative_loss(newer) < _relative_loss(standings)):
                 self.record(newer, standings)
@@ -79,46 +91,25 @@ class Race:
         ]
         # Costly tasks go first so that the threads end together; against a deadline, cheap ones do.
         tasks.sort(key=lambda task: task[0].candidate.cost, reverse=self.context.deadline == math.inf)
-        untimed = self.context.untimed()
         # With few tasks to share out, each one's solver takes whichever threads are idle.
-        inner = (
-            self.context.serial() if n_folds > 1 and len(tasks) >= 2 * self.context.threads else self.context
-        )
-
-        def run(task: tuple[Trial, int, range]) -> FoldFit | None:
-            trial, fold, points = task
-            step = f"{trial.candidate.name}, fold {fold + 1} of {len(problem.folds)}, {len(problem):,} rows"
-            self.context.report(f"Trying models: {step}")
-            return self._fit(trial.candidate, problem, fold, points, untimed if trial is trials[0] else inner)
-
-        for (trial, _, _), fit in zip(tasks, map_tasks(run, tasks, untimed), strict=True):
-            if fit is not None:
-                self.records[trial.candidate.name].seconds += fit.seconds
-                trial.fits.append(fit)
+        serial = n_folds > 1 and len(tasks) >= 2 * self.context.threads
+        calls = [(trial.candidate, fold, points) for trial, fold, points in tasks]
+        outcomes = self.workers.map(_attempt, problem, calls, self.context, serial=serial)
+        for (trial, _, _), outcome in zip(tasks, outcomes, strict=True):
+            self._note(trial, outcome)
         finished = [Trial(trial.candidate, trial.fits) for trial in trials if len(trial.fits) == n_folds]
         return Standings(Heat(problem, finished, self.blending), self.question)
 
-    def _fit(
-        self, candidate: Candidate, problem: Problem, fold: int, points: range, context: Context
-    ) -> FoldFit | None:
-        record = self.records[candidate.name]
-        try:
-            context.check()
-            fit = fit_fold(candidate, problem, problem.folds[fold], points, context)
-        except Stopped:
-            if context.cancelled.is_set():
-                raise
-            self.out_of_time = True
-            if record.loss is None:
-                record.status, record.note = "skipped", "the budget ran out"
-            return None
-        except Exception as error:
-            if candidate is self.candidates[0]:
-                raise
-            record.status, record.note = "skipped", f"it failed: {str(error) or type(error).__name__}"
-            return None
-        self.out_of_time |= fit.cut_short
-        return fit
+    def _note(self, trial: Trial, outcome: FoldFit | str) -> None:
+        record = self.records[trial.candidate.name]
+        if isinstance(outcome, FoldFit):
+            record.seconds += outcome.seconds
+            trial.fits.append(outcome)
+            self.out_of_time |= outcome.cut_short
+            return
+        self.out_of_time |= outcome == TOO_LATE
+        if outcome != TOO_LATE or record.loss is None:
+            record.status, record.note = "skipped", outcome
 
     def record(self, standings: Standings, earlier: Standings | None) -> None:
         """Note this round's results, and bring those of earlier rounds to its scale."""
@@ -139,15 +130,40 @@ class Race:
             record.loss, record.standard_error = standings.losses[entry], standings.gap(entry).standard_error
             self.last_seen[entry.name] = entry, standings
             record.setting, record.status, record.note = _setting(entry), "finished", ""
+            record.rows = max(
+                trial.fits[0].n_rows
+                for _, trial in entry.members
+                if trial.candidate.family != "constant" or trial is entry.lead
+            )
         if "blend" in entries:
             self.records["blend"].seconds += time.perf_counter() - started
+
+
+def _attempt(
+    problem: Problem, candidate: Candidate, fold: int, points: range, context: Context
+) -> FoldFit | str:
+    """Return a fold's fit, or why there is none. The constant is fitted however late it is."""
+    context.report(
+        f"Trying models: {candidate.name}, fold {fold + 1} of {len(problem.folds)}, {len(problem):,} rows"
+    )
+    if candidate.family == "constant":
+        return fit_fold(problem, candidate, problem.folds[fold], points, context.untimed())
+    try:
+        context.check()
+        return fit_fold(problem, candidate, problem.folds[fold], points, context)
+    except Stopped:
+        if context.cancelled.is_set():
+            raise
+        return TOO_LATE
+    except Exception as error:
+        return f"it failed: {str(error) or type(error).__name__}"
 
 
 def _plan_rounds(problem: Problem, hurried: bool) -> Iterator[tuple[Problem, int]]:
     """Yield each round's rows, and how many of their folds it covers."""
     n_rows = FIRST_SAMPLE_ROWS // SAMPLE_GROWTH if hurried else FIRST_SAMPLE_ROWS
     while n_rows * 2 <= len(problem):
-        sample = problem.sample(n_rows, 5)
+        sample = problem.for_round(n_rows)
         yield sample, min(len(sample.folds), FIRST_FOLDS if n_rows <= FIRST_SAMPLE_ROWS else 1)
         n_rows *= SAMPLE_GROWTH
     if len(problem) >= LEAST_RACED_ROWS and len(problem.folds) > FIRST_FOLDS and problem.split.times is None:

@@ -32,6 +32,7 @@ from eout.study.question import Question
 from eout.study.race import Race, Record
 from eout.study.records import distinctive_records
 from eout.study.roles import Roles
+from eout.study.workers import THREADS, Workers
 from eout.table.table import Table
 
 T = TypeVar("T")
@@ -50,14 +51,17 @@ SECONDS_PER_SEALED_CELL = 3e-8
 class Study:
     """Prepares the training rows when made. After `learn`, it holds what each step found."""
 
-    def __init__(self, table: Table, roles: Roles, options: Options, context: Context) -> None:
+    def __init__(
+        self, table: Table, roles: Roles, options: Options, context: Context, workers: Workers = THREADS
+    ) -> None:
+        self.workers = workers
         self.table, self.roles, self.options, self.context = table, roles, options, context
         self.findings: list[Finding] = []
         self.notes: list[str] = []
         self.checks_finished = False
         self.n_sealed = 0
         context.report("Reading the columns")
-        self.training = prepare(table, roles, options)
+        self.training = prepare(table, roles, options, context)
         self.problem = self.training.problem
         self.question = Question.of(options, self.training.target, self.problem.y)
 
@@ -145,7 +149,7 @@ class Study:
         context = dataclasses.replace(
             context, deadline=max(context.deadline, time.monotonic() + LEAST_RACE_SECONDS)
         )
-        race = Race(entrants, self.question, families is None or "blend" in families, context)
+        race = Race(entrants, self.question, families is None or "blend" in families, context, self.workers)
         standings = race.run(self.problem)
         if race.out_of_time:
             self.notes.append(f"The budget ended the ladder early, at {len(standings.heat.problem):,} rows.")
@@ -169,8 +173,10 @@ class Study:
 
     def _build_model(self) -> Model:
         training, problem, entry, heat = self.training, self.problem, self.choice.entry, self.standings.heat
-        ensemble = assemble(entry, heat, problem, self._within(REFIT_SHARE))
-        records = distinctive_records(problem.inputs, problem.y, training.copies)
+        ensemble = assemble(entry, heat, problem, self._within(REFIT_SHARE), self.workers)
+        records = distinctive_records(
+            problem.inputs, problem.y, training.exact_numbers(problem), training.copies
+        )
         return Model(
             schema=problem.schema,
             target=training.target,
@@ -184,7 +190,11 @@ class Study:
 
     def _curve(self, context: Context) -> Json | None:
         standings = self.standings
-        return learning_curve(self.choice.entry, standings.heat, context) if standings.found_pattern else None
+        return (
+            learning_curve(self.choice.entry, standings.heat, context, self.workers)
+            if standings.found_pattern
+            else None
+        )
 
     def _insight(self, context: Context) -> Json | None:
         entry, standings = self.choice.entry, self.standings

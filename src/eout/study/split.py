@@ -10,6 +10,8 @@ from eout.core.errors import InputError
 
 LEAST_UNITS = 4
 SINGLE_FOLD_SHARE = 0.2
+ENOUGH_ASSESSED_UNITS = 200_000
+ENOUGH_MINORITY_UNITS = 5000  # Outside the commonest class.
 FORWARD_SHARE = 0.5  # Forward folds assess the later half, so that the first still has a past to learn from.
 
 
@@ -50,19 +52,31 @@ def make_folds(split: Split, strata: Array, n_folds: int, seed: int) -> list[Fol
     """Return about `n_folds` folds; 1 is a single validation set. With times they run forward."""
     if split.times is not None:
         return _forward_folds(split.times, n_folds)
-    _, first, unit, sizes = np.unique(split.units, return_index=True, return_inverse=True, return_counts=True)
+    sizes = np.bincount(split.units)
+    stratum = np.empty(len(sizes), dtype=np.int16)
+    stratum[split.units[::-1]] = strata[::-1]  # That of the unit's first row.
+    is_used = sizes > 0
+    sizes, stratum = np.log2(sizes[is_used]).astype(np.int8), stratum[is_used]
     if len(sizes) < 2:
         raise InputError("All the training rows are one group or one record, so no model can be validated.")
-    n_parts = min(len(sizes), n_folds if n_folds > 1 else round(1 / SINGLE_FOLD_SHARE))
+    n_parts = min(len(sizes), n_folds if n_folds > 1 else _count_parts(np.bincount(stratum)))
     # Dealing out units in order of class and size gives each part a like share of both.
     order = np.random.default_rng(seed).permutation(len(sizes))
-    order = order[np.lexsort((np.log2(sizes[order]).astype(int), strata[first[order]]))]
-    part = np.empty(len(sizes), dtype=np.int64)
-    part[order] = np.arange(len(sizes)) % n_parts
-    parts = part[unit]
+    order = order[np.lexsort((sizes[order], stratum[order]))]
+    part = np.empty(len(is_used), dtype=np.int16)
+    part[np.flatnonzero(is_used)[order]] = np.arange(len(sizes)) % n_parts
+    parts = part[split.units]
     return [
         Fold(np.flatnonzero(parts != k), np.flatnonzero(parts == k)) for k in range(min(n_folds, n_parts))
     ]
+
+
+def _count_parts(class_units: Array) -> int:
+    """Return n, where one unit in n makes the single validation set. A huge table can spare a smaller share."""
+    n_units = int(class_units.sum())
+    n_minority = n_units - int(class_units.max()) if len(class_units) > 1 else n_units
+    most = min(n_units // ENOUGH_ASSESSED_UNITS, n_minority // ENOUGH_MINORITY_UNITS)
+    return max(round(1 / SINGLE_FOLD_SHARE), most)
 
 
 def _forward_folds(times: Array, n_folds: int) -> list[Fold]:

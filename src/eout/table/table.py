@@ -1,6 +1,7 @@
 """A table of raw cells, and cheap views of some of its rows."""
 
 import re
+from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from typing import Any
 
@@ -18,7 +19,7 @@ from eout.table.names import match_names, nearest_name
 class Table:
     """Cells as they were given. What they mean is decided later, from the training rows alone."""
 
-    columns: dict[str, Cells]
+    columns: Mapping[str, Cells]
     n_rows: int
     title: str = "the table"
     notes: list[str] = field(default_factory=list)

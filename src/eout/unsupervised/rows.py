@@ -10,7 +10,8 @@ from eout.core.errors import InputError
 from eout.core.text import listed
 from eout.model.encoder import Gaps, Indicators, Squashed, Words
 from eout.model.inputs import Schema
-from eout.study.designs.distances import distance_design
+from eout.study.designs.distances import distance_encoder
+from eout.study.designs.summary import design
 from eout.study.problem import Problem
 from eout.study.schema import INPUT_KINDS, make_schema
 from eout.study.split import Split
@@ -104,7 +105,8 @@ class TableRows:
             self.inputs._replace(words=self.inputs.words[:, :0]),
             Split(np.ones(n_rows), np.arange(n_rows)),
         )
-        encoder, X = distance_design(Problem(schema, wordless, np.zeros(n_rows), 0, split, [], 0), context)
+        problem = Problem(schema, wordless, np.zeros(n_rows), 0, split, [], 0)
+        encoder, X = design(problem, context, distance_encoder)
         X = np.hstack([X, self.inputs.words]) if schema.words else X
         terms = [term for term in encoder.terms if not isinstance(term, Words)]
         self.features = [feature for term in terms for feature in self._features_of(term)]

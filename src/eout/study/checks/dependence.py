@@ -53,7 +53,8 @@ def find_hidden_groups(
         rows = np.flatnonzero(
             (uniform_hash(keys) < key_share) & (uniform_hash(-np.arange(len(keys))) < row_share)
         )
-        opinion = SecondOpinion(problem.take(rows, PROBE_FOLDS), question, context)
+        fewer = problem.take(rows)
+        opinion = SecondOpinion(fewer.refolded(fewer.split, PROBE_FOLDS), question, context)
         by_key = Split(opinion.problem.weights, keys[rows])
         if (strict := opinion.if_clearly_worse(by_key, {name})) is not None:
             message = (
@@ -93,14 +94,14 @@ def find_time_order(opinion: SecondOpinion) -> list[Finding]:
 
 def _keys(training: Training, problem: Problem) -> Iterator[tuple[str, Array, bool]]:
     """Yield each column that could be a key: its name, its codes, and whether they are in numeric order."""
-    numbers = dict(zip(problem.schema.numbers, problem.inputs.numbers.T, strict=True))
+    positions = {name: position for position, (name, part) in enumerate(problem.schema.numbers) if not part}
     for column in training.columns if len(problem) >= LEAST_ROWS else []:
         is_named = KEY_NAME.search(column.name) is not None
-        values = numbers.get((column.name, ""))  # type: ignore[call-overload]
-        if column.kind == "number" and values is not None:
-            if np.any(values[:1000] % 1 > 0):
+        is_number = column.kind == "number" and column.name in positions
+        if is_number:
+            if np.any(problem.inputs.numbers[:1000][:, positions[column.name]] % 1 > 0):
                 continue
-            keys = np.unique(values, return_inverse=True)[1]
+            keys = np.unique(problem.inputs.numbers[:, positions[column.name]], return_inverse=True)[1]
         elif column.kind in ("category", "id") or (column.kind == "number" and is_named):
             keys = value_codes(training.table, column.name)
         else:
@@ -113,7 +114,7 @@ def _keys(training: Training, problem: Problem) -> Iterator[tuple[str, Array, bo
             and counts[counts > 1].sum() >= len(keys) / 2
             and counts.max() <= MOST_KEY_SHARE * len(keys)
         ):
-            yield column.name, keys - keys.min(), values is not None and not is_named
+            yield column.name, keys - keys.min(), is_number and not is_named
 
 
 def _likeness(keys: Array, problem: Problem, is_ordered: bool) -> float:

@@ -4,14 +4,14 @@ import numpy as np
 
 from eout.core.context import Context
 from eout.model.encoder import Encoder, Squashed
-from eout.study.designs.summary import Design, flag_terms, shared, summarise_numbers
+from eout.study.designs.summary import flag_terms, shared, summarise_numbers
 from eout.study.problem import Problem
 
 MOST_FLAGS = 200
 KNEE = 2.0  # Typical deviations from the median, past which a number counts by its logarithm.
 
 
-def distance_design(problem: Problem, context: Context) -> Design:
+def distance_encoder(problem: Problem, context: Context) -> Encoder:
     numbers = shared(summarise_numbers, problem, context)
     center = numbers.quantile(0.5)
     scale, gain = np.empty(len(center)), np.empty(len(center))
@@ -21,4 +21,4 @@ def distance_design(problem: Problem, context: Context) -> Design:
         scale[position] = 1 / (KNEE * max(typical, 1e-300))
         gain[position] = 1 / (np.arcsinh(np.clip(offsets * scale[position], -1e30, 1e30)).std() or 1.0)
     terms = Squashed(numbers.columns, center, scale, gain), *flag_terms(problem, context, MOST_FLAGS)
-    return Design.of(Encoder(terms), problem, context)
+    return Encoder(terms)

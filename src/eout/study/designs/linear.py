@@ -8,7 +8,7 @@ import numpy as np
 from eout.core.arrays import Array
 from eout.core.context import Context
 from eout.model.encoder import Encoder, Scaled
-from eout.study.designs.summary import Design, NumberSummary, flag_terms, shared, summarise_numbers
+from eout.study.designs.summary import NumberSummary, flag_terms, shared, summarise_numbers
 from eout.study.problem import Problem
 
 MOST_FLAGS = 1000
@@ -23,39 +23,30 @@ MOST_RAMPS_EACH = 31
 RAMP_HEIGHT = 0.6  # Against 1 for a deviation of the straight term: how readily a curve bends.
 
 
-def linear_design(problem: Problem, context: Context) -> Design:
+def linear_encoder(problem: Problem, context: Context) -> Encoder:
     numbers = shared(summarise_numbers, problem, context)
     straight = _standardised(numbers, *_far_bounds(numbers))
-    return Design.of(Encoder((straight, *_flags(problem, context))), problem, context)
+    return Encoder((straight, *_flags(problem, context)))
 
 
-def tamed_design(problem: Problem, context: Context) -> Design:
-    """The linear design with outliers drawn in, for a line that other models build on."""
+def tamed_encoder(problem: Problem, context: Context) -> Encoder:
+    """The linear features with outliers drawn in, for a line that other models build on."""
     numbers = shared(summarise_numbers, problem, context)
     # Without the calendar, the seasons would tilt the trend.
     calendar = _ramps(numbers, numbers.is_date_part, MOST_RAMPS_EACH)
-    return Design.of(Encoder((_tamed(numbers), calendar, *_flags(problem, context))), problem, context)
+    return Encoder((_tamed(numbers), calendar, *_flags(problem, context)))
 
 
-def additive_design(problem: Problem, context: Context) -> Design:
+def additive_encoder(problem: Problem, context: Context) -> Encoder:
     """A broken line for each number: flat past the training range, except along time."""
     numbers = shared(summarise_numbers, problem, context)
     n_ramps = min(MOST_RAMPS, MOST_RAMP_WEIGHTS // max(1, problem.n_classes))
     n_each = min(MOST_RAMPS_EACH, len(problem) // 25 + 2, max(2, n_ramps // max(1, len(numbers.columns))))
-    return Design.of(
-        Encoder(
-            (
-                _tamed(numbers),
-                _ramps(numbers, np.ones(len(numbers.columns), dtype=bool), n_each),
-                *_flags(problem, context),
-            )
-        ),
-        problem,
-        context,
-    )
+    ramps = _ramps(numbers, np.ones(len(numbers.columns), dtype=bool), n_each)
+    return Encoder((_tamed(numbers), ramps, *_flags(problem, context)))
 
 
-def polynomial_design(problem: Problem, context: Context, degree: int) -> Design:
+def polynomial_encoder(problem: Problem, context: Context, degree: int) -> Encoder:
     numbers = shared(summarise_numbers, problem, context)
     reach = numbers.high / 4 - numbers.low / 4  # Powers of a value far outside the data would swamp the rest.
     straight = _standardised(numbers, *_widened(numbers.low, numbers.high, reach))
@@ -64,10 +55,9 @@ def polynomial_design(problem: Problem, context: Context, degree: int) -> Design
         for order in range(2, degree + 1)
         for factors in combinations_with_replacement(range(len(straight.columns)), order)
     ]
-    encoder = Encoder(
+    return Encoder(
         (straight, *_flags(problem, context)), np.array(products, dtype=np.int64) if products else None
     )
-    return Design.of(encoder, problem, context)
 
 
 def count_monomials(n_numbers: int, degree: int) -> int:

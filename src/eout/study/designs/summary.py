@@ -21,16 +21,25 @@ class Design(NamedTuple):
     encoder: Encoder
     X: Array
 
-    @classmethod
-    def of(cls, encoder: Encoder, problem: Problem, context: Context) -> "Design":
-        job = f"A matrix of {len(problem):,} rows by {encoder.width:,} features"
-        context.require_memory(2 * 4 * len(problem) * encoder.width, job, "Use fewer rows or columns.")
-        return cls(encoder, encoder.transform(problem.inputs, context))
-
 
 def shared(build: Callable[..., T], problem: Problem, context: Context, *settings: object) -> T:
     """Return `build(problem, context, *settings)`, made once for the problem."""
     return problem.shared.get((build, settings), lambda: build(problem, context, *settings))
+
+
+def shared_matrix(build: Callable[..., T], problem: Problem, context: Context, *settings: object) -> T:
+    """Like `shared`, for what has a row for each of the problem's. A large problem keeps none of those."""
+    return (
+        build(problem, context, *settings) if problem.is_large else shared(build, problem, context, *settings)
+    )
+
+
+def design(problem: Problem, context: Context, build: Callable[..., Encoder], *settings: object) -> Design:
+    """Return the encoder that `build` makes for the problem, and every row's features."""
+    encoder = shared(build, problem, context, *settings)
+    job = f"A matrix of {len(problem):,} rows by {encoder.width:,} features"
+    context.require_memory(2 * 4 * len(problem) * encoder.width, job, "Use fewer rows or columns.")
+    return Design(encoder, encoder.transform(problem.inputs, context))
 
 
 @dataclass(frozen=True)
@@ -54,28 +63,29 @@ class NumberSummary:
 
 
 def summarise_numbers(problem: Problem, context: Context) -> NumberSummary:
-    numbers, sources = problem.inputs.numbers, problem.schema.numbers
-    low, high = np.fmin.reduce(numbers, axis=0), np.fmax.reduce(numbers, axis=0)
-    columns = np.flatnonzero(high / 2 - low / 2 > 1e-300)
-    means, deviations, ordered = [], [], []
-    for column in columns:
-        known = numbers[:, column][~np.isnan(numbers[:, column])]
-        size = max(-low[column], high[column])  # Squares of the values themselves could overflow.
-        means.append((known / size).mean() * size)
-        deviations.append((known / size).std() * size or size)
-        ordered.append(np.sort(known[:: len(known) // MOST_SORTED_ROWS + 1]))
-    n_gaps = np.isnan(numbers).sum(axis=0)
-    is_whole = np.array([not source.part for source in sources], dtype=bool)
+    columns, spreads, ordered, with_gaps = [], [], [], []
+    sources = problem.schema.numbers
+    for column, values in enumerate(problem.inputs.numbers.T):
+        known = values[~np.isnan(values)]
+        if 0 < len(known) < len(values) and not sources[column].part:
+            with_gaps.append(column)
+        if len(known) and (high := known.max()) / 2 - (low := known.min()) / 2 > 1e-300:
+            columns.append(column)
+            ordered.append(np.sort(known[:: len(known) // MOST_SORTED_ROWS + 1]))
+            size = max(-low, high)
+            known /= size  # Squares of the values themselves could overflow.
+            spreads.append((low, high, known.mean() * size, known.std() * size or size))
+    low, high, mean, deviation = np.array(spreads, dtype=np.float64).reshape(-1, 4).T.copy()
     return NumberSummary(
-        columns,
-        low[columns],
-        high[columns],
-        np.array(means, dtype=np.float64),
-        np.array(deviations, dtype=np.float64),
+        np.array(columns, dtype=np.int64),
+        low,
+        high,
+        mean,
+        deviation,
         ordered,
-        ~is_whole[columns],
+        np.array([bool(sources[column].part) for column in columns], dtype=bool),
         np.array([sources[column] == (problem.trend_column, "") for column in columns], dtype=bool),
-        np.flatnonzero((n_gaps > 0) & (n_gaps < len(numbers)) & is_whole),
+        np.array(with_gaps, dtype=np.int64),
     )
 
 

@@ -6,9 +6,9 @@ import numpy as np
 
 from eout.core.arrays import Array
 from eout.core.context import Context
-from eout.learners.trees.binning import BYTE_BINS, Binned, bin_features
+from eout.learners.trees.binning import BYTE_BINS, Binned, bin_blocks
 from eout.model.encoder import Contrasts, Encoder, Gaps, Lookup, Scaled, Term, Words
-from eout.study.designs.summary import Design, NumberSummary, count_levels, shared, summarise_numbers
+from eout.study.designs.summary import NumberSummary, count_levels, shared, summarise_numbers
 from eout.study.problem import Problem
 
 LEAST_BINS = 32
@@ -42,13 +42,20 @@ def tree_design(
     terms: list[Term] = [levels, _plain(numbers), only_gaps, Words(np.sort(frequent))]
     if with_contrasts:
         terms.append(_contrasts(problem, numbers))
-    encoder, X = Design.of(Encoder(tuple(terms if means is None else [*terms, means])), problem, context)
-    if values is not None:
-        X[:, X.shape[1] - values.shape[1] :] = values
+    encoder = Encoder(tuple(terms if means is None else [*terms, means]))
+
+    def features_of(rows: Array | slice) -> Array:
+        X = encoder.transform(problem.inputs.take(rows), context)
+        if values is not None:
+            X[:, X.shape[1] - values.shape[1] :] = values[rows]
+        return X
+
     n_categories = np.zeros(encoder.width, dtype=np.int64)
     n_categories[: len(n_levels)] = n_levels
-    n_bins = min(BYTE_BINS, max(LEAST_BINS, len(X) // BIN_ROWS))  # On few rows, scanning bins is the work.
-    return TreeDesign(encoder, bin_features(X, n_categories, context, max_bins=n_bins))
+    n_bins = min(
+        BYTE_BINS, max(LEAST_BINS, len(problem) // BIN_ROWS)
+    )  # On few rows, scanning bins is the work.
+    return TreeDesign(encoder, bin_blocks(features_of, len(problem), n_categories, context, max_bins=n_bins))
 
 
 def _plain(numbers: NumberSummary) -> Scaled:
@@ -81,7 +88,7 @@ def _contrasts(problem: Problem, numbers: NumberSummary) -> Contrasts:
     is_amount = (numbers.low >= 0) & ~numbers.is_date_part & ~numbers.is_trend
     is_amount &= np.array([len(np.unique(values)) > 20 for values in numbers.ordered], dtype=bool)
     columns = numbers.columns[is_amount][:MOST_COMPARED_COLUMNS]
-    sample = problem.inputs.numbers[:: len(problem) // CORRELATED_ROWS + 1, columns]
+    sample = problem.inputs.numbers[:: len(problem) // CORRELATED_ROWS + 1][:, columns]
     ranks = np.empty(sample.shape)
     for position, values in enumerate(np.nan_to_num(sample.T)):
         ranks[:, position] = np.searchsorted(np.sort(values), values)

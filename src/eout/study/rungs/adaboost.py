@@ -8,7 +8,7 @@ from eout.core.context import Context
 from eout.learners.adaboost.trees import fit_adaboost
 from eout.model.member import Member, Part
 from eout.study.candidate import Candidate, Step
-from eout.study.designs.summary import shared
+from eout.study.designs.summary import shared_matrix
 from eout.study.designs.trees import tree_design
 from eout.study.problem import Problem
 from eout.study.rungs.constant import class_link
@@ -27,7 +27,7 @@ class AdaBoost(Candidate):
     def walk(
         self, problem: Problem, fold: Fold, path: Sequence[int], seed: int, context: Context
     ) -> Iterator[Step]:
-        encoder, binned = shared(tree_design, problem, context, False)
+        encoder, binned = shared_matrix(tree_design, problem, context, False)
         vote = fit_adaboost(
             binned,
             problem.y,

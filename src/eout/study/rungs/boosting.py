@@ -9,14 +9,14 @@ import numpy as np
 
 from eout.core.arrays import Array
 from eout.core.context import Context
-from eout.learners.linear.predictor import LinearPredictor
 from eout.learners.trees.boosting import Booster, BoostingSettings
 from eout.learners.trees.flat import Trees
 from eout.learners.trees.predictor import TreePredictor
+from eout.model.ensemble import Ensemble
 from eout.model.member import Link, Member, Part
 from eout.study.candidate import Candidate, Step
-from eout.study.designs.linear import tamed_design
-from eout.study.designs.summary import shared
+from eout.study.designs.linear import tamed_encoder
+from eout.study.designs.summary import shared, shared_matrix
 from eout.study.designs.trees import TreeDesign, tree_design
 from eout.study.problem import Problem
 from eout.study.rungs.constant import class_link
@@ -24,6 +24,7 @@ from eout.study.rungs.level_means import level_means, many_level_columns
 from eout.study.rungs.linear import LeastSquares, Penalty
 from eout.study.rungs.targets import log_link
 from eout.study.split import Fold
+from eout.study.thinning import thinned
 
 GROWTH = 1.25
 
@@ -41,6 +42,7 @@ class Boosting(Candidate):
     with_contrasts: bool = False
     with_level_means: bool = False
     from_a_line: bool = False  # Start from a ridge fit, which carries a trend past the data as trees cannot.
+    log_offset: float | None = None  # With the Poisson loss, that fit is of the log of the target plus this.
 
     is_cumulative: ClassVar[bool] = True
     least_gain: ClassVar[float] = 1e-3
@@ -48,8 +50,8 @@ class Boosting(Candidate):
     def walk(
         self, problem: Problem, fold: Fold, path: Sequence[int], seed: int, context: Context
     ) -> Iterator[Step]:
-        encoder, binned = self._design(problem, fold, seed, context)
         line, start = self._line(problem, fold, context) if self.from_a_line else ((), None)
+        encoder, binned = self._design(problem, fold, seed, context)
         settings = self.settings
         if settings.loss == "poisson":  # Its Hessian is in the target's units, and the penalty should not be.
             settings = dataclasses.replace(settings, l2=settings.l2 * float(problem.y[fold.analysis].mean()))
@@ -85,7 +87,7 @@ class Boosting(Candidate):
             return tree_design(
                 problem, context, self.with_contrasts, *level_means(problem, fold.analysis, seed)
             )
-        return shared(tree_design, problem, context, self.with_contrasts)
+        return shared_matrix(tree_design, problem, context, self.with_contrasts)
 
     def _link(self, problem: Problem, fold: Fold) -> Link:
         if problem.n_classes:
@@ -98,11 +100,14 @@ class Boosting(Candidate):
 
     def _line(self, problem: Problem, fold: Fold, context: Context) -> tuple[tuple[Part, ...], Array]:
         """Return a ridge fit as a part of the model, and its score for every row."""
-        X = shared(tamed_design, problem, context).X
-        penalty = Penalty(0.1 * X.shape[1], on_log=self.settings.loss == "poisson")
-        ridge = LeastSquares(name="line", family="linear", design=tamed_design)
-        [part] = next(ridge.walk(problem, fold, [penalty], 0, context)).member.parts
-        return (part,), cast(LinearPredictor, part.predictor).scores(X, context)
+        ridge = LeastSquares(name="line", family="linear", features=tamed_encoder)
+        width = shared(tamed_encoder, problem, context).width
+        penalty = Penalty(0.1 * width, self.log_offset)
+        fewer = thinned(problem, fold, ridge.most_rows(problem, context))
+        parts = next(ridge.walk(*fewer, [penalty], 0, context)).member.parts
+        return parts, Ensemble((1.0,), (Member(parts, Link("identity")),), None).predict(
+            problem.inputs, context
+        )
 
 
 def error_size_booster() -> Boosting:

@@ -9,11 +9,13 @@ from eout.core.context import Context
 from eout.learners.trees.forest import ForestSettings, fit_forest
 from eout.model.member import Link, Member, Part
 from eout.study.candidate import Candidate, Step
-from eout.study.designs.summary import shared
+from eout.study.designs.summary import shared_matrix
 from eout.study.designs.trees import tree_design
 from eout.study.problem import Problem
 from eout.study.rungs.constant import class_link
 from eout.study.split import Fold
+
+MOST_FOREST_ROWS = 400_000  # Past this its leaves only grow, since its size and time must not.
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -24,10 +26,13 @@ class Forest(Candidate):
 
     needs_calibration: ClassVar[bool] = True
 
+    def most_rows(self, problem: Problem, context: Context) -> int:
+        return MOST_FOREST_ROWS if self.settings.n_trees > 1 else len(problem)
+
     def walk(
         self, problem: Problem, fold: Fold, path: Sequence[int], seed: int, context: Context
     ) -> Iterator[Step]:
-        encoder, binned = shared(tree_design, problem, context, self.family == "forest")
+        encoder, binned = shared_matrix(tree_design, problem, context, self.family == "forest")
         assessed = encoder.transform(problem.inputs.take(fold.assessment), context)
         for leaf_rows in path:
             predictor = fit_forest(

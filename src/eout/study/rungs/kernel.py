@@ -12,11 +12,12 @@ from eout.learners.kernel.functions import Kernel
 from eout.learners.kernel.nystrom import NystromMap
 from eout.model.member import Member, Part
 from eout.study.candidate import Candidate, Step
-from eout.study.designs.distances import distance_design
-from eout.study.designs.summary import shared
+from eout.study.designs.distances import distance_encoder
+from eout.study.designs.summary import design, shared, shared_matrix
 from eout.study.problem import Problem
 from eout.study.rungs.linear import Penalty, ridge_steps
 from eout.study.split import Fold
+from eout.study.thinning import rows_for_matrix
 
 MOST_FEATURE_CELLS = 10**8
 
@@ -30,11 +31,16 @@ class KernelRidge(Candidate):
     patience: ClassVar[int] = 1000  # One factorisation gives the whole path.
     needs_calibration: ClassVar[bool] = True
 
+    def most_rows(self, problem: Problem, context: Context) -> int:
+        return rows_for_matrix(problem, self.n_landmarks + shared(distance_encoder, problem, context).width)
+
     def walk(
         self, problem: Problem, fold: Fold, path: Sequence[Penalty], seed: int, context: Context
     ) -> Iterator[Step]:
-        encoder = shared(distance_design, problem, context).encoder
-        nystrom, features = shared(_kernel_features, problem, context, self.sharpness, self.n_landmarks)
+        encoder = shared(distance_encoder, problem, context)
+        nystrom, features = shared_matrix(
+            _kernel_features, problem, context, self.sharpness, self.n_landmarks
+        )
         assessed = features[fold.assessment].astype(np.float64)
         for linear, link in ridge_steps(problem, features, self.name, fold, path, context):
             part = Part(1.0, encoder, nystrom.predictor(linear.coef, linear.intercept))
@@ -47,7 +53,7 @@ class KernelRidge(Candidate):
 def _kernel_features(
     problem: Problem, context: Context, sharpness: float, most: int
 ) -> tuple[NystromMap, Array]:
-    X = shared(distance_design, problem, context).X
+    X = shared_matrix(design, problem, context, distance_encoder).X
     n_landmarks = min(most, len(X), max(100, MOST_FEATURE_CELLS // len(X)))
     context.require_memory(4 * len(X) * n_landmarks, "The kernel's features", "Use fewer rows.")
     landmarks = X[np.random.default_rng(problem.seed).choice(len(X), n_landmarks, replace=False)].astype(

@@ -40,7 +40,7 @@ def level_means(problem: Problem, analysis: Array, seed: int) -> tuple[Lookup, A
             sums = np.bincount(cells, weights * target, INNER_FOLDS * size).reshape(INNER_FOLDS, size)
             columns.append(column)
             runs.append(sums.sum(axis=0) / (rows.sum(axis=0) + PRIOR_ROWS))
-            values.append(runs[-1][codes])
+            values.append(runs[-1].astype(np.float32)[codes])
             values[-1][analysis] = (
                 (sums.sum(axis=0) - sums) / (rows.sum(axis=0) - rows + PRIOR_ROWS)
             ).ravel()[cells]

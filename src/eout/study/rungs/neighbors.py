@@ -15,8 +15,8 @@ from eout.learners.neighbors.votes import Targets, make_targets, vote
 from eout.learners.predictor import Predictor
 from eout.model.member import Link, Member, Part
 from eout.study.candidate import Candidate, Step
-from eout.study.designs.distances import distance_design
-from eout.study.designs.summary import shared
+from eout.study.designs.distances import distance_encoder
+from eout.study.designs.summary import design, shared_matrix
 from eout.study.problem import Problem
 from eout.study.rungs.constant import class_link
 from eout.study.split import Fold
@@ -35,12 +35,15 @@ class NearestNeighbors(Candidate):
     patience: ClassVar[int] = 3
     needs_calibration: ClassVar[bool] = True
 
+    def most_rows(self, problem: Problem, context: Context) -> int:
+        return MOST_REFERENCE_ROWS
+
     def walk(
         self, problem: Problem, fold: Fold, path: Sequence[int], seed: int, context: Context
     ) -> Iterator[Step]:
-        encoder, X = shared(distance_design, problem, context)
+        encoder, X = shared_matrix(design, problem, context, distance_encoder)
         # Ties go to the earlier row, and a table may be sorted by its target.
-        rows = np.random.default_rng(seed).permutation(fold.analysis)[:MOST_REFERENCE_ROWS]
+        rows = np.random.default_rng(seed).permutation(fold.analysis)
         weights = None if problem.uneven_weights is None else problem.weights[rows]
         index, targets = Index(X[rows]), make_targets(problem.y[rows], problem.n_classes, weights)
         queries = X[fold.assessment]

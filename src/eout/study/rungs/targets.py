@@ -43,11 +43,11 @@ def _log_offset(problem: Problem) -> float | None:
     ) * (y.min() == 0)
 
 
-def least_squares_targets(problem: Problem) -> Array:
-    """Return an indicator per class; or the target, and beside it its log if that is worth trying."""
+def least_squares_targets(problem: Problem, offset: float | None) -> Array:
+    """Return an indicator per class; or the target, and beside it its log if there is an `offset` for that."""
     if problem.n_classes:
         return problem.y[:, None] == np.arange(problem.n_classes)
-    if (offset := log_offset(problem)) is None:
+    if offset is None:
         return problem.y[:, None]
     return np.column_stack([problem.y, np.log(problem.y + offset)])
 

@@ -1,0 +1,95 @@
+"""From the `scheduler` option to the workers of a study."""
+
+import importlib.metadata
+import importlib.util
+import logging
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
+from typing import Any
+
+from eout import __version__
+from eout.core.context import Context
+from eout.core.errors import InputError
+from eout.core.text import listed
+from eout.study.workers import THREADS, Workers
+
+CONNECT_SECONDS = 8
+
+
+@contextmanager
+def workers_for(scheduler: Any, context: Context) -> Iterator[Workers]:
+    """Yield this machine's threads, or a cluster. A client that the caller made is left open."""
+    if scheduler is None:
+        yield THREADS
+        return
+    if importlib.util.find_spec("distributed") is None:
+        raise InputError("--scheduler needs Dask. Install it with: pip install 'eout[dask]'")
+    from eout.study.remote import Cluster
+
+    with ExitStack() as stack:
+        client = _connect(scheduler, stack, context)
+        _require_our_version(client)
+        cluster = Cluster(client)
+        stack.callback(cluster.release)
+        yield cluster
+
+
+def _connect(scheduler: Any, stack: ExitStack, context: Context) -> Any:
+    from distributed import Client
+    from distributed.deploy import Cluster
+
+    if isinstance(scheduler, Client):
+        if scheduler.status != "running" or scheduler.asynchronous:
+            raise InputError("The Dask client must be open, and not asynchronous.")
+        return scheduler
+    if not isinstance(scheduler, str | Cluster) or not str(scheduler).strip():
+        raise InputError(
+            f"--scheduler takes an address such as tcp://HOST:8786, 'local' or a Dask client, got {scheduler!r}."
+        )
+    context.report("Connecting to the cluster")
+    if scheduler == "local":
+        scheduler = stack.enter_context(_start_local_cluster(context.threads))
+    try:
+        client = Client(scheduler, timeout=CONNECT_SECONDS, set_as_default=False)
+    except (OSError, ValueError, TypeError, RuntimeError) as error:
+        raise InputError(
+            f"Cannot reach a Dask scheduler at {scheduler}: {str(error).rstrip('.') or 'it did not answer'}. "
+            "Give the address that `dask scheduler` prints, or --scheduler local."
+        ) from None
+    stack.callback(client.close, timeout=CONNECT_SECONDS)
+    return client
+
+
+def _start_local_cluster(n_workers: int) -> Any:
+    from distributed import LocalCluster
+
+    try:
+        return LocalCluster(
+            n_workers=n_workers,
+            threads_per_worker=1,
+            processes=True,
+            host="127.0.0.1",
+            dashboard_address=None,
+            memory_limit=0,  # An equal share each would kill the one that holds the largest fit.
+            silence_logs=logging.CRITICAL,
+        )
+    except RuntimeError as error:
+        raise InputError(
+            f"A local cluster did not start ({error}). Its processes import the calling script, so there "
+            'the call must stand under `if __name__ == "__main__":`.'
+        ) from None
+
+
+def _require_our_version(client: Any) -> None:
+    """Other code would fit other models, or fail to read the tasks."""
+    versions = client.run(importlib.metadata.version, "eout", on_error="return")
+    try:
+        versions["the scheduler"] = client.run_on_scheduler(importlib.metadata.version, "eout")
+    except ImportError:
+        versions["the scheduler"] = None
+    if others := [
+        name for name, found in versions.items() if found != __version__ and not isinstance(found, OSError)
+    ]:
+        raise InputError(
+            f"Every machine of the cluster needs eout {__version__}. Install it on {listed(others)}."
+        )

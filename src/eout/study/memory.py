@@ -1,0 +1,29 @@
+"""What a study will hold in memory, worked out before it reads a column."""
+
+from eout.core.context import Context
+from eout.study.problem import LARGE_ROWS
+from eout.study.thinning import TABLE_SHARE, USUAL_CELLS
+
+# Bytes. A cell is kept packed, and twice more as a bin for the trees.
+CELL = 4 + 2
+# The target, weight, unit, fold and place in the table; a booster's scores, order and gradients; scratch.
+ROW = 5 * 8 + 40 + 30
+CLASS_ROW = 8 + 6  # Each class has a score for every row, and predictions of the validation rows.
+FEATURE = 4 + 4  # The matrix of one candidate, and the rows that it is built from.
+
+
+def require_room(n_rows: int, n_columns: int, n_classes: int, context: Context) -> None:
+    """Refuse a study that cannot fit. On a smaller table each matrix is checked as it is built."""
+    if n_rows <= LARGE_ROWS:
+        return
+    matrix = FEATURE * max(USUAL_CELLS, TABLE_SHARE * n_rows * n_columns / 2)
+    per_row = CELL * n_columns + ROW + CLASS_ROW * max(0, n_classes - 2)
+    allowed = context.memory_allowance()
+    n_fitting = 0.9 * n_rows * allowed / (n_rows * per_row + matrix) if allowed > FEATURE * USUAL_CELLS else 0
+    sample = f"a random sample of about {float(f'{n_fitting:.1g}'):,.0f} rows" if n_fitting else "fewer rows"
+    context.require_memory(
+        n_rows * per_row + matrix,
+        f"A study of {n_rows:,} rows by {n_columns:,} columns",
+        f"Learn from {sample}, or leave columns out with --drop; `eout evaluate` can then test the model "
+        "on any number of other rows. To fit one model to them all, give an estimator a Dask array.",
+    )
