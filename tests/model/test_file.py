@@ -9,7 +9,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import eout
-from tests.model.samples import NEW_ROWS, SAMPLES, predictions
+from eout.api.inspection import inspect_file
+from tests.model.samples import SAMPLES, predictions, rows_for
 
 
 @pytest.fixture(scope="module")
@@ -28,23 +29,23 @@ def write(path, entries):
             archive.writestr(name, content)
 
 
-def open_and_use(path):
+def open_and_use(path, sample):
     """Damage may go unnoticed, or be refused; nothing else may happen."""
     with contextlib.suppress(eout.InputError), np.errstate(all="ignore"):
-        assert len(predictions(eout.load(path), NEW_ROWS[:5])) == 5
-
-
-@pytest.mark.parametrize("sample", SAMPLES, ids=lambda sample: sample.name)
-def test_saved_models_keep_predicting_the_same(sample):
-    expected = np.loadtxt(sample.with_suffix(".txt"))
-    np.testing.assert_allclose(predictions(eout.load(sample), NEW_ROWS), expected, rtol=1e-6)
+        assert len(predictions(eout.load(path), rows_for(sample)[:5])) == 5
+    for as_json in False, True:
+        with contextlib.suppress(eout.InputError):
+            assert inspect_file(path, as_json).replace("\n", "").isprintable()
 
 
 def test_a_newer_format_is_refused(path):
     entries = entries_of(SAMPLES[0])
     write(path, {**entries, "manifest.json": json.dumps({"format": "eout", "version": 2})})
-    with pytest.raises(eout.InputError, match="saved by a newer eout"):
-        eout.load(path)
+    for read in eout.load, lambda path: inspect_file(path, False):
+        with pytest.raises(
+            eout.InputError, match=r"saved by a newer eout, in format version 2.*Upgrade eout"
+        ):
+            read(path)
 
 
 def test_a_pickle_inside_is_not_run(path):
@@ -79,7 +80,7 @@ def test_damaged_arrays(path, sample, seed):
     content = io.BytesIO()
     np.save(content, array)
     write(path, {**entries, name: content.getvalue()})
-    open_and_use(path)
+    open_and_use(path, sample)
 
 
 def places(node):
@@ -92,13 +93,13 @@ def places(node):
 @given(
     st.sampled_from(SAMPLES),
     st.integers(0, 2**32),
-    st.sampled_from([None, -1, 0, 3, 10**30, 1e308, "", "trees", "date", [], {}, [[]], True]),
+    st.sampled_from([None, -1, 0, 3, 10**30, 1e308, "", "trees", "date", "\x1b[2J", [], {}, [[]], True]),
 )
 def test_damaged_manifests(path, sample, seed, value):
     entries = entries_of(sample)
     manifest = json.loads(entries["manifest.json"])
-    choices = list(places(manifest["model"]))
+    choices = list(places(manifest if seed % 3 == 0 else manifest["model"]))
     node, key = choices[np.random.default_rng(seed).integers(len(choices))]
     node[key] = value
     write(path, {**entries, "manifest.json": json.dumps(manifest)})
-    open_and_use(path)
+    open_and_use(path, sample)

@@ -4,8 +4,9 @@ import io
 import json
 import os
 import zipfile
+from collections.abc import Callable
 from pathlib import Path
-from typing import Any, BinaryIO
+from typing import Any, BinaryIO, NamedTuple, TypeVar
 
 import numpy as np
 
@@ -20,6 +21,15 @@ MANIFEST_NAME = "manifest.json"
 FORMAT_VERSION = 1
 MOST_BYTES = 2**32  # Unpacked. The largest models that a study makes are some hundred megabytes.
 MOST_MANIFEST_BYTES = 2**28
+
+T = TypeVar("T")
+
+
+class Contents(NamedTuple):
+    path: Path
+    saved: tuple[int, ...]  # Year, month, day, hour, minute and second, in the writer's time zone.
+    manifest: dict[str, Any]
+    arrays: list[Array]
 
 
 def write_model(model: Model, file: BinaryIO) -> None:
@@ -42,6 +52,15 @@ def write_model(model: Model, file: BinaryIO) -> None:
 
 def load(path: str | os.PathLike[str]) -> Model:
     """Open a model file, or the one in a folder that `eout fit` wrote."""
+    return read_file(path, _unpack)
+
+
+def _unpack(contents: Contents) -> Model:
+    return Unpacker(contents.manifest["model"], contents.arrays).model(dict(contents.manifest["result"]))
+
+
+def read_file(path: str | os.PathLike[str], interpret: Callable[[Contents], T]) -> T:
+    """Return what `interpret` makes of a model file, or of a folder's. Any error on the way means damage."""
     if not isinstance(path, str | os.PathLike):
         raise InputError(f"Give the path of a model file, not a {type(path).__name__}.")
     path = Path(path, MODEL_NAME) if os.path.isdir(path) else Path(path)
@@ -53,8 +72,10 @@ def load(path: str | os.PathLike[str]) -> Model:
         with file, zipfile.ZipFile(file) as archive:
             manifest = _read_manifest(archive)
             if manifest["version"] <= FORMAT_VERSION:
+                unpacked = sum(entry.file_size for entry in archive.infolist())
+                require(unpacked <= MOST_BYTES, "it unpacks to more than the limit of 4 GB")
                 arrays = [_read_array(archive, f"{number}.npy") for number in range(manifest["arrays"])]
-                return Unpacker(manifest["model"], arrays).model(dict(manifest["result"]))
+                return interpret(Contents(path, archive.getinfo(MANIFEST_NAME).date_time, manifest, arrays))
     except Exception as error:  # Damage can surface as almost any error of zipfile, json or NumPy.
         detail = f" ({str(error).rstrip('.')})" if isinstance(error, InputError) else ""
         message = f"{path} is damaged or is not an eout model{detail}. Restore it, or run `eout fit` again."
@@ -66,11 +87,10 @@ def load(path: str | os.PathLike[str]) -> Model:
 
 
 def _read_manifest(archive: zipfile.ZipFile) -> dict[str, Any]:
-    unpacked = sum(entry.file_size for entry in archive.infolist())
-    small = unpacked <= MOST_BYTES and archive.getinfo(MANIFEST_NAME).file_size <= MOST_MANIFEST_BYTES
-    require(small, "it unpacks to more than the limit of 4 GB, or its manifest to more than 256 MB")
+    small = archive.getinfo(MANIFEST_NAME).file_size <= MOST_MANIFEST_BYTES
+    require(small, "its manifest unpacks to more than the limit of 256 MB")
     manifest = json.loads(_read_entry(archive, MANIFEST_NAME))
-    known = manifest["format"] == "eout" and isinstance(manifest["version"], int) and manifest["version"] > 0
+    known = manifest["format"] == "eout" and type(manifest["version"]) is int and manifest["version"] > 0
     require(known, "its format is unknown")
     return manifest
 

@@ -33,6 +33,14 @@ PREDICTORS = {
 Json = dict[str, Any]
 
 
+def model_id(description: Json, arrays: Sequence[Array]) -> str:
+    """Return a hash of a model: equal models have equal ids."""
+    digest = hashlib.sha256(json.dumps(description).encode())
+    for array in arrays:
+        digest.update(array.reshape(-1).data)
+    return digest.hexdigest()[:16]
+
+
 class Packer:
     """Describes a model as JSON, collecting its arrays on the way."""
 
@@ -53,11 +61,7 @@ class Packer:
         self.description["encoders"] = [self._encoder(encoder) for encoder in self.encoders]
 
     def digest(self) -> str:
-        """Return the model's id: equal models have equal ids."""
-        digest = hashlib.sha256(json.dumps(self.description).encode())
-        for array in self.arrays:
-            digest.update(array.reshape(-1).data)
-        return digest.hexdigest()[:16]
+        return model_id(self.description, self.arrays)
 
     def _keep(self, fields: Mapping[str, Any]) -> dict[str, int]:
         arrays = {name: value for name, value in fields.items() if isinstance(value, np.ndarray)}

@@ -1,0 +1,230 @@
+"""A reader of model files, written from docs/model-file.md with nothing of eout. It notes each kind it meets."""
+
+import datetime
+import io
+import itertools
+import json
+import re
+import zipfile
+
+import numpy as np
+
+EPOCH = datetime.datetime(1970, 1, 1)
+DATE_PARTS = {
+    "": lambda moment: (moment - EPOCH).total_seconds(),
+    "month": lambda moment: moment.month,
+    "day of month": lambda moment: moment.day,
+    "day of year": lambda moment: moment.timetuple().tm_yday,
+    "weekday": lambda moment: moment.weekday(),
+    "hour": lambda moment: moment.hour + moment.minute / 60 + moment.second / 3600,
+}
+
+
+def read_number(cell, rule):
+    if isinstance(cell, str):
+        return float(re.sub(f"[^-0-9{rule['decimal']}]", "", cell).replace(",", "."))
+    return cell
+
+
+def read_date(cell, rule):
+    fields = [int(digits) for digits in re.findall(r"\d+", cell)]
+    year, month, day = (fields[(rule["order"] or "ymd").index(letter)] for letter in "ymd")
+    return datetime.datetime(year if year > 99 else 1950 + (year - 50) % 100, month, day, *fields[3:])
+
+
+def softmax(scores):
+    return np.exp(scores - scores.max()) / np.exp(scores - scores.max()).sum()
+
+
+class Reader:
+    """Predicts one row at a time."""
+
+    def __init__(self, path):
+        with zipfile.ZipFile(path) as archive:
+            manifest = json.loads(archive.read("manifest.json"))
+            self.arrays = [np.load(io.BytesIO(archive.read(f"{n}.npy"))) for n in range(manifest["arrays"])]
+        assert (manifest["format"], manifest["version"]) == ("eout", 1)
+        self.model, self.met = manifest["model"], set()
+
+    def meet(self, what, kind):
+        self.met.add((what, kind))
+        return kind
+
+    def fetch(self, owner):
+        return {name: self.arrays[number] for name, number in owner["arrays"].items()}
+
+    def predict(self, row):
+        """Return the prediction, and the probabilities or the interval."""
+        inputs, classes = self.inputs(row), self.model["target"]["classes"]
+        predicted = self.ensemble(self.model["ensemble"], inputs)
+        if not classes:
+            return predicted, self.interval(predicted, inputs)
+        self.meet("label", type(classes[0]))
+        self.meet("many classes", len(classes) > 2)
+        return classes[self.decide(predicted)], predicted
+
+    def inputs(self, row):
+        schema, numbers, codes = self.model["schema"], [], []
+        columns = {column["name"]: column for column in schema["columns"]}
+        for name, part in schema["numbers"]:
+            column = columns[name]
+            if row[name] is None:
+                numbers.append(np.nan)
+            elif self.meet("column", column["kind"]) == "number":
+                self.meet("decimal", column["numbers"]["decimal"])
+                numbers.append(read_number(row[name], column["numbers"]))
+            else:
+                self.meet("date order", column["dates"]["order"])
+                numbers.append(
+                    DATE_PARTS[self.meet("date part", part)](read_date(row[name], column["dates"]))
+                )
+        for name, column in columns.items():
+            if self.meet("column", column["kind"]) == "category":
+                levels, label = column["levels"], str(row[name])
+                codes.append(-1 if row[name] is None else levels.index(label) if label in levels else -2)
+        words = [
+            word in re.findall(r"[^\W_]+", (row[name] or "").casefold()) for name, word in schema["words"]
+        ]
+        return np.array(numbers, float), np.array(codes, int), np.array(words, bool)
+
+    def features(self, encoder, inputs):
+        terms = [self.term(term["kind"], self.fetch(term), *inputs) for term in encoder["terms"]]
+        plain = np.concatenate([[], *terms]).astype(np.float32)
+        products = self.fetch(encoder).get("products", [])
+        self.meet("products", len(products) > 0)
+        return np.array([*plain, *(np.prod(plain[factors[factors >= 0]]) for factors in products)], float)
+
+    def term(self, kind, a, numbers, codes, words):
+        columns = a["columns"]
+        match self.meet("term", kind if len(columns) else None):
+            case "scaled":
+                x = numbers[columns]
+                return np.where(
+                    np.isnan(x), a["fill"], (x.clip(a["low"], a["high"]) - a["center"]) * a["scale"]
+                )
+            case "squashed":
+                x = ((numbers[columns] - a["center"]) * a["scale"]).clip(-1e30, 1e30)
+                return np.nan_to_num(np.arcsinh(x) * a["gain"])
+            case "gaps":
+                return np.isnan(numbers[columns])
+            case "contrasts":
+                x, y = numbers[columns], numbers[a["others"]]
+                return (x - y) / np.maximum(abs(x) + abs(y), 1e-300)
+            case "indicators":
+                return codes[columns] == a["levels"]
+            case "lookup":
+                return a["values"][a["starts"] + 2 + codes[columns]]
+            case "words":
+                return words[columns]
+        return []
+
+    def linear(self, a, x):
+        return a["coef"] @ x + a["intercept"]
+
+    def trees(self, a, x):
+        total, first_entry = np.zeros(len(a["baseline"])), np.cumsum(a["n_entries"]) - a["n_entries"]
+        for root in np.cumsum(a["sizes"]) - a["sizes"]:
+            node = root
+            while a["left"][node]:
+                node = root + int(a["left"][node]) + self.goes_right(a, node, x[a["feature"][node]])
+            entries = slice(int(first_entry[node]), int(first_entry[node] + a["n_entries"][node]))
+            np.add.at(total, a["outputs"][entries], a["values"][entries])
+        return a["baseline"] + total / a["divisor"]
+
+    def goes_right(self, a, node, value):
+        rule, threshold = int(a["rule"][node]), a["threshold"][node]
+        if rule < 2:
+            return self.meet("tree rule", rule) if np.isnan(value) else int(value > threshold)
+        self.meet("tree rule", rule)
+        bit = int(value - threshold + 1) if 1 <= value - threshold + 1 <= 255 else 0
+        return int(a["sets"][4 * np.count_nonzero(a["rule"][:node] == 2) + bit // 64]) >> bit % 64 & 1
+
+    def nearest(self, a, x):
+        distances = np.linalg.norm(a["X"] - x, axis=1)
+        rows = np.argsort(distances, kind="stable")[: a["k"]]
+        targets = np.zeros((len(rows), a["n_outputs"]))
+        for target, row in zip(targets, rows, strict=True):
+            target[a["offsets"][row] :][: a["values"].shape[1]] = a["values"][row]
+        return rows, distances[rows], targets
+
+    def neighbors(self, a, x):
+        rows, distances, targets = self.nearest(a, x)
+        weights = a["weights"][rows]
+        if self.meet("weighting", int(a["weighting"])):
+            weights = weights / distances if distances[0] else weights * (distances == 0)
+        return weights @ targets / weights.sum()
+
+    def local(self, a, x):
+        rows, distances, targets = self.nearest(a, x)
+        degree, gaussian, ridge = a["shape"]
+        reach = distances / distances[-1]
+        taper = np.exp(-3.125 * reach**2) if self.meet("gaussian", bool(gaussian)) else (1 - reach**3) ** 3
+        points = np.vstack([a["X"][rows], x]) - a["X"][rows[0]].astype(float)
+        varying = np.flatnonzero(points[:-1].any(axis=0))
+        sizes = range(self.meet("degree", int(degree)) + 1)
+        products = [
+            list(factors) for n in sizes for factors in itertools.combinations_with_replacement(varying, n)
+        ]
+        terms = np.column_stack([points[:, factors].prod(axis=1) for factors in products])
+        weighted = terms[:-1].T * a["weights"][rows] * taper
+        penalty = np.diag([0] + [ridge] * (len(products) - 1))
+        return terms[-1] @ np.linalg.solve(weighted @ terms[:-1] + penalty, weighted @ targets)
+
+    def kernel(self, a, x):
+        gamma, degree, coef0 = a["parameters"]
+        dots, squares = a["centres"] @ x, ((a["centres"] - x) ** 2).sum(axis=1)
+        functions = (
+            dots,
+            (gamma * dots + coef0) ** degree,
+            np.exp(-gamma * squares),
+            np.tanh(gamma * dots + coef0),
+        )
+        values, scores = functions[self.meet("kernel", int(a["function"][0]))], a["intercept"].copy()
+        for (start, stop), outputs in zip(itertools.pairwise(a["starts"]), a["outputs"], strict=True):
+            scores[outputs] += values[start:stop] @ a["coef"][start:stop]
+        return scores
+
+    def member(self, member, inputs):
+        scores, link = 0, member["link"]
+        for part in member["parts"]:
+            x = self.features(self.model["encoders"][part["encoder"]], inputs)
+            scores += part["weight"] * getattr(self, self.meet("predictor", part["kind"]))(
+                self.fetch(part), x
+            )
+        match self.meet("link", link["name"]):
+            case "identity":
+                return scores
+            case "log":
+                return link["scale"] * np.exp(np.minimum(scores, link["most"])) - link["offset"]
+            case "logit":
+                p = softmax(np.append(0, scores) if len(scores) == 1 else scores)
+            case "probability":
+                p = scores.clip(0, 1)
+        return np.log((p + link["offset"]) / (p + link["offset"]).sum())
+
+    def ensemble(self, ensemble, inputs):
+        total = np.array(ensemble["weights"]) @ [
+            self.member(member, inputs) for member in ensemble["members"]
+        ]
+        return softmax(total) if len(total) > 1 else self.at_least(total[0], ensemble["lowest"])
+
+    def at_least(self, value, lowest):
+        return max(value, lowest) if self.meet("lowest", lowest is not None) else value
+
+    def decide(self, probabilities):
+        decision = self.model["decision"]
+        self.met |= {("decision", name) for name, value in decision.items() if value is not None}
+        merits = probabilities * (decision["boosts"] or 1)
+        if decision["threshold"] is not None:
+            if probabilities[decision["positive"]] >= decision["threshold"]:
+                return decision["positive"]
+            merits[decision["positive"]] = -1
+        return merits.argmax()
+
+    def interval(self, value, inputs):
+        band = self.model["band"]
+        a = self.fetch(band)
+        self.met |= {("band", name) for name, given in (a | band).items() if given is not None}
+        stretch = self.ensemble(band["stretch"], inputs) if band["stretch"] else 1
+        below, above = (stretch * np.interp(value, a["knots"], a[side]) for side in ("below", "above"))
+        return self.at_least(value - below, self.model["ensemble"]["lowest"]), value + above

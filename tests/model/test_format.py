@@ -1,0 +1,82 @@
+"""The promises of the format: old files predict as they did, and the manual is enough to read them."""
+
+import dataclasses
+import json
+import typing
+import zipfile
+
+import numpy as np
+import pytest
+
+import eout
+from eout.learners.kernel.functions import NAMES
+from eout.learners.neighbors.votes import WEIGHTINGS
+from eout.learners.trees.flat import CATEGORY
+from eout.model.encoder import TERMS
+from eout.model.inputs import DATE_PARTS
+from eout.model.manifest import PREDICTORS
+from eout.model.member import CLASS_LINKS, NUMBER_LINKS
+from eout.model.output import Decision, ErrorBand
+from eout.study.schema import INPUT_KINDS
+from eout.table.meaning.dates import ORDER_WORDS
+from eout.table.target import Label
+from tests.model.reader import Reader
+from tests.model.samples import SAMPLES, predictions, rows_for
+
+each_sample = pytest.mark.parametrize("sample", SAMPLES, ids=lambda sample: sample.stem)
+
+KINDS = {
+    "predictor": PREDICTORS,
+    "term": TERMS,
+    "column": INPUT_KINDS,
+    "date part": DATE_PARTS,
+    "date order": ORDER_WORDS,
+    "decimal": ".,",
+    "label": typing.get_args(Label),
+    "link": CLASS_LINKS + NUMBER_LINKS,
+    "decision": [field.name for field in dataclasses.fields(Decision)],
+    "band": [field.name for field in dataclasses.fields(ErrorBand)],
+    "tree rule": range(CATEGORY + 1),
+    "kernel": range(len(NAMES)),
+    "weighting": range(len(WEIGHTINGS)),
+    "degree": range(3),
+    **dict.fromkeys(["gaussian", "products", "lowest", "many classes"], (False, True)),
+}
+
+
+def assert_as_saved(sample, predicted, numbers):
+    expected = json.loads(sample.with_suffix(".predicted").read_text())
+    assert predicted == (pytest.approx(expected, rel=1e-6) if isinstance(expected[0], float) else expected)
+    assert isinstance(predicted[0], type(expected[0]))
+    np.testing.assert_allclose(numbers, np.loadtxt(sample.with_suffix(".txt")), rtol=1e-6)
+
+
+@each_sample
+def test_saved_models_keep_predicting_the_same(sample):
+    model, rows = eout.load(sample), rows_for(sample)
+    assert_as_saved(sample, model.predict(rows).tolist(), predictions(model, rows))
+
+
+def test_a_reader_written_from_the_manual_agrees_and_meets_every_kind():
+    met = set()
+    for sample in SAMPLES:
+        reader = Reader(sample)
+        predicted, numbers = zip(*map(reader.predict, rows_for(sample)), strict=True)
+        assert_as_saved(sample, list(predicted), numbers)
+        met |= reader.met
+    assert [(what, kind) for what, kinds in KINDS.items() for kind in kinds if (what, kind) not in met] == []
+
+
+def keys_in(node):
+    if isinstance(node, dict):
+        return set(node) | keys_in(list(node.values()))
+    return set().union(*map(keys_in, node)) if isinstance(node, list) else set()
+
+
+@each_sample
+def test_the_manual_names_every_key_and_kind(sample, pytestconfig):
+    with zipfile.ZipFile(sample) as archive:
+        names = keys_in({**json.loads(archive.read("manifest.json")), "result": None})
+    names |= {*PREDICTORS, *TERMS, *DATE_PARTS, *INPUT_KINDS, *CLASS_LINKS, *NUMBER_LINKS}
+    manual = (pytestconfig.rootpath / "docs" / "model-file.md").read_text()
+    assert {name for name in names if f"`{name}`" not in manual} == set()
