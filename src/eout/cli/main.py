@@ -13,7 +13,7 @@ from typing import Annotated, NoReturn
 import typer
 
 import eout
-from eout.cli import fit, lesson, plan, unlabelled, use
+from eout.cli import fit, inspect, lesson, plan, unlabelled, use, warm
 from eout.cli.console import announce_compiling_once, say
 from eout.core.errors import InputError
 
@@ -33,11 +33,13 @@ for command in (
     fit.fit,
     use.predict,
     use.evaluate,
+    inspect.inspect,
     plan.plan,
     unlabelled.cluster,
     unlabelled.unmix,
     lesson.lesson,
     fit.demo,
+    warm.warm,
 ):
     app.command()(command)
 

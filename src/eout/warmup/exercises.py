@@ -1,0 +1,105 @@
+"""Small jobs that between them reach every kernel. Shapes are just large enough to choose the larger methods."""
+
+import tempfile
+from collections.abc import Callable
+
+import numpy as np
+
+import eout
+from eout.study.options import FAMILIES
+from eout.warmup.drill import drill, made_up
+
+CLASSES = (2, 3)
+WIDE, TALL, LARGE = (20, 300), (2100, 3), (70_000, 30)
+
+
+def boosting() -> None:
+    few = {"max_iter": 2}
+    drill(eout.HistGradientBoostingClassifier(**few), classes=CLASSES)
+    drill(eout.HistGradientBoostingRegressor(**few), shape=TALL)
+    drill(eout.HistGradientBoostingRegressor(loss="absolute_error", early_stopping=True, **few))
+    X, y = made_up()
+    for dtype in np.float64, np.float32:
+        codes = np.abs(X).round().astype(dtype)
+        eout.HistGradientBoostingRegressor(categorical_features=[0], **few).fit(codes, y).predict(codes)
+
+
+def trees() -> None:
+    drill(eout.DecisionTreeRegressor(ccp_alpha=0.01), eout.BaggingRegressor(n_estimators=2))
+    drill(eout.RandomForestClassifier(2, oob_score=True), classes=CLASSES)
+    by_gini = eout.AdaBoostClassifier(eout.DecisionTreeClassifier(max_depth=1), n_estimators=2)
+    drill(eout.AdaBoostClassifier(n_estimators=2), by_gini, eout.DecisionStump(), classes=(2, 3, 20))
+    X, y = made_up(200, 2, 3)
+    eout.AdaBoostClassifier(n_estimators=2).fit(X.round(), y)
+
+
+def neighbors() -> None:
+    for shape in (60, 1), (60, 4):
+        drill(eout.KNeighborsRegressor(), eout.LocallyWeightedRegression(robust_passes=1), shape=shape)
+    drill(eout.KNeighborsClassifierCV(n_neighbors=5), classes=(3,))
+    drill(eout.NearestNeighbors())
+    X = made_up(4100, 16)[0]
+    eout.NearestNeighbors().fit(X).kneighbors(X[:64])
+    for rows in X[:60], X[:60].astype(np.float32):
+        for distance in {"p": 3}, {"metric": "gower"}:
+            eout.NearestNeighbors(**distance).fit(rows).kneighbors(rows)
+
+
+def least_squares() -> None:
+    for shape in (60, 4), WIDE:
+        drill(eout.LinearRegression(), eout.Ridge(), eout.RidgeCV(), eout.Lasso(0.1), shape=shape)
+    drill(eout.LinearRegression(), collinear=True)
+    drill(eout.LinearRegression(), shape=LARGE)
+    drill(eout.Ridge(), shape=(400, 300))
+    drill(eout.LassoCV(alphas=2, cv=2), eout.BestSubsetRegressor(3), shape=(60, 8))
+
+
+def features() -> None:
+    drill(eout.PolynomialBasis(), eout.MeanNormalizer())
+
+
+def linear_classifiers() -> None:
+    drill(eout.LogisticRegression(max_iter=1), classes=(2,), shape=LARGE)
+    for shape in (60, 4), WIDE:
+        drill(eout.LogisticRegression(max_iter=3), classes=CLASSES, shape=shape)
+    few = {"max_iter": 2}
+    drill(eout.LogisticRegression(l1_ratio=1, **few), eout.Perceptron(**few), classes=CLASSES)
+    drill(eout.PocketPerceptron(**few), eout.GradientDescentClassifier(batch_size=1, **few), classes=(2,))
+    drill(eout.GradientDescentRegressor(**few), eout.GradientDescentRegressor(batch_size=1, **few))
+
+
+def kernel_machines() -> None:
+    drill(eout.SVC(), eout.SVC(kernel="poly"), classes=(2,))
+    drill(eout.KernelRidge(kernel="rbf"))
+    eout.SVC(tol=0.5).fit(*made_up(3100, 2, 2))
+
+
+def clusters() -> None:
+    drill(eout.KMeans(3, max_iter=3), eout.FastICA(max_iter=3))
+
+
+def studies() -> None:
+    X, y = made_up(150, 2)
+    table = {"a": X[:, 0], "b": X[:, 1], "kind": np.array(list("pqr"))[np.arange(len(X)) % 3]}
+    for target in y, y > 0, np.digitize(y, [-0.5, 0.5]):
+        with tempfile.TemporaryDirectory() as folder:
+            eout.learn({**table, "y": target}, "y", models=FAMILIES, folds=2, out=folder)
+            eout.load(folder).explain(table)
+    eout.cluster(table)
+
+
+# The longest come first, and studies last, since they share their kernels with all the others.
+EXERCISES: dict[str, Callable[[], None]] = {
+    exercise.__name__.replace("_", " "): exercise
+    for exercise in (
+        neighbors,
+        boosting,
+        trees,
+        linear_classifiers,
+        least_squares,
+        clusters,
+        kernel_machines,
+        features,
+        studies,
+    )
+}
