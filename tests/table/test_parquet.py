@@ -13,17 +13,17 @@ from eout.core.errors import InputError
 from eout.core.files import input_files, input_stem, refuse_overwriting
 from eout.table.cells import plain_cell
 from eout.table.read import read_table
-from eout.table.sources import parquet
+from eout.table.sources import joining
 
 DAY = datetime.datetime(2024, 3, 1)
 
 
 @pytest.fixture(params=["whole", "lazy"])
 def either_way(request, monkeypatch):
-    monkeypatch.setattr(parquet, "BATCH_BYTES", 1)
+    monkeypatch.setattr(joining, "BATCH_BYTES", 1)
     if request.param == "lazy":
-        monkeypatch.setattr(parquet, "LAZY_CELLS", 0)
-        monkeypatch.setattr(parquet, "LAZY_ROWS", 0)
+        monkeypatch.setattr(joining, "LAZY_CELLS", 0)
+        monkeypatch.setattr(joining, "LAZY_ROWS", 0)
 
 
 def write(path, **columns):
@@ -38,12 +38,12 @@ def contents(table):
 
 
 def test_every_type_keeps_its_values_across_batches(tmp_path, either_way):
-    late_gap = [*range(150), None]
+    late_gap = [*range(600), None]
     kinds = {
         "narrow": (pa.int8(), lambda n: n % 100),
         "single": (pa.float32(), lambda n: n / 4),
         "long id": (pa.int64(), lambda n: 2**60 + n),
-        "unsigned": (pa.uint64(), lambda n: n * 2**56),
+        "unsigned": (pa.uint64(), lambda n: n * 2**54),
         "flag": (pa.bool_(), lambda n: n % 2 == 0),
         "word": (pa.string(), lambda n: f"w{n % 70}"),
         "label": (pa.dictionary(pa.int32(), pa.string()), lambda n: f"k{n // 40}"),

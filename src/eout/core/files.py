@@ -40,6 +40,17 @@ def replacing(path: Path) -> Iterator[BinaryIO]:
         raise InputError(f"Cannot write {path}: {error.strerror or error}.") from error
 
 
+@contextmanager
+def temporary_errors() -> Iterator[None]:
+    """Word the failure of a temporary file."""
+    try:
+        yield
+    except OSError as error:
+        raise InputError(
+            f"Cannot use a temporary file: {error.strerror or error}. Set TMPDIR to a folder with more room."
+        ) from error
+
+
 def file_version(path: Path) -> tuple[int, int, int] | None:
     """Return what changes when a file is written to or replaced."""
     try:

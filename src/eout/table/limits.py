@@ -8,7 +8,6 @@ MAX_COLUMNS = 100_000
 MAX_CLASSES = 1_000
 MAX_CELL_CHARACTERS = 1_000_000
 MAX_SHEET_CELLS = 100_000_000
-MAX_UNPACKED_BYTES = 16 * 2**30
 # Real tables shrink 3 to 100 times when packed. Small files are exempt: they cost little to unpack.
 MAX_PACKING_RATIO = 500
 ALWAYS_UNPACKED_BYTES = 256 * 2**20
@@ -20,7 +19,7 @@ def check_width(n_columns: int, title: str) -> None:
 
 
 def check_unpacked(unpacked_bytes: int, packed_bytes: int, title: str) -> None:
-    limit = min(MAX_UNPACKED_BYTES, max(ALWAYS_UNPACKED_BYTES, MAX_PACKING_RATIO * packed_bytes))
+    limit = max(ALWAYS_UNPACKED_BYTES, MAX_PACKING_RATIO * packed_bytes)
     if unpacked_bytes > limit:
         raise InputError(
             f"{title} unpacks to more than {limit // 2**20:,} MiB, the limit for one so tightly packed. "

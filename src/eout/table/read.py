@@ -1,54 +1,119 @@
-"""Reading a table from a file, a data frame or plain Python values."""
+"""Reading a table from a file, a data frame or plain Python values: whole, or in batches of rows."""
 
 import os
-from collections.abc import Sequence
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, replace
 from typing import Any
 
 from eout.core.errors import InputError
 from eout.core.text import counted, listed
 from eout.table.cells import Coded
-from eout.table.limits import check_cells
 from eout.table.names import positions
 from eout.table.sources.frames import from_memory
 from eout.table.sources.joining import renamed
+from eout.table.sources.layout import Hints
+from eout.table.sources.source import Source
 from eout.table.table import Table
 
 
-def read_table(
+def read_table(source: Any, **options: Any) -> Table:
+    """Return all the raw cells of a table. The options are those of `open_table`.
+
+    >>> read_table([{"age": 41, "city": "Oslo"}, {"age": 29}]).names
+    ['age', 'city']
+    """
+    return open_table(source, **options).table()
+
+
+def open_table(
     source: Any,
     *,
     expected: Sequence[str] = (),
     sheet: str | None = None,
     like: Sequence[str] | None = None,
     target: str | None = None,
-) -> Table:
-    """Return the raw cells of a path, of "-" for standard input, or of a table in memory.
+) -> Source:
+    """Open a file, a folder or a pattern, "-" for standard input, or a table in memory.
 
     `expected` holds names that help to find the header: the target as it was typed, or a model's columns.
     For new rows, `like` holds all the training table's names in order and `target` the one among them that
     may be absent. They name the columns of a source that has no header.
-
-    >>> read_table([{"age": 41, "city": "Oslo"}, {"age": 29}]).names
-    ['age', 'city']
     """
     if isinstance(source, str | os.PathLike):
         from eout.table.sources.files import from_file
 
-        table = from_file(os.fsdecode(source), [str(name) for name in expected], sheet, like or ())
-    elif sheet is not None:
+        hints = Hints([str(name) for name in expected], like or ())
+        return _Named(from_file(os.fsdecode(source), hints, sheet), like, target)
+    if sheet is not None:
         raise InputError("A sheet can be chosen only in an Excel file.")
-    else:
-        table = from_memory(source)
-    if not table.n_rows or not table.columns:
-        raise InputError(f"There are no {'rows' if table.columns else 'columns or rows'} in {table.title}.")
-    if isinstance(table.columns, dict):  # Others are checked as they are read.
-        for name, cells in table.columns.items():
-            check_cells(cells, name, table.title)
-    if like is not None:
-        table.training_names = tuple(like)
-        if _lacks_names(table, like):
-            _name_by_position(table, like, target)
-    return table
+    return _Named(from_memory(source), like, target)
+
+
+@dataclass
+class _Named(Source):
+    """Refuses an empty table, and gives unnamed columns the training table's names."""
+
+    source: Source
+    like: Sequence[str] | None
+    target: str | None
+
+    def table(self) -> Table:
+        table = self.source.table()
+        return self._naming(table)(table)
+
+    def batches(self) -> Iterator[Table]:
+        name = None
+        for batch in self.source.batches():
+            name = name or self._naming(batch)
+            yield name(batch)
+
+    def expected_rows(self) -> int:
+        return self.source.expected_rows()
+
+    def _naming(self, first: Table) -> Callable[[Table], Table]:
+        if not first.n_rows or not first.columns:
+            raise InputError(
+                f"There are no {'rows' if first.columns else 'columns or rows'} in {first.title}."
+            )
+        like = tuple(self.like or ())
+        if self.like is None or not _lacks_names(first, like):
+            return lambda table: replace(table, training_names=like)
+        names, notes = self._names_by_position(first, like), []
+        if list(like) != positions(len(like)) or not first.headerless:
+            order = listed(list(names.values()))
+            notes = [f"The columns of {first.title} were taken in the training order: {order}."]
+
+        def name(table: Table) -> Table:
+            columns, said = renamed(table.columns, names), [*table.notes, *notes]
+            notes.clear()
+            return replace(table, columns=columns, notes=said, headerless=False, training_names=like)
+
+        return name
+
+    def _names_by_position(self, table: Table, like: Sequence[str]) -> dict[str, str]:
+        """The number of columns says whether the target is there."""
+        inputs, columns = [name for name in like if name != self.target], table.names
+
+        def is_blank(name: str) -> bool:
+            return _is_blank(table, name) and all(_is_blank(batch, name) for batch in self.source.batches())
+
+        while len(columns) > len(like) and is_blank(columns[-1]):
+            columns.pop()  # Left by a separator at the end of each line.
+        if len(inputs) < len(columns) == len(like) and like[-1] != self.target and is_blank(columns[-1]):
+            raise InputError(
+                f"The last column of {table.title} is empty. Without a header there is no telling whether that "
+                "is a missing value, or a separator that ends each line of a file without the target. "
+                "Add a header, write missing values as NA, or remove the last separator."
+            )
+        if len(columns) < len(inputs) or len(columns) > len(like):
+            without = f", or {len(inputs)} without its target" if len(inputs) < len(like) else ""
+            raise InputError(
+                f"There are {counted(len(columns), 'column')} in {table.title}, and no names to match them by. "
+                f"The training table had {len(like)}{without}. Give the same columns in the same order"
+                + ("." if list(like) == positions(len(like)) else f", or add a header: {listed(like)}.")
+            )
+        names = like if len(columns) == len(like) else inputs
+        return dict(zip(columns, names, strict=True))
 
 
 def _lacks_names(table: Table, like: Sequence[str]) -> bool:
@@ -60,35 +125,5 @@ def _lacks_names(table: Table, like: Sequence[str]) -> bool:
     return not any(name.isdigit() for name in table.columns) or "0" in table.columns
 
 
-def _name_by_position(table: Table, like: Sequence[str], target: str | None) -> None:
-    """Give unnamed columns the training table's names. Their number says whether the target is there."""
-    inputs = [name for name in like if name != target]
-    columns = table.names
-    while len(columns) > len(like) and _is_blank(table.columns[columns[-1]]):
-        columns.pop()  # Left by a separator at the end of each line.
-    if (
-        len(inputs) < len(columns) == len(like)
-        and like[-1] != target
-        and _is_blank(table.columns[columns[-1]])
-    ):
-        raise InputError(
-            f"The last column of {table.title} is empty. Without a header there is no telling whether that "
-            "is a missing value, or a separator that ends each line of a file without the target. "
-            "Add a header, write missing values as NA, or remove the last separator."
-        )
-    if len(columns) < len(inputs) or len(columns) > len(like):
-        without = f", or {len(inputs)} without its target" if len(inputs) < len(like) else ""
-        raise InputError(
-            f"There are {counted(len(columns), 'column')} in {table.title}, and no names to match them by. "
-            f"The training table had {len(like)}{without}. Give the same columns in the same order"
-            + ("." if list(like) == positions(len(like)) else f", or add a header: {listed(like)}.")
-        )
-    names = like if len(columns) == len(like) else inputs
-    table.columns = renamed(table.columns, dict(zip(columns, names, strict=True)))
-    if list(like) != positions(len(like)) or not table.headerless:
-        table.notes.append(f"The columns of {table.title} were taken in the training order: {listed(names)}.")
-    table.headerless = False
-
-
-def _is_blank(cells: object) -> bool:
-    return isinstance(cells, Coded) and all(cell == "" for cell in cells.distinct)
+def _is_blank(table: Table, name: str) -> bool:
+    return isinstance(cells := table.columns[name], Coded) and all(cell == "" for cell in cells.distinct)

@@ -14,32 +14,44 @@ from eout.core.context import Context
 from eout.core.threads import map_tasks
 from eout.table.cells import EXACT_INTEGERS, Cells, Coded, Numbers
 from eout.table.meaning.gaps import is_numeric_gap
-from eout.table.sources.grid import Body
-from eout.table.sources.layout import Layout, Row
+from eout.table.sources.grid import Body, Head
 
 _FRACTION = re.compile(r"[+-]?([0-9]+\.[0-9]*|\.[0-9]+|[0-9]+(?=[eE]))([eE][+-]?[0-9]+)?")
 _WHOLE = re.compile(r"[+-]?[0-9]+")
 _BLOCK_BYTES = 2**20
 
 
-def read_body(data: bytes, separator: str, column_bytes: int, layout: Layout, head: list[Row]) -> Body | None:
-    """Polars has a fixed cost for each column, which columns of less than `column_bytes` do not repay."""
-    if layout.width < 2 or len(data) < column_bytes * layout.width:
+def read_body(
+    data: bytes, line: int, separator: str, column_bytes: int, head: Head
+) -> tuple[Body, int] | None:
+    """Return the rows of a chunk that starts on `line`, and the line that follows it.
+
+    Polars has a fixed cost for each column, which columns of less than `column_bytes` do not repay.
+    """
+    width = head.layout.width
+    if width < 2 or len(data) < column_bytes * width:
         return None
-    if len(head) < 20 or any(len(row.cells) != layout.width for row in head):
+    if len(head.rows) < 20 or any(len(row.cells) != width for row in head.rows):
         return None
     if b"\r" in data and data.count(b"\r") != data.count(b"\r\n"):
+        return None
+    if data.count(b'"', data.rfind(b"\n", 0, -1) + 1) % 2:  # A cell may go on in the next chunk.
         return None
     if separator == " ":
         if b'"' in data:
             return None
-        data = b"\n".join(b" ".join(line.split()) for line in data.splitlines())
-    kinds = [_likely_kind([row.cells[index] for row in head]) for index in range(layout.width)]
-    source = _Source(data, separator, layout.width, head[0].line)
+        data = b"".join(b" ".join(line.split()) + b"\n" for line in data.splitlines())
+    start, first_line = 0, max(line, head.rows[0].line)
+    for _ in range(first_line - line):
+        start = data.index(b"\n", start) + 1
+    kinds = [_likely_kind([row.cells[index] for row in head.rows]) for index in range(width)]
+    chunk = _Chunk(memoryview(data)[start:], separator, width, first_line)
     # Numbers are parsed as they are read, unless a word turns up among them further down.
-    for floats in dict.fromkeys([tuple(kind == "float" for kind in kinds), (False,) * layout.width]):
+    for floats in dict.fromkeys([tuple(kind == "float" for kind in kinds), (False,) * width]):
         try:
-            return source.body(source.scan(floats).collect(), kinds)
+            frame = chunk.scan(floats).collect()
+            next_line = first_line + frame.height
+            return (body := chunk.body(frame, kinds)) and (body, next_line)
         except (pl.exceptions.PolarsError, pl.exceptions.PanicException):
             continue
     return None
@@ -56,20 +68,16 @@ def _likely_kind(cells: list[str]) -> str:
     return "float" if not words and len(others) <= len(cells) - 10 else "doubtful float"
 
 
-class _Source:
-    def __init__(self, data: bytes, separator: str, width: int, first_line: int) -> None:
-        self.data, self.separator, self.width, self.first_line = data, separator, width, first_line
+class _Chunk:
+    def __init__(self, rows: memoryview, separator: str, width: int, first_line: int) -> None:
+        # Under a header of our own, Polars treats the first row like any other.
+        self.data = b"".join([separator.join(map(str, range(width))).encode(), b"\n", rows])
+        self.separator, self.width, self.first_line = separator, width, first_line
         self.filled: Array | None = None
 
     def scan(self, floats: tuple[bool, ...]) -> pl.LazyFrame:
         schema = {str(index): pl.Float64 if is_float else pl.String for index, is_float in enumerate(floats)}
-        return pl.scan_csv(
-            self.data,
-            has_header=False,
-            separator=self.separator,
-            skip_lines=self.first_line - 1,
-            schema=schema,
-        )
+        return pl.scan_csv(self.data, separator=self.separator, schema=schema)
 
     def spelling(self, index: int) -> Coded:
         series = self.scan((False,) * self.width).select(str(index)).collect().to_series()
@@ -77,7 +85,7 @@ class _Source:
 
     def body(self, frame: pl.DataFrame, kinds: list[str]) -> Body | None:
         lines, blank_lines = np.arange(self.first_line, self.first_line + frame.height), []
-        if self._count("\n") + (not self.data.endswith(b"\n")) != self.first_line + frame.height - 1:
+        if self._count("\n") + (not self.data.endswith(b"\n")) != frame.height + 1:
             return None  # Some cell spans lines, or a stray quote has swallowed some.
         blank = _blank_rows(frame)
         if frame.to_series(-1).null_count() and not self._rows_are_full(frame, blank):
@@ -96,23 +104,20 @@ class _Source:
             return None
         return Body(columns, lines, {}, blank_lines)
 
-    def _count(self, character: str, start: int = 0) -> int:
+    def _count(self, character: str) -> int:
         data = np.frombuffer(self.data, np.uint8)
-        blocks = range(start, len(data), _BLOCK_BYTES)
+        blocks = range(0, len(data), _BLOCK_BYTES)
         return sum(int(np.count_nonzero(data[at : at + _BLOCK_BYTES] == ord(character))) for at in blocks)
 
     def _rows_are_full(self, frame: pl.DataFrame, blank: Array | None) -> bool:
         """Polars pads a short row in silence, so count the separators."""
-        start = 0
-        for _ in range(self.first_line - 1):
-            start = self.data.index(b"\n", start) + 1
-        count = self._count(self.separator, start)
+        count = self._count(self.separator) - (self.width - 1)
         if b'"' in self.data:
             quoted = frame.select(pl.col(pl.String).str.count_matches(self.separator, literal=True).sum())
             count -= int(quoted.to_numpy().sum())
         n_short, remainder = divmod(frame.height * (self.width - 1) - count, self.width - 1)
         if n_short and not remainder and blank is not None:
-            return n_short == len(re.findall(rb"\n[ \r]*(?=\n)", self.data[start:]))
+            return n_short == len(re.findall(rb"\n[ \r]*(?=\n)", self.data))
         return not n_short and not remainder
 
     def _cells(self, series: pl.Series, index: int, kind: str) -> Cells:
@@ -123,16 +128,16 @@ class _Source:
             numbers = series.cast(pl.Int64 if kind == "int" else pl.Float64, strict=False)
             words = series.filter(numbers.is_null()).unique()
             plain = len(words) < 30 and all(map(is_numeric_gap, words)) and numbers.null_count() < len(series)
-            if plain and not _has_leading_zeros(series):
+            if plain and not _has_codes(series, kind):
                 values = numbers.to_numpy()
                 if values.dtype.kind == "i" or not (np.abs(values) >= EXACT_INTEGERS).any():
                     return Numbers(values, "int" if kind == "int" else "float", spelling)
         return _coded(series)
 
 
-def _has_leading_zeros(series: pl.Series) -> bool:
-    suspects = series.filter(series.str.starts_with("0") & (series.str.len_bytes() > 1))
-    return suspects.str.contains("^0[0-9]").any()
+def _has_codes(series: pl.Series, kind: str) -> bool:
+    """Say whether some cells are like 007 or +47, which would not print as they were spelled."""
+    return series.str.contains(r"^(0[0-9]|\+|-0)" if kind == "int" else "^0[0-9]").any()
 
 
 def _blank_rows(frame: pl.DataFrame) -> Array | None:

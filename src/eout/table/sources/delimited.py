@@ -6,7 +6,7 @@ import itertools
 import re
 import sys
 from collections.abc import Iterator
-from functools import partial
+from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -15,10 +15,12 @@ from eout.core.errors import InputError
 from eout.table.cells import EXACT_INTEGERS, Cells, Coded, Numbers
 from eout.table.forks import polars_is_safe
 from eout.table.formulas import restore
-from eout.table.limits import MAX_CELL_CHARACTERS, cell_too_long
+from eout.table.limits import MAX_CELL_CHARACTERS, cell_too_long, check_cells
 from eout.table.names import bare
-from eout.table.sources.grid import from_rows
+from eout.table.sources.grid import Body, Grid, gather, read_head
 from eout.table.sources.layout import Hints, Row
+from eout.table.sources.source import Source, Whole
+from eout.table.sources.text import Text
 from eout.table.table import Table
 
 BULK_BYTES = 1_500_000  # Below this, Python has read a file before Polars is imported.
@@ -34,32 +36,65 @@ class Dialect(NamedTuple):
     escape: str | None = None
 
 
-def from_text(data: bytes, title: str, hints: Hints) -> Table:
-    """Read UTF-8 text."""
-    dialect = _sniff(data, hints)
-    shortcut = None
-    least = BULK_BYTES // 10 if "polars" in sys.modules else BULK_BYTES
-    if len(data) >= least and polars_is_safe() and dialect[1:] == ('"', None):
+def from_text(text: Text, hints: Hints) -> Source:
+    source = _Delimited(text, hints)
+    return Whole(next(source.batches())) if text.is_short else source
+
+
+class _Delimited(Source):
+    def __init__(self, text: Text, hints: Hints) -> None:
+        self.text, self.dialect = text, _sniff(text.start, hints)
+        blank = Table(
+            {}, 0, text.title, untyped=True, semicolons=self.dialect.separator == ";", line_word="line"
+        )
+        self.head = read_head(_Rows(text.start, 1, self.dialect, text.title, text.is_short), blank, hints)
+        self.grid = Grid(self.head, list(self._bodies()).copy if text.is_short else self._bodies)
+
+    def batches(self) -> Iterator[Table]:
+        for table in self.grid.batches():
+            table.columns = {restore(name): self._tidy(name, cells) for name, cells in table.columns.items()}
+            yield table
+
+    def expected_rows(self) -> int:
+        return self.text.expected_lines()
+
+    def _tidy(self, name: str, cells: Cells) -> Cells:
+        if isinstance(cells, Numbers):
+            return cells
+        if "'" in (letters := "".join(cells.distinct)):
+            cells = Coded(cells.codes, list(map(restore, cells.distinct)))
+        if len(letters) > MAX_CELL_CHARACTERS:
+            check_cells(cells, name, self.text.title)
+        # Batches that hold a column alike can be joined as they are.
+        return _plain_numbers(cells) if len(cells.distinct) >= (50 if self.text.is_short else 1) else cells
+
+    def _bodies(self) -> Iterator[Body]:
+        line, rest, blanks = 1, b"", list[int]()
+        for chunk, following in itertools.pairwise(itertools.chain(self.text.chunks(), [None])):
+            data = rest + (chunk or b"")
+            if quick := self._in_bulk(data, line):
+                body, line, rest = quick[0]._replace(blank_lines=blanks + quick[0].blank_lines), quick[1], b""
+            else:
+                rows = _Rows(data, line, self.dialect, self.text.title, is_last=following is None)
+                body, line, rest = gather(rows, self.head, blanks), rows.line, rows.rest
+            blanks = body.trailing_blanks()
+            yield body
+
+    def _in_bulk(self, data: bytes, line: int) -> tuple[Body, int] | None:
+        least = BULK_BYTES // 10 if "polars" in sys.modules else BULK_BYTES
+        if len(data) < least or not polars_is_safe() or self.dialect[1:] != ('"', None):
+            return None
         from eout.table.sources.bulk import read_body
 
-        shortcut = partial(read_body, data, dialect.separator, BULK_BYTES // 300)
-    empty = Table({}, 0, title, untyped=True, semicolons=dialect.separator == ";", line_word="line")
-    table = from_rows(_rows(data, dialect, title), empty, hints, shortcut)
-    if b"'" in data:
-        table.columns = {restore(name): cells for name, cells in table.columns.items()}
-        for cells in table.columns.values():
-            if isinstance(cells, Coded):
-                cells.distinct = list(map(restore, cells.distinct))
-    table.columns = {name: _plain_numbers(cells) for name, cells in table.columns.items()}
-    return table
+        return read_body(data, line, self.dialect.separator, BULK_BYTES // 300, self.head)
 
 
-def _plain_numbers(cells: Cells) -> Cells:
-    """Convert a column of many plain numbers once, rather than each time that some of its rows are read."""
-    if not isinstance(cells, Coded) or len(cells.distinct) < 50 or _NOT_PLAIN.search(cells.distinct[0]):
+def _plain_numbers(cells: Coded) -> Cells:
+    """Convert a column of plain numbers once, rather than each time that some of its rows are read."""
+    if _NOT_PLAIN.search(cells.distinct[0]) or cells.distinct == [""]:
         return cells
     text = "\n" + "\n".join(cells.distinct)
-    if _NOT_PLAIN.search(text):
+    if _NOT_PLAIN.search(text) or text.count("\n") > len(cells.distinct):
         return cells
     try:
         values = cells.spread([float(cell or "nan") for cell in cells.distinct], np.float64)
@@ -69,6 +104,8 @@ def _plain_numbers(cells: Cells) -> Cells:
         return cells
     if re.search("[.eE]", text):
         return Numbers(values, "float", cells.coded)
+    if re.search(r"\+|-0", text):  # These would not print as they were spelled.
+        return cells
     return Numbers(values if "" in cells.distinct else values.astype(np.int64), "int", cells.coded)
 
 
@@ -106,38 +143,49 @@ def _is_matrix(sample: list[str]) -> bool:
     return numbers_only and aligned and re.search(r"\d +[-+.\d]", sample[0]) is not None
 
 
-def _rows(data: bytes, dialect: Dialect, title: str) -> Iterator[Row]:
-    csv.field_size_limit(max(csv.field_size_limit(), MAX_CELL_CHARACTERS))
-    options: dict[str, Any] = {
-        "delimiter": dialect.separator,
-        "quotechar": dialect.quote,
-        "escapechar": dialect.escape,
-        "skipinitialspace": True,
-    }
-    latest = ""
+@dataclass
+class _Rows:
+    """The rows in a chunk of text. Afterwards, `rest` is the start of a row that goes on in the next chunk."""
 
-    def lines() -> Iterator[str]:
-        nonlocal latest
-        for latest in _lines(data):
-            if dialect.separator == " ":
-                latest = latest.replace("\t", " ").strip() + "\n"
-            yield latest
+    data: bytes
+    line: int  # Where the next row starts.
+    dialect: Dialect
+    title: str
+    is_last: bool
+    rest: bytes = b""
 
-    reader, line = csv.reader(lines(), strict=True, **options), 1
-    while True:
-        try:
-            for cells in reader:
-                yield Row(line, cells)
-                line = reader.line_num + 1
-            return
-        except csv.Error as error:
-            if "field limit" in str(error) and reader.line_num == line:
-                raise cell_too_long(f"line {line} of {title}") from error
-            # Text after a closing quote is harmless. A quote that swallows other lines would lose rows.
-            if reader.line_num > line or latest.count(dialect.quote) % 2 or len(latest) > MAX_CELL_CHARACTERS:
-                raise InputError(
-                    f"A quote on line {line} of {title} opens a cell but does not close it. "
-                    'Close it, and write a quote inside a quoted cell twice ("").'
-                ) from error
-            yield Row(line, next(csv.reader([latest], **options)))
-            line += 1
+    def __iter__(self) -> Iterator[Row]:
+        csv.field_size_limit(max(csv.field_size_limit(), MAX_CELL_CHARACTERS))
+        separator, quote, escape = self.dialect
+        options: dict[str, Any] = {"delimiter": separator, "quotechar": quote, "escapechar": escape}
+        first_line, latest = self.line, ""
+
+        def lines() -> Iterator[str]:
+            nonlocal latest
+            for latest in _lines(self.data):
+                if separator == " ":
+                    latest = latest.replace("\t", " ").strip() + "\n"
+                yield latest
+
+        reader = csv.reader(lines(), strict=True, skipinitialspace=True, **options)
+        while True:
+            try:
+                for cells in reader:
+                    yield Row(self.line, cells)
+                    self.line = first_line + reader.line_num
+                return
+            except csv.Error as error:
+                if "end of data" in str(error) and not self.is_last:
+                    self.rest = b"".join(self.data.splitlines(keepends=True)[self.line - first_line :])
+                    return
+                spans_lines = first_line + reader.line_num - 1 > self.line
+                if "field limit" in str(error) and not spans_lines:
+                    raise cell_too_long(f"line {self.line} of {self.title}") from error
+                # Text after a closing quote is harmless. A quote that swallows other lines would lose rows.
+                if spans_lines or latest.count(quote) % 2 or len(latest) > MAX_CELL_CHARACTERS:
+                    raise InputError(
+                        f"A quote on line {self.line} of {self.title} opens a cell but does not close it. "
+                        'Close it, and write a quote inside a quoted cell twice ("").'
+                    ) from error
+                yield Row(self.line, next(csv.reader([latest], skipinitialspace=True, **options)))
+                self.line += 1

@@ -1,12 +1,13 @@
 """Rows that are not data: totals and footnotes under a table, and a header that is printed again."""
 
+import itertools
 import re
-from collections.abc import Collection
+from collections import Counter, defaultdict
+from collections.abc import Callable, Collection, Iterable
 
 import numpy as np
 
 from eout.core.arrays import Array
-from eout.core.text import counted
 from eout.table.cells import Cell, Coded, shown
 from eout.table.meaning.numbers import learn_numbers
 from eout.table.meaning.numerals import read_numeral
@@ -25,31 +26,28 @@ _NOTE = re.compile(
 _MOST_FOOTER_ROWS = 30
 _ROWS_COMPARED = 50
 
+Earlier = Callable[[], Iterable[Table]]
 
-def without_footer(table: Table, short_lines: Collection[int], blank_lines: Collection[int]) -> Table:
-    """Return a view of the rows that are data, and note the others."""
+
+def find_footer(
+    table: Table, short_lines: Collection[int], blank_lines: Collection[int], earlier: Earlier
+) -> dict[int, str]:
+    """Return the rows at the end that are not data, with a note on each. `earlier` reads the batches above."""
     assert table.lines is not None
-    end, notes = table.n_rows, []
-    while end > max(1, table.n_rows - _MOST_FOOTER_ROWS) and len(table.columns) > 1:
-        row, line = end - 1, int(table.lines[end - 1])
+    notes = {}
+    for row in reversed(range(max(1, table.n_rows - _MOST_FOOTER_ROWS), table.n_rows)):
+        line = int(table.lines[row])
         filled = {name: cell for name in table.columns if not is_blank(cell := table.at(name, row))}
-        if _is_totals_row(table, row, filled):
-            notes.append(f"Skipped {table.where(row)}, which holds totals.")
+        if len(table.columns) < 2:
+            break
+        if _is_totals_row(table, row, filled, earlier):
+            notes[row] = f"Skipped {table.where(row)}, which holds totals."
         elif _is_footnote(table, row, filled, line in short_lines, line - 1 in blank_lines):
-            notes.append(
-                f"Skipped {table.where(row)}, a note under the table: {shown(next(iter(filled.values())))}."
-            )
+            text = shown(next(iter(filled.values())))
+            notes[row] = f"Skipped {table.where(row)}, a note under the table: {text}."
         else:
             break
-        end -= 1
-    keep = np.arange(table.n_rows) < end
-    if len(repeats := _repeated_headers(table)):
-        keep[repeats] = False
-        notes.append(
-            f"Skipped {counted(len(repeats), 'repeat')} of the header (first on {table.where(repeats[0])})."
-        )
-    table.notes += reversed(notes)
-    return table if keep.all() else table.take(keep)
+    return notes
 
 
 def _above(table: Table, name: str, row: int) -> list[Cell]:
@@ -62,32 +60,42 @@ def _holds_values(table: Table, name: str, row: int) -> bool:
     return bool(cells) and sum(map(is_value, cells)) >= 0.9 * len(cells)
 
 
-def _is_totals_row(table: Table, row: int, filled: dict[str, Cell]) -> bool:
+def _is_totals_row(table: Table, row: int, filled: dict[str, Cell], earlier: Earlier) -> bool:
     """A company may be called Total, so the word alone is never enough."""
     words = {name: cell for name, cell in filled.items() if not is_value(cell)}
     emptied = len(filled) < len(table.columns) and any(
         name not in filled and not any(map(is_blank, _above(table, name, row))) for name in table.columns
     )
     if not words:
-        return emptied and row >= 3 and len(filled) > 1 and _count_sums(table, row, filled) == len(filled)
+        return (
+            emptied
+            and row >= 3
+            and len(filled) > 1
+            and _count_sums(table, row, filled, earlier) == len(filled)
+        )
     name, label = next(iter(words.items()))
     if len(words) > 1 and not all(str(cell).strip() == "-" for cell in list(words.values())[1:]):
         return False
     if not _TOTAL.fullmatch(folded(str(label))[:100]) or label in _above(table, name, row):
         return False
-    return emptied or _holds_values(table, name, row) or _count_sums(table, row, filled) > 0
+    return emptied or _holds_values(table, name, row) or _count_sums(table, row, filled, earlier) > 0
 
 
-def _count_sums(table: Table, row: int, filled: dict[str, Cell]) -> int:
+def _count_sums(table: Table, row: int, filled: dict[str, Cell], earlier: Earlier) -> int:
     """Count a row's numbers that are the sum of those above."""
-    above, count = table.take(np.arange(row)), 0
-    for name, cell in filled.items():
-        if numeral := read_numeral(cell):
+    numerals = {name: numeral for name, cell in filled.items() if (numeral := read_numeral(cell))}
+    sums, counts, stated = defaultdict[str, float](float), Counter[str](), {}
+    for above in itertools.chain(earlier(), [table.take(np.arange(row))]):
+        for name, numeral in numerals.items():
             rule, reading = learn_numbers(above, name)
             values = reading.values[np.abs(reading.values) < 1e200]
-            total = numeral.value(rule.decimal)
-            count += bool(total and len(values) > 1 and np.isclose(values.sum(), total, rtol=1e-4, atol=0))
-    return count
+            sums[name] += values.sum()
+            counts[name] += len(values)
+            stated[name] = numeral.value(rule.decimal)
+    return sum(
+        bool(total and counts[name] > 1 and np.isclose(sums[name], total, rtol=1e-4, atol=0))
+        for name, total in stated.items()
+    )
 
 
 def _is_footnote(table: Table, row: int, filled: dict[str, Cell], short: bool, after_blank: bool) -> bool:
@@ -111,7 +119,7 @@ def _is_footnote(table: Table, row: int, filled: dict[str, Cell], short: bool, a
     )
 
 
-def _repeated_headers(table: Table) -> Array:
+def repeated_headers(table: Table) -> Array:
     """Find the headers of files that were joined end to end."""
     rows = np.arange(0 if table.headerless or len(table.columns) < 2 else table.n_rows)
     for name, cells in sorted(table.columns.items(), key=lambda item: isinstance(item[1], Coded)):

@@ -7,6 +7,18 @@ import numpy as np
 from eout.core.arrays import Array
 from eout.table.cells import EXACT_INTEGERS, Cells, Coded, Coder, Numbers
 
+BATCH_BYTES = 2**23
+LAZY_CELLS, LAZY_ROWS = 2**25, 50_000
+
+
+def rows_per_batch(row_bytes: float) -> int:
+    return int(min(max(BATCH_BYTES / max(row_bytes, 1), 256), 2**17))
+
+
+def is_large(n_rows: int, n_columns: int) -> bool:
+    """Say whether a table's columns should be read each time they are needed, rather than held."""
+    return n_rows * n_columns > LAZY_CELLS and n_rows > LAZY_ROWS
+
 
 class LazyColumns(Mapping[str, Cells]):
     """Columns that are read when they are asked for. Only the latest is kept."""
@@ -50,7 +62,7 @@ class Joiner:
         self.coder: Coder | None = None
 
     def add(self, cells: Cells) -> None:
-        if self.coder is None and isinstance(cells, Numbers) and self._stays_exact(cells.values):
+        if isinstance(cells, Numbers) and self.stays_numbers(cells):
             self.given_as = cells.given_as if self.given_as in ("", "int") else self.given_as
             self._append(cells.values)
             return
@@ -67,11 +79,16 @@ class Joiner:
             return Coded(values, list(self.coder))
         return Numbers(values, self.given_as or "int")  # type: ignore[arg-type]
 
-    def _stays_exact(self, values: Array) -> bool:
-        """Say whether whole numbers keep their digits beside gaps, which only floats can hold."""
+    def stays_numbers(self, cells: Cells) -> bool:
+        """Whole numbers may lose their digits beside gaps, which only floats can hold."""
+        if self.coder is not None or isinstance(cells, Coded):
+            return False
+        values = cells.values
         if not self.n_rows or np.result_type(self.values, values).kind != "f":
             return True
-        whole = [part for part in (self.values[: self.n_rows], values) if part.dtype.kind != "f"]
+        whole = [
+            part for part in (self.values[: self.n_rows], values) if part.dtype.kind != "f" and len(part)
+        ]
         return all(-EXACT_INTEGERS < int(part.min()) <= int(part.max()) < EXACT_INTEGERS for part in whole)
 
     def _append(self, values: Array) -> None:

@@ -4,8 +4,7 @@ import os
 import re
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from functools import partial
-from pathlib import Path
+from functools import cache, partial
 from typing import Any
 from urllib.parse import unquote
 
@@ -14,47 +13,42 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from eout.core.errors import InputError
-from eout.core.files import file_version
 from eout.table.cells import Cells, Coded, Numbers, shown
-from eout.table.limits import check_cells, check_width, file_changed, require_room
+from eout.table.limits import check_cells, check_width, require_room
 from eout.table.names import header_names
 from eout.table.sources.arrow import from_arrow
-from eout.table.sources.joining import Joiner, LazyColumns, join
+from eout.table.sources.joining import Joiner, LazyColumns, is_large, join, rows_per_batch
+from eout.table.sources.raw import File, Pipe
+from eout.table.sources.source import Source
 from eout.table.table import Table
 
-LAZY_CELLS, LAZY_ROWS = 2**25, 50_000  # A table above both is left on disk.
-BATCH_BYTES = 2**23
 _NO_VALUE = "__HIVE_DEFAULT_PARTITION__"
 
 
 class Part:
     """One file, which must stay as it was when its footer was read."""
 
-    def __init__(self, source: Path | bytes, title: str, folders: Sequence[str] = ()) -> None:
-        self.source, self.title, self.metadata = source, title, None
-        self.version = file_version(source) if isinstance(source, Path) else None
+    def __init__(self, raw: File | Pipe, folders: Sequence[str] = ()) -> None:
+        self.raw, self.title, self.metadata = raw, raw.title, None
         with self.opened() as file:
             self.metadata, fields = file.metadata, file.schema_arrow
             self.n_rows: int = file.metadata.num_rows
             self.n_bytes = sum(file.metadata.row_group(i).total_byte_size for i in range(file.num_row_groups))
-        check_width(len(fields), title)
-        self.fields = dict(zip(header_names(fields.names, title), fields, strict=True))
+        check_width(len(fields), self.title)
+        self.fields = dict(zip(header_names(fields.names, self.title), fields, strict=True))
         pairs = (map(unquote, folder.split("=", 1)) for folder in folders if "=" in folder[1:])
         self.keys = {key: None if value == _NO_VALUE else value for key, value in pairs}
 
     @contextmanager
     def opened(self) -> Iterator[Any]:
-        source = self.source
         try:
+            # Arrow reads a file that it opened itself without the interpreter's lock.
             with (
-                pa.BufferReader(source)
-                if isinstance(source, bytes)
-                else pa.OSFile(os.fsencode(source)) as raw
+                self.raw.open() as stream,
+                pa.OSFile(os.fsencode(self.raw.path)) if isinstance(self.raw, File) else stream as file,
             ):
                 # Without these two settings, each column of a row group is read whole.
-                yield pq.ParquetFile(raw, metadata=self.metadata, buffer_size=2**16, pre_buffer=False)
-        except PermissionError as error:
-            raise InputError(f"Cannot read {self.title}: permission denied.") from error
+                yield pq.ParquetFile(file, metadata=self.metadata, buffer_size=2**16, pre_buffer=False)
         except (pa.ArrowException, OSError) as error:
             self._check_unchanged()
             raise InputError(f"{self.title} is a damaged or incomplete Parquet file.") from error
@@ -71,11 +65,11 @@ class Part:
         return all(batch.column(0).null_count == len(batch) for batch in self.batches([name], 2**16))
 
     def _check_unchanged(self) -> None:
-        if isinstance(self.source, Path) and file_version(self.source) != self.version:
-            raise file_changed(self.title)
+        if isinstance(self.raw, File):
+            self.raw.check_unchanged()
 
 
-class Parquet:
+class Parquet(Source):
     def __init__(self, parts: list[Part], title: str) -> None:
         self.parts, self.title = [part for part in parts if part.n_rows] or parts[:1], title
         self.n_rows = sum(part.n_rows for part in parts)
@@ -84,7 +78,7 @@ class Parquet:
 
     def table(self) -> Table:
         """Return every row. A large table's columns stay on disk until they are asked for."""
-        if self.n_rows * len(self.names) > LAZY_CELLS and self.n_rows > LAZY_ROWS:
+        if is_large(self.n_rows, len(self.names)):
             require_room(8 * self.n_rows, f"one column of {self.title}")
             readers: Any = {name: partial(self._column, name) for name in self.names}
             return Table(LazyColumns(readers), self.n_rows, self.title)
@@ -95,14 +89,32 @@ class Parquet:
                 joiner.add(self._cells(part, batch, name))
         return Table({name: joiner.joined() for name, joiner in joiners.items()}, self.n_rows, self.title)
 
+    def batches(self) -> Iterator[Table]:
+        if self.n_rows <= self._batch_rows(self.parts[0], self.names):
+            yield self.table()
+            return
+        n_done = 0
+        for part, batch in self._batches(self.names):
+            columns = LazyColumns(
+                {name: cache(partial(self._cells, part, batch, name)) for name in self.names}
+            )
+            yield Table(columns, len(batch), self.title, lines=np.arange(n_done, n_done + len(batch)) + 1)
+            n_done += len(batch)
+
+    def expected_rows(self) -> int:
+        return self.n_rows
+
     def _column(self, name: str) -> Cells:
         return join((self._cells(part, batch, name) for part, batch in self._batches([name])), self.n_rows)
 
     def _batches(self, names: Sequence[str]) -> Iterator[tuple[Part, pa.RecordBatch]]:
         for part in self.parts if self.n_rows else ():
-            row_bytes = max(8 * len(names), part.n_bytes / part.n_rows * len(names) / len(self.names))
-            for batch in part.batches(names, int(np.clip(BATCH_BYTES / row_bytes, 64, 2**17))):
+            for batch in part.batches(names, self._batch_rows(part, names)):
                 yield part, batch
+
+    def _batch_rows(self, part: Part, names: Sequence[str]) -> int:
+        cell_bytes = part.n_bytes / max(1, part.n_rows * len(self.names))
+        return rows_per_batch(len(names) * max(8, cell_bytes))
 
     def _cells(self, part: Part, batch: pa.RecordBatch, name: str) -> Cells:
         kind = self.types[name]
@@ -120,15 +132,6 @@ class Parquet:
             raise InputError(f"Column {shown(name)} of {part.title} cannot be read: {error}.") from error
         check_cells(cells, name, part.title)
         return cells
-
-
-def from_parts(files: Sequence[Path], root: Path, title: str) -> Parquet:
-    """Open files under `root` as one table. Folders such as year=2024 give columns."""
-    while "=" in root.name[1:]:
-        root = root.parent
-    places = [file.relative_to(root) for file in files]
-    parts = [Part(root / place, str(place), place.parent.parts) for place in places]
-    return Parquet(parts, title)
 
 
 def _shared_names(parts: list[Part]) -> list[str]:

@@ -11,14 +11,21 @@ import python_calamine as calamine
 from eout.core.errors import InputError
 from eout.core.text import listed
 from eout.table.cells import EXACT_INTEGERS, plain_cell, shown
-from eout.table.limits import MAX_SHEET_CELLS, check_unpacked
+from eout.table.limits import MAX_SHEET_CELLS, check_unpacked, require_room
 from eout.table.names import match_names
-from eout.table.sources.grid import from_rows
+from eout.table.sources.grid import Grid, gather, read_head
 from eout.table.sources.layout import HEAD_ROWS, Hints, Row, n_filled
+from eout.table.sources.raw import Raw
+from eout.table.sources.source import Source, Whole
 from eout.table.table import Table
 
+_BYTES_PER_LETTER = 4  # Of a sheet's XML, once its cells are Python's objects.
+_INSTEAD = "Save it as CSV or Parquet."
 
-def from_workbook(data: bytes, title: str, hints: Hints, sheet: str | None) -> Table:
+
+def from_workbook(raw: Raw, hints: Hints, sheet: str | None) -> Source:
+    require_room(_BYTES_PER_LETTER * raw.size(), raw.title, _INSTEAD)
+    data, title = b"".join(raw.blocks()), raw.title
     try:
         if data.startswith(b"PK"):
             _check_size(data, title)
@@ -39,13 +46,18 @@ def from_workbook(data: bytes, title: str, hints: Hints, sheet: str | None) -> T
     table = Table({}, 0, title, untyped=True)
     if not sheet and len(book.sheet_names) > 1:
         table.notes.append(f"Read the sheet {shown(chosen.name)} of {title}. Choose another with --sheet.")
-    return from_rows(_rows(cells, chosen.start[0] + 1 if chosen.start else 1), table, hints)
+    first_line = chosen.start[0] + 1 if chosen.start else 1
+    head = read_head(_rows(cells, first_line), table, hints)
+    body = gather(_rows(cells, first_line), head)
+    return Whole(next(Grid(head, lambda: [body]).batches()))
 
 
 def _check_size(data: bytes, title: str) -> None:
     """The reader fills a sheet's whole rectangle, so one stray cell in a far corner would exhaust memory."""
     archive = zipfile.ZipFile(io.BytesIO(data))
-    check_unpacked(sum(part.file_size for part in archive.infolist()), len(data), title)
+    n_bytes = sum(part.file_size for part in archive.infolist())
+    check_unpacked(n_bytes, len(data), title)
+    require_room(_BYTES_PER_LETTER * n_bytes, title, _INSTEAD)
     for part in archive.namelist():
         if re.fullmatch(r"xl/worksheets/[^/]+\.xml", part):
             with archive.open(part) as sheet:
