@@ -15,6 +15,7 @@ from sklearn.utils.validation import check_is_fitted
 from eout.core.arrays import Array
 from eout.core.context import Context
 from eout.core.errors import InputError
+from eout.core.rows import row_range
 from eout.estimators.base import Estimator
 from eout.estimators.checks import (
     check_choice,
@@ -28,7 +29,14 @@ from eout.estimators.checks import (
     require_two_classes,
 )
 from eout.estimators.inputs import check_features, check_training_rows
-from eout.learners.kernel.functions import NAMES, Kernel, Points, central_point, dense_if_faster
+from eout.learners.kernel.functions import (
+    NAMES,
+    Kernel,
+    Points,
+    central_point,
+    dense_if_faster,
+    squared_lengths,
+)
 from eout.learners.kernel.gram import ComputedGram, Gram, StoredGram
 from eout.learners.kernel.margin import Limits
 from eout.learners.kernel.predictor import KernelPredictor
@@ -206,7 +214,7 @@ class SVC(ClassifierMixin, Estimator):
         if self.gamma != "scale":
             return 1 / X.shape[1] if self.gamma == "auto" else float(self.gamma)
         with np.errstate(over="ignore", invalid="ignore"):
-            variance = X.multiply(X).mean() - X.mean() ** 2 if sparse.issparse(X) else X.var()
+            variance = _variance(X)
         if not variance < 1e300 or 0 < variance < 1e-300:
             raise InputError("The values in X are too large or too small to square. Scale the columns.")
         return 1 / (X.shape[1] * float(variance)) if variance > 0 else 1.0
@@ -226,7 +234,9 @@ class SVC(ClassifierMixin, Estimator):
         self._outputs, self._sigmoids = contests.outputs, contests.sigmoids
         self._sign = -1.0 if len(self.classes_) == 2 else 1.0  # A lone score favours the second class.
         self.support_, self.n_support_ = support.astype(np.int32), np.diff(contests.starts).astype(np.int32)
-        self.support_vectors_ = np.empty((0, 0)) if isinstance(gram, StoredGram) else X[support].astype(float)
+        self.support_vectors_ = (
+            np.empty((0, 0)) if isinstance(gram, StoredGram) else X[support].astype(float, copy=False)
+        )
         self.intercept_ = self._sign * intercept
         self.dual_coef_: Any = self._sign * contests.coef.T
         if sparse.issparse(self.support_vectors_):
@@ -243,7 +253,7 @@ class SVC(ClassifierMixin, Estimator):
         coef = self._sign * self._predictor.coef
         return type(self.dual_coef_)(coef) if sparse.issparse(self.dual_coef_) else coef
 
-    def _from_scores(self, X: Any, convert: Callable[[Array], Array]) -> Array:
+    def _from_scores(self, X: Any, convert: Callable[[Array], Array], *, by_sign: bool = False) -> Array:
         """Return `convert` of the pairwise scores, in which a positive score favours the first class."""
         if callable(self.kernel):
             check_is_fitted(self)
@@ -253,8 +263,11 @@ class SVC(ClassifierMixin, Estimator):
         if callable(self.kernel) or self.kernel == "precomputed":
             X = X[:, self.support_]
         context, step = context_for(self.n_jobs), max(1, BATCH_CELLS // len(self.classes_) ** 2)
-        batches = (X[start : start + step] for start in range(0, X.shape[0], step))
-        return np.concatenate([convert(self._predictor.scores(batch, context)) for batch in batches])
+        scores = self._predictor.scores
+        if by_sign and isinstance(self._predictor, KernelPredictor):
+            scores = self._predictor.signed_scores
+        batches = (row_range(X, start, start + step) for start in range(0, X.shape[0], step))
+        return np.concatenate([convert(scores(batch, context)) for batch in batches])
 
     def _class_scores(self, scores: Array) -> Array:
         wins, totals = tally(scores, self._outputs)
@@ -281,7 +294,7 @@ class SVC(ClassifierMixin, Estimator):
         """Return the class that wins most contests."""
         if self.break_ties and self.decision_function_shape == "ovo":
             raise InputError("break_ties must be False when decision_function_shape is 'ovo'.")
-        winners = self._from_scores(X, self._winners)
+        winners = self._from_scores(X, self._winners, by_sign=True)
         return self.classes_[winners]
 
     @available_if(_has_probabilities)
@@ -295,6 +308,13 @@ class SVC(ClassifierMixin, Estimator):
     @available_if(_has_probabilities)
     def predict_log_proba(self, X: Any) -> Array:
         return np.log(self.predict_proba(X))
+
+
+def _variance(X: Any) -> Any:
+    if isinstance(X, np.ndarray):
+        return X.var()
+    n_cells = X.shape[0] * X.shape[1]
+    return squared_lengths(X).sum() / n_cells - (X.data[: X.nnz].sum() / n_cells) ** 2
 
 
 def _called_kernel(function: Callable[[Any, Any], Any], rows: Any, training_rows: Any) -> Array:

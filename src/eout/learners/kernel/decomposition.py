@@ -11,13 +11,13 @@ import numpy as np
 
 from eout.core.arrays import Array
 from eout.core.context import Context
+from eout.learners.kernel.functions import FEW_COLUMNS
 from eout.learners.kernel.gram import ComputedGram, Gram, StoredGram
 from eout.learners.kernel.smo import take_steps
 
 FIRST_BLOCK_ROWS, BLOCK_ROWS = 128, 512
 WHOLE_ROWS = 3072  # Up to here, rows with few columns are one block whose kernel rows are made on demand.
 WHOLE_CELLS = 2**17
-FEW_COLUMNS = 64  # With so few, computing a kernel value costs no more than looking it up.
 NO_COLUMNS = np.empty((0, 0))
 
 
@@ -85,6 +85,10 @@ class Decomposition:
     def solve(self, dual: Dual, tol: float) -> bool:
         """Improve `dual` until its widest gap is within `tol` (True), or steps or digits run out (False)."""
         block, size, n_cells = np.empty(0, np.intp), FIRST_BLOCK_ROWS, 0
+        if len(dual) <= WHOLE_ROWS and _is_sparse(
+            dual.gram
+        ):  # Picking rows would cost more than their values.
+            self._store(dual)
         while True:
             self.context.check()
             rising, falling = dual.open_slopes()
@@ -134,7 +138,11 @@ class Decomposition:
 
 
 def is_one_block(gram: Gram) -> bool:
-    return len(gram) <= BLOCK_ROWS or _is_narrow(gram)
+    return len(gram) <= (WHOLE_ROWS if isinstance(gram, StoredGram) else BLOCK_ROWS) or _is_narrow(gram)
+
+
+def _is_sparse(gram: Gram) -> bool:
+    return isinstance(gram, ComputedGram) and not isinstance(gram.points.X, np.ndarray)
 
 
 def _is_narrow(gram: Gram) -> bool:

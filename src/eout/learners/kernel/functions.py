@@ -1,17 +1,20 @@
 """Kernel functions, evaluated as matrix products in tiles that stay in cache."""
 
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Any, Self
 
 import numpy as np
 
 from eout.core.arrays import Array
 from eout.core.context import Context
+from eout.core.rows import row_range
 from eout.core.threads import run_blocks
 
 NAMES = ("linear", "poly", "rbf", "sigmoid")  # A model file stores the position.
 TILE_CELLS = 2**16
 TASK_CELLS = 2**18  # Enough work to be worth handing to a thread.
+FEW_COLUMNS = 64  # With so few, computing a kernel value costs no more than looking it up.
 FAR = 1e4  # Past this gamma |x|^2, expanding |x - c|^2 would cost a kernel value more than 4 digits.
 
 
@@ -61,7 +64,7 @@ class Points:
         return len(self.lengths)
 
     def __getitem__(self, rows: Array | slice) -> Self:
-        X = self.X[rows]
+        X = row_range(self.X, *rows.indices(len(self))[:2]) if isinstance(rows, slice) else self.X[rows]
         terms = X if self.origin is None else self.terms[rows]
         return type(self)(self.kernel, self.origin, X, terms, self.lengths[rows])
 
@@ -89,6 +92,7 @@ class Centres:
         kernel = points.kernel
         scale = {"linear": 1.0, "rbf": 2 * kernel.gamma}.get(kernel.name, kernel.gamma)
         self.terms = points.terms * float(scale)
+        self.is_sparse = not isinstance(self.terms, np.ndarray)
         if points.origin is not None:  # Then one product gives the whole exponent.
             self.terms[:, -1] = self.terms[:, -2]
             self.terms[:, -2] = scale
@@ -97,31 +101,49 @@ class Centres:
         """Return the kernel values between `rows` and the centres from `start` to `stop`."""
         kernel, columns = rows.kernel, slice(start, stop)
         with np.errstate(over="ignore", invalid="ignore"):
-            values = rows.terms @ self.terms[columns].T
-            if not isinstance(values, np.ndarray):
-                values = values.toarray(order="C")
+            values = self._products(rows, columns)
             if kernel.name == "rbf":
                 if rows.origin is None:
-                    values -= kernel.gamma * (rows.lengths[:, None] + self.points.lengths[columns])
+                    values -= kernel.gamma * rows.lengths[:, None]
+                    values -= kernel.gamma * self.points.lengths[columns]
                 if not kernel.gamma * rows.lengths.max() < FAR:
                     _remeasure(values, rows, self.points[columns])
             return _finish(values, kernel)
+
+    def _products(self, rows: Points, columns: slice) -> Array:
+        if not self.is_sparse:
+            return rows.terms @ self.terms[columns].T
+        from eout.learners.inverted import products  # Numba takes a while to import.
+
+        return products(rows.terms, self._inverted, *columns.indices(len(self.points))[:2])
+
+    @cached_property
+    def _inverted(self) -> Any:
+        from eout.learners.inverted import invert
+
+        return invert(self.terms)
 
     def combine(self, rows: Points, coef: Array, start: int = 0, stop: int | None = None) -> Array:
         """Return `tile(rows, start, stop) @ coef[start:stop]`, a cache-sized piece at a time."""
         stop = len(coef) if stop is None else stop
         total = np.zeros((len(rows), *coef.shape[1:]))
         coef = coef.astype(self.terms.dtype, copy=False)
-        width = max(256, TILE_CELLS // len(rows))
+        width = self.tile_width(len(rows))
         for first in range(start, stop, width):
             last = min(first + width, stop)
             total += self.tile(rows, first, last) @ coef[first:last]
         return total
 
-    def block_rows(self) -> int:
-        """Return how many rows make one task."""
-        longest = 2**21 // self.terms.shape[1] if isinstance(self.terms, np.ndarray) else 4096
-        return max(16, min(max(TASK_CELLS // max(len(self.points), 1), 128), 4096, longest))
+    def tile_width(self, n_rows: int) -> int:
+        """Return how many centres `combine` takes at once. A sparse row pays for each of its cells in each tile."""
+        return max(2048 if self.is_sparse else 256, TILE_CELLS // n_rows)
+
+    def block_rows(self, n_rows: int) -> int:
+        """Return how many rows make one task: all of them, or an even share."""
+        width = 1 if self.is_sparse else self.terms.shape[1]
+        work = max(len(self.points), 1) * max(1, width // FEW_COLUMNS)
+        size = max(16, min(max(TASK_CELLS // work, 128), 4096, 2**21 // width))
+        return size if n_rows <= size else -(-n_rows // (2 * -(-n_rows // (2 * size))))
 
     def times(self, rows: Points, coef: Array, context: Context) -> Array:
         """Return the kernel matrix times `coef`, without ever holding the matrix."""
@@ -131,7 +153,8 @@ class Centres:
         def run(start: int, stop: int) -> Array:
             return self.combine(rows[start:stop], coef)
 
-        return np.concatenate(run_blocks(run, len(rows), block_rows=self.block_rows(), context=context))
+        size = self.block_rows(len(rows))
+        return np.concatenate(run_blocks(run, len(rows), block_rows=size, context=context))
 
     def matrix(self, rows: Points, context: Context) -> Array:
         """Return the whole kernel matrix."""
@@ -144,6 +167,21 @@ class Centres:
             values[start:stop] = self.tile(rows[start:stop])
 
         run_blocks(run, len(rows), block_rows=block_rows, context=context)
+        return values
+
+    def own_matrix(self, context: Context) -> Array:
+        """Return the kernel matrix of the centres with themselves. Of long rows, half of it is computed."""
+        n = len(self.points)
+        if self.is_sparse or self.terms.shape[1] <= 2 * FEW_COLUMNS:
+            return self.matrix(self.points, context)
+        values = np.empty((n, n))
+
+        def run(done: int, end: int) -> None:
+            start, stop = n - end, n - done  # The longest strips go first, so that the threads end together.
+            values[start:stop, :stop] = strip = self.tile(self.points[start:stop], 0, stop)
+            values[:start, start:stop] = strip[:, :start].T
+
+        run_blocks(run, n, block_rows=64 if n < 1024 else 128, context=context)
         return values
 
 
@@ -164,7 +202,12 @@ def dense_if_faster(X: Any) -> Any:
 def squared_lengths(X: Any) -> Array:
     if isinstance(X, np.ndarray):
         return np.einsum("ij,ij->i", X, X)
-    return np.asarray(X.multiply(X).sum(axis=1)).ravel()
+    if not X.has_canonical_format:
+        (X := X.copy()).sum_duplicates()
+    lengths, filled = np.zeros(X.shape[0]), np.flatnonzero(np.diff(X.indptr))
+    with np.errstate(over="ignore"):
+        lengths[filled] = np.add.reduceat(np.square(X.data[: X.nnz]), X.indptr[filled])
+    return lengths
 
 
 def _finish(values: Array, kernel: Kernel) -> Array:

@@ -26,7 +26,7 @@ class ComputedGram:
         return self.points.diagonal()
 
     def matrix(self, context: Context) -> Array:
-        return self._centres.matrix(self.points, context).astype(np.float64, copy=False)
+        return self._centres.own_matrix(context).astype(np.float64, copy=False)
 
     def strip(self, start: int, stop: int) -> Array:
         """Return rows `start:stop` as far as column `stop`, in a new array."""
@@ -64,10 +64,18 @@ class StoredGram:
         return self.values[self.index, self.index].astype(np.float64)
 
     def matrix(self, context: Context) -> Array:
-        return self.strip(0, len(self))
+        """Return the matrix, which may be the stored array itself."""
+        is_whole = len(self) == len(self.values) and (self.index[1:] > self.index[:-1]).all()
+        return np.require(self.values, np.float64, "CW") if is_whole else self.strip(0, len(self))
 
     def strip(self, start: int, stop: int) -> Array:
-        return np.ascontiguousarray(self.values[self.index[start:stop, None], self.index[:stop]], np.float64)
+        rows, columns = self.index[start:stop], self.index[:stop]
+        if 4 * len(columns) < len(self.values):
+            return np.ascontiguousarray(self.values[rows[:, None], columns], np.float64)
+        strip = np.empty((len(rows), len(columns)))
+        for first in range(0, len(rows), 32):  # Taking whole rows first is several times as fast.
+            strip[first : first + 32] = self.values[rows[first : first + 32]].take(columns, axis=1)
+        return strip
 
     def times(self, columns: Array, coef: Array, context: Context, rows: Array | None = None) -> Array:
         total = np.zeros((len(self.values), *coef.shape[1:]))

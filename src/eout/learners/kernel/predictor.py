@@ -9,9 +9,13 @@ import numpy as np
 
 from eout.core.arrays import Array
 from eout.core.context import Context
+from eout.core.rows import row_range
 from eout.core.stored import require, stored_array
 from eout.core.threads import run_blocks, serial_blas
 from eout.learners.kernel.functions import NAMES, Centres, Kernel, Points
+
+ROUNDING = 2.0**-24  # Of float32.
+MANY_PRODUCTS = 2**23
 
 
 @dataclass(frozen=True)
@@ -44,8 +48,12 @@ class KernelPredictor:
     def _prepared(self) -> Centres:
         return Centres(Points.of(self.centres, self.kernel))
 
+    @cached_property
+    def _rounded(self) -> Centres:
+        return Centres(self._prepared.points.rounded())
+
     def __getstate__(self) -> dict[str, Any]:
-        return {name: value for name, value in vars(self).items() if name != "_prepared"}
+        return {name: value for name, value in vars(self).items() if not name.startswith("_")}
 
     def scores(self, X: Any, context: Context) -> Array:
         centres, starts = self._prepared, self.starts.tolist()
@@ -53,12 +61,40 @@ class KernelPredictor:
         scores[:] = self.intercept
 
         def run(start: int, stop: int) -> None:
-            rows = centres.points.alike(X[start:stop])
+            rows = centres.points.alike(row_range(X, start, stop))
             for group, outputs in enumerate(self.outputs):
                 scores[start:stop, outputs] += centres.combine(rows, self.coef, *starts[group : group + 2])
 
         with serial_blas():
-            run_blocks(run, len(scores), block_rows=centres.block_rows(), context=context)
+            run_blocks(run, len(scores), block_rows=centres.block_rows(len(scores)), context=context)
+        return scores
+
+    def signed_scores(self, X: Any, context: Context) -> Array:
+        """Return numbers with the signs of `scores`. A lone score is taken in float32 where that settles its sign."""
+        is_large = X.shape[0] >= 64 and X.shape[0] * (self.centres.size + 32 * len(self.coef)) > MANY_PRODUCTS
+        if not (is_large and self.n_outputs == 1 and self._rounded.terms.dtype == np.float32):
+            return self.scores(X, context)
+        centres, scores = self._rounded, np.empty((X.shape[0], 1))
+        coef = np.column_stack([self.coef, np.abs(self.coef)])
+        underflow, longest = 1e-17 * coef[:, 1].sum() + 1e-30, centres.points.lengths.max()
+
+        def run(start: int, stop: int) -> None:
+            exact = centres.points.alike(row_range(X, start, stop))
+            if (rows := exact.rounded()) is exact:
+                scores[start:stop] = np.nan
+                return
+            with np.errstate(all="ignore"):
+                sums, sizes = centres.combine(rows, coef).T
+                # The most that rounding can do to an exponent, to its exponential, and to a tile's sum.
+                drift = ROUNDING * (X.shape[1] + 8) * 2 * self.kernel.gamma * (rows.lengths + longest)
+                share = np.expm1(drift + ROUNDING * (centres.tile_width(len(rows)) + 16))
+                sums += self.intercept
+                scores[start:stop, 0] = np.where(np.abs(sums) > 1.1 * share * sizes + underflow, sums, np.nan)
+
+        with serial_blas():
+            run_blocks(run, len(scores), block_rows=centres.block_rows(len(scores)), context=context)
+        if len(doubtful := np.flatnonzero(np.isnan(scores))):
+            scores[doubtful] = self.scores(X[doubtful], context)
         return scores
 
     def to_arrays(self) -> dict[str, Array]:

@@ -12,7 +12,8 @@ from eout.core.errors import InputError
 from eout.core.rows import Rows
 from eout.core.threads import map_tasks, serial_blas
 from eout.learners.kernel.cholesky import BlockCholesky, block_spans
-from eout.learners.kernel.gram import Gram
+from eout.learners.kernel.functions import FEW_COLUMNS
+from eout.learners.kernel.gram import ComputedGram, Gram, StoredGram
 from eout.learners.kernel.nystrom import NystromMap
 from eout.learners.linear.gram import moments_to_fit
 
@@ -31,6 +32,9 @@ def require_exact_memory(n_rows: int, context: Context, copies: int = 1) -> None
 def solve_dual(gram: Gram, Y: Array, weights: Array | None, alphas: Array, context: Context) -> Array:
     """Return the coefficients c of `(K + alpha / weights) c = y`."""
     require_exact_memory(len(gram), context)
+    if len(gram) <= DIRECT_ROWS and isinstance(gram, ComputedGram) and gram.points.X.shape[1] > FEW_COLUMNS:
+        with serial_blas():  # One strip would be the whole matrix, on one thread.
+            gram = StoredGram.of(gram.matrix(context))
     roots = np.ones(len(gram)) if weights is None else np.sqrt(weights)
 
     def strip(start: int, stop: int) -> Array:
