@@ -10,14 +10,13 @@ from sklearn.utils.validation import check_is_fitted
 
 from eout.core.arrays import Array
 from eout.core.errors import InputError
-from eout.core.rows import Block, Rows
-from eout.core.threads import run_blocks
+from eout.core.rows import Rows
 from eout.estimators.base import Estimator
 from eout.estimators.checks import check_choice, check_integer, check_number, check_weights, context_for
 from eout.estimators.inputs import FLOATS, check_features, require_finite
+from eout.learners.features.cells import measure_images, normalise
+from eout.learners.features.polynomial import count_terms, expand, list_terms
 from eout.learners.linear.columns import summarise_columns
-from eout.learners.linear.polynomial import count_terms, expand, list_terms, plan_terms
-from eout.learners.linear.predictor import CACHED_CELLS
 
 MOST_TERMS = 10**6
 MOST_DEGREE = 200
@@ -83,18 +82,8 @@ class MeanNormalizer(OneToOneFeatureMixin, _Transformer):
 
     def transform(self, X: Any) -> Array:
         X = check_features(self, X, finite=False)
-        out = np.empty_like(X)
-
-        def normalise(start: int, stop: int) -> bool:
-            part = np.subtract(X[start:stop], self.mean_, out=out[start:stop], casting="same_kind")
-            part /= self.scale_.astype(X.dtype)
-            return bool(np.isinf(part).any())
-
-        if any(
-            run_blocks(
-                normalise, len(X), block_rows=1 + 2 * CACHED_CELLS // X.shape[1], context=context_for()
-            )
-        ):
+        out, has_infinity = normalise(X, self.mean_, self.scale_, context_for())
+        if has_infinity:
             require_finite(self, X, allow_nan=True)
         return out
 
@@ -167,7 +156,7 @@ class PolynomialBasis(_Transformer):
                 f"Degree {degree} in {d:,} columns makes more than {MOST_TERMS:,} terms. "
                 "Lower the degree or set cross_terms=False."
             )
-        self._plan = plan_terms(list_terms(d, degree, self.cross_terms), d)
+        self._terms = degree, bool(self.cross_terms)
         self.n_output_features_ = bool(self.include_bias) + count + d * len(self._roots)
         return self
 
@@ -176,12 +165,12 @@ class PolynomialBasis(_Transformer):
         shape = len(X), self.n_output_features_
         context.require_memory(shape[0] * shape[1] * X.itemsize, "The polynomial terms", "Lower the degree.")
         out = np.empty(shape, X.dtype)
-        if not expand(X, self._plan, self.kind == "legendre", out, first, context):
+        if not expand(X, *self._terms, self.kind == "legendre", out, first, context):
             require_finite(self, X)
             raise InputError(f"Terms of degree {self.degree} overflow. Scale the columns first.")
         out[:, :first] = 1.0
         for i, root in enumerate(self._roots):
-            start = first + len(self._plan) + i * X.shape[1]
+            start = shape[1] - (len(self._roots) - i) * X.shape[1]
             out[:, start : start + X.shape[1]] = np.copysign(np.abs(X) ** (1 / root), X)
         return out
 
@@ -193,7 +182,7 @@ class PolynomialBasis(_Transformer):
                 return str(names[column])
             return f"L{power}({names[column]})" if self.kind == "legendre" else f"{names[column]}^{power}"
 
-        terms = list_terms(len(names), self.degree, self.cross_terms)
+        terms = list_terms(len(names), *self._terms)
         products = [" ".join(factor(*pair) for pair in term) for term in terms]
         roots = [f"{name}^(1/{root})" for root in self._roots for name in names]
         return np.array(["1"] * bool(self.include_bias) + products + roots, dtype=object)
@@ -244,15 +233,12 @@ class IntensitySymmetry(_Transformer):
         return self
 
     def transform(self, X: Any) -> Array:
-        X = check_features(self, X)
-        means = np.concatenate(Rows(X, X[:, 0]).map(self._measure, context=context_for()))
+        X = check_features(self, X, finite=False)
+        means = measure_images(X, self.image_shape_[0], context_for())
+        if not np.isfinite(means).all():
+            require_finite(self, X)
         paper, ink = self.value_range
         return ((means - [paper, 0]) * [1 / (ink - paper), -8 / abs(ink - paper)]).astype(X.dtype)
-
-    def _measure(self, block: Block) -> Array:
-        images = block.X.reshape(-1, *self.image_shape_)
-        gaps = np.abs(images - images[:, :, ::-1]) + np.abs(images - images[:, ::-1])
-        return np.column_stack([images.mean(axis=(1, 2)), gaps.mean(axis=(1, 2))])
 
     def get_feature_names_out(self, input_features: Any = None) -> Array:
         self._input_names(input_features)
