@@ -132,9 +132,12 @@ class FastICA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Estimator):
 
     def transform(self, X: Any, copy: bool = True) -> Array:
         """Return the sources. X is never changed, whatever `copy` is."""
-        X = check_features(self, X)
-        with serial_blas():
-            return project(X, self.mean_ if self.whiten else 0.0, self.components_, 0.0, context_for())
+        X = check_features(self, X, finite=False)
+        with serial_blas(), np.errstate(invalid="ignore"):
+            sources = project(X, self.mean_ if self.whiten else 0.0, self.components_, 0.0, context_for())
+        if not np.isfinite(sources[:, 0]).all():  # A bad cell spoils every source of its row.
+            require_finite(self, X)
+        return sources
 
     def inverse_transform(self, X: Any, copy: bool = True) -> Array:
         """Mix sources back into channels."""

@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from eout.core.arrays import Array
-from eout.learners.ica.signals import Bend, Signals
+from eout.learners.ica.signals import Bend, Signals, cross
 
 # Of log cosh of a standard normal: its mean, and its deviation once the part that follows y^2 is removed.
 GAUSSIAN_LOGCOSH, LOGCOSH_DEVIATION = 0.3745672075, 0.0796
@@ -130,7 +130,7 @@ def _off_saddles(signals: Signals, sample: Signals, W: Array) -> Array:
 
     def sums(Y: Array, _: Array) -> tuple[Array, Array]:
         squares = Y * Y
-        return squares @ squares.T, (squares * Y) @ Y.T
+        return squares @ squares.T, cross(squares * Y, Y)
 
     even, odd = sample.mean_of(W, sums)
     kurtosis = even.diagonal() - 3

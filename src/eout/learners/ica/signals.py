@@ -11,6 +11,8 @@ from eout.core.threads import map_tasks, run_blocks
 
 BLOCK_CELLS = 2**16
 LEAST_BLOCK_ROWS = 512
+# BLAS multiplies so few samples of so few channels without first copying them, which is twice as fast.
+SLAB_SAMPLES, SLAB_CHANNELS = 240, range(8, 56)
 
 # Takes sources x samples, which it may overwrite. Returns g of them, and each source's mean of g'.
 Bend = Callable[[Array], tuple[Array, Array]]
@@ -34,19 +36,41 @@ def cube(Y: Array) -> tuple[Array, Array]:
 
 
 def block_rows(width: int) -> int:
-    return max(LEAST_BLOCK_ROWS, BLOCK_CELLS // width)
+    return max(LEAST_BLOCK_ROWS, BLOCK_CELLS // width) // SLAB_SAMPLES * SLAB_SAMPLES
+
+
+def _in_slabs(Z: Array) -> bool:
+    return len(Z) in SLAB_CHANNELS and Z.shape[1] % SLAB_SAMPLES == 0
+
+
+def _slabs(Z: Array) -> Array:
+    return Z.reshape(len(Z), -1, SLAB_SAMPLES).swapaxes(0, 1)
+
+
+def _rotate(W: Array, Z: Array) -> Array:
+    if not _in_slabs(Z):
+        return W @ Z
+    Y = np.empty((len(W), Z.shape[1]), Z.dtype)
+    np.matmul(W, _slabs(Z), out=_slabs(Y))
+    return Y
+
+
+def cross(Y: Array, Z: Array) -> Array:
+    """Return `Y @ Z.T`."""
+    return (_slabs(Y) @ _slabs(Z).mT).sum(axis=0) if _in_slabs(Z) else Y @ Z.T
 
 
 def project(X: Array, before: Array | float, matrix: Array, after: Array | float, context: Context) -> Array:
     """Return `(X - before) @ matrix.T + after`, in the type of X."""
-    out = np.empty((len(X), len(matrix)), X.dtype)
+    out, weights = np.empty((len(X), len(matrix)), X.dtype), np.ascontiguousarray(matrix.T)
 
     def run(start: int, stop: int) -> None:
-        np.matmul(X[start:stop] - before, matrix.T, out=out[start:stop])
+        np.matmul(X[start:stop] - before, weights, out=out[start:stop])
         if np.ndim(after):
             out[start:stop] += after
 
-    run_blocks(run, len(X), block_rows=block_rows(X.shape[1]), context=context)
+    size = max(BLOCK_CELLS // X.shape[1], min(len(matrix), LEAST_BLOCK_ROWS))
+    run_blocks(run, len(X), block_rows=size, context=context)
     return out
 
 
@@ -75,7 +99,7 @@ class Signals:
         totals: list[Any] = []
         for first in range(0, len(self.blocks), 128):  # So that few results wait in memory.
             for parts in map_tasks(
-                lambda Z: function(W @ Z, Z), self.blocks[first : first + 128], self.context
+                lambda Z: function(_rotate(W, Z), Z), self.blocks[first : first + 128], self.context
             ):
                 if not totals:
                     totals.extend(np.zeros(np.shape(part)) for part in parts)
@@ -88,7 +112,7 @@ class Signals:
 
         def sums(Y: Array, Z: Array) -> tuple[Array, Array]:
             bent, slopes = bend(Y)
-            return bent @ Z.T, slopes * Z.shape[1]
+            return cross(bent, Z), slopes * Z.shape[1]
 
         products, slopes = self.mean_of(W, sums)
         return products - slopes[:, None] * W

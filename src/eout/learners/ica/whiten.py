@@ -39,10 +39,22 @@ def find_whitening(X: Array, n_components: int, context: Context, floor: float =
             centred = X - mean
             centred -= centred.mean(axis=0)  # What rounding left of the mean would pass for a direction.
             require_squarable(np.einsum("ij,ij->j", centred, centred))
-        _, values, axes = np.linalg.svd(np.linalg.qr(centred, "r") if d < n else centred, full_matrices=False)
+        values, axes = _singular_axes(centred, n_components)
         deviations = values[:n_components] / np.sqrt(n)
     axes = axes[:n_components]
     sizes = np.abs(mean) + np.sqrt(np.square(deviations) @ np.square(axes))
     rounding = np.maximum(np.finfo(X.dtype).eps * (np.abs(axes) @ sizes), 1e-13 * deviations[0])
     kept = deviations > np.maximum(rounding, max(floor, 1e-300))
     return Whitening(mean, np.where(axes[:, :1] < 0, -axes, axes)[kept], deviations[kept])
+
+
+def _singular_axes(centred: Array, n_components: int) -> tuple[Array, Array]:
+    """Return at least the leading singular values, and their right vectors."""
+    n, d = centred.shape
+    if n_components < n <= d:  # The rows' own products have the same spectrum, and are far smaller.
+        squares, vectors = (
+            part[..., ::-1][..., :n_components] for part in np.linalg.eigh(centred @ centred.T)
+        )
+        if squares[-1] > WELL_CONDITIONED * squares[0]:
+            return np.sqrt(squares), (vectors / np.sqrt(squares)).T @ centred
+    return np.linalg.svd(np.linalg.qr(centred, "r") if d < n else centred, full_matrices=False)[1:]
