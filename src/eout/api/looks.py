@@ -4,39 +4,52 @@ import hashlib
 import json
 import threading
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
-from eout.api.folder import LOOKS_NAME, locked, to_json
+import numpy as np
+
+from eout.api.folder import LOOKS_NAME, locked
 from eout.core.files import replacing
+from eout.core.hashing import scramble
 from eout.table.table import Table
 
-FIRST_ROWS = 20  # Rows added to the table later leave these sealed, and so keep the count.
+FIRST_ROWS = 20  # These name the table, whatever is sealed and whatever rows are added later.
 MOST_COLUMNS = 100
+SKETCH_ROWS = 128
 
 
 class Look(NamedTuple):
-    """One model scored on one sealed set, which is known by digests of its cells."""
+    """One model scored on some rows of a table, which is known by digests of its first cells."""
 
     model: str
     target: str
     columns: list[str]
+    rows: list[int]  # The least hashes of the sealed rows' positions: a sample on which two sets agree.
 
     @classmethod
     def at(cls, sealed: Table, target: str, model_id: str) -> "Look":
-        rows = range(min(sealed.n_rows, FIRST_ROWS))
+        positions = np.arange(sealed.n_rows) if sealed.rows is None else sealed.rows
+        first_rows = range(min(positions.max() + 1, FIRST_ROWS))
 
         def digest(name: str) -> str:
-            cells = "\n".join(str(sealed.at(name, row)).removesuffix(".0") for row in rows)
+            cells = "\n".join(str(sealed.columns[name].at(row)).removesuffix(".0") for row in first_rows)
             return hashlib.sha256(cells.encode(errors="replace")).hexdigest()[:12]
 
         target = sealed.find(target, "target")
         others = sorted({digest(name) for name in sealed.names if name != target})
-        return cls(model_id, digest(target), others[:MOST_COLUMNS])
+        hashes = scramble(scramble(positions)) >> np.uint64(32)  # Twice, since once is what chose the rows.
+        return cls(model_id, digest(target), others[:MOST_COLUMNS], np.sort(hashes)[:SKETCH_ROWS].tolist())
 
     def shares_rows_with(self, other: "Look") -> bool:
-        """Adding, dropping or reworking some columns leaves them the same rows."""
-        shared = len(set(self.columns) & set(other.columns))
-        return self.target == other.target and 2 * shared >= min(len(self.columns), len(other.columns))
+        """Reworking some columns leaves them the same rows, and so does sealing more or fewer."""
+        both_sampled = min(self.rows[-1], other.rows[-1])
+        rows = ({row for row in look.rows if row <= both_sampled} for look in (self, other))
+        same_table = self.target == other.target and _mostly_shared(set(self.columns), set(other.columns))
+        return same_table and _mostly_shared(*rows)
+
+
+def _mostly_shared(some: set[Any], others: set[Any]) -> bool:
+    return 2 * len(some & others) >= min(len(some), len(others))
 
 
 _process_log: dict[str, list[Look]] = {}
@@ -52,7 +65,7 @@ def record_look(look: Look, folder: Path | None) -> int:
         log = _read_log(folder / LOOKS_NAME)
         number = _enter(look, log)
         with replacing(folder / LOOKS_NAME) as file:
-            file.write(to_json([entry._asdict() for entry in log]).encode())
+            file.write(json.dumps([entry._asdict() for entry in log]).encode())
     return number
 
 
@@ -66,7 +79,10 @@ def _enter(look: Look, log: list[Look]) -> int:
 
 def _read_log(path: Path) -> list[Look]:
     try:
-        entries = json.loads(path.read_bytes())
-        return [Look(str(e["model"]), str(e["target"]), list(map(str, e["columns"]))) for e in entries]
-    except (OSError, ValueError, TypeError, KeyError):  # A lost log must not stand in the way of a fit.
+        return [
+            Look(str(e["model"]), str(e["target"]), list(map(str, e["columns"])), list(map(int, e["rows"])))
+            for e in json.loads(path.read_bytes())
+            if e["rows"]
+        ]
+    except (OSError, ValueError, TypeError, KeyError, OverflowError):  # A lost log must not stop a fit.
         return []
