@@ -15,7 +15,7 @@ from eout.api.notebook import framed, notebook_progress
 from eout.core.arrays import Array
 from eout.core.context import Context, count_threads
 from eout.core.errors import InputError
-from eout.core.files import refuse_overwriting
+from eout.core.files import input_files, refuse_overwriting
 from eout.core.text import counted
 from eout.core.threads import serial_blas
 from eout.model.file import MODEL_NAME
@@ -106,15 +106,15 @@ def cluster(
     options = Options(target="", drop=drop, type=type or {}, seed=seed)  # type: ignore[arg-type]
     if k is not None and not (isinstance(k, int | np.integer) and 1 <= k <= MOST_CLUSTERS):
         raise InputError(f"--k must be a whole number from 1 to {MOST_CLUSTERS:,}, got {k!r}.")
-    path = Path(data).expanduser() if isinstance(data, str | os.PathLike) and data != "" else None
-    folder = path if path is not None and os.path.isdir(path) else None
+    files = input_files([data])  # For a folder, these are its Parquet files, which make one table.
+    is_folder = isinstance(data, str | os.PathLike) and os.path.isdir(os.path.expanduser(data))
+    folder = Path(data).expanduser() if is_folder and not files else None
     if folder is not None and (options.drop or options.type or sheet is not None):
         raise InputError(f"--drop, --type and --sheet are for tables, and {folder} is a folder.")
     if folder is None and lengths:
         raise InputError("--lengths is for a folder of text files.")
-    files = (
-        list_files(folder, (CLUSTERS_NAME, RESULT_NAME, REPORT_NAME)) if folder else [path] if path else []
-    )
+    if folder is not None:
+        files = list_files(folder, (CLUSTERS_NAME, RESULT_NAME, REPORT_NAME))
     inputs = [file.absolute() for file in files]
     if out is not None:
         _check_output(Path(out).expanduser(), inputs)

@@ -1,6 +1,5 @@
 """`eout cluster` and `eout unmix`."""
 
-import os
 from pathlib import Path
 from typing import Annotated
 
@@ -34,7 +33,7 @@ def cluster(
     jobs: Jobs = None,
 ) -> None:
     """Group the rows of a table, or a folder of texts, and describe each group."""
-    out = out or Path(f"{Path(data).resolve().name if os.path.isdir(data) else input_stem(data)}-clusters")
+    out = out or Path(f"{input_stem(data)}-clusters")
     with progress() as show:
         from eout.api import clustering
         from eout.api.folder import to_json
