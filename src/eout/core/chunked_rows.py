@@ -6,7 +6,7 @@ import operator
 from collections import Counter
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any, TypeVar
+from typing import Any, ClassVar, TypeVar
 
 import numpy as np
 
@@ -20,6 +20,7 @@ from eout.core.threads import serial_blas
 R = TypeVar("R")
 
 FAN_IN = 32  # So many results are added in one place, and no more than these reach the client.
+SAMPLE_CELLS = 2**23  # The most that one worker is asked to hold of a sample.
 
 
 @dataclass(frozen=True)
@@ -30,6 +31,7 @@ class ChunkedRows(Rows):
     added in the chunks' order, so they do not depend on the cluster.
     """
 
+    is_chunked: ClassVar[bool] = True
     y: Any
     class_totals: Array | None = None  # If y holds class positions: each class's rows, and their weight.
 
@@ -55,9 +57,16 @@ class ChunkedRows(Rows):
         return self.reduce_chunks(_reduce_blocks, function, arguments, min_rows, context=context)
 
     def reduce_chunks(
-        self, function: Callable[..., tuple[Any, ...]], *arguments: Any, context: Context
+        self,
+        function: Callable[..., tuple[Any, ...]],
+        *arguments: Any,
+        context: Context,
+        then: Callable[..., Any] | None = None,
     ) -> Any:
-        """Add the tuples that `function(rows, *arguments, context)` returns for each chunk's `Rows`."""
+        """Add the tuples that `function(rows, *arguments, context)` returns for each chunk's `Rows`.
+
+        With `then`, the sums stay on a worker, and `then(*sums, context)` comes back instead.
+        """
         import dask
         from dask.task_spec import Task, TaskRef
 
@@ -70,8 +79,21 @@ class ChunkedRows(Rows):
             name, parts = unique_name("sum"), [TaskRef(task.key) for task in tasks]
             tasks = [Task((name, i), _added, *parts[i : i + FAN_IN]) for i in range(0, len(parts), FAN_IN)]
             graph |= {task.key: task for task in tasks}
-        compute = dask.base.get_scheduler(collections=[self.X])
-        return _added(*compute(graph, [task.key for task in tasks]))
+        compute, keys = dask.base.get_scheduler(collections=[self.X]), [task.key for task in tasks]
+        if then is None:
+            return _added(*compute(graph, keys))
+        last = Task(unique_name("finish"), _on_worker, then, Task(None, _added, *map(TaskRef, keys)))
+        return compute(graph | {last.key: last}, [last.key])[0]
+
+    def on_sample(
+        self,
+        chances: Callable[[Rows, Context], Array],
+        use: Callable[[Rows, Context], R],
+        context: Context,
+        seed: int = 0,
+    ) -> R:
+        """Return `use` of a sample, drawn from each chunk by its rows' `chances` and put on one worker."""
+        return self.reduce_chunks(_draw, chances, seed, context=context, then=functools.partial(_use, use))
 
     def per_row(self, function: Callable[..., Array], *arguments: Any, like: Array) -> Any:
         """Return the lazy array of `function(rows, *arguments, context)`, whose rows are `like` these."""
@@ -90,6 +112,15 @@ class ChunkedRows(Rows):
         return (
             dataclasses.replace(self, y=None).without_features().reduce(_count_weighted, context=context)[0]
         )
+
+    def count_classes(self, n_classes: int, *, weighted: bool = False) -> Array:
+        assert self.class_totals is not None
+        return self.class_totals[int(weighted)]
+
+    def relabelled(self, positions: Array) -> "ChunkedRows":
+        totals = [np.bincount(positions, self.count_classes(0, weighted=each)) for each in (False, True)]
+        y = self.y.map_blocks(positions.take, meta=self.y, name=unique_name("codes"))
+        return dataclasses.replace(self, y=y, class_totals=np.array(totals))
 
     def count_labels(self, context: Context) -> tuple[Counter[Any], Counter[Any]]:
         """Return how many rows have each value of y, and their weight."""
@@ -144,8 +175,12 @@ class _Job:
         X, y, weights = chunk
         y = np.empty((len(X), 0)) if y is None else y
         rows = Rows(X, y, weights, prepare=self.prepare, chunk=number)
-        with serial_blas(), np.errstate(all="ignore"):  # Dask already gives each of its threads a chunk.
-            return self.function(rows, *self.arguments, Context(threads=1))
+        return _on_worker(self.function, (rows, *self.arguments))
+
+
+def _on_worker(function: Callable[..., R], arguments: tuple[Any, ...]) -> R:
+    with serial_blas(), np.errstate(all="ignore"):  # Dask already gives each of its threads a task.
+        return function(*arguments, Context(threads=1))
 
 
 def _together(*parts: Any) -> tuple[Any, ...]:
@@ -163,6 +198,15 @@ def _map_blocks(rows: Rows, function: Callable[..., Any], arguments: Any, contex
 
 def _reduce_blocks(rows: Rows, function: Any, arguments: Any, min_rows: int, context: Context) -> Any:
     return rows.reduce(function, *arguments, context=context, min_rows=min_rows)
+
+
+def _draw(rows: Rows, chances: Any, seed: int, context: Context) -> tuple[list[Array], ...]:
+    kept, weights = rows.draw(chances(rows, context), seed)
+    return [rows.X[kept]], [rows.y[kept]], [weights]
+
+
+def _use(use: Any, X: list[Array], y: list[Array], weights: list[Array], context: Context) -> Any:
+    return use(Rows(np.concatenate(X), np.concatenate(y), np.concatenate(weights)), context)
 
 
 def _count_weighted(block: Block) -> tuple[int]:

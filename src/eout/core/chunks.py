@@ -19,6 +19,7 @@ from eout.core.errors import InputError
 from eout.core.threads import serial_blas
 
 HELD_SHARE = 0.3  # Of the workers' memory. Dask starts to spill at twice that.
+ALL_WEIGHTS_ZERO = "Every sample weight is zero; at least one weight must be non-zero."
 
 
 def is_dask(value: Any) -> bool:
@@ -53,6 +54,15 @@ def with_known_lengths(*arrays: Any) -> list[Any]:
         array = da.Array(array.dask, array.name, (tuple(sizes.tolist()), *array.chunks[1:]), meta=array)
         known.append(array.blocks[np.flatnonzero(sizes)] if sizes.any() and not sizes.all() else array)
     return known
+
+
+def estimated_cells(value: Any) -> float:
+    """Return the size of a Dask array or data frame. If that is unknown, one chunk is read to judge it."""
+    if not hasattr(value, "to_dask_array") and not math.isnan(value.size):
+        return value.size
+    parts = value.to_delayed()
+    parts = parts if isinstance(parts, list) else parts.ravel()
+    return len(parts) * int(parts[len(parts) // 2].size.compute())
 
 
 def held(*arrays: Any) -> tuple[Any, ...]:

@@ -4,7 +4,7 @@ import dataclasses
 import threading
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, ClassVar, NamedTuple, TypeVar
 
 import numpy as np
 
@@ -31,6 +31,7 @@ class Block(NamedTuple):
 class Rows:
     """Inputs, targets and weights, or the view of them that `index` picks."""
 
+    is_chunked: ClassVar[bool] = False  # Whether they lie in Dask arrays, out of reach but for passes.
     X: Any
     y: Array
     weights: Array | None = None
@@ -92,9 +93,26 @@ class Rows:
             map_tasks(run, range(len(bounds)), context)
         return total.sums
 
+    # The methods below are for rows without an index.
+
     def count_weighted(self, context: Context) -> int:
         """Return how many rows have a nonzero weight."""
         return len(self) if self.weights is None else int(np.count_nonzero(self.weights))
+
+    def count_classes(self, n_classes: int, *, weighted: bool = False) -> Array:
+        """Return each class's number of rows, or its weight, given that y holds class positions."""
+        return np.bincount(self.y, self.weights if weighted else None, n_classes)
+
+    def relabelled(self, positions: Array) -> "Rows":
+        """Return the rows with `positions[y]` for their classes."""
+        return dataclasses.replace(self, y=positions[self.y])
+
+    def draw(self, chances: Array, seed: int = 0) -> tuple[Array, Array]:
+        """Keep each row with its own chance. Return those kept, and weights that leave sums unbiased."""
+        uniforms = np.random.default_rng([seed, self.chunk]).random(len(chances), np.float32)
+        kept = np.flatnonzero(uniforms < chances)
+        weights = 1 / np.minimum(chances[kept], 1.0, dtype=np.float64)
+        return kept, weights if self.weights is None else weights * self.weights[kept]
 
     def _bounds(self, min_rows: int) -> list[tuple[int, int]]:
         """Cut the rows into blocks of equal size: one, or an even number, which threads share better."""

@@ -11,11 +11,11 @@ from sklearn.utils.class_weight import compute_class_weight
 from sklearn.utils.multiclass import check_classification_targets
 
 from eout.core.arrays import Array
+from eout.core.chunks import ALL_WEIGHTS_ZERO
 from eout.core.context import Context, count_threads
 from eout.core.errors import InputError
 
 MANY_LABELS = 2000  # From here on, counting small whole labels is quicker than sorting them.
-ALL_WEIGHTS_ZERO = "Every sample weight is zero; at least one weight must be non-zero."
 
 ClassWeight = Mapping[Any, float] | str | None
 

@@ -14,6 +14,7 @@ from sklearn.utils.multiclass import check_classification_targets
 from eout.core.arrays import Array
 from eout.core.chunked_rows import ChunkedRows
 from eout.core.chunks import (
+    ALL_WEIGHTS_ZERO,
     as_dask_array,
     checked_weights,
     finite_numbers,
@@ -24,7 +25,7 @@ from eout.core.chunks import (
 )
 from eout.core.context import Context
 from eout.core.errors import InputError
-from eout.estimators.checks import ALL_WEIGHTS_ZERO, ClassWeight, class_weights, require_two_classes
+from eout.estimators.checks import ClassWeight, class_weights, require_two_classes
 from eout.estimators.inputs import check_features
 
 
@@ -139,6 +140,7 @@ def predict_lazily(estimator: Any, X: Any, function: Callable[..., Array], *mode
 class ChunkedClassifierMixin(ClassifierMixin):
     """Scores a Dask array where it lies. `predict` must return a Dask array for one."""
 
+    _takes_dask = True
     predict: Callable[[Any], Any]
 
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
@@ -152,6 +154,7 @@ class ChunkedClassifierMixin(ClassifierMixin):
 class ChunkedRegressorMixin(RegressorMixin):
     """Scores a Dask array where it lies. `predict` must return a Dask array for one."""
 
+    _takes_dask = True
     predict: Callable[[Any], Any]
 
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:

@@ -11,8 +11,14 @@ from sklearn.utils import assert_all_finite
 from sklearn.utils.validation import check_is_fitted, validate_data
 
 from eout.core.arrays import Array
+from eout.core.chunks import estimated_cells, is_dask
+from eout.core.context import Context
 
 FLOATS = (np.float64, np.float32)
+FOR_DASK = (
+    "LinearRegression, Ridge, LogisticRegression, KMeans, HistGradientBoostingClassifier and "
+    "HistGradientBoostingRegressor leave a Dask array on its workers. Use one of them, or a sample of the rows."
+)
 
 # With False the caller saves a pass over X: it must notice a non-finite result and call `require_finite`.
 Finite = bool | Literal["allow-nan"]
@@ -29,6 +35,7 @@ def check_features(
     if not fitting and "n_features_in_" not in state:
         check_is_fitted(estimator, "n_features_in_")
     if not _is_plain(estimator, X, sparse) or not (fitting or X.shape[1] == state["n_features_in_"]):
+        require_loadable(estimator, X)
         return validate_data(estimator, X, reset=fitting, **_rules(sparse, finite))
     if fitting:
         estimator.n_features_in_ = X.shape[1]
@@ -52,6 +59,7 @@ def check_training_rows(
     if plain_y and _is_plain(estimator, X, sparse) and len(y) == X.shape[0] and np.isfinite(y).all():
         X = check_features(estimator, X, fitting=True, sparse=sparse, finite=finite)
     else:
+        require_loadable(estimator, X)
         rules = _rules(sparse, finite)
         X, y = validate_data(estimator, X, y, y_numeric=numeric_y, multi_output=several_targets, **rules)
         if numeric_y:  # None, and text such as "nan", pass that check and only then turn into NaN.
@@ -65,6 +73,15 @@ def require_finite(estimator: Any, X: Any, *, allow_nan: bool = False) -> None:
     if type(cells) is np.ndarray and cells.size < 2**16 and np.isfinite(cells).all():
         return
     assert_all_finite(X, allow_nan=allow_nan, estimator_name=type(estimator).__name__, input_name="X")
+
+
+def require_loadable(estimator: Any, X: Any) -> None:
+    """Refuse a Dask array or data frame that is too large for an estimator that loads it into memory."""
+    if is_dask(X):
+        cell_bytes = 4 if getattr(X, "dtype", None) == np.float32 else 8
+        job = f"{type(estimator).__name__} loads all of X into this process, which"
+        # The chunks, and the array that they are joined into.
+        Context().require_memory(2 * cell_bytes * estimated_cells(X), job, FOR_DASK)
 
 
 def _is_plain(estimator: Any, X: Any, sparse: bool) -> bool:

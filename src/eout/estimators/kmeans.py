@@ -1,30 +1,41 @@
 """k-means clustering."""
 
 import warnings
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from functools import partial
 from typing import Any, NoReturn, Self
 
 import numpy as np
-from sklearn.base import BaseEstimator, ClassNamePrefixFeaturesOutMixin, ClusterMixin, TransformerMixin
+from sklearn.base import ClassNamePrefixFeaturesOutMixin, ClusterMixin, TransformerMixin
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils import check_array, check_random_state
+from sklearn.utils.validation import check_is_fitted
 
 from eout.core.arrays import Array
+from eout.core.chunked_rows import ChunkedRows
+from eout.core.chunks import is_dask
+from eout.core.context import Context
 from eout.core.errors import InputError
+from eout.estimators.base import Estimator
 from eout.estimators.checks import check_choice, check_integer, check_number, check_weights, context_for
+from eout.estimators.dask_inputs import aligned, check_chunked_features, check_chunked_rows, predict_lazily
 from eout.estimators.inputs import check_features, require_finite
-from eout.learners.clusters.kmeans import best_of, inertia_of, spread_start
-from eout.learners.clusters.points import Points, as_points, distances_to, nearest
+from eout.learners.clusters.chunked import ChunkedPoints, chunked_inertia, label_chunk, measure_chunk
+from eout.learners.clusters.kmeans import Solution, best_of, draw_starts, inertia_of
+from eout.learners.clusters.points import TOO_LARGE, as_points, distances_to, nearest
 from eout.learners.linear.gram import dense
 
 RANDOM_STARTS = 10
 
 
-class KMeans(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin, BaseEstimator):
+class KMeans(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin, Estimator):
     """Group rows around k centres, so that the weighted sum of squared distances to them is small.
 
     Lloyd's iteration (1982) from greedy k-means++ starts (Arthur and Vassilvitskii, 2007). Takes dense or
     sparse rows. A cluster that runs empty is given the row that lies farthest from its centre.
+
+    A Dask array or data frame stays on its workers. Its labels and distances are lazy Dask arrays, and a
+    pickle leaves such `labels_` out.
 
     Parameters
     ----------
@@ -82,27 +93,36 @@ class KMeans(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin, Ba
         k = check_integer("n_clusters", self.n_clusters, 1)
         limits = check_integer("max_iter", self.max_iter, 1), check_number("tol", self.tol, 0)
         check_choice("algorithm", self.algorithm, ("lloyd", "elkan"))
-        X = check_features(self, X, fitting=True, sparse=True, finite=False)
-        if X.shape[0] < k:
-            raise InputError(f"n_samples={X.shape[0]} should be >= n_clusters={k}.")
-        context = context_for()
-        context.require_memory(32 * k * X.shape[1], f"Keeping {k:,} centres", "Ask for fewer clusters.")
-        with np.errstate(all="ignore"):
-            points = as_points(X, check_weights(sample_weight, X.shape[0]), context)
-            if not np.isfinite(points.variance()):
-                self._refuse(X)
-        solution = best_of(points, self._starts(X, points, k), *limits)
+        solution = (self._fit_chunks if is_dask(X) else self._fit_array)(X, sample_weight, k, limits)
         if solution.n_filled < k:
             message = f"Number of distinct clusters ({solution.n_filled}) found smaller than n_clusters ({k})"
             warnings.warn(f"{message}: X has too few distinct rows.", ConvergenceWarning, stacklevel=2)
-        self.cluster_centers_ = solution.centers.astype(X.dtype, copy=False)
-        self.labels_, self.inertia_, self.n_iter_ = solution.labels, solution.inertia, solution.n_steps
+        self.inertia_, self.n_iter_, self._n_features_out = solution.inertia, solution.n_steps, k
+        return self
+
+    def _fit_array(self, X: Any, sample_weight: Any, k: int, limits: tuple[int, float]) -> Solution:
+        X = check_features(self, X, fitting=True, sparse=True, finite=False)
+        _check_size(X, k)
+        with np.errstate(all="ignore"):
+            points = as_points(X, check_weights(sample_weight, X.shape[0]), context_for())
+            if not np.isfinite(points.variance()):
+                self._refuse(X)
+        solution = best_of(points, self._starts(X, k, partial(draw_starts, points)), *limits)
+        self.cluster_centers_, self.labels_ = solution.centers.astype(X.dtype, copy=False), solution.labels
         if X.dtype != np.float64:  # Rounding the centres can move a row that lies on a border.
             labels = np.zeros(points.length, np.int32)
             points.label(self.cluster_centers_.astype(np.float64), labels)
             self.labels_ = labels[: X.shape[0]]
-        self._n_features_out = k
-        return self
+        return solution
+
+    def _fit_chunks(self, X: Any, sample_weight: Any, k: int, limits: tuple[int, float]) -> Solution:
+        rows = check_chunked_rows(self, X, None, sample_weight, hold=True)
+        _check_size(rows.X, k)
+        points = ChunkedPoints(rows, context_for())
+        solution = points.best_of(self._starts(rows.X, k, points.starts), *limits)
+        self.cluster_centers_ = solution.centers.astype(rows.X.dtype, copy=False)
+        self.labels_ = self.predict(X)
+        return solution
 
     def fit_predict(self, X: Any, y: Any = None, sample_weight: Any = None) -> Array:
         return self.fit(X, sample_weight=sample_weight).labels_
@@ -112,14 +132,21 @@ class KMeans(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin, Ba
 
     def predict(self, X: Any) -> Array:
         """Return the position of each row's nearest centre."""
+        if is_dask(X):
+            return self._lazily(label_chunk, X)
         return self._nearest(check_features(self, X, sparse=True, finite=False))
 
     def transform(self, X: Any) -> Array:
         """Return each row's distance to every centre."""
+        if is_dask(X):
+            return self._lazily(measure_chunk, X)
         return distances_to(check_features(self, X, sparse=True), self.cluster_centers_, context_for())
 
     def score(self, X: Any, y: Any = None, sample_weight: Any = None) -> float:
         """Return minus the inertia of these rows."""
+        if is_dask(X):
+            rows = ChunkedRows(*aligned(check_chunked_features(self, X), None, sample_weight))
+            return -chunked_inertia(rows, self.cluster_centers_, context_for())
         X = check_features(self, X, sparse=True, finite=False)
         labels, points = (
             self._nearest(X),
@@ -127,42 +154,51 @@ class KMeans(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin, Ba
         )
         return -inertia_of(points, np.array(self.cluster_centers_, np.float64, order="C"), labels)
 
+    def _lazily(self, function: Callable[..., Array], X: Any) -> Any:
+        check_is_fitted(self)
+        return predict_lazily(self, X, function, self.cluster_centers_)
+
     def _nearest(self, X: Any) -> Array:
         labels = nearest(X, self.cluster_centers_, context_for())
         return self._refuse(X) if labels is None else labels
 
     def _refuse(self, X: Any) -> NoReturn:
         require_finite(self, X)
-        raise InputError("X holds values too large to square. Rescale them.")
+        raise InputError(TOO_LARGE)
 
-    def _starts(self, X: Any, points: Points, k: int) -> Iterator[Array]:
+    def _starts(self, X: Any, k: int, draw: Callable[..., Iterator[Array]]) -> Iterator[Array]:
         init, n_starts = self.init, None if self.n_init == "auto" else check_integer("n_init", self.n_init, 1)
         if not (isinstance(init, str) or callable(init)):
             if n_starts not in (None, 1):
                 message = (
                     f"Explicit initial center position passed: performing one init, not n_init={n_starts}."
                 )
-                warnings.warn(message, RuntimeWarning, stacklevel=4)
+                warnings.warn(message, RuntimeWarning, stacklevel=7)
             yield _checked_start(init, k, X)
             return
         random = check_random_state(self.random_state)
-        for _ in range(n_starts or (1 if init == "k-means++" else RANDOM_STARTS)):
-            if callable(init):
-                yield _checked_start(init(X, k, random_state=random), k, X)
-                continue
+        count = n_starts or (1 if init == "k-means++" else RANDOM_STARTS)
+        if callable(init):
+            yield from (_checked_start(init(X, k, random_state=random), k, X) for _ in range(count))
+        else:
             check_choice("init", init, ("k-means++", "random"))
-            weights = points.weights if len(points.weights) else None
-            if init == "k-means++" or (weights is not None and np.count_nonzero(weights) < k):
-                yield spread_start(points, k, random)
-            else:
-                weights = np.ones(X.shape[0]) if weights is None else weights
-                yield points.take(random.choice(len(weights), k, replace=False, p=weights / weights.sum()))
+            yield from draw(k, init == "k-means++", count, random)
+
+    def __getstate__(self) -> dict[str, Any]:
+        # Lazy labels would bring the training rows along, or point at a cluster that is gone.
+        return {name: value for name, value in super().__getstate__().items() if not is_dask(value)}
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
         tags.input_tags.sparse = True
         tags.transformer_tags.preserves_dtype = ["float64", "float32"]
         return tags
+
+
+def _check_size(X: Any, k: int) -> None:
+    if X.shape[0] < k:
+        raise InputError(f"n_samples={X.shape[0]} should be >= n_clusters={k}.")
+    Context().require_memory(32 * k * X.shape[1], f"Keeping {k:,} centres", "Ask for fewer clusters.")
 
 
 def _checked_start(centers: Any, k: int, X: Any) -> Array:

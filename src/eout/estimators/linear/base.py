@@ -1,28 +1,37 @@
 """What all linear estimators share: predictions from `coef_` and `intercept_`."""
 
+from functools import partial
 from typing import Any
 
 import numpy as np
-from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin
+from sklearn.base import ClassifierMixin, RegressorMixin
+from sklearn.utils.validation import check_is_fitted
 
 from eout.core.arrays import Array
+from eout.core.chunks import is_dask
+from eout.estimators.base import Estimator
+from eout.estimators.dask_inputs import predict_lazily
 from eout.estimators.inputs import check_features, require_finite
-from eout.learners.linear.predictor import linear_scores
+from eout.learners.linear.predictor import Link, decisions, linear_scores, predict_chunk, winners
 
 
-class LinearModel(BaseEstimator):
+class LinearModel(Estimator):
     """An estimator whose `fit` sets `coef_` (features, or outputs x features) and `intercept_`."""
 
     coef_: Array
     intercept_: Any
+    _takes_dask = False
 
-    def _scores(self, X: Any) -> Array:
+    def _scores(self, X: Any, link: Link | None = None) -> Array:
+        if self._takes_dask and is_dask(X):
+            check_is_fitted(self)
+            return predict_lazily(self, X, predict_chunk, self.coef_, self.intercept_, link)
         X = check_features(self, X, sparse=True, finite=False)
         with np.errstate(invalid="ignore"):
             scores = linear_scores(X, self.coef_, self.intercept_)
         if not np.isfinite(scores).all():  # A bad cell spoils its row's score, which saves a pass over X.
             require_finite(self, X)
-        return scores
+        return scores if link is None else link(scores)
 
     def __sklearn_is_fitted__(self) -> bool:
         return hasattr(self, "coef_")
@@ -46,10 +55,8 @@ class LinearClassifier(ClassifierMixin, LinearModel):
 
     def decision_function(self, X: Any) -> Array:
         """Return each row's score per class. With two classes it is one score, positive for the second."""
-        scores = self._scores(X)
-        return scores.ravel() if scores.shape[1:] == (1,) else scores
+        return self._scores(X, decisions)
 
     def predict(self, X: Any) -> Array:
         """Return the class with the highest score. A tie goes to the first, so sign(0) is -1."""
-        scores = self.decision_function(X)
-        return self.classes_.take((scores > 0).view(np.uint8) if scores.ndim == 1 else scores.argmax(axis=1))
+        return self._scores(X, partial(winners, vars(self).get("classes_")))  # Unfitted, it raises first.

@@ -1,6 +1,7 @@
 """What logistic regression, the perceptrons and gradient descent share."""
 
 import copy
+import dataclasses
 from typing import Any, Self
 
 import numpy as np
@@ -18,7 +19,7 @@ from eout.estimators.inputs import check_features, check_training_rows
 from eout.estimators.linear.base import LinearClassifier
 from eout.learners.linear.gram import dense
 from eout.learners.linear.least_squares import least_squares
-from eout.learners.linear.predictor import LinearPredictor
+from eout.learners.linear.predictor import LinearPredictor, Link, log_softmax
 from eout.learners.links import softmax
 
 STARTS = ("zero", "least_squares")
@@ -76,7 +77,7 @@ def classes_of_stream(estimator: Any, classes: Any) -> Array:
 def least_squares_start(rows: Rows, n_classes: int, fit_intercept: bool, context: Context) -> LinearPredictor:
     """Return the linear regression on labels of -1 and 1: for the second of two classes, or for each class."""
     signs = np.where(rows.y[:, None] == np.arange(n_classes)[int(n_classes == 2) :], 1.0, -1.0)
-    return least_squares(Rows(rows.X, signs, rows.weights), context, fit_intercept=fit_intercept)
+    return least_squares(dataclasses.replace(rows, y=signs), context, fit_intercept=fit_intercept)
 
 
 class SparsifiableClassifier(LinearClassifier):
@@ -92,10 +93,10 @@ class SparsifiableClassifier(LinearClassifier):
         self.coef_ = dense(self.coef_)
         return self
 
-    def _scores(self, X: Any) -> Array:
+    def _scores(self, X: Any, link: Link | None = None) -> Array:
         if isinstance(getattr(self, "coef_", None), np.ndarray | None):
-            return super()._scores(X)
-        return copy.copy(self).densify()._scores(X)
+            return super()._scores(X, link)
+        return copy.copy(self).densify()._scores(X, link)
 
 
 class LogisticModel(SparsifiableClassifier):
@@ -103,12 +104,8 @@ class LogisticModel(SparsifiableClassifier):
 
     def predict_proba(self, X: Any) -> Array:
         """Return each row's probability of each class."""
-        return softmax(self._scores(X))
+        return self._scores(X, softmax)
 
     def predict_log_proba(self, X: Any) -> Array:
         """Return the logarithms of the probabilities, finite also where those round to zero."""
-        scores = self._scores(X)
-        if scores.shape[1] == 1:
-            return np.minimum(np.hstack([-scores, scores]), 0) - np.log1p(np.exp(-np.abs(scores)))
-        scores -= scores.max(axis=1, keepdims=True)
-        return scores - np.log(np.exp(scores).sum(axis=1, keepdims=True))
+        return self._scores(X, log_softmax)

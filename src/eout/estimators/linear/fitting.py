@@ -8,6 +8,8 @@ import numpy as np
 from sklearn.model_selection import BaseCrossValidator, KFold
 
 from eout.core.arrays import Array
+from eout.core.chunked_rows import ChunkedRows
+from eout.core.context import Context
 from eout.core.errors import InputError
 from eout.core.rows import Rows
 from eout.estimators.inputs import require_finite
@@ -17,12 +19,16 @@ from eout.learners.linear.folds import Split
 @contextmanager
 def naming_bad_cells(estimator: Any, rows: Rows) -> Iterator[None]:
     """Solvers notice NaN and infinity by their results, which saves a pass. This gives the usual message."""
-    if rows.weights is not None and not rows.weights.all():  # Solvers may never read such rows.
+    # Solvers may never read rows of weight zero. Those of a chunk are checked on its worker.
+    if not rows.is_chunked and rows.weights is not None and not rows.weights.all():
         require_finite(estimator, rows.X)
     try:
         yield
     except InputError:
-        require_finite(estimator, rows.X)
+        if isinstance(rows, ChunkedRows):
+            rows.require_finite(Context())
+        else:
+            require_finite(estimator, rows.X)
         raise
 
 

@@ -5,15 +5,16 @@ from typing import Any, Self
 import numpy as np
 from sklearn.base import MultiOutputMixin
 
+from eout.core.context import Context
 from eout.core.rows import Rows
 from eout.estimators.checks import (
     check_flags,
     check_number,
     context_for,
 )
+from eout.estimators.dask_inputs import ChunkedRegressorMixin
 from eout.estimators.linear.base import LinearRegressor
 from eout.estimators.linear.squares import (
-    count_weighted,
     keep_weights,
     solve_targets,
     training_rows,
@@ -21,10 +22,11 @@ from eout.estimators.linear.squares import (
 from eout.learners.linear.solution import Analysis
 
 
-class LinearRegression(MultiOutputMixin, LinearRegressor):
+class LinearRegression(MultiOutputMixin, ChunkedRegressorMixin, LinearRegressor):
     """Least squares: the normal equation's answer, also when the columns are badly conditioned.
 
     Redundant columns, or more columns than rows, give the pseudo-inverse's answer, that of least norm.
+    A Dask array or data frame stays on its workers, and its predictions are a lazy Dask array.
 
     Parameters
     ----------
@@ -91,10 +93,10 @@ class LinearRegression(MultiOutputMixin, LinearRegressor):
                 rows, np.zeros(1), self.fit_intercept, self.positive, context, analyse=True, tol=tol
             )
         keep_weights(self, rows, solution.coef, solution.intercept, flat=False)
-        self._keep_analysis(rows, solution.analysis)
+        self._keep_analysis(rows, solution.analysis, context)
         return self
 
-    def _keep_analysis(self, rows: Rows, analysis: Analysis | None) -> None:
+    def _keep_analysis(self, rows: Rows, analysis: Analysis | None, context: Context) -> None:
         if analysis is None:
             names = "rank_ singular_ redundant_columns_ residual_std_ coef_stderr_ intercept_stderr_"
             self.__dict__.update(dict.fromkeys(names.split()))
@@ -102,7 +104,7 @@ class LinearRegression(MultiOutputMixin, LinearRegressor):
         self.rank_, self.singular_ = analysis.rank, analysis.singular_values.astype(rows.X.dtype)
         labels = getattr(self, "feature_names_in_", None)
         self.redundant_columns_ = analysis.redundant if labels is None else labels[analysis.redundant]
-        spare = count_weighted(rows) - analysis.rank - self.fit_intercept
+        spare = rows.count_weighted(context) - analysis.rank - self.fit_intercept
         noise = np.sqrt(analysis.squared_error / (spare if spare > 0 else np.nan))
         self.residual_std_ = noise[0] if rows.y.ndim == 1 else noise
         self.coef_stderr_ = np.multiply.outer(self.residual_std_, np.sqrt(analysis.coef_variance))

@@ -8,8 +8,13 @@ from typing import Any, Self
 import numpy as np
 from sklearn.exceptions import ConvergenceWarning
 
+from eout.core.arrays import Array
+from eout.core.chunks import is_dask
+from eout.core.context import Context
 from eout.core.errors import InputError
+from eout.core.rows import Rows
 from eout.estimators.checks import check_choice, check_flags, check_integer, check_number, context_for
+from eout.estimators.dask_inputs import ChunkedClassifierMixin, check_chunked_rows, encode_chunked_classes
 from eout.estimators.linear.classes import (
     STARTS,
     LogisticModel,
@@ -56,10 +61,11 @@ def warn_about(endings: Collection[Ending]) -> None:
             warnings.warn(message, ConvergenceWarning, stacklevel=3)
 
 
-class LogisticRegression(LogisticModel):
+class LogisticRegression(ChunkedClassifierMixin, LogisticModel):
     """Logistic regression, binary or multinomial, solved to its optimum whatever the columns' scales.
 
     It minimises C times the weighted sum of log losses, plus l1_ratio * sum|w| + (1 - l1_ratio) * w'w / 2.
+    A Dask array or data frame stays on its workers, and its predictions are a lazy Dask array.
     Source: Hastie, Tibshirani and Friedman, The Elements of Statistical Learning, section 4.4.
 
     Parameters
@@ -138,8 +144,8 @@ class LogisticRegression(LogisticModel):
             raise InputError("l1_ratio must be specified when penalty is elasticnet.")
         settings = settings_of(self, L1_RATIO_OF.get(str(self.penalty), self.l1_ratio or 0.0))
         C = check_number("C", self.C, 1e-300) if self.penalty else math.inf
-        classes, rows = labelled_rows(self, X, y, sample_weight)
-        rows, context, start = weighted_rows(self, classes, rows), context_for(self.n_jobs), None
+        context, start = context_for(self.n_jobs), None
+        classes, rows = self._weighted_rows(X, y, sample_weight, context)
         with naming_bad_cells(self, rows):
             if self.warm_start and hasattr(self, "coef_"):
                 if len(classes) != len(self.classes_) or self.coef_.shape[1] != rows.n_features:
@@ -154,3 +160,10 @@ class LogisticRegression(LogisticModel):
         self.n_updates_, self.error_history_ = len(fit.errors), np.array(fit.errors)
         warn_about([fit.ending])
         return self
+
+    def _weighted_rows(self, X: Any, y: Any, sample_weight: Any, context: Context) -> tuple[Array, Rows]:
+        if is_dask(X):
+            chunks = check_chunked_rows(self, X, y, sample_weight, hold=True)
+            return encode_chunked_classes(chunks, self.class_weight, context)
+        classes, rows = labelled_rows(self, X, y, sample_weight)
+        return classes, weighted_rows(self, classes, rows)

@@ -22,6 +22,7 @@ from eout.estimators.checks import (
     encode_classes,
     weigh_classes,
 )
+from eout.estimators.dask_inputs import ChunkedRegressorMixin
 from eout.estimators.inputs import check_training_rows
 from eout.estimators.linear.base import LinearClassifier, LinearModel, LinearRegressor
 from eout.estimators.linear.fitting import naming_bad_cells
@@ -85,8 +86,10 @@ class _RidgeModel(LinearModel):
         self.solver_ = "coordinate" if self.positive else "cholesky" if steps is None else "sparse_cg"
 
 
-class Ridge(MultiOutputMixin, LinearRegressor, _RidgeModel):
+class Ridge(MultiOutputMixin, ChunkedRegressorMixin, LinearRegressor, _RidgeModel):
     """Minimise the sum of squared errors plus `alpha` * w'w.
+
+    A Dask array or data frame stays on its workers, and its predictions are a lazy Dask array.
 
     Parameters
     ----------

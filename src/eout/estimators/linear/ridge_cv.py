@@ -20,7 +20,6 @@ from eout.estimators.checks import (
 from eout.estimators.linear.base import LinearRegressor
 from eout.estimators.linear.ridge import Ridge
 from eout.estimators.linear.squares import (
-    count_weighted,
     keep_weights,
     make_splits,
     solve_targets,
@@ -137,7 +136,7 @@ class RidgeCV(MultiOutputMixin, LinearRegressor):
         return chosen
 
     def _fit_leaving_one_out(self, rows: Rows, alphas: Array, context: Context) -> tuple[Array, Array]:
-        if count_weighted(rows) < 2:
+        if rows.count_weighted(context) < 2:
             raise InputError("Leaving one row out needs more than 1 sample of nonzero weight.")
         keep = self.store_cv_results or self.scoring is not None
         path, errors, results = leave_one_out(rows, alphas, self._is_centred, keep, context)

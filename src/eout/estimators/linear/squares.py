@@ -12,9 +12,11 @@ from sklearn.model_selection import check_cv
 from sklearn.utils.metadata_routing import MetadataRouter, MethodMapping
 
 from eout.core.arrays import Array
+from eout.core.chunks import is_dask
 from eout.core.context import Context
 from eout.core.rows import Rows
 from eout.estimators.checks import check_weights
+from eout.estimators.dask_inputs import check_chunked_rows
 from eout.estimators.inputs import check_training_rows
 from eout.estimators.linear.base import LinearModel
 from eout.estimators.linear.fitting import naming_bad_cells, split_rows
@@ -29,17 +31,14 @@ def training_rows(
     estimator: Any, X: Any, y: Any, sample_weight: Any, *, several_targets: bool = True
 ) -> Iterator[Rows]:
     """Check the input, but leave it to the solver's own sums to notice a cell of X that is not finite."""
-    X, y = check_training_rows(
-        estimator, X, y, numeric_y=True, several_targets=several_targets, sparse=True, finite=False
-    )
-    rows = Rows(X, y, check_weights(sample_weight, len(y)))
+    options = {"numeric_y": True, "several_targets": several_targets}
+    if estimator._takes_dask and is_dask(X):
+        rows: Rows = check_chunked_rows(estimator, X, y, sample_weight, **options)
+    else:
+        X, y = check_training_rows(estimator, X, y, sparse=True, finite=False, **options)
+        rows = Rows(X, y, check_weights(sample_weight, len(y)))
     with naming_bad_cells(estimator, rows):
         yield rows
-
-
-def count_weighted(rows: Rows) -> int:
-    """Return how many rows have a nonzero weight."""
-    return len(rows) if rows.weights is None else int(np.count_nonzero(rows.weights))
 
 
 def solve_targets(

@@ -13,6 +13,7 @@ from eout.core.threads import run_blocks, serial_blas
 from eout.learners.clusters import dense_kernels, sparse_kernels
 from eout.learners.clusters.dense_kernels import LANES
 
+TOO_LARGE = "X holds values too large to square. Rescale them."
 SAMPLE_ROWS = 31
 CACHED_CELLS = 2**17
 # Multiply-adds in one task: enough to hide the hand-over to a thread, and few enough to answer Ctrl-C.
@@ -71,6 +72,9 @@ class DensePoints:
         """Return the mean variance of the columns, ignoring weights. It is finite only if every cell is."""
         (n, d), (sums, squares) = self.shape, map(sum, zip(*self._moments, strict=True))
         return float(squares / n - np.square(sums / n).sum()) / d
+
+    def mean(self) -> Array:
+        return self.shift + sum(sums for sums, _ in self._moments) / len(self.X)
 
     def take(self, rows: Array) -> Array:
         return self.X[rows].astype(np.float64, copy=False)

@@ -4,7 +4,8 @@ All work on centred features, which frees the intercept from the other weights h
 """
 
 from collections.abc import Callable
-from typing import Any
+from functools import partial
+from typing import Any, TypeVar
 
 import numpy as np
 from scipy.linalg.lapack import dpotrs, dtrtri
@@ -21,6 +22,7 @@ TINY = 1e-280
 SAMPLING_GAIN = 5  # Rows are sampled only if that leaves fewer than one in so many.
 
 Inverse = Callable[[Array], Array]
+C = TypeVar("C", bound="Curvature")
 
 
 class Curvature:
@@ -118,19 +120,24 @@ class Full(Curvature):
         return lambda gradient: dpotrs(upper, gradient.ravel())[0].reshape(self.shape)
 
 
-def thinned(loss: LogLoss, theta: Array, l2: float, size: int) -> LogLoss:
-    """Return about `size` rows that have nearly the Hessian of them all.
+def estimate(form: type[C], loss: LogLoss, theta: Array, l2: float, size: int) -> C:
+    """Measure the curvature on about `size` rows that have nearly the Hessian of them all."""
+    if len(loss.rows) < SAMPLING_GAIN * size and not loss.rows.is_chunked:
+        return form(loss, theta, l2)
+    rate = min(size, loss.largest_sample) / len(loss.rows)
+    return loss.on_sample(partial(_chances, theta, l2, rate), partial(form, theta=theta, l2=l2))
 
-    A row's chance grows with its share of each column's curvature, so rare levels are not missed.
-    """
-    if len(loss.rows) < SAMPLING_GAIN * size:
-        return loss
+
+def _chances(theta: Array, l2: float, rate: float, loss: LogLoss) -> Array:
+    """A row's chance grows with its share of each column's curvature, so rare levels are not missed."""
+    if rate >= 1:
+        return np.ones(len(loss.rows))
     rows, total, _ = _curved_rows(loss, theta)
     _, squares = rows.reduce(column_sums, context=loss.context, min_rows=loss.min_rows)
     scale = 1 / (_finite(squares) + l2 + TINY)
-    shares = np.concatenate(rows.map(_row_shares, scale, total, context=loss.context))
-    shares *= size / shares.sum()
-    return loss.sampled(shares)
+    shares = np.concatenate(rows.map(_row_shares, scale, total + TINY, context=loss.context))
+    shares *= rate * len(shares) / shares.sum()
+    return shares
 
 
 def doubts(slopes: Array) -> Array:

@@ -7,6 +7,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from eout.core.arrays import Array
+from eout.core.chunked_rows import ChunkedRows
+from eout.core.chunks import ALL_WEIGHTS_ZERO
 from eout.core.context import Context
 from eout.core.errors import InputError
 from eout.core.rows import MIN_BLOCK_ROWS, Block, Rows
@@ -86,6 +88,11 @@ def moments_of(rows: Rows, context: Context) -> Moments:
 
     NaN or infinity in a column leaves its mean or its sum of squares non-finite.
     """
+    if isinstance(rows, ChunkedRows):  # Each chunk picks its own shift, so one pass is enough.
+        (moments,) = rows.reduce_chunks(_chunk_moments, context=context)
+        if not moments.weight:
+            raise InputError(ALL_WEIGHTS_ZERO)
+        return moments
     with blas_for(rows, context):
         moments, offset = _moments_about(_guess_shift(rows), rows, context)
         # Weights or a misleading sample can leave the shift far from the mean, and digits cancel.
@@ -94,6 +101,12 @@ def moments_of(rows: Rows, context: Context) -> Moments:
         if too_far.any():
             moments, _ = _moments_about(far_means(moments), rows, context)
     return moments
+
+
+def _chunk_moments(rows: Rows, context: Context) -> tuple[Moments]:
+    moments = moments_of(rows, context)
+    require_squarable(moments.scatter.diagonal())  # Adding would pass over a chunk of no weight.
+    return (moments,)
 
 
 def blas_for(rows: Rows, context: Context) -> AbstractContextManager[None]:

@@ -164,7 +164,7 @@ def problems_of(
     rows: Rows, fit_intercept: bool, context: Context, limit: int = GRAM_COLUMNS
 ) -> Iterator[Problem]:
     """Yield the problem of each target."""
-    if suits_gram(rows, limit):
+    if rows.is_chunked or suits_gram(rows, limit):
         moments = moments_to_fit(rows, fit_intercept, context)
         yield from (GramProblem(moments, target) for target in range(len(moments.yy)))
     else:

@@ -61,12 +61,13 @@ def _steps_worth_a_direct_solve(rows: Rows) -> int | None:
 
 
 def is_tall(rows: Rows) -> bool:
-    return len(rows) > rows.n_features
+    """Tell whether to go through X'X, which is all that chunks can add up."""
+    return rows.is_chunked or len(rows) > rows.n_features
 
 
 def is_iterative(rows: Rows, direct_size: int) -> bool:
     """Tell whether the rows are sparse and too many, or too long, for a direct solver."""
-    if isinstance(rows.X, np.ndarray):
+    if rows.is_chunked or isinstance(rows.X, np.ndarray):
         return False
     n, d = len(rows), rows.n_features
     return d > direct_size if n > d else n * d > direct_size**2

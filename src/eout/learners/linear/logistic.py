@@ -4,25 +4,30 @@ The objective is the weighted sum of the log losses plus
 penalty * (l1_ratio * sum|w| + (1 - l1_ratio) * w'w / 2). The intercept is not penalised.
 """
 
-import dataclasses
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
-from typing import NamedTuple
+from functools import partial
+from typing import NamedTuple, TypeVar
 
 import numpy as np
 
 from eout.core.arrays import Array
 from eout.core.context import Context
+from eout.core.errors import InputError
 from eout.core.rows import Block, Rows
 from eout.core.threads import serial_blas
-from eout.learners.linear.curvature import Full
+from eout.learners.linear.curvature import Curvature, Full
 from eout.learners.linear.gram import require_squarable
 from eout.learners.linear.logloss import LogLoss, Point, pieces, products
 from eout.learners.linear.predictor import LinearPredictor
-from eout.learners.linear.proximal import ProximalNewton
+from eout.learners.linear.proximal import MOST_IN_HESSIAN, ProximalNewton
 from eout.learners.linear.quasi_newton import Ending, QuasiNewton, Solution, pass_cost
 from eout.learners.linear.row_space import RowSpace, narrowing_cost
 
+C = TypeVar("C", bound=Curvature)
+Guess = tuple[Array, C | None]  # Weights to start from, and the Hessian there.
+
+START_CELLS = 2**20  # A larger sample of chunks would take longer to move and fit than it saves.
 ABSENT_SCORE = -16.0  # A class without rows gets a probability of about 1e-7 at most.
 USUAL_PASSES = 50  # A wide problem that is narrowed in the time of so many passes is not tried as it is.
 SEPARATED_LOSS = 1e-3  # Any total below log 2 times the least weight proves that no row is misclassified.
@@ -78,8 +83,8 @@ def logistic_fits(
             yield from (LogisticFit(_predictor(whole), 0, Ending.CONVERGED, []) for _ in penalties)
             return
         outputs = np.flatnonzero(present)
-        positions = np.maximum(present.cumsum() - 1, 0)[loss.rows.y]
-        loss = LogLoss(dataclasses.replace(loss.rows, y=positions), len(outputs), True, context)
+        rows = loss.rows.relabelled(np.maximum(present.cumsum() - 1, 0))
+        loss = LogLoss(rows, len(outputs), True, context)
     theta = (
         None if start is None else np.vstack([start.coef.T, start.intercept], dtype=np.float64)[:, outputs]
     )
@@ -122,13 +127,15 @@ def _solve(
 def _solve_with_l1(
     loss: LogLoss, penalties: Sequence[float], settings: LogisticSettings, start: Array | None
 ) -> Iterator[Solution]:
-    hessian, strongest = None, max(penalties)
-    if start is None and (sample := _sample_of(loss)):
-        rough = ProximalNewton(sample, _first_point(sample, None, 0.0), None)
-        start = rough.solve(
-            strongest * settings.l1_ratio, strongest * (1 - settings.l1_ratio), 1e-3, 10
-        ).theta
-        hessian = Full(sample, start, 0.0) if rough.takes_all_columns else None
+    if loss.rows.is_chunked and (size := loss.shape[0] * loss.n_outputs) > MOST_IN_HESSIAN:
+        raise InputError(
+            f"On a Dask array, an L1 penalty can fit at most {MOST_IN_HESSIAN:,} weights, and this model has "
+            f"{size:,}. Use l1_ratio=0, or fewer columns."
+        )
+    hessian = None
+    if start is None:
+        l1 = max(penalties) * settings.l1_ratio
+        start, hessian = _guess(loss, partial(_rough_with_l1, l1, max(penalties) - l1)) or (None, None)
     solver = ProximalNewton(loss, _first_point(loss, start, 0.0), hessian)
     for penalty in penalties:
         l1 = penalty * settings.l1_ratio
@@ -138,28 +145,47 @@ def _solve_with_l1(
             yield next(_solve(loss, [0.0], settings, None))
 
 
-def _sample_of(loss: LogLoss) -> LogLoss | None:
-    """Return enough rows for a good first guess, if they are few beside the whole."""
+def _guess(loss: LogLoss, fit: Callable[[LogLoss], Guess[C]]) -> Guess[C] | None:
+    """Return `fit` of enough rows for a good first guess, if that is cheap beside passes over them all."""
     (width, n_outputs), n_rows = loss.shape, len(loss.rows)
-    size = max(n_rows // 16, 2000, width * (30 + 4 * n_outputs))
-    if n_rows < 6 * size:
+    enough = max(2000, width * (30 + 4 * n_outputs))
+    if loss.rows.is_chunked:
+        size, is_cheap = max(enough, min(n_rows // 16, START_CELLS // width)), enough <= loss.largest_sample
+    else:
+        size, is_cheap = max(enough, n_rows // 16), 6 * enough <= n_rows
+    if not is_cheap:
         return None
     # Half of the sample is shared equally among the classes, so that rare ones are seen.
-    counts = np.bincount(loss.rows.y)
-    chances = size / 2 * (1 / n_rows + 1 / (len(counts) * np.maximum(counts, 1)))
-    sample = loss.sampled(chances.astype(np.float32)[loss.rows.y])
-    return sample if sample.class_weights.all() else None
+    counts = loss.rows.count_classes(0)
+    chances = (size / 2 * (1 / n_rows + 1 / (len(counts) * np.maximum(counts, 1)))).astype(np.float32)
+    return loss.on_sample(partial(_chances_by_class, chances), partial(_if_all_classes, fit))
+
+
+def _chances_by_class(chances: Array, loss: LogLoss) -> Array:
+    return chances[loss.rows.y]
+
+
+def _if_all_classes(fit: Callable[[LogLoss], Guess[C]], sample: LogLoss) -> Guess[C] | None:
+    return fit(sample) if sample.class_weights.all() else None
+
+
+def _rough_with_l1(l1: float, l2: float, sample: LogLoss) -> Guess[Full]:
+    rough = ProximalNewton(sample, _first_point(sample, None, 0.0), None)
+    start = rough.solve(l1, l2, 1e-3, 10).theta
+    return start, Full(sample, start, 0.0) if rough.takes_all_columns else None
+
+
+def _rough(l2: float, start: Array | None, budget: float, sample: LogLoss) -> Guess[Curvature]:
+    rough = _started(sample, l2, start)
+    if start is None:
+        start = rough.solve(l2, 0.2 * rough.point.theta.size / len(sample.rows), 4).theta
+    rough.budget = max(rough.budget, budget)
+    return start, rough.renew(l2)
 
 
 def _started(loss: LogLoss, l2: float, start: Array | None, n_penalties: int = 1) -> QuasiNewton:
     """Return a solver. With many rows, a fit to a sample gives it its first Hessian, and a start."""
-    curvature = None
-    if sample := _sample_of(loss):
-        rough = _started(sample, l2, start)
-        if start is None:
-            start = rough.solve(l2, 0.2 * rough.point.theta.size / len(sample.rows), 4).theta
-        rough.budget = max(rough.budget, 3 * pass_cost(loss))
-        curvature = rough.renew(l2)
+    start, curvature = _guess(loss, partial(_rough, l2, start, 3 * pass_cost(loss))) or (start, None)
     point = _first_point(loss, start, l2)
     solver = QuasiNewton(loss, point, n_penalties)
     if point.theta is start:
@@ -182,7 +208,7 @@ def _solve_smooth(solver: QuasiNewton, l2: float, settings: LogisticSettings) ->
     if l2:
         return solver.solve(l2, settings.tolerance, settings.max_iter)
     rows = solver.loss.rows
-    least_weight = 1.0 if rows.weights is None else rows.weights.min(where=rows.weights > 0, initial=np.inf)
+    least_weight = 1.0 if rows.weights is None else min(rows.map(_least_weight, context=solver.loss.context))
     solution = solver.solve(0.0, settings.tolerance, settings.max_iter, SEPARATED_LOSS * least_weight)
     if solution.ending is Ending.SEPARABLE:
         return solution
@@ -191,6 +217,11 @@ def _solve_smooth(solver: QuasiNewton, l2: float, settings: LogisticSettings) ->
     if changes.max() > 0.05 and changes.min() > -0.01 * changes.max():
         return solution._replace(ending=Ending.PARTLY_SEPARABLE)
     return solution
+
+
+def _least_weight(block: Block) -> float:
+    weights = np.asarray(block.weights)
+    return weights.min(where=weights > 0, initial=np.inf)
 
 
 def _margin_changes(block: Block, step: Array) -> tuple[float, float]:

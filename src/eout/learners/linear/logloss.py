@@ -4,13 +4,15 @@ Weights are one array `theta`: a row per feature, then the intercepts, and a col
 output is the log odds of the second class.
 """
 
-from collections.abc import Iterator
-from functools import cached_property
-from typing import Any, NamedTuple
+from collections.abc import Callable, Iterator
+from functools import cached_property, partial
+from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 
 from eout.core.arrays import Array, as_input
+from eout.core.chunked_rows import SAMPLE_CELLS, ChunkedRows
+from eout.core.chunks import require_finite_chunk
 from eout.core.context import Context
 from eout.core.rows import MIN_BLOCK_ROWS, Block, Rows
 from eout.core.threads import run_blocks
@@ -24,6 +26,8 @@ from eout.learners.linear.logloss_kernels import (
 )
 from eout.learners.linear.predictor import CACHED_CELLS
 
+R = TypeVar("R")
+
 UNWEIGHTED = as_input([])
 SMALL_COPY = 2**21  # Cells.
 
@@ -36,22 +40,33 @@ class Point(NamedTuple):
 
 class LogLoss:
     def __init__(self, rows: Rows, n_outputs: int, fit_intercept: bool, context: Context) -> None:
-        self.rows = rows = _for_many_passes(rows)
+        self.rows = rows = rows if rows.is_chunked else _for_many_passes(rows)
         self.n_outputs, self.fit_intercept, self.context = n_outputs, fit_intercept, context
         self.shape = rows.n_features + 1, n_outputs
-        self.class_weights = np.bincount(rows.y, rows.weights, max(2, n_outputs))
-        self.weight = float(self.class_weights.sum())
-        self.is_dense = isinstance(rows.X, np.ndarray)
-        is_fused = n_outputs == 1 and self.is_dense and rows.X.flags.c_contiguous and rows.n_features > 0
-        self._measure = _measure_in_one_pass if is_fused else _measure
+        self.is_dense = rows.is_chunked or isinstance(rows.X, np.ndarray)
         # Each block returns a whole gradient, which must be small beside the block.
         self.min_rows = max(MIN_BLOCK_ROWS, 4 * rows.n_features * len(rows) // max(1, rows.X.size))
+        self.largest_sample = max(100, SAMPLE_CELLS // self.shape[0]) if rows.is_chunked else len(rows)
 
     def at(self, theta: Array) -> Point:
-        loss, gradient = self.rows.reduce(self._measure, theta, context=self.context, min_rows=self.min_rows)
+        rows, context = self.rows, self.context
+        if isinstance(rows, ChunkedRows):
+            loss, gradient = rows.reduce_chunks(self._for_chunks(_measure_chunk), theta, context=context)
+        else:
+            is_fused = self.n_outputs == 1 and self.is_dense and rows.X.flags.c_contiguous and len(theta) > 1
+            measure = _measure_in_one_pass if is_fused else _measure
+            loss, gradient = rows.reduce(measure, theta, context=context, min_rows=self.min_rows)
         if not self.fit_intercept:
             gradient[-1] = 0.0
         return Point(theta, loss, gradient)
+
+    @cached_property
+    def class_weights(self) -> Array:
+        return self.rows.count_classes(max(2, self.n_outputs), weighted=True)
+
+    @cached_property
+    def weight(self) -> float:
+        return float(self.class_weights.sum())
 
     @cached_property
     def mean(self) -> Array:
@@ -69,14 +84,32 @@ class LogLoss:
         theta[-1] = logs[1] - logs[0] if self.n_outputs == 1 else logs - logs.mean()
         return theta, -float(self.class_weights @ logs)
 
-    def sampled(self, chances: Array) -> "LogLoss":
-        """Return an unbiased estimate of this loss, from rows that are each kept with their own chance."""
-        kept = np.flatnonzero(np.random.default_rng(0).random(len(chances), np.float32) < chances)
-        weights = 1 / np.minimum(chances[kept], 1.0, dtype=np.float64)
-        if self.rows.weights is not None:
-            weights *= self.rows.weights[kept]
+    def on_sample(self, chances: Callable[["LogLoss"], Array], use: Callable[["LogLoss"], R]) -> R:
+        """Return `use` of an unbiased estimate of this loss, from rows that are kept by their `chances`.
+
+        Both run on the workers if the rows are in chunks: `chances` on each, and `use` on the joined sample.
+        """
+        if isinstance(self.rows, ChunkedRows):
+            return self.rows.on_sample(self._for_chunks(chances), self._for_chunks(use), self.context)
+        kept, weights = self.rows.draw(chances(self))
         rows = Rows(gathered(self.rows.X, kept, self.context), self.rows.y[kept], weights)
-        return LogLoss(rows, self.n_outputs, self.fit_intercept, self.context)
+        return use(LogLoss(rows, self.n_outputs, self.fit_intercept, self.context))
+
+    def _for_chunks(self, function: Callable[..., R]) -> Callable[..., R]:
+        return partial(_with_own_loss, function, self.n_outputs, self.fit_intercept)
+
+
+def _with_own_loss(
+    function: Callable[..., R], n_outputs: int, fit_intercept: bool, rows: Rows, *rest: Any
+) -> R:
+    *arguments, context = rest
+    return function(LogLoss(rows, n_outputs, fit_intercept, context), *arguments)
+
+
+def _measure_chunk(loss: LogLoss, theta: Array) -> tuple[float, Array]:
+    if loss.rows.weights is not None:
+        require_finite_chunk(loss.rows.X[loss.rows.weights == 0])  # The kernel would skip them.
+    return loss.at(theta)[1:]
 
 
 def pieces(block: Block, width: int) -> Iterator[Block]:

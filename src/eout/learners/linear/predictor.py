@@ -1,18 +1,21 @@
 """A fitted linear model."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from typing import Any, ClassVar, Self
 
 import numpy as np
 
 from eout.core.arrays import Array
+from eout.core.chunks import require_finite_chunk
 from eout.core.context import Context
 from eout.core.rows import BLOCK_CELLS, row_range
 from eout.core.stored import stored_array
 from eout.core.threads import run_blocks, serial_blas
 
 CACHED_CELLS = 2**16  # So many cells, converted to float64, stay in a core's own cache.
+
+Link = Callable[[Array], Array]  # From scores to what is predicted.
 
 
 @dataclass(frozen=True)
@@ -50,6 +53,33 @@ def linear_scores(X: Any, coef: Array, intercept: Array | float, context: Contex
         arguments = X, weights, intercept, out
         run_blocks(_score_rows, len(out), *arguments, block_rows=block_rows, context=context or Context())
     return out
+
+
+@np.errstate(invalid="ignore")
+def predict_chunk(
+    X: Array, coef: Array, intercept: Array | float, link: Link | None, context: Context
+) -> Array:
+    scores = linear_scores(X, coef, intercept, context)
+    if not np.isfinite(scores).all():
+        require_finite_chunk(X)
+    return scores if link is None else link(scores)
+
+
+def decisions(scores: Array) -> Array:
+    return scores.ravel() if scores.shape[1:] == (1,) else scores
+
+
+def winners(classes: Array, scores: Array) -> Array:
+    """Return the class with the highest score, or the second of two where the one score is positive."""
+    scores = decisions(scores)
+    return classes.take((scores > 0).view(np.uint8) if scores.ndim == 1 else scores.argmax(axis=1))
+
+
+def log_softmax(scores: Array) -> Array:
+    if scores.shape[1] == 1:
+        return np.minimum(np.hstack([-scores, scores]), 0) - np.log1p(np.exp(-np.abs(scores)))
+    scores = scores - scores.max(axis=1, keepdims=True)
+    return scores - np.log(np.exp(scores).sum(axis=1, keepdims=True))
 
 
 def _score_rows(start: int, stop: int, X: Any, weights: Array, intercept: Array | float, out: Array) -> None:

@@ -12,7 +12,7 @@ import numpy as np
 from eout.core.arrays import Array
 from eout.core.rows import Rows
 from eout.learners.linear.coordinate import Columns, solve_columns, solve_gram
-from eout.learners.linear.curvature import Full, doubts, probabilities, thinned
+from eout.learners.linear.curvature import Full, doubts, estimate, probabilities
 from eout.learners.linear.logloss import LogLoss, Point, slopes_of
 from eout.learners.linear.quasi_newton import ROUNDING, Ending, Solution, search_line
 
@@ -29,7 +29,7 @@ class ProximalNewton:
         self.hessian = hessian
         n_rows, (width, n_outputs) = len(loss.rows), loss.shape
         is_tall = n_rows >= 2 * width and 4 * loss.rows.X.size >= n_rows * width / n_outputs
-        self.takes_all_columns = is_tall and point.theta.size <= MOST_IN_HESSIAN
+        self.takes_all_columns = (is_tall or loss.rows.is_chunked) and point.theta.size <= MOST_IN_HESSIAN
         self.sample_size = 2000 + max(40 * loss.shape[0], 8 * point.theta.size)
 
     @cached_property
@@ -70,7 +70,7 @@ class ProximalNewton:
         loss, (theta, _, gradient) = self.loss, self.point
         width, n_outputs = theta.shape
         if self.takes_all_columns:
-            self.hessian = self.hessian or Full(thinned(loss, theta, l2, self.sample_size), theta, l2)
+            self.hessian = self.hessian or estimate(Full, loss, theta, l2, self.sample_size)
             return self._step_by_hessian(self.hessian, theta, gradient, l1, l2, precision), True
         chosen, is_whole = self._working_set(l1)
         kept, X = np.append(chosen, width - 1), self.by_column[:, chosen]

@@ -19,13 +19,14 @@ from eout.learners.linear.curvature import (
     Full,
     Inverse,
     Kronecker,
-    thinned,
+    estimate,
 )
 from eout.learners.linear.logloss import LogLoss, Point
 
 STEPS_PER_ITERATION = 30  # An iteration ends with a new Hessian, or after so many steps.
 MOST_FACTORED = 3000  # The side of the largest matrix that is factorised.
 STEADY_RATE = 0.05  # Gains that fall by this factor at each step can be foreseen.
+ROUND_TRIP, CHUNK_TASK = 2e7, 2e6  # Nanoseconds that Dask adds to a pass, and to each of its chunks.
 ROUNDING = 1e-15  # Of one row's loss.
 
 
@@ -54,7 +55,8 @@ class Offer(NamedTuple):
 def pass_cost(loss: LogLoss) -> float:
     (width, n_outputs), cells = loss.shape, loss.rows.X.size
     per_cell = 0.3 + 0.08 * n_outputs if loss.is_dense else 1.5 + 0.8 * n_outputs
-    return 40_000 + cells * per_cell + (3 * len(loss.rows) + 15 * width) * n_outputs
+    fixed = ROUND_TRIP + CHUNK_TASK * loss.rows.X.npartitions if loss.rows.is_chunked else 40_000
+    return fixed + cells * per_cell + (3 * len(loss.rows) + 15 * width) * n_outputs
 
 
 def offers_for(loss: LogLoss) -> list[Offer]:
@@ -68,6 +70,8 @@ def offers_for(loss: LogLoss) -> list[Offer]:
         return Offer(form, size, one_pass + is_sampled * 2 * cells + products + side**3 * factoring)
 
     offers = [Offer(Diagonal, n_rows, 2 * one_pass + cells)]
+    if loss.largest_sample < min(n_rows, 4 * width):  # Too few rows fit on a worker to show more.
+        return offers
     if 1 < n_outputs <= MOST_FACTORED // 4 and width <= MOST_FACTORED:
         offers.append(offer(Kronecker, width, 2000 + 40 * width, 0.25))
     side = width * n_outputs
@@ -188,7 +192,7 @@ class QuasiNewton:
         """Take the best Hessian that the budget allows, at the present point."""
         form, n_rows, _ = self._best_offer()
         theta, self.curvature = self.point.theta, None
-        self.curvature = form(thinned(self.loss, theta, l2, n_rows), theta, l2)
+        self.curvature = estimate(form, self.loss, theta, l2, n_rows)
         self.memory.count, self.spent_on_this_hessian, self.loss_at_hessian = 0, 0.0, self.point.loss
         return self.curvature
 
@@ -214,7 +218,7 @@ class QuasiNewton:
 
     def _is_newton(self) -> bool:
         offer = self.offers[-1]
-        return offer.form is Full and offer.cost <= 2.5 * self.pass_cost
+        return offer.form is Full and offer.cost <= 2.5 * self.pass_cost and not self.loss.rows.is_chunked
 
     def _should_renew(self, steps_to_come: float, share: float) -> bool:
         spent = self.pass_cost * (1 if share == 1 else 3)

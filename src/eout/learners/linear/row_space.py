@@ -20,7 +20,7 @@ HEAVY = 1e5  # Products of rows would lose the other columns beside one whose sq
 def narrowing_cost(loss: LogLoss) -> float:
     """Return about how many nanoseconds `RowSpace` takes, or infinity if it is of no use."""
     n_rows, X = len(loss.rows), loss.rows.X
-    if n_rows > MOST_ROWS or X.shape[1] < max(1.5 * n_rows, 100):
+    if loss.rows.is_chunked or n_rows > MOST_ROWS or X.shape[1] < max(1.5 * n_rows, 100):
         return np.inf
     return X.size * n_rows / (60 if loss.is_dense else 4) + 5 * X.size + n_rows**3 / 10
 

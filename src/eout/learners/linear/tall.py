@@ -40,9 +40,9 @@ def solve_tall(
         return Solution(coef, intercept)
     errors = moments.yy - (coef * moments.xy.T).sum(axis=1)
     if is_rough or (errors < 1e-8 * condition * moments.yy).any():  # The difference has cancelled.
-        (errors,) = rows.reduce(_squared_errors, coef, intercept, context.serial(), context=context)
+        (errors,) = rows.reduce(_squared_errors, coef, intercept, context=context)
     whitening = whitening or Whitening(factor.basis(), np.empty(0, np.intp), condition)
-    return Solution(coef, intercept, _analysis(moments, whitening, errors, fit_intercept))
+    return Solution(coef, intercept, _analysis(moments, whitening, errors, fit_intercept, len(rows)))
 
 
 def _is_full_rank(factor: Cholesky, moments: Moments, noise: float) -> bool:
@@ -53,7 +53,9 @@ def _is_full_rank(factor: Cholesky, moments: Moments, noise: float) -> bool:
     return factor.condition * farthest * noise**2 < 1
 
 
-def _analysis(moments: Moments, whitening: Whitening, errors: Array, fit_intercept: bool) -> Analysis:
+def _analysis(
+    moments: Moments, whitening: Whitening, errors: Array, fit_intercept: bool, n_rows: int
+) -> Analysis:
     basis, rank = whitening.basis, whitening.basis.shape[1]
     squares = np.linalg.eigvalsh(moments.xx)[::-1].copy()
     squares[rank:] = 0.0
@@ -62,9 +64,11 @@ def _analysis(moments: Moments, whitening: Whitening, errors: Array, fit_interce
     at_mean = moments.x_mean @ basis
     intercept_variance = 1 / moments.weight + at_mean @ at_mean if fit_intercept else 0.0
     variance = np.square(basis).sum(axis=1)
-    return Analysis(rank, np.sqrt(squares), whitening.redundant, variance, intercept_variance, errors)
+    return Analysis(
+        rank, np.sqrt(squares[:n_rows]), whitening.redundant, variance, intercept_variance, errors
+    )
 
 
-def _squared_errors(block: Block, coef: Array, intercept: Array, context: Context) -> tuple[Array]:
-    squares = np.square(as_columns(block.y) - linear_scores(block.X, coef, intercept, context))
+def _squared_errors(block: Block, coef: Array, intercept: Array) -> tuple[Array]:
+    squares = np.square(as_columns(block.y) - linear_scores(block.X, coef, intercept, Context(threads=1)))
     return (squares.sum(axis=0) if block.weights is None else block.weights @ squares,)
