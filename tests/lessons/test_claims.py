@@ -1,11 +1,12 @@
 """Each lesson's claim, from the numbers that it computes at its default knobs."""
 
 import base64
+import io
 import re
-from xml.etree import ElementTree
 
 import numpy as np
 import pytest
+from PIL import Image
 
 from eout.lessons import run_lesson
 
@@ -20,9 +21,10 @@ def numbers_of(name, **knobs):
     for part in page.parts:
         del part.figures[1:]  # Drawing them all would take longer than the experiments.
     html = page.html()
-    pictures = re.findall(r'<img alt="[^"]+" src="data:image/svg\+xml;base64,([^"]+)">', html)
+    pictures = re.findall(r'<img alt="[^"]+" src="data:image/webp;base64,([^"]+)">', html)
     assert len(pictures) == len(page.parts)
-    assert all(ElementTree.fromstring(base64.b64decode(picture)).tag.endswith("svg") for picture in pictures)
+    assert all(Image.open(io.BytesIO(base64.b64decode(picture))).width > 800 for picture in pictures)
+    assert len(html) < 700_000
     assert not re.search(r'(src|href)="(?!data:)|url\(|@import', html)
     return page.numbers
 

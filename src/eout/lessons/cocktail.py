@@ -97,14 +97,7 @@ def explain(page: Page, rng: Generator, players: Array, mixing: Array) -> None:
     }
     for (title, cloud), colour in zip(clouds.items(), (GREY, PURPLE, BLUE, ORANGE), strict=True):
         ax = page.axes(title, aspect="equal", xlim=(-5, 5), ylim=(-5, 5))
-        ax.plot(
-            *rng.choice(cloud / cloud.std(), 4000).T,
-            ".",
-            color=colour,
-            markersize=2,
-            alpha=0.5,
-            rasterized=True,
-        )
+        ax.plot(*rng.choice(cloud / cloud.std(), 4000).T, ".", color=colour, markersize=2, alpha=0.5)
     pca, ica = (clarity(players, clouds[name])[1].min() for name in ("After PCA", "After ICA"))
     gaussian = np.median([clarity(hiss, unmix(hiss))[1].min() for hiss in hisses])
     page.found(

@@ -17,7 +17,6 @@ import jinja2
 import matplotlib.style
 import numpy as np
 from matplotlib.axes import Axes
-from matplotlib.collections import PathCollection
 from matplotlib.figure import Figure
 from matplotlib.rcsetup import cycler
 
@@ -30,7 +29,6 @@ from eout.core.text import printable
 from eout.lessons.catalog import LESSONS
 
 BLUE, ORANGE, GREEN, PURPLE, GREY, INK = "#2563a8", "#e0701f", "#2c9160", "#8a56b8", "#98a2b0", "#1c2430"
-MOST_SHAPES = 100
 STYLE = {
     "axes.prop_cycle": cycler(
         color=[BLUE, ORANGE, GREEN, PURPLE, "#c83e5a", "#1d9db0", "#b39412", "#7a5a48"]
@@ -47,7 +45,6 @@ STYLE = {
     "legend.framealpha": 0.85,
     "lines.linewidth": 2,
     "lines.markersize": 4.5,
-    "svg.hashsalt": "eout",  # The same lesson gives the same bytes.
     "text.color": INK,
     "xtick.labelsize": 9,
     "ytick.labelsize": 9,
@@ -149,11 +146,9 @@ class Page:
 
 
 def _picture(figure: Figure) -> str:
-    for markers in figure.findobj(PathCollection):  # As shapes, they take half a kilobyte each.
-        markers.set_rasterized(np.shape(markers.get_offsets())[0] > MOST_SHAPES)
-    file = io.BytesIO()
-    figure.savefig(file, format="svg", dpi=200, metadata={"Date": None})
-    return _embedded("image/svg+xml", file)
+    file = io.BytesIO()  # As shapes, or as PNG, a scatter plot takes several times the space.
+    figure.savefig(file, format="webp", dpi=200, pil_kwargs={"quality": 80, "method": 2})
+    return _embedded("image/webp", file)
 
 
 def _embedded(kind: str, file: io.BytesIO) -> str:
