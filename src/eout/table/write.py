@@ -1,4 +1,4 @@
-"""Writing columns as CSV, TSV, Parquet or an Excel sheet."""
+"""Writing columns as CSV, TSV, Parquet or an Excel sheet, a batch of rows at a time."""
 
 import csv
 import datetime
@@ -6,8 +6,9 @@ import gzip
 import io
 import math
 import sys
-from collections.abc import Mapping
-from functools import cache
+from collections import defaultdict
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
 from pathlib import Path
 from typing import IO, Any
 
@@ -20,20 +21,35 @@ from eout.core.text import printable
 from eout.table.cells import plain_cell
 from eout.table.forks import polars_is_safe
 from eout.table.formulas import protect
+from eout.table.spool import Kept, Spool
+
+Columns = Mapping[str, Array]
+Write = Callable[[Columns], None]
 
 _SHEET_ROWS, _SHEET_COLUMNS, _SHEET_CELL_CHARACTERS = 1_048_575, 16_384, 32_767
-_BLOCK_ROWS = 100_000
+_BLOCK_ROWS = 2**17
 _BULK_CELLS = 300_000  # Below this, Python has written a file before Polars is imported.
 
 
-def write_table(columns: Mapping[str, Array], path: Path | None) -> None:
+def write_table(columns: Columns, path: Path | None) -> None:
     """Write a file of the kind that its suffix names, or CSV to standard output if `path` is None."""
     columns = {name: np.asarray(values) for name, values in columns.items()}
+    columns |= {name: values.astype("M8[D]") for name, values in columns.items() if holds_days(values)}
+    with writing_table(path) as write:
+        for start in range(0, max(1, _n_rows(columns)), _BLOCK_ROWS):
+            write({name: values[start : start + _BLOCK_ROWS] for name, values in columns.items()})
+
+
+def holds_days(values: Array) -> bool:
+    """Say whether these are dates with no time of day."""
+    return values.dtype.kind == "M" and bool(((values.astype("M8[D]") == values) | np.isnat(values)).all())
+
+
+@contextmanager
+def writing_table(path: Path | None) -> Iterator[Write]:
+    """Yield a function that takes each batch. A file appears only if the block ends without error."""
     if path is None:
-        try:
-            _write_standard_output(columns)
-        except OSError as error:
-            raise InputError(f"Cannot write the output: {error.strerror or error}.") from error
+        yield _TextWriter(_print, ",", printable)
         return
     name = path.name.lower()
     separator = "\t" if name.removesuffix(".gz").endswith((".tsv", ".tab")) else ","
@@ -43,56 +59,73 @@ def write_table(columns: Mapping[str, Array], path: Path | None) -> None:
         )
     with replacing(path) as file:
         if name.endswith((".parquet", ".pq")):
-            _write_parquet(columns, file)
+            yield (parquet := _ParquetWriter())
+            parquet.finish(file)
         elif name.endswith(".xlsx"):
-            _write_sheet(columns, file)
+            with _writing_sheet(file) as write:
+                yield write
         elif name.endswith(".gz"):
             with gzip.GzipFile("", "wb", compresslevel=4, fileobj=file, mtime=0) as packed:
-                _write_text(columns, packed, separator)  # type: ignore[arg-type]
+                yield _TextWriter(packed.write, separator)
         else:
-            _write_text(columns, file, separator)
+            yield _TextWriter(file.write, separator)
 
 
-def _n_rows(columns: Mapping[str, Array]) -> int:
+def _n_rows(columns: Columns) -> int:
     return len(next(iter(columns.values()), ()))
 
 
 def _cells(values: Array) -> list[Any]:
     """Return a column as Python's own values, with None for a gap."""
     if values.dtype.kind == "M":
-        days = values.astype("M8[D]")
-        return (days if ((days == values) | np.isnat(values)).all() else values.astype("M8[us]")).tolist()
+        return (values if values.dtype == "M8[D]" else values.astype("M8[us]")).tolist()
+    cells = values.tolist()
     if values.dtype.kind in "biuU" or (values.dtype.kind == "f" and not np.isnan(values).any()):
-        return values.tolist()
-    return list(map(plain_cell, values.tolist()))
+        return cells
+    return cells if set(map(type, cells)) <= {str, int, type(None)} else list(map(plain_cell, cells))
 
 
-def _write_standard_output(columns: Mapping[str, Array]) -> None:
-    columns = {printable(name): values for name, values in columns.items()}
-    sys.stdout.flush()
-    if hasattr(sys.stdout, "buffer") and not sys.stdout.isatty():  # UTF-8 whatever the locale.
-        _write_text(columns, sys.stdout.buffer, ",")
-    else:
-        _write_text(columns, buffer := io.BytesIO(), ",")
-        sys.stdout.writelines(printable(line) + "\n" for line in buffer.getvalue().decode().split("\n")[:-1])
-    sys.stdout.flush()
+def _texts(values: Array) -> list[str | None]:
+    return [cell if cell is None or type(cell) is str else str(cell) for cell in _cells(values)]
 
 
-def _write_text(columns: Mapping[str, Array], file: IO[bytes], separator: str) -> None:
-    n_rows = _n_rows(columns)
-    bulk = len(columns) > 1 and n_rows * len(columns) >= _BULK_CELLS and polars_is_safe()
-    file.write(_csv_bytes([[protect(name)] for name in columns], separator))
-    for start in range(0, n_rows, _BLOCK_ROWS):
-        block = [_text_cells(values[start : start + _BLOCK_ROWS]) for values in columns.values()]
-        file.write((_bulk_csv_bytes if bulk else _csv_bytes)(block, separator))
+def _print(data: bytes) -> None:
+    try:
+        sys.stdout.flush()
+        if hasattr(sys.stdout, "buffer") and not sys.stdout.isatty():  # UTF-8 whatever the locale.
+            sys.stdout.buffer.write(data)
+        else:
+            sys.stdout.writelines(printable(line) + "\n" for line in data.decode().split("\n")[:-1])
+        sys.stdout.flush()
+    except OSError as error:
+        raise InputError(f"Cannot write the output: {error.strerror or error}.") from error
+
+
+class _TextWriter:
+    def __init__(
+        self, send: Callable[[bytes], object], separator: str, tidy: Callable[[str], str] = str
+    ) -> None:
+        self.send, self.separator, self.tidy, self.n_cells = send, separator, tidy, 0
+
+    def __call__(self, columns: Columns) -> None:
+        if not self.n_cells:
+            self.send(_csv_bytes([[protect(self.tidy(name))] for name in columns], self.separator))
+        self.n_cells += _n_rows(columns) * len(columns)
+        bulk = len(columns) > 1 and self.n_cells >= _BULK_CELLS and polars_is_safe()
+        self.send(
+            (_bulk_csv_bytes if bulk else _csv_bytes)(
+                list(map(_text_cells, columns.values())), self.separator
+            )
+        )
 
 
 def _text_cells(values: Array) -> Array | list[str | None]:
     """Return numbers as they are, and anything else as text that a spreadsheet will not run."""
     if values.dtype.kind in "iuf":
         return values
-    texts = cache(lambda text: protect(text.encode(errors="replace").decode()))
-    return [None if cell is None else texts(str(cell)) for cell in _cells(values)]
+    texts = _texts(values)
+    safe = {text: protect(text.encode(errors="replace").decode()) if text else None for text in set(texts)}
+    return list(map(safe.__getitem__, texts))
 
 
 def _csv_bytes(block: list[Any], separator: str) -> bytes:
@@ -112,51 +145,89 @@ def _csv_bytes(block: list[Any], separator: str) -> bytes:
 def _bulk_csv_bytes(block: list[Any], separator: str) -> bytes:
     import polars as pl
 
-    frame = pl.DataFrame({str(index): cells for index, cells in enumerate(block)}, nan_to_null=True)
+    def series(cells: Array | list[str | None]) -> pl.Series:
+        if isinstance(cells, list) or cells.dtype.kind != "f":
+            return pl.Series(cells, dtype=pl.String if isinstance(cells, list) else None)
+        numbers, sizes = pl.Series(cells, dtype=pl.Float64, nan_to_null=True), np.abs(cells)
+        # Polars spells these otherwise than Python, and a row must not depend on which of them wrote it.
+        if len(rows := np.flatnonzero(((sizes < 1e-4) & (sizes > 0)) | (sizes >= 1e16))):
+            return numbers.cast(pl.String).scatter(rows, list(map(repr, cells[rows].tolist())))
+        return numbers
+
+    frame = pl.DataFrame({str(index): series(cells) for index, cells in enumerate(block)})
     frame.write_csv(buffer := io.BytesIO(), include_header=False, separator=separator)
     return buffer.getvalue()
 
 
-def _write_parquet(columns: Mapping[str, Array], file: IO[bytes]) -> None:
-    if not polars_is_safe():
-        raise InputError(
-            "Parquet cannot be written in a forked process. Write CSV, or start it with 'spawn'."
-        )
-    import polars as pl
+class _ParquetWriter:
+    """A column has one type, which its last cell may settle, so the batches wait in a spool until the end."""
 
-    def series(values: Array) -> pl.Series:
-        if values.dtype.kind in "biuf":
-            return pl.Series(values, nan_to_null=True)
-        cells = _cells(values)
-        types = set(map(type, cells)) - {type(None)}
-        if types == {int, float}:
-            return pl.Series(cells, dtype=pl.Float64, strict=False)
-        if len(types) == 1 and (types != {int} or all(abs(cell or 0) < 2**63 for cell in cells)):
-            return pl.Series(cells)
-        return pl.Series([None if cell is None else str(cell) for cell in cells], dtype=pl.String)
+    def __init__(self) -> None:
+        self.spool, self.batches = Spool(), list[dict[str, Kept]]()
+        self.examples: defaultdict[str, dict[type, Any]] = defaultdict(dict)  # A cell of each type.
 
-    # Through memory, so that a full disk is Python's OSError rather than one of Polars' own.
-    pl.DataFrame({name: series(values) for name, values in columns.items()}).write_parquet(
-        buffer := io.BytesIO()
+    def __call__(self, columns: Columns) -> None:
+        self.batches.append({name: self.spool.keep(values) for name, values in columns.items()})
+        for name, values in columns.items():
+            cells = _cells(np.zeros(1, values.dtype) if values.dtype.kind in "bifM" else values)
+            examples = dict(zip(map(type, cells), cells, strict=True))
+            if int in examples and any(type(cell) is int and abs(cell) >= 2**63 for cell in cells):
+                examples[str] = ""
+            self.examples[name] |= {kind: cell for kind, cell in examples.items() if cell is not None}
+
+    def finish(self, file: IO[bytes]) -> None:
+        import pyarrow as pa
+        import pyarrow.parquet as pq
+
+        def shared_type(examples: dict[type, Any]) -> pa.DataType:
+            if set(examples) == {int, float}:
+                return pa.float64()
+            return pa.array(examples.values()).type if len(examples) == 1 else pa.string()
+
+        def array(values: Array, kind: pa.DataType) -> pa.Array:
+            if kind == pa.string():
+                return pa.array(_texts(values), kind)
+            if values.dtype.kind in "bifM":
+                return pa.array(values, from_pandas=True).cast(kind, safe=False)
+            return pa.array(
+                values.astype(float) if kind == pa.float64() else _cells(values), kind, from_pandas=True
+            )
+
+        schema = pa.schema({name: shared_type(examples) for name, examples in self.examples.items()})
+        repetitive = [field.name for field in schema if field.type != pa.float64()]
+        with pq.ParquetWriter(file, schema, compression="zstd", use_dictionary=repetitive) as writer:
+            for batch in self.batches:
+                writer.write_batch(pa.record_batch([array(batch[f.name](), f.type) for f in schema], schema))
+
+
+@contextmanager
+def _writing_sheet(file: IO[bytes]) -> Iterator[Write]:
+    batches: list[Columns] = []
+
+    def collect(columns: Columns) -> None:
+        batches.append(columns)
+        if sum(map(_n_rows, batches)) > _SHEET_ROWS or len(columns) > _SHEET_COLUMNS:
+            raise InputError(
+                f"An Excel sheet holds at most {_SHEET_ROWS:,} rows and {_SHEET_COLUMNS:,} columns. "
+                "Write CSV or Parquet instead."
+            )
+
+    yield collect
+    _write_sheet(
+        {name: [cell for batch in batches for cell in _cells(batch[name])] for name in batches[0]}, file
     )
-    file.write(buffer.getbuffer())
 
 
-def _write_sheet(columns: Mapping[str, Array], file: IO[bytes]) -> None:
+def _write_sheet(columns: Mapping[str, list[Any]], file: IO[bytes]) -> None:
     import xlsxwriter
 
-    if _n_rows(columns) > _SHEET_ROWS or len(columns) > _SHEET_COLUMNS:
-        raise InputError(
-            f"An Excel sheet holds at most {_SHEET_ROWS:,} rows and {_SHEET_COLUMNS:,} columns. "
-            "Write CSV or Parquet instead."
-        )
     with xlsxwriter.Workbook(buffer := io.BytesIO(), {"in_memory": True, "remove_timezone": True}) as book:
         sheet = book.add_worksheet()
         day, moment = (
             book.add_format({"num_format": code}) for code in ("yyyy-mm-dd", "yyyy-mm-dd hh:mm:ss")
         )
-        for position, (name, values) in enumerate(columns.items()):
-            for row, cell in enumerate([name, *_cells(values)]):
+        for position, (name, cells) in enumerate(columns.items()):
+            for row, cell in enumerate([name, *cells]):
                 if isinstance(cell, datetime.date) and cell.year > 1900:
                     sheet.write_datetime(
                         row, position, cell, moment if isinstance(cell, datetime.datetime) else day
