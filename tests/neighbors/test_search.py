@@ -15,6 +15,7 @@ from sklearn.metrics.pairwise import cosine_distances
 from eout.core.context import Context
 from eout.core.errors import InputError, Stopped
 from eout.learners.neighbors import tiles
+from eout.learners.neighbors.direct import Direct
 from eout.learners.neighbors.line import Line
 from eout.learners.neighbors.metric import Cosine, Gower, Metric
 from eout.learners.neighbors.scan import Scan
@@ -58,7 +59,7 @@ def assert_exact(method, X, queries, k, metric):
     assert_array_equal(keys, np.take_along_axis(expected, rows, axis=1))
 
 
-@pytest.mark.parametrize("kind", [Scan, Tree])
+@pytest.mark.parametrize("kind", [Direct, Scan, Tree])
 @settings(max_examples=200)
 @given(problems(st.integers(1, 20)), st.sampled_from([1.0, 2.0, np.inf]), st.booleans())
 def test_equals_a_naive_search_bit_for_bit(kind, problem, power, weighted):
@@ -151,6 +152,28 @@ def test_radius_includes_its_boundary(problem, power, share):
         assert_array_equal(rows, order[distances[order] <= radius])
 
 
+@pytest.mark.parametrize("hazard", ["plain", "ties", "copies", "nested scales"])
+@pytest.mark.parametrize(
+    ("n_columns", "layout"), [(1, np.asarray), (2, np.asarray), (9, np.asarray), (9, sparse.csr_array)]
+)
+def test_radius_lists_of_any_length(hazard, n_columns, layout):
+    rng = np.random.default_rng(0)
+    X = HAZARDS[hazard](rng, rng.normal(size=(4000, n_columns)))
+    queries = X[:70].copy()
+    queries[::64] += 1e7  # The sample finds nothing, so the other lists outgrow their room.
+    keys, expected = naive.minkowski(queries, X, 2)
+    radius = float(np.quantile(expected, 0.3, method="lower"))
+    found = Index(layout(X)).search_within(layout(queries), radius, CONTEXT)
+    for q, order in enumerate(naive.nearest(keys, len(X))):
+        assert_array_equal(found.rows[q], order[expected[q, order] <= radius])
+        assert_array_equal(found.distances[q], expected[q, found.rows[q]])
+
+
+def test_long_rows_equal_a_naive_search():
+    X = np.random.default_rng(0).normal(size=(150, 1003))
+    assert_exact(Scan(Index(X).X, Metric(), CONTEXT), X, X[:70] + 0.1, 11, Metric())
+
+
 def test_a_row_is_not_its_own_neighbour_among_copies():
     rows = Index(np.zeros((6, 2))).search_others(np.arange(6), 2, CONTEXT).rows
     assert rows.tolist() == [[1, 2], [0, 2], [0, 1], [0, 1], [0, 1], [0, 1]]
@@ -213,10 +236,10 @@ def test_a_cpu_without_wide_registers_gets_the_same_rows():
     program = (
         "import numpy as np; from eout.core.context import Context; "
         "from eout.learners.neighbors.search import Index; "
-        "X = np.random.default_rng(0).normal(size=(500, 9)); "
-        "print(Index(X).search(X[:7], 5, Context()).rows.tolist())"
+        "X = np.random.default_rng(0).normal(size=(900, 9)); "
+        "print(Index(X).search(X, 5, Context()).rows.tolist())"
     )
     environment = os.environ | {"NUMBA_CPU_NAME": "generic"}
     printed = subprocess.check_output([sys.executable, "-c", program], env=environment, text=True)
-    X = np.random.default_rng(0).normal(size=(500, 9))
-    assert printed.strip() == str(Index(X).search(X[:7], 5, CONTEXT).rows.tolist())
+    X = np.random.default_rng(0).normal(size=(900, 9))
+    assert printed.strip() == str(Index(X).search(X, 5, CONTEXT).rows.tolist())

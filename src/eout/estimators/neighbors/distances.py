@@ -1,7 +1,8 @@
 """From scikit-learn's `metric`, `p` and `metric_params` to an index."""
 
 import math
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
@@ -68,6 +69,8 @@ def build_index(
 
 def match_layout(queries: Any, index: Index, context: Context) -> Any:
     """Return the queries sparse if the index is, and dense if it is."""
+    if isinstance(index, PairwiseIndex) and index.name == "precomputed":
+        return queries
     if sparse.issparse(index.X):
         return _canonical(queries)
     return _dense(queries, context) if sparse.issparse(queries) else queries
@@ -104,7 +107,7 @@ class PairwiseIndex(Index):
     """Search by any other distance that scikit-learn can compute, a few queries at a time."""
 
     def __init__(self, X: Any, name: Any, params: dict[str, Any]) -> None:
-        if sparse.issparse(X) and not callable(name):
+        if sparse.issparse(X) and not callable(name) and name != "precomputed":
             raise InputError(f"The metric {name!r} needs dense input.")
         # Left out, these would be estimated afresh from each batch of queries.
         if (needed := {"seuclidean": "V", "mahalanobis": "VI"}.get(name)) and needed not in params:
@@ -117,14 +120,42 @@ class PairwiseIndex(Index):
     def __reduce__(self) -> tuple[Any, ...]:
         return type(self), (self.X, self.name, self.params)
 
-    def search(self, queries: Any, k: int, context: Context, reach: float = math.inf) -> Neighbors:
+    def search(self, queries: Any, k: int, context: Context) -> Neighbors:
         found = Neighbors(np.empty((queries.shape[0], k)), np.empty((queries.shape[0], k), np.int64))
-        size = BATCH_CELLS // len(self) + 1
+        for q, distances, rows in self._distances(queries, context):
+            if len(rows) < k:
+                raise InputError(
+                    f"{k} neighbours are needed, but row {q} of the graph holds only {len(rows)}."
+                )
+            close = ~(distances > np.partition(distances, k - 1)[k - 1])
+            found.distances[q], found.rows[q] = (
+                part[:k] for part in _in_order(distances[close], rows[close])
+            )
+        return found
+
+    def search_within(self, queries: Any, radius: float, context: Context) -> Neighbors:
+        found = Neighbors(np.empty(queries.shape[0], object), np.empty(queries.shape[0], object))
+        for q, distances, rows in self._distances(queries, context):
+            close = distances <= radius
+            found.distances[q], found.rows[q] = _in_order(distances[close], rows[close])
+        return found
+
+    def _distances(self, queries: Any, context: Context) -> Iterator[tuple[int, Array, Array]]:
+        """Yield each query's position, its distances to rows, and those rows."""
+        if self.name == "precomputed" and sparse.issparse(queries):  # A graph, which holds only the nearest.
+            if queries.data.min(initial=0) < 0:
+                raise InputError("Negative values in data passed as precomputed distances.")
+            for q, (start, stop) in enumerate(pairwise(queries.indptr.tolist())):
+                context.check()
+                yield q, queries.data[start:stop], queries.indices[start:stop]
+            return
+        size, rows = BATCH_CELLS // len(self) + 1, np.arange(len(self))
         for start in range(0, queries.shape[0], size):
             context.check()
             block = pairwise_distances(queries[start : start + size], self.X, self.name, **self.params)
-            for q, distances in enumerate(block, start):
-                close = np.flatnonzero(~(distances > np.partition(distances, k - 1)[k - 1]))
-                rows = close[np.argsort(distances[close], kind="stable")[:k]]
-                found.distances[q], found.rows[q] = distances[rows], rows
-        return found
+            yield from ((q, distances, rows) for q, distances in enumerate(block, start))
+
+
+def _in_order(distances: Array, rows: Array) -> tuple[Array, Array]:
+    order = np.lexsort((rows, distances))
+    return distances[order].astype(np.float64, copy=False), rows[order].astype(np.int64, copy=False)

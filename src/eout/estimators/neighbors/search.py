@@ -66,7 +66,7 @@ class NeighborsBase(Estimator):
             validate_data(self, X, reset=fitting, skip_check_array=True)
             return self._mixed.encode(X)
         finite: Any = "allow-nan" if self.effective_metric_ == "nan_euclidean" else True
-        return check_features(self, X, fitting=fitting, sparse=self.metric != "precomputed", finite=finite)
+        return check_features(self, X, fitting=fitting, sparse=True, finite=finite)
 
     def _queries(self, X: Any, context: Context) -> Any:
         if "_index" not in vars(self):
@@ -86,7 +86,7 @@ class NeighborsBase(Estimator):
     def _search(self, queries: Any, batch: slice, k: int, context: Context) -> Neighbors:
         if queries is None:
             return self._index.search_others(np.arange(*batch.indices(self.n_samples_fit_)), k, context)
-        return self._index.search(queries[batch], k, context)
+        return self._index.search(queries if batch == slice(None) else queries[batch], k, context)
 
     def _graph(self, found: tuple[Array, Array], mode: str) -> Any:
         distances, rows = found
@@ -98,7 +98,7 @@ class NeighborsBase(Estimator):
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
-        tags.input_tags.sparse = self.metric not in ("gower", "precomputed")
+        tags.input_tags.sparse = self.metric != "gower"
         tags.input_tags.pairwise = tags.input_tags.positive_only = self.metric == "precomputed"
         tags.input_tags.allow_nan = self.metric in ("gower", "nan_euclidean")
         tags.input_tags.string = self.metric == "gower"

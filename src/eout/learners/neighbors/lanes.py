@@ -15,6 +15,10 @@ CHUNK = 32
 ZEROS = (0.0,) * CHUNK
 
 
+def padded(n_rows: int) -> int:
+    return -(-n_rows // CHUNK) * CHUNK
+
+
 @intrinsic
 def count_bits(typing_context: Any, mask: Any) -> Any:
     return types.int64(types.int64), lambda context, builder, signature, given: builder.ctpop(given[0])
@@ -65,6 +69,12 @@ def fill_chunk(points: Array, first: int, query: Array, weights: Array, power: f
 def mask_within(keys: Array, limit: float) -> int:
     """Return a bit for each of the first CHUNK keys that is at most `limit`."""
     return _as_bits(load(keys, 0, CHUNK) <= limit)
+
+
+@kernel_part(inline=True)
+def mask_beyond(keys: Array, limit: float) -> int:
+    """The opposite of `mask_within`, but for NaN, which is in neither."""
+    return _as_bits(load(keys, 0, CHUNK) > limit)
 
 
 @kernel_part(inline=True)

@@ -8,6 +8,9 @@ import numpy as np
 
 from eout.core.arrays import Array, as_input
 
+LARGEST_KEY = 1e307
+TOO_FAR = "Some distances are too large for float64. Scale the columns down."
+
 
 @dataclass(frozen=True)
 class Metric:
@@ -36,6 +39,8 @@ class Metric:
 
     def to_distances(self, keys: Array) -> Array:
         """Turn keys into distances, in place."""
+        if self.power == 2:
+            return np.sqrt(keys, out=keys)
         if self.power not in (1, math.inf):
             keys **= 1 / self.power
         return keys

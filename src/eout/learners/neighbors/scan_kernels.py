@@ -9,12 +9,14 @@ from numba.cpython.unsafe.numbers import trailing_zeros
 from eout.core.arrays import Array
 from eout.core.jit import kernel_entry, kernel_part
 from eout.core.vecmath import bits_of_float32, float32_from_bits
-from eout.learners.neighbors.best import RUN, add_gap, merge
+from eout.learners.neighbors.best import RUN, merge
+from eout.learners.neighbors.exact import EIGHT, measure_eight
 from eout.learners.neighbors.lanes import precedes
 from eout.learners.neighbors.tiles import PANEL_ROWS, TILE_QUERIES, WHOLE_PRODUCTS, measure_tile
 
 ANY_LEVEL = 2**31 - 1
 CLAMP = 1e15  # Keeps float32 squares finite.
+PACK_COLUMNS = 64  # So many lines of a panel stay in the nearest cache.
 
 
 @kernel_entry
@@ -23,13 +25,15 @@ def pack(start: int, stop: int, X: Array, center: Array, scales: Array, panels: 
     width = panels.shape[2]
     for p in range(start, stop):
         for lane in range(width):
-            row = min(p * width + lane, len(X) - 1)
-            norm = 0.0
-            for j in range(len(center)):
-                value = min(max((X[row, j] - center[j]) * scales[j], -CLAMP), CLAMP)
-                panels[p, j + 1, lane] = value
-                norm += value * value
-            panels[p, 0, lane] = norm / 2
+            panels[p, 0, lane] = 0.0
+        for first in range(0, len(center), PACK_COLUMNS):
+            for lane in range(width):
+                row, norm = X[min(p * width + lane, len(X) - 1)], 0.0
+                for j in range(np.uintp(first), np.uintp(min(first + PACK_COLUMNS, len(center)))):
+                    value = min(max((row[j] - center[j]) * scales[j], -CLAMP), CLAMP)
+                    panels[p, j + np.uintp(1), lane] = value
+                    norm += value * value
+                panels[p, 0, lane] += norm / 2
 
 
 @kernel_entry
@@ -64,6 +68,8 @@ def limit_for(value: float, steps: int, slack: float, errors: Any) -> int:
 @kernel_part()
 def tighten(levels: Array, found: Array, count: int, k: int, limit: int, slack: float, errors: Any) -> Any:
     """Drop the shortlisted rows that k others surely beat. Return how many are left, and the new limit."""
+    if count <= k:
+        return count, limit
     low: Any = -1
     high: Any = limit
     while high - low > 1:
@@ -88,21 +94,13 @@ def tighten(levels: Array, found: Array, count: int, k: int, limit: int, slack: 
 def settle(found: Array, query: Array, exact: Any, keys: Array, rows: Array) -> None:
     """Merge the rows in `found` into a query's best, by their exact keys."""
     X, weights, power, new_keys, new_rows = exact
-    count, last = 0, len(found) - 1
-    # Every method adds columns in order, to get the same bits. Four rows at once hide the wait for each sum.
-    for i in range(0, len(found), 4):
-        a, b, c, d = found[i], found[min(i + 1, last)], found[min(i + 2, last)], found[min(i + 3, last)]
-        key_a = key_b = key_c = key_d = 0.0
-        for j in range(len(query)):
-            key_a = add_gap(key_a, X[a, j] - query[j], weights[j], power)
-            key_b = add_gap(key_b, X[b, j] - query[j], weights[j], power)
-            key_c = add_gap(key_c, X[c, j] - query[j], weights[j], power)
-            key_d = add_gap(key_d, X[d, j] - query[j], weights[j], power)
-        four = key_a, key_b, key_c, key_d
-        for step in range(min(4, len(found) - i)):
-            new_keys[count], new_rows[count] = four[step], found[i + step]
-            count += precedes(four[step], new_rows[count], keys[-1], rows[-1])
-        if count > RUN - 4 or i + 4 > last:
+    count = 0
+    for i in range(0, len(found), EIGHT):
+        measure_eight(X, found[i:], query, weights, power, new_keys[RUN:])
+        for step in range(min(EIGHT, len(found) - i)):
+            new_keys[count], new_rows[count] = new_keys[RUN + step], found[i + step]
+            count += precedes(new_keys[count], new_rows[count], keys[-1], rows[-1])
+        if count > RUN - EIGHT or i + EIGHT >= len(found):
             merge(new_keys, new_rows, count, keys, rows)
             count = 0
 

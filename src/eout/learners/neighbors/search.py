@@ -10,16 +10,18 @@ from eout.core.arrays import Array, as_input
 from eout.core.context import Context
 from eout.core.errors import InputError
 from eout.core.threads import run_blocks
+from eout.learners.neighbors.direct import Direct, suits_direct
 from eout.learners.neighbors.gower import GowerScan
 from eout.learners.neighbors.line import Line
-from eout.learners.neighbors.metric import EUCLIDEAN, Gower, Metric
+from eout.learners.neighbors.metric import EUCLIDEAN, LARGEST_KEY, TOO_FAR, Gower, Metric
+from eout.learners.neighbors.radius import RadiusSearch
 from eout.learners.neighbors.scan import MODES, Scan
 from eout.learners.neighbors.sparse import SparseScan
 from eout.learners.neighbors.tree import Tree
 
 BATCH_CELLS = 2**21
+FILL_CELLS = 2**18
 MAX_ROWS = 2**31 - 2**10  # Row numbers are int32.
-LARGEST_KEY = 1e307
 
 
 class Neighbors(NamedTuple):
@@ -39,13 +41,16 @@ def batches(n_queries: int, cells_each: int) -> Iterator[slice]:
     return (slice(start, start + size) for start in range(0, n_queries, size))
 
 
-def _blank_lists(shape: tuple[int, int], ceiling: float, context: Context) -> tuple[Array, Array]:
+def _blank_lists(shape: tuple[int, int], context: Context) -> tuple[Array, Array]:
     keys, rows = np.empty(shape), np.empty(shape, np.int64)
 
-    def fill(start: int, stop: int) -> None:  # Touching fresh memory is slow enough to share out.
-        keys[start:stop], rows[start:stop] = ceiling, -1
+    def fill(start: int, stop: int) -> None:
+        keys[start:stop], rows[start:stop] = LARGEST_KEY, -1
 
-    run_blocks(fill, shape[0], block_rows=2**18 // shape[1] + 1, context=context)
+    if keys.size < FILL_CELLS:
+        fill(0, len(keys))
+    else:  # Touching fresh memory is slow enough to share out.
+        run_blocks(fill, len(keys), block_rows=FILL_CELLS // shape[1] + 1, context=context)
     return keys, rows
 
 
@@ -72,19 +77,18 @@ class Index:
     def __len__(self) -> int:
         return self.X.shape[0]
 
-    def search(self, queries: Any, k: int, context: Context, reach: float = math.inf) -> Neighbors:
-        """Return the k nearest rows to each query. Those beyond `reach` may be left out, as row -1."""
+    def search(self, queries: Any, k: int, context: Context) -> Neighbors:
+        """Return the k nearest rows to each query."""
         if not 1 <= k <= len(self) or queries.shape[1] != self.X.shape[1]:
             raise InputError(f"Cannot find {k} neighbours of rows {queries.shape} among rows {self.X.shape}.")
         shape = queries.shape[0], k
-        context.require_memory(16 * math.prod(shape), "The lists of neighbours", "Search in batches.")
-        ceiling = min(self.metric.key_of(reach) * (1 + 1e-9) + 1e-300, LARGEST_KEY)
-        keys, rows = _blank_lists(shape, ceiling, context)
+        context.require_memory(16 * shape[0] * k, "The lists of neighbours", "Search in batches.")
+        keys, rows = _blank_lists(shape, context)
         if len(keys):
             method = self._method(self._choose(queries, context), context)
             method.improve(self.metric.prepare(queries, queries=True), keys, rows, context)
-            if ceiling == LARGEST_KEY and rows[:, -1].min() < 0:
-                raise InputError("Some distances are too large for float64. Scale the columns down.")
+            if keys[keys[:, -1].argmax(), -1] == LARGEST_KEY:
+                raise InputError(TOO_FAR)
         return Neighbors(self.metric.to_distances(keys), rows)
 
     def search_others(self, positions: Array, k: int, context: Context) -> Neighbors:
@@ -96,29 +100,9 @@ class Index:
 
     def search_within(self, queries: Any, radius: float, context: Context) -> Neighbors:
         """Return every row within `radius` of each query, as two object arrays of arrays."""
-        found = Neighbors(np.empty(queries.shape[0], object), np.empty(queries.shape[0], object))
-        # A sample goes first, to learn how many neighbours to ask for.
-        positions = np.arange(queries.shape[0])
-        sampled = positions % 64 == 0
-        self._fill_within(queries, positions[sampled], radius, 16, found, context)
-        usual = np.quantile([len(rows) for rows in found.rows[sampled]], 0.9)
-        self._fill_within(queries, positions[~sampled], radius, int(1.25 * usual) + 8, found, context)
-        return found
-
-    def _fill_within(
-        self, queries: Any, waiting: Array, radius: float, k: int, found: Neighbors, context: Context
-    ) -> None:
-        while len(waiting):
-            k = min(k, len(self))
-            finished = np.empty(len(waiting), bool)
-            for batch in batches(len(waiting), k):
-                distances, rows = self.search(queries[waiting[batch]], k, context, radius)
-                counts = ((rows >= 0) & (distances <= radius)).sum(axis=1)
-                finished[batch] = (counts < k) | (k == len(self))
-                for i in np.flatnonzero(finished[batch]).tolist():
-                    q, count = waiting[batch.start + i], counts[i]
-                    found.distances[q], found.rows[q] = distances[i, :count].copy(), rows[i, :count].copy()
-            waiting, k = waiting[~finished], 4 * k
+        kind = self._choose(queries, context)
+        method = self._method(Tree if kind is Line else kind, context)  # A walk cannot collect.
+        return Neighbors(*RadiusSearch(method, len(self), self.metric, queries, radius).run(context))
 
     def _method(self, kind: type, context: Context) -> Any:
         if kind not in self._methods:
@@ -138,6 +122,8 @@ class Index:
             return Tree
         if n_columns == 1 and type(self.metric) is Metric and self.metric.weights is None:
             return Line
+        if suits_direct(n_rows, n_columns, len(queries)):
+            return Direct
         # With fewer queries, a narrow win would not repay building and compiling.
         if suits_tree(n_rows * (5 if len(queries) > 50_000 else 1), n_columns):
             return Tree
@@ -150,7 +136,7 @@ class Index:
     def _measure_dimension(self, queries: Array, context: Context) -> float:
         """Estimate the dimension of the rows around the queries, from how fast neighbours get further."""
         sample = self.metric.prepare(queries[:: len(queries) // 23], queries=True)
-        keys, rows = _blank_lists((len(sample), 64), math.inf, context)
+        keys, rows = _blank_lists((len(sample), 64), context)
         self._method(Scan, context).improve(sample, keys, rows, context)
         with np.errstate(all="ignore"):
             growth = np.median(np.log(np.nan_to_num(keys[:, 63] / keys[:, 7], nan=math.inf)))

@@ -1,19 +1,19 @@
 """Exact search among sparse rows, for powers 1 and 2. A query visits only the columns that it uses."""
 
+import math
 from typing import Any
 
 import numpy as np
+from numba.cpython.unsafe.numbers import trailing_zeros
 
 from eout.core.arrays import Array, as_input
 from eout.core.context import Context
 from eout.core.jit import kernel_entry, kernel_part
 from eout.core.threads import run_blocks
-from eout.learners.neighbors.best import RUN, add_gap, merge, new_candidates
+from eout.learners.inverted import Cells, add_overlaps, cells_of, invert
+from eout.learners.neighbors.best import RUN, add_gap, bound_kth, merge, new_candidates
+from eout.learners.neighbors.lanes import CHUNK, mask_beyond, padded
 from eout.learners.neighbors.metric import Metric
-
-
-def _parts(matrix: Any) -> tuple[Array, Array, Array]:
-    return as_input(matrix.indptr, np.int64), as_input(matrix.indices, np.uint32), as_input(matrix.data)
 
 
 class SparseScan:
@@ -23,57 +23,60 @@ class SparseScan:
         X = X.astype(np.float64, copy=False)
         weights = metric.weights_for(X)
         sizes = as_input(abs(X).power(metric.power) @ weights)
-        self.state = _parts(X), _parts(X.tocsc()), sizes, weights, metric.power
+        self.state = cells_of(X), invert(X), sizes, weights, metric.power
         self.block_rows = min(2**28 // (X.nnz + X.shape[0]) + 1, 128)
 
     def improve(self, queries: Any, keys: Array, rows: Array, context: Context) -> None:
-        cells = _parts(queries)
+        cells = cells_of(queries)
 
         def search(start: int, stop: int) -> None:
-            scratch = np.empty(len(self.state[2])), *new_candidates()
+            scratch = np.full(padded(len(self.state[2])), math.inf), *new_candidates()
             _search(start, stop, self.state, cells, scratch, keys, rows)
 
         run_blocks(search, len(keys), block_rows=self.block_rows, context=context)
 
 
 @kernel_part()
-def _exact_key(a: Any, row: int, b: Any, other: int, weights: Array, power: float) -> float:
-    i, j, key = a[0][row], b[0][other], 0.0
-    while i < a[0][row + 1] or j < b[0][other + 1]:
-        left = np.int64(a[1][i]) if i < a[0][row + 1] else len(weights)
-        right = np.int64(b[1][j]) if j < b[0][other + 1] else len(weights)
-        gap = (a[2][i] if left <= right else 0.0) - (b[2][j] if right <= left else 0.0)
+def _exact_key(a: Cells, row: int, b: Cells, other: int, weights: Array, power: float) -> float:
+    i, j, key = a.starts[row], b.starts[other], 0.0
+    while i < a.starts[row + 1] or j < b.starts[other + 1]:
+        left = np.int64(a.places[i]) if i < a.starts[row + 1] else len(weights)
+        right = np.int64(b.places[j]) if j < b.starts[other + 1] else len(weights)
+        gap = (a.values[i] if left <= right else 0.0) - (b.values[j] if right <= left else 0.0)
         key = add_gap(key, gap, weights[min(left, right)], power)
         i, j = i + (left <= right), j + (right <= left)
     return key
 
 
 @kernel_entry
-def _search(start: int, stop: int, state: Any, queries: Any, scratch: Any, keys: Array, rows: Array) -> None:
-    by_row, (column_starts, column_rows, column_values), sizes, weights, power = state
+def _search(
+    start: int, stop: int, state: Any, queries: Cells, scratch: Any, keys: Array, rows: Array
+) -> None:
+    by_row, index, sizes, weights, power = state
     bounds, new_keys, new_rows = scratch
-    shrink = 1 - 2.0**-49 * (len(weights) + 8)  # Covers the rounding of every sum below.
+    error = 2.0**-49 * (len(weights) + 8)  # Covers the rounding of every sum below, as a share of the sizes.
     enough = min(keys.shape[1], RUN)
     for q in range(start, stop):
-        # A key is the two rows' own sizes, less what they have in common.
+        # A key is the two rows' own sizes, less twice their overlap. These bounds leave out the query's size.
         for row in range(len(sizes)):
-            bounds[row] = sizes[row] * shrink
+            bounds[row] = sizes[row] * (1 - error)
         size = 0.0
-        for cell in range(queries[0][q], queries[0][q + 1]):
-            j, value = queries[1][cell], queries[2][cell]
+        for cell in range(queries.starts[q], queries.starts[q + 1]):
+            j, value = queries.places[cell], queries.values[cell]
             size = add_gap(size, value, weights[j], power)
-            owners = column_rows[column_starts[j] : column_starts[j + 1]]
-            others, weight = column_values[column_starts[j] :], weights[j]
-            for i in range(len(owners)):
-                other = others[i]
-                common = 2 * value * other if power == 2 else abs(value) + abs(other) - abs(value - other)
-                bounds[owners[i]] -= weight * common
-        count, worst = 0, keys[q, -1]
-        for row in range(len(sizes)):
-            if not bounds[row] + size * shrink > worst:
+            add_overlaps(index, j, value, -2 * weights[j], power, 0, bounds[: len(sizes)])
+        # A row's size is at most twice the query's plus twice their key, so these two bound the error.
+        worst = (bound_kth(bounds, keys.shape[1]) + size * (1 + 8 * error)) * (1 + 8 * error) + 1e-300
+        count, worst = 0, worst if 0 <= worst < keys[q, -1] else keys[q, -1]
+        for first in range(0, len(sizes), CHUNK):
+            mask = ~mask_beyond(bounds[first:], worst - size * (1 - 2 * error) + worst * error)
+            mask &= (1 << min(CHUNK, len(sizes) - first)) - 1
+            while mask:
+                row = first + trailing_zeros(mask)
+                mask &= mask - 1
                 new_keys[count], new_rows[count] = _exact_key(by_row, row, queries, q, weights, power), row
-                count += new_keys[count] < worst  # Rows come in order, so a tie loses.
+                count += new_keys[count] < keys[q, -1]  # Rows come in order, so a tie loses.
                 if count == enough:
                     merge(new_keys, new_rows, count, keys[q], rows[q])
-                    count, worst = 0, keys[q, -1]
+                    count, worst = 0, min(worst, keys[q, -1])
         merge(new_keys, new_rows, count, keys[q], rows[q])

@@ -85,10 +85,7 @@ class Tree:
 
         def search(start: int, stop: int) -> None:
             scratch = np.empty(64, np.int64), np.empty(64), np.empty(2 * kernels.CHUNK), *new_candidates()
-            block = order[start:stop]
-            best = keys.take(block, axis=0), rows.take(block, axis=0)  # In one go, the cache misses overlap.
-            kernels.search_tree(self.state, queries.take(block, axis=0), scratch, *best)
-            keys[block], rows[block] = best
+            kernels.search_tree(self.state, queries, order[start:stop], scratch, keys, rows)
 
         # At worst a query meets every point, and no block may take long even then.
         run_blocks(search, len(order), block_rows=min(2**29 // self.cost + 1, 512), context=context)

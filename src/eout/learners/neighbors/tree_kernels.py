@@ -13,6 +13,7 @@ from numba.cpython.unsafe.numbers import trailing_zeros
 from eout.core.arrays import Array
 from eout.core.jit import kernel_entry, kernel_part
 from eout.core.vecmath import exp64, log64
+from eout.core.vectors import prefetch
 from eout.learners.neighbors.best import RUN, add_gap, merge
 from eout.learners.neighbors.lanes import CHUNK, count_bits, fill_chunk, mask_within, precedes
 
@@ -153,11 +154,18 @@ def narrow(chunk: Array, mask: int, k: int) -> int:
 
 
 @kernel_entry
-def search_tree(tree: Any, queries: Array, scratch: Any, all_keys: Array, all_rows: Array) -> None:
+def search_tree(
+    tree: Any, queries: Array, order: Array, scratch: Any, all_keys: Array, all_rows: Array
+) -> None:
     points, ids, spans, axes, cuts, boxes, earliest, weights, power = tree
     stack, bounds, chunk, new_keys, new_rows = scratch
     enough = min(1 + all_keys.shape[1] // 4, RUN - CHUNK)
-    for q in range(len(queries)):
+    for turn, q in enumerate(order):
+        soon = order[min(turn + 3, len(order) - 1)]  # Queries come in the order of the leaves, not of memory.
+        prefetch(queries[soon], 0)
+        for place in (0, all_keys.shape[1] - 1):
+            prefetch(all_keys[soon], place)
+            prefetch(all_rows[soon], place)
         query, keys, rows = queries[q], all_keys[q], all_rows[q]
         stack[0], bounds[0], height, count = 1, 0.0, 1, 0
         while height:
