@@ -59,4 +59,4 @@ class LinearClassifier(ClassifierMixin, LinearModel):
 
     def predict(self, X: Any) -> Array:
         """Return the class with the highest score. A tie goes to the first, so sign(0) is -1."""
-        return self._scores(X, partial(winners, vars(self).get("classes_")))  # Unfitted, it raises first.
+        return self._scores(X, partial(winners, getattr(self, "classes_", np.empty(0))))  # Empty if unfitted.

@@ -1,9 +1,10 @@
-"""k-means on rows in Dask chunks. Workers keep no labels: a pass labels each block and returns its sums."""
+"""k-means on rows in Dask chunks. Workers keep no labels: a pass labels each chunk and returns its sums."""
 
 import heapq
-from collections.abc import Iterable, Iterator
-from functools import partial
-from typing import Any, NoReturn
+import operator
+from collections.abc import Callable, Iterable, Iterator
+from functools import partial, reduce
+from typing import Any, NamedTuple, NoReturn
 
 import numpy as np
 
@@ -12,7 +13,7 @@ from eout.core.chunked_rows import ChunkedRows
 from eout.core.chunks import ALL_WEIGHTS_ZERO, require_finite_chunk
 from eout.core.context import Context
 from eout.core.errors import InputError
-from eout.core.rows import Block, Rows
+from eout.core.rows import Rows
 from eout.learners.clusters.kmeans import (
     FarRow,
     Moves,
@@ -24,23 +25,24 @@ from eout.learners.clusters.kmeans import (
     far_rows,
     inertia_of,
 )
-from eout.learners.clusters.points import TOO_LARGE, DensePoints, Frame, distances_to, nearest
+from eout.learners.clusters.points import TOO_LARGE, DensePoints, Frame, dense_pieces, distances_to, nearest
 
 START_CELLS = 2**19  # The size of the sample that starts are drawn from,
 ROWS_PER_CENTER = 50  # unless that leaves a centre fewer rows than this.
+SAMPLE_STARTS = 4  # Tries on the sample are cheap, and a better one saves passes.
+CHUNK_NUMBERS = 2**36  # Each chunk has so many numbers for its rows, and need not know the others' lengths.
 CANCELLED = 1e-5  # An inertia below this share of the clusters' sums of squares is measured row by row.
 
 
 class ChunkedPoints:
     def __init__(self, rows: ChunkedRows, context: Context) -> None:
         """Take one pass for the columns' variance, and for a frame that suits most chunks."""
-        self.rows, self.context, self.lengths = rows, context, np.array(rows.X.chunks[0])
+        self.rows, self.context = rows, context
         (chunks,) = rows.reduce_chunks(_survey, context=context)
-        means, variances, shifts, scales, has_weight = map(np.array, zip(*chunks, strict=True))
-        if not has_weight.any():
+        spreads, shifts, scales, has_weight = zip(*chunks, strict=True)
+        if not any(has_weight):
             raise InputError(ALL_WEIGHTS_ZERO)
-        shares = self.lengths / len(rows)
-        self.variance = float(shares @ (variances + np.square(means - shares @ means).mean(axis=1)))
+        self.variance = _pooled(spreads).variance
         self.frame: Frame = np.median(shifts, axis=0), float(np.median(scales))
 
     def starts(self, k: int, is_spread: bool, count: int, random: np.random.RandomState) -> Iterator[Array]:
@@ -54,10 +56,22 @@ class ChunkedPoints:
     def best_of(self, starts: Iterable[Array], max_steps: int, tolerance: float) -> Solution:
         return best_run((_ChunkedRun(self, start) for start in starts), max_steps, tolerance * self.variance)
 
-    def reduce(self, function: Any, *arguments: Any) -> Any:
-        """Add up `function(block, *arguments, context)`, whose `block.start` counts from the first chunk."""
-        firsts = self.lengths.cumsum() - self.lengths
-        return self.rows.reduce_chunks(_reduce_blocks, firsts, function, arguments, context=self.context)[0]
+    def reduce(self, function: Callable[..., Any], centers: Array, *arguments: Any) -> Any:
+        """Add up `function(piece, centers, *arguments)` over the rows, labelled by `centers`."""
+        job = self.frame, function, centers, arguments
+        return self.rows.reduce_chunks(_reduce_pieces, *job, context=self.context)[0]
+
+
+class _Piece(NamedTuple):
+    first: int  # The number of its first row.
+    points: DensePoints
+    labels: Array
+
+
+class _Spread(NamedTuple):
+    n_rows: int
+    mean: Array
+    variance: float  # The mean of the columns' variances.
 
 
 class _ChunkedRun(Run):
@@ -71,13 +85,13 @@ class _ChunkedRun(Run):
         return not np.array_equal(before, self.tally)  # The same labels give the very same sums.
 
     def recount(self, moves: Moves) -> None:
-        self.tally[:] = self.points.reduce(_tally, self.points.frame, self.centers, moves)
+        self.tally[:] = self.points.reduce(_tally, self.centers, moves)
 
     def far_rows(self) -> list[FarRow]:
-        return self.points.reduce(_far_rows, self.points.frame, self.centers).rows
+        return self.points.reduce(_far_rows, self.centers).rows
 
     def take(self, rows: Array) -> Array:
-        return self.points.reduce(_take, rows)
+        return self.points.reduce(_take, self.centers, rows)
 
     def outcome(self) -> tuple[Any, float]:
         centers, (sums, weights, _, squares) = self.centers - self.shift, np.hsplit(self.tally, [-3, -2, -1])
@@ -88,7 +102,7 @@ class _ChunkedRun(Run):
 
 
 class _Farthest:
-    """The farthest rows of some blocks. `a + b` keeps those of both."""
+    """The farthest rows of some pieces. `a + b` keeps those of both."""
 
     def __init__(self, rows: list[FarRow], count: int) -> None:
         self.rows, self.count = heapq.nlargest(count, rows, key=lambda far: far.distance), count
@@ -98,7 +112,7 @@ class _Farthest:
 
 
 def chunked_inertia(rows: ChunkedRows, centers: Array, context: Context) -> float:
-    return rows.reduce(_inertia, np.array(centers, np.float64, order="C"), context=context)[0]
+    return rows.reduce_chunks(_inertia, np.array(centers, np.float64, order="C"), context=context)[0]
 
 
 def label_chunk(X: Array, centers: Array, context: Context) -> Array:
@@ -117,10 +131,18 @@ def _refuse(X: Array) -> NoReturn:
 
 
 def _survey(rows: Rows, context: Context) -> tuple[list[tuple[Any, ...]]]:
-    points = DensePoints(rows.X, None, context)
-    if not np.isfinite(variance := points.variance()):
+    spreads = []
+    for _, points in dense_pieces(rows.X, None):
+        spreads.append(_Spread(len(points.X), points.mean(), points.variance()))
+    if not np.isfinite((spread := _pooled(spreads)).variance):
         _refuse(rows.X)
-    return ([(points.mean(), variance, points.shift, points.scale, rows.count_weighted(context) > 0)],)
+    return ([(spread, points.shift, points.scale, rows.count_weighted(context) > 0)],)
+
+
+def _pooled(spreads: Iterable[_Spread]) -> _Spread:
+    counts, means, variances = map(np.array, zip(*spreads, strict=True))
+    mean = (shares := counts / counts.sum()) @ means
+    return _Spread(counts.sum(), mean, float(shares @ (variances + np.square(means - mean).mean(axis=1))))
 
 
 def _chances(frame: Frame, rate: float, rows: Rows, context: Context) -> Array:
@@ -139,54 +161,46 @@ def _starts_from(
     is_part: bool, k: int, is_spread: bool, count: int, random: Any, sample: Rows, context: Context
 ) -> list[Array]:
     points = DensePoints(sample.X, sample.weights, context)
-    starts = draw_starts(points, k, is_spread, count, random)
-    return [best_of(points, starts).centers] if is_part else list(starts)
+    if not is_part:
+        return list(draw_starts(points, k, is_spread, count, random))
+    return [best_of(points, draw_starts(points, k, is_spread, max(count, SAMPLE_STARTS), random)).centers]
 
 
-def _reduce_blocks(rows: Rows, firsts: Array, function: Any, arguments: Any, context: Context) -> tuple[Any]:
-    def run(block: Block) -> tuple[Any]:
-        return (function(block._replace(start=firsts[rows.chunk] + block.start), *arguments, context),)
-
-    return rows.reduce(run, context=context)
-
-
-def _labelled(
-    block: Block, frame: Frame | None, centers: Array, context: Context
-) -> tuple[DensePoints, Array]:
-    points = DensePoints(block.X, block.weights, context, frame)
-    labels = np.zeros(points.length, np.int32)
-    points.label(centers, labels)
-    return points, labels
+def _pieces(rows: Rows, frame: Frame | None, centers: Array) -> Iterator[_Piece]:
+    for start, points in dense_pieces(rows.X, rows.weights, frame):
+        labels = np.zeros(points.length, np.int32)
+        points.label(centers, labels)
+        yield _Piece(rows.chunk * CHUNK_NUMBERS + start, points, labels)
 
 
-def _tally(block: Block, frame: Frame, centers: Array, moves: Moves, context: Context) -> Array:
-    points, labels = _labelled(block, frame, centers, context)
+def _reduce_pieces(
+    rows: Rows, frame: Frame, function: Any, centers: Array, arguments: Any, context: Context
+) -> tuple[Any]:
+    pieces = _pieces(rows, frame, centers)
+    return (reduce(operator.add, (function(piece, centers, *arguments) for piece in pieces)),)
+
+
+def _tally(piece: _Piece, centers: Array, moves: Moves) -> Array:
+    first, points, labels = piece
     for row, cluster in moves.items():
-        if 0 <= row - block.start < len(block.X):
-            labels[row - block.start] = cluster
+        if 0 <= row - first < len(points.X):
+            labels[row - first] = cluster
     tally = np.zeros((len(centers), centers.shape[1] + 3))
     points.transfer(np.full(points.length, -1, np.int32), labels, tally)
     return tally
 
 
-def _far_rows(block: Block, frame: Frame, centers: Array, context: Context) -> _Farthest:
-    points, labels = _labelled(block, frame, centers, context)
-    rows = [far._replace(row=block.start + far.row) for far in far_rows(points, centers, labels)]
-    return _Farthest(rows, len(centers))
+def _far_rows(piece: _Piece, centers: Array) -> _Farthest:
+    rows = far_rows(piece.points, centers, piece.labels)
+    return _Farthest([far._replace(row=piece.first + far.row) for far in rows], len(centers))
 
 
-def _take(block: Block, rows: Array, context: Context) -> Array:
-    """Return the wanted rows that lie in this block, and zeros for the others."""
-    taken, is_here = (
-        np.zeros((len(rows), block.X.shape[1])),
-        (rows >= block.start) & (rows < block.start + len(block.X)),
-    )
-    taken[is_here] = block.X[rows[is_here] - block.start]
-    return taken
+def _take(piece: _Piece, centers: Array, rows: Array) -> Array:
+    """Return the wanted rows that lie in this piece, and zeros for the others."""
+    X, rows = piece.points.X, rows - piece.first
+    return X.take(rows, axis=0, mode="clip") * ((rows >= 0) & (rows < len(X)))[:, None]
 
 
-def _inertia(block: Block, centers: Array) -> tuple[float]:
-    points, labels = _labelled(block, None, centers, Context(threads=1))
-    if not np.isfinite(points.variance()):
-        _refuse(block.X)
-    return (inertia_of(points, centers, labels),)
+def _inertia(rows: Rows, centers: Array, context: Context) -> tuple[float]:
+    total = sum(inertia_of(points, centers, labels) for _, points, labels in _pieces(rows, None, centers))
+    return (total,) if np.isfinite(total) else _refuse(rows.X)

@@ -1,7 +1,7 @@
 """Dense and sparse rows behind the few operations that k-means needs."""
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from functools import cached_property
 from typing import Any
 
@@ -54,7 +54,15 @@ class DensePoints:
 
     resolution = 1e-26  # A squared distance below this share of the squared norms is rounding.
 
-    def __init__(self, X: Array, weights: Array | None, context: Context, frame: Frame | None = None) -> None:
+    def __init__(
+        self,
+        X: Array,
+        weights: Array | None,
+        context: Context,
+        frame: Frame | None = None,
+        room: Array | None = None,
+    ) -> None:
+        """`room` is the `panels` of as many rows or more, to be overwritten."""
         self.X, self.context = as_input(X, X.dtype), context
         self.shape = n, d = X.shape
         self.weights = as_input(() if weights is None else weights)
@@ -65,7 +73,7 @@ class DensePoints:
         context.require_memory(
             4 * size + 64 * n, f"k-means on {n:,} rows of {d:,} columns", "Use fewer rows."
         )
-        self.panels = _aligned((self.n_runs, d + 1, LANES), np.float32)
+        self.panels = _aligned((self.n_runs, d + 1, LANES), np.float32) if room is None else room
         self._moments = self._run(self._pack, 64)
 
     def variance(self) -> float:
@@ -234,20 +242,43 @@ def as_points(X: Any, weights: Array | None, context: Context) -> Points:
     return (DensePoints if isinstance(X, np.ndarray) else SparsePoints)(X, weights, context)
 
 
+def dense_pieces(
+    X: Array, weights: Array | None, frame: Frame | None = None
+) -> Iterator[tuple[int, DensePoints]]:
+    """Yield the first row and the points of each piece that the cache holds, for use before the next.
+
+    They share one packed copy, since fresh memory can cost more than packing into it.
+    """
+    step, serial, room = _piece_rows(X), Context(threads=1), None
+    frame = frame or _frame(X)
+    for start in range(0, len(X), step):
+        part = slice(start, start + step)
+        points = DensePoints(X[part], None if weights is None else weights[part], serial, frame, room)
+        room = points.panels
+        yield start, points
+
+
+def _piece_rows(X: Array) -> int:
+    return (2 * CACHED_CELLS // (X.shape[1] + 1) // LANES + 1) * LANES
+
+
 def nearest(X: Any, centers: Array, context: Context) -> Array | None:
     """Return the position of each row's nearest centre, or None if a cell is not finite or squarable."""
     centers = np.require(centers, np.float64, ["C", "W"])
     labels = np.empty(X.shape[0] + LANES, np.int32)
     if not isinstance(X, np.ndarray):
         return labels[:-LANES] if SparsePoints(X, None, context).label(centers, labels) else None
-    frame, serial = _frame(centers), context.serial()
+    frame = _frame(centers)
 
-    def run(start: int, stop: int) -> bool:  # Packs only what the cache holds.
-        points = DensePoints(X[start:stop], None, serial, frame)
-        points.label(centers, labels[start:])
-        return all(squares < np.inf for _, squares in points._moments)
+    def run(start: int, stop: int) -> bool:
+        for first, points in dense_pieces(X[start:stop], None, frame):
+            if not all(squares < np.inf for _, squares in points._moments):
+                return False
+            points.label(centers, labels[start + first :])
+        return True
 
-    block_rows = (2 * CACHED_CELLS // (X.shape[1] + 1) // LANES + 1) * LANES
+    step = _piece_rows(X)
+    block_rows = step * _task_size(-(-len(X) // step), step * (X.shape[1] + 4) * (len(centers) + 64))
     return labels[:-LANES] if all(run_blocks(run, len(X), block_rows=block_rows, context=context)) else None
 
 
