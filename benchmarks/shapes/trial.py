@@ -9,6 +9,7 @@ from typing import Any
 
 import numpy as np
 from scipy import sparse
+from threadpoolctl import threadpool_limits
 
 from benchmarks.measure import time_calls
 from benchmarks.shapes.catalog import ENTRIES, Entry, Peer
@@ -29,7 +30,8 @@ def build(name: str, shape: str, peer: Peer) -> tuple[Any, Data]:
     entry, (module, _, maker) = ENTRIES[name], peer.maker.partition(":")
     shared = entry.options | entry.by_shape.get(shape, {}) if peer.shares_options else {}
     model = getattr(importlib.import_module(module), maker or name)(**shared | peer.options)
-    return model, make_data(entry.task, shape, *entry.size(shape))
+    with threadpool_limits(1, "blas"):  # Woken threads would spin on into the timing.
+        return model, make_data(entry.task, shape, *entry.size(shape))
 
 
 def method(entry: Entry, model: Any) -> Callable[[Any], Any]:
