@@ -70,9 +70,9 @@ class Context:
         """Return how many bytes the job may still allocate."""
         if self.memory is not None:
             return self.memory
-        import psutil
+        from eout.core.memory import free_memory
 
-        return int(psutil.virtual_memory().available)
+        return free_memory()
 
     def require_memory(self, n_bytes: float, job: str, instead: str) -> None:
         """Refuse `job` before it starts if it cannot fit, saying what to do `instead`."""
