@@ -35,10 +35,10 @@ class Entry:
     is_lazy: bool = False  # The first query does the work of fitting, so "fit" is timed with one batch.
 
     def size(self, shape: str) -> tuple[int, int] | None:
-        if shape in self.sizes:
-            return self.sizes[shape]
         if shape == "classes" and self.task not in ("classes", "clusters"):
             return None
+        if shape in self.sizes:
+            return self.sizes[shape]
         rows, columns = SHAPES[shape]
         if shape == "wide":
             return rows, max(1009, int(columns * self.scale) | 1)

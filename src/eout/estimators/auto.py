@@ -19,8 +19,8 @@ from eout.core.text import counted
 from eout.core.threads import serial_blas
 from eout.estimators.base import Estimator
 from eout.estimators.checks import check_weights, context_for, draw_seed, encode_classes
-from eout.estimators.inputs import check_features
-from eout.model.inputs import Inputs
+from eout.estimators.inputs import check_features, require_loadable
+from eout.model.inputs import Inputs, Schema
 from eout.study.options import Options
 from eout.study.roles import Roles
 from eout.study.run import Study
@@ -78,6 +78,7 @@ class _Ladder(Estimator):
         with serial_blas():
             study = Study(table, Roles(TARGET, group, None, weight, (), (), types), options, context)
             self.model_ = study.learn_without_checks()
+        self._plain_columns = _plain_columns(self.model_.schema, table.names)
         self.chosen_ = study.choice.entry.name
         self.ladder_ = [dataclasses.asdict(record) for record in study.ladder]
         return self
@@ -88,6 +89,7 @@ class _Ladder(Estimator):
     def _table(self, X: Any, fitting: bool = False) -> Table:
         """Name the columns as in training: scikit-learn matches them by position."""
         if is_into_dataframe(X):
+            require_loadable(self, X)
             table = read_table(validate_data(self, X, reset=fitting, skip_check_array=True))
         else:
             table = read_table(check_features(self, X, fitting=fitting, finite="allow-nan"))
@@ -95,9 +97,24 @@ class _Ladder(Estimator):
         return dataclasses.replace(table, columns=dict(zip(names, table.columns.values(), strict=True)))
 
     def _estimate(self, X: Any) -> tuple[Inputs, Array]:
-        check_is_fitted(self, "model_")
-        inputs = self.model_.parse(self._table(X))[0]
+        if "model_" not in vars(self):
+            check_is_fitted(self, "model_")
+        if self._plain_columns is None or is_into_dataframe(X):
+            inputs = self.model_.parse(self._table(X))[0]
+        else:  # An array has nothing to parse.
+            X = check_features(self, X, finite="allow-nan")
+            numbers = np.asarray(X[:, self._plain_columns], np.float64)
+            inputs = Inputs(numbers, np.empty((len(X), 0), np.int32), np.empty((len(X), 0), bool))
         return inputs, self.model_.ensemble.predict(inputs, context_for(self.n_jobs))
+
+
+def _plain_columns(schema: Schema, names: Sequence[str]) -> Array | slice | None:
+    """Return which columns are the model's inputs as they stand, or None if some must be interpreted."""
+    if any(column.kind != "number" or column.numbers.unit for column in schema.columns):
+        return None
+    position = {name: j for j, name in enumerate(names)}
+    used = [position[source.column] for source in schema.numbers]
+    return slice(len(used)) if used == list(range(len(used))) else np.array(used)
 
 
 class AutoClassifier(ClassifierMixin, _Ladder):

@@ -12,7 +12,7 @@ from eout.core.context import Context
 from eout.core.errors import InputError
 from eout.estimators.base import Estimator
 from eout.estimators.checks import check_choice, check_integer, check_number, context_for
-from eout.estimators.inputs import check_features
+from eout.estimators.inputs import check_features, require_loadable
 from eout.estimators.neighbors.distances import build_index, match_layout, resolve_metric
 from eout.estimators.neighbors.mixed import MixedColumns
 from eout.learners.neighbors.search import Neighbors
@@ -54,6 +54,7 @@ class NeighborsBase(Estimator):
         name, params = resolve_metric(self.metric, self.p, self.metric_params)
         self._mixed = None
         if name == "gower":
+            require_loadable(self, X)
             self._mixed = MixedColumns(X, params.get("categorical"))
         self.effective_metric_, self.effective_metric_params_ = name, params
         rows = self._rows(X, fitting=True)
@@ -63,6 +64,7 @@ class NeighborsBase(Estimator):
 
     def _rows(self, X: Any, *, fitting: bool) -> Any:
         if self._mixed:
+            require_loadable(self, X)
             validate_data(self, X, reset=fitting, skip_check_array=True)
             return self._mixed.encode(X)
         finite: Any = "allow-nan" if self.effective_metric_ == "nan_euclidean" else True

@@ -4,6 +4,7 @@ With `coef = label * alpha`, the task is to maximise `labels @ coef - coef @ K @
 with `sum(coef) = 0`. It is solved once no row that may rise has a steeper slope than one that may fall.
 """
 
+import math
 from dataclasses import dataclass
 from typing import Self
 
@@ -13,7 +14,7 @@ from eout.core.arrays import Array
 from eout.core.context import Context
 from eout.learners.kernel.functions import FEW_COLUMNS
 from eout.learners.kernel.gram import ComputedGram, Gram, StoredGram
-from eout.learners.kernel.smo import take_steps
+from eout.learners.kernel.smo import extremes, take_steps
 
 FIRST_BLOCK_ROWS, BLOCK_ROWS = 128, 512
 WHOLE_ROWS = 3072  # Up to here, rows with few columns are one block whose kernel rows are made on demand.
@@ -49,8 +50,8 @@ class Dual:
         return (self.low < self.coef) & (self.coef < self.high)
 
     def intercept(self) -> float:
-        if (free := self.free()).any():
-            return float(self.slopes[free].mean())
+        if len(slopes := self.slopes[self.free()]):
+            return float(slopes.sum()) / len(slopes)
         rising, falling = self.open_slopes()
         return float(rising.max() - falling.max()) / 2
 
@@ -91,24 +92,21 @@ class Decomposition:
             self._store(dual)
         while True:
             self.context.check()
-            rising, falling = dual.open_slopes()
-            top, bottom = rising.max(), falling.max()
+            top, bottom, largest = extremes(dual.coef, dual.slopes, dual.low, dual.high, dual.gram.diagonal)
             gap = top + bottom
             # The nearest floats to the best coefficients may leave a gap as wide as this.
-            goal = max(tol, 2e-15 * np.abs(dual.coef * dual.gram.diagonal).max(), 1e-11 * abs(top))
-            if gap <= goal or self.n_steps >= self.max_steps or not np.isfinite(gap):
+            goal = max(tol, 2e-15 * largest, 1e-11 * abs(top))
+            if gap <= goal or self.n_steps >= self.max_steps or not math.isfinite(gap):
                 return bool(gap <= tol and goal <= max(tol, 0.05))  # Past that, the gap is mere noise.
             steps_before = self.n_steps
-            # Rows held firmly at a bound are set aside, and looked at again once the rest have settled.
-            active = np.flatnonzero((rising >= gap / 4 - bottom) | (falling >= gap / 4 - top))
-            if len(dual) > 256 and len(active) < 0.75 * len(dual):
+            if (active := _few_active(dual, top, bottom)) is not None:
                 part = dual[active]
                 self.solve(part, max(goal, gap / 100))
                 dual.absorb(part, active, self.context)
             elif is_one_block(dual.gram):
                 self._step(dual, goal, on_demand=_is_narrow(dual.gram))
             else:
-                block = _choose_block(rising, falling, block[dual.free()[block]], size)
+                block = _choose_block(*dual.open_slopes(), block[dual.free()[block]], size)
                 part = dual[block]
                 self._step(part, max(goal, 0.3 * gap), on_demand=False)
                 n_moved = dual.absorb(part, block, self.context)
@@ -135,6 +133,16 @@ class Decomposition:
         costly = isinstance(gram, ComputedGram) and gram.points.X.shape[1] > FEW_COLUMNS
         if costly and 8 * len(gram) ** 2 <= self.cache_bytes:
             dual.gram = StoredGram.of(gram.matrix(self.context))
+
+
+def _few_active(dual: Dual, top: float, bottom: float) -> Array | None:
+    """Return the rows that are not held firmly at a bound, if it pays to settle them before the others."""
+    if len(dual) <= 256:
+        return None
+    rising, falling = dual.open_slopes()
+    reach = (top + bottom) / 4
+    active = np.flatnonzero((rising >= reach - bottom) | (falling >= reach - top))
+    return active if len(active) < 0.75 * len(dual) else None
 
 
 def is_one_block(gram: Gram) -> bool:

@@ -52,10 +52,10 @@ def fit_margin(gram: Gram, labels: Array, costs: Array, limits: Limits, context:
             )
             return plane._replace(n_steps=plane.n_steps + solver.n_steps)
     else:
-        excess = np.abs(costs * gram.diagonal).max() / RESOLVABLE
         for per_row, more, rank in STAGES:
             if converged := settled(per_row * n + more):
                 break
+            excess = np.abs(costs * gram.diagonal).max() / RESOLVABLE
             if excess > 100 and rank > STAGES[0][2]:  # Sums this large drown the margin in rounding errors.
                 return fit_margin(gram, labels, costs / excess, limits, context)._replace(converged=False)
             if rank:

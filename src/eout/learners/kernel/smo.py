@@ -59,6 +59,22 @@ def choose_partner(i: int, values: Array, diagonal: Array, slopes: Array, fall: 
 
 
 @kernel
+def extremes(
+    coef: Array, slopes: Array, low: Array, high: Array, diagonal: Array
+) -> tuple[float, float, float]:
+    """Return the steepest slope that may rise, the negated one that may fall, and the largest own term."""
+    top = bottom = -np.inf
+    largest = 0.0
+    for k in range(len(coef)):
+        if slopes[k] != slopes[k]:
+            return np.nan, np.nan, largest
+        top = max(top, slopes[k] if coef[k] < high[k] else -np.inf)
+        bottom = max(bottom, -slopes[k] if coef[k] > low[k] else -np.inf)
+        largest = max(largest, abs(coef[k] * diagonal[k]))
+    return top, bottom, largest
+
+
+@kernel
 def take_steps(
     matrix: Array,
     columns: Array,

@@ -127,6 +127,8 @@ class Index:
         # With fewer queries, a narrow win would not repay building and compiling.
         if suits_tree(n_rows * (5 if len(queries) > 50_000 else 1), n_columns):
             return Tree
+        if n_columns <= 4 and n_rows >= 1500 and len(queries) >= 4000:
+            return Tree
         # The rows may lie near a surface of fewer dimensions.
         worth_a_look = n_rows > 50_000 and len(queries) >= 2000 and n_columns <= 64
         if worth_a_look and suits_tree(n_rows // n_columns * 4, self._measure_dimension(queries, context)):

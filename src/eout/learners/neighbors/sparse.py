@@ -10,6 +10,7 @@ from eout.core.arrays import Array, as_input
 from eout.core.context import Context
 from eout.core.jit import kernel_entry, kernel_part
 from eout.core.threads import run_blocks
+from eout.core.vectors import item
 from eout.learners.inverted import Cells, add_overlaps, cells_of, invert
 from eout.learners.neighbors.best import RUN, add_gap, bound_kth, merge, new_candidates
 from eout.learners.neighbors.lanes import CHUNK, mask_beyond, padded
@@ -39,12 +40,16 @@ class SparseScan:
 @kernel_part()
 def _exact_key(a: Cells, row: int, b: Cells, other: int, weights: Array, power: float) -> float:
     i, j, key = a.starts[row], b.starts[other], 0.0
-    while i < a.starts[row + 1] or j < b.starts[other + 1]:
-        left = np.int64(a.places[i]) if i < a.starts[row + 1] else len(weights)
-        right = np.int64(b.places[j]) if j < b.starts[other + 1] else len(weights)
-        gap = (a.values[i] if left <= right else 0.0) - (b.values[j] if right <= left else 0.0)
-        key = add_gap(key, gap, weights[min(left, right)], power)
+    end, other_end = a.starts[row + 1], b.starts[other + 1]
+    while i < end and j < other_end:
+        left, right = item(a.places, i), item(b.places, j)
+        # Which row comes next cannot be foreseen, so nothing here branches.
+        gap = item(a.values, i) * (left <= right) - item(b.values, j) * (right <= left)
+        key = add_gap(key, gap, item(weights, min(left, right)), power)
         i, j = i + (left <= right), j + (right <= left)
+    rest, first, end = (a, i, end) if i < end else (b, j, other_end)
+    for cell in range(first, end):
+        key = add_gap(key, item(rest.values, cell), item(weights, item(rest.places, cell)), power)
     return key
 
 
