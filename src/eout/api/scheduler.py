@@ -3,7 +3,9 @@
 import importlib.metadata
 import importlib.util
 import logging
-from collections.abc import Iterator
+import threading
+from collections.abc import Callable, Iterator
+from concurrent.futures import Future
 from contextlib import ExitStack, contextmanager
 from typing import Any
 
@@ -50,7 +52,7 @@ def _connect(scheduler: Any, stack: ExitStack, context: Context) -> Any:
     if scheduler == "local":
         scheduler = stack.enter_context(_start_local_cluster(context.threads))
     try:
-        client = Client(scheduler, timeout=CONNECT_SECONDS, set_as_default=False)
+        client = _within_time(lambda: Client(scheduler, timeout=CONNECT_SECONDS, set_as_default=False))
     except (OSError, ValueError, TypeError, RuntimeError) as error:
         raise InputError(
             f"Cannot reach a Dask scheduler at {scheduler}: {str(error).rstrip('.') or 'it did not answer'}. "
@@ -58,6 +60,20 @@ def _connect(scheduler: Any, stack: ExitStack, context: Context) -> Any:
         ) from None
     stack.callback(client.close, timeout=CONNECT_SECONDS)
     return client
+
+
+def _within_time(connect: Callable[[], Any]) -> Any:
+    """Dask's own timeout ends once a port accepts, so it would wait for ever on one that then says nothing."""
+    outcome: Future[Any] = Future()
+
+    def attempt() -> None:
+        try:
+            outcome.set_result(connect())
+        except Exception as error:
+            outcome.set_exception(error)
+
+    threading.Thread(target=attempt, daemon=True).start()
+    return outcome.result(CONNECT_SECONDS + 1)
 
 
 def _start_local_cluster(n_workers: int) -> Any:

@@ -13,7 +13,6 @@ from eout.model.output import ErrorBand
 from eout.study.assemble import assemble
 from eout.study.heat import Entry, Heat
 from eout.study.probe import probe
-from eout.study.problem import SharedWork
 from eout.study.rungs.boosting import error_size_booster
 
 TAIL = 0.025
@@ -57,17 +56,15 @@ def _fit_stretch(heat: Heat, rows: Array, sizes: Array, context: Context) -> tup
     """Return a model of the errors' relative size, if it finds a pattern, and its out-of-fold predictions."""
     if len(rows) < LEAST_STRETCH_ROWS or not sizes.any():
         return None, np.ones(len(rows))
-    problem = heat.problem
-    split = dataclasses.replace(problem.split.take(rows), times=None)
+    problem = heat.problem.take(rows)
+    split = dataclasses.replace(problem.split, times=None)
     if len(np.unique(split.units)) < 2:
         return None, np.ones(len(rows))
     sized = dataclasses.replace(
         problem,
-        inputs=problem.inputs.take(rows),
         y=np.minimum(sizes, np.quantile(sizes, 0.99) or np.inf),
         lowest=LEAST_STRETCH,
         absolute=False,
-        shared=SharedWork(),
     ).refolded(split, 4)
     try:
         standings = probe(sized, context, [error_size_booster()])

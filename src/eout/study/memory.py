@@ -2,7 +2,7 @@
 
 from eout.core.context import Context
 from eout.study.problem import LARGE_ROWS
-from eout.study.thinning import TABLE_SHARE, USUAL_CELLS
+from eout.study.thinning import MATRIX_CELLS
 
 # Bytes. A cell is kept packed, and twice more as a bin for the trees.
 CELL = 4 + 2
@@ -16,10 +16,9 @@ def require_room(n_rows: int, n_columns: int, n_classes: int, context: Context) 
     """Refuse a study that cannot fit. On a smaller table each matrix is checked as it is built."""
     if n_rows <= LARGE_ROWS:
         return
-    matrix = FEATURE * max(USUAL_CELLS, TABLE_SHARE * n_rows * n_columns / 2)
+    matrix = FEATURE * max(MATRIX_CELLS, LARGE_ROWS * n_columns)
     per_row = CELL * n_columns + ROW + CLASS_ROW * max(0, n_classes - 2)
-    allowed = context.memory_allowance()
-    n_fitting = 0.9 * n_rows * allowed / (n_rows * per_row + matrix) if allowed > FEATURE * USUAL_CELLS else 0
+    n_fitting = max(0, 0.9 * (context.memory_allowance() - matrix) / per_row)
     sample = f"a random sample of about {float(f'{n_fitting:.1g}'):,.0f} rows" if n_fitting else "fewer rows"
     context.require_memory(
         n_rows * per_row + matrix,

@@ -40,6 +40,12 @@ class PackedNumbers:
     def __len__(self) -> int:
         return self.shape[0]
 
+    def take(self, rows: Array) -> "PackedNumbers":
+        """Return these rows, still packed."""
+        return PackedNumbers(
+            (column._replace(stored=column.stored[rows]) for column in self.columns), len(rows)
+        )
+
     @property
     def T(self) -> Iterator[Array]:
         return (column.read() for column in self.columns)

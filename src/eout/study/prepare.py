@@ -141,10 +141,12 @@ def _why_unused(column: Column, roles: Roles) -> str | None:
 
 
 def _make_split(table: Table, roles: Roles, copies: Array) -> Split:
-    weights = read_weights(table, roles.weight)
     times = None if roles.time is None else time_axis(table, roles.time)
     if roles.group is not None:
         units = group_numbers(table, roles.group)
     else:
         units = copies if times is None else time_blocks(times, TIME_BLOCKS)
+    if roles.weight is None:
+        return Split(np.broadcast_to(1.0, table.n_rows), units, times)
+    weights = read_weights(table, roles.weight)
     return Split(weights / weights.mean(), units, times)

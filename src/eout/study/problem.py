@@ -11,6 +11,7 @@ import numpy as np
 from eout.core.arrays import Array
 from eout.model.inputs import Inputs, Schema
 from eout.study.metrics import row_losses
+from eout.study.packed import PackedNumbers
 from eout.study.split import Fold, Split, make_folds
 
 T = TypeVar("T")
@@ -97,7 +98,10 @@ class Problem:
 
     def take(self, rows: Array) -> "Problem":
         """Return the problem on these rows, as yet without folds."""
-        inputs, split = self.inputs.take(rows), self.split.take(rows)
+        numbers, codes, words = self.inputs
+        stays_packed = isinstance(numbers, PackedNumbers) and len(rows) > LARGE_ROWS
+        inputs = Inputs(numbers.take(rows) if stays_packed else numbers[rows], codes[rows], words[rows])
+        split = self.split.take(rows)
         return dataclasses.replace(
             self, inputs=inputs, y=self.y[rows], split=split, folds=[], shared=SharedWork(), sampled_from=None
         )

@@ -130,11 +130,7 @@ class Race:
             record.loss, record.standard_error = standings.losses[entry], standings.gap(entry).standard_error
             self.last_seen[entry.name] = entry, standings
             record.setting, record.status, record.note = _setting(entry), "finished", ""
-            record.rows = max(
-                trial.fits[0].n_rows
-                for _, trial in entry.members
-                if trial.candidate.family != "constant" or trial is entry.lead
-            )
+            record.rows = entry.lead.fits[0].n_rows
         if "blend" in entries:
             self.records["blend"].seconds += time.perf_counter() - started
 

@@ -2,11 +2,13 @@
 
 import contextlib
 import math
+import queue
 import threading
 import time
 import uuid
 from collections.abc import Callable, Sequence
 from concurrent.futures import CancelledError
+from dataclasses import dataclass
 from typing import Any, NamedTuple, TypeVar
 
 import distributed
@@ -26,8 +28,9 @@ MOST_LOST_SENDINGS = 3
 _large_fit = threading.Lock()
 
 
-class Call(NamedTuple):
-    """One task as it travels."""
+@dataclass(frozen=True, eq=False)
+class Call:
+    """One task as it travels, and as a worker runs it."""
 
     function: Callable[..., Any]
     arguments: tuple[Any, ...]
@@ -35,6 +38,18 @@ class Call(NamedTuple):
     sample_rows: int | None
     deadline: float  # On the wall clock, which machines share.
     serial: bool
+
+    def __call__(self) -> Any:
+        worker = distributed.get_worker()
+        key = self.data + worker.address
+        if (problem := worker.data.get(key)) is None:
+            return Lacking(worker.address)
+        if self.sample_rows is not None:
+            problem = _sample_of(problem, self.sample_rows)
+        threads = 1 if self.serial and not problem.is_large else worker.state.nthreads
+        context = Context(threads, time.monotonic() + self.deadline - time.time(), _Released(worker, key))
+        with _large_fit if problem.is_large else contextlib.nullcontext(), serial_blas():
+            return self.function(problem, *self.arguments, context)
 
 
 class Lacking(NamedTuple):
@@ -63,18 +78,30 @@ class Cluster(Workers):
         whole, sample_rows = problem.sampled_from or (problem, None)
         deadline = time.time() + context.deadline - time.monotonic()
         calls = [Call(function, task, self.name, sample_rows, deadline, serial) for task in tasks]
-        running = {self._submit(call, position): position for position, call in enumerate(calls)}
+        running: dict[distributed.Future, int] = {}
+        done: queue.SimpleQueue[distributed.Future] = queue.SimpleQueue()
         results: dict[int, R] = {}
+
+        def submit(position: int) -> None:
+            key = f"eout-fit-{uuid.uuid4().hex}"
+            future = self.client.submit(calls[position], key=key, priority=-position)
+            running[future] = position
+            future.add_done_callback(done.put)
+
         try:
+            for position in range(len(calls)):
+                submit(position)
             while running:
                 context.report(f"On the cluster: {len(results)} of {len(calls)} fits, {len(problem):,} rows")
-                for future in self._wait_for_one(list(running), context):
-                    position, result = running.pop(future), _result_of(future)
-                    if isinstance(result, Lacking):
-                        self._send(whole, result.address)
-                        running[self._submit(calls[position], position)] = position
-                    else:
-                        results[position] = result
+                future = self._wait_for(done, context)
+                position, result = running.pop(future), _result_of(future)
+                if isinstance(result, Lacking):
+                    self._send(whole, result.address)
+                    submit(position)
+                else:
+                    results[position] = result
+        except OSError:
+            raise _lost_scheduler() from None
         finally:
             for future in running:
                 future.release()
@@ -84,10 +111,6 @@ class Cluster(Workers):
         """Take the rows off the workers, which also stops any fit that is still running."""
         for future in self.sent.values():
             future.release()
-
-    def _submit(self, call: Call, position: int) -> distributed.Future:
-        # The call is bound and not passed, or Dask would search it for keys.
-        return self.client.submit(_Bound(call), key=f"eout-fit-{uuid.uuid4().hex}", priority=-position)
 
     def _send(self, problem: Problem, address: str) -> None:
         if address in self.sent and self.client.who_has([self.sent[address]]).get(self.sent[address].key):
@@ -103,13 +126,12 @@ class Cluster(Workers):
                     "memory for all of it."
                 ) from None
 
-    def _wait_for_one(self, futures: list[distributed.Future], context: Context) -> set[distributed.Future]:
+    def _wait_for(self, done: queue.SimpleQueue[distributed.Future], context: Context) -> distributed.Future:
         give_up = math.inf
-        while not any(future.done() for future in futures):
+        while True:
             context.untimed().check()
-            with contextlib.suppress(TimeoutError, CancelledError):
-                distributed.wait(futures, POLL_SECONDS, "FIRST_COMPLETED")
-                continue
+            with contextlib.suppress(queue.Empty):
+                return done.get(timeout=POLL_SECONDS)
             if self.client.status != "running":
                 raise _lost_scheduler()
             has_workers = bool(self.client.nthreads())
@@ -119,7 +141,6 @@ class Cluster(Workers):
                     f"The Dask cluster has had no worker for {PATIENCE_SECONDS:.0f} s. "
                     f"Start some with `dask worker {self.client.scheduler.address}`."
                 )
-        return {future for future in futures if future.done()}
 
 
 def _result_of(future: distributed.Future) -> Any:
@@ -136,24 +157,6 @@ def _result_of(future: distributed.Future) -> Any:
 
 def _lost_scheduler() -> InputError:
     return InputError("The Dask scheduler went away, or cancelled the study's fits. Nothing was saved.")
-
-
-class _Bound:
-    def __init__(self, call: Call) -> None:
-        self.call = call
-
-    def __call__(self) -> Any:
-        call, worker = self.call, distributed.get_worker()
-        key = call.data + worker.address
-        if (problem := worker.data.get(key)) is None:
-            return Lacking(worker.address)
-        if call.sample_rows is not None:
-            problem = _sample_of(problem, call.sample_rows)
-        threads = 1 if call.serial and not problem.is_large else worker.state.nthreads
-        with _large_fit if problem.is_large else contextlib.nullcontext(), serial_blas():
-            deadline = time.monotonic() + call.deadline - time.time()
-            context = Context(threads, deadline, _Released(worker, key))
-            return call.function(problem, *call.arguments, context)
 
 
 def _sample_of(problem: Problem, n_rows: int) -> Problem:

@@ -9,28 +9,26 @@ from eout.study.problem import LARGE_ROWS, Problem
 from eout.study.split import Fold
 
 MOST_ROWS = 1_000_000
-USUAL_CELLS = 2**26
-TABLE_SHARE = 0.75  # A larger table earns a larger matrix.
-ASSESSED_SHARE = 0.25
+MATRIX_CELLS = 2**26
+ASSESSED_ROWS = 40_000  # Enough to find the best point of a path.
 LEAST_CLASS_SHARE = 0.2  # Of an equal share of the rows.
 
 
-def rows_for_matrix(problem: Problem, width: int) -> int:
+def rows_for_matrix(width: int) -> int:
     """Return how many rows a model gets that holds this many features for each of them.
 
     Too few rows cost it about `width / rows` of its loss, so it has little left to gain from more.
     """
-    cells = max(USUAL_CELLS, TABLE_SHARE * len(problem) * len(problem.schema.sources))
-    return int(np.clip(cells / max(1, width), LARGE_ROWS, MOST_ROWS))
+    return int(np.clip(MATRIX_CELLS / max(1, width), LARGE_ROWS, MOST_ROWS))
 
 
 def thinned(problem: Problem, fold: Fold, most_rows: int) -> tuple[Problem, Fold]:
-    """Return the fold as a problem of its own with about `most_rows` to fit on, or as it is if it has fewer."""
-    if len(fold.analysis) <= most_rows:
+    """Return the fold as a problem of its own with about `most_rows` to fit on, unless it is that small."""
+    if len(problem) <= most_rows + ASSESSED_ROWS:
         return problem, fold
     analysis, assessment = (
         _draw(problem, fold.analysis, most_rows),
-        _draw(problem, fold.assessment, int(ASSESSED_SHARE * most_rows)),
+        _draw(problem, fold.assessment, ASSESSED_ROWS),
     )
     rows, weights = map(np.concatenate, zip(analysis, assessment, strict=True))
     fold = Fold(*np.split(np.arange(len(rows)), [len(analysis[0])]))

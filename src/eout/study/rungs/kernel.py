@@ -32,7 +32,7 @@ class KernelRidge(Candidate):
     needs_calibration: ClassVar[bool] = True
 
     def most_rows(self, problem: Problem, context: Context) -> int:
-        return rows_for_matrix(problem, self.n_landmarks + shared(distance_encoder, problem, context).width)
+        return rows_for_matrix(self.n_landmarks + shared(distance_encoder, problem, context).width)
 
     def walk(
         self, problem: Problem, fold: Fold, path: Sequence[Penalty], seed: int, context: Context

@@ -51,7 +51,7 @@ class Linear(Candidate):
     settings: tuple[int, ...] = ()  # Further arguments of `features`.
 
     def most_rows(self, problem: Problem, context: Context) -> int:
-        return rows_for_matrix(problem, shared(self.features, problem, context, *self.settings).width)
+        return rows_for_matrix(shared(self.features, problem, context, *self.settings).width)
 
     def walk(
         self, problem: Problem, fold: Fold, path: Sequence[Penalty], seed: int, context: Context
