@@ -62,3 +62,14 @@ def learn_column(cells, name="v", kind=None):
 def parse_new(column, cells, **others):
     parsed = parse_columns(read_table({column.name: cells, **others}), [column])
     return parsed.values[column.name], parsed.notes
+
+
+def in_small_batches(monkeypatch):
+    """Make a few thousand rows as many batches as a long table has."""
+    for name, value in {
+        "sources.raw.BLOCK_BYTES": 4096,
+        "sources.text.LEAST_LINES": 1,
+        "sources.joining.BATCH_BYTES": 1,
+        "spool.HELD_BYTES": 5000,
+    }.items():
+        monkeypatch.setattr(f"eout.table.{name}", value)

@@ -14,13 +14,17 @@ from eout.model.file import load
 from eout.model.model import Model
 from eout.report.terminal import evaluation_text
 from eout.study.assess import Json
-from eout.study.drift import drifted_columns
+from eout.study.drift import drift_in_counts
 from eout.study.exam import sit_exam
+from eout.study.labelled import Labelled
+from eout.study.long_exam import LongExam
 from eout.study.metrics import METRICS
 from eout.study.roles import Roles
-from eout.study.seal import LEAST_SEALED_ROWS, usable_rows
+from eout.study.seal import LEAST_SEALED_ROWS
 from eout.table.table import Table
-from eout.table.target import parse_target
+
+HELD_BYTES = 96 * 2**20  # A table that needs more is scored in batches.
+WORKING_BYTES_PER_ROW = 16  # For each class, and for a few other numbers.
 
 
 @dataclass(frozen=True, repr=False)
@@ -43,7 +47,7 @@ def evaluate(
     """Score a model, or the model file at a path, on new rows that hold the target.
 
     Copies of training records are left out. The groups, times and weights of the study count here too,
-    where the new rows have those columns.
+    where the new rows have those columns. A table of any length is scored in constant memory.
     """
     model = model if isinstance(model, Model) else load(model)
     result, context = model.result, Context(count_threads(jobs))
@@ -52,25 +56,40 @@ def evaluate(
         metric, costs, promised = settings["metric"], settings["costs"], result["test"]
     except (KeyError, TypeError, ValueError):
         raise InputError("This model's record of its study is damaged. Run `eout fit` again.") from None
-    table = model.read(data, sheet)
-    roles, notes = _roles_in(table, model, settings)
-    rows, row_notes = usable_rows(table, roles.target, roles.weight, None)
-    is_known = parse_target(table.take(rows), model.target) >= (0 if model.target.classes else -np.inf)
-    rows = rows[is_known] if settings["keeps_some_classes"] else rows
-    if not is_known.any():
-        raise InputError(f"No row of {table.title} has one of the model's classes as its target.")
-    exam = sit_exam(model, table.take(rows), roles, costs, None, context)
-    test, units = exam.summary(metric, constant, may_be_exact=not notes), exam.scored.units
-    share = 1.0 if roles.group is None or units is None else len(np.unique(units)) / max(1, len(units))
+    source = model.open(data, sheet)
+    head, is_all = source.first_rows(HELD_BYTES, WORKING_BYTES_PER_ROW * (4 + len(model.target.classes)))
+    roles, role_notes = _roles_in(head, model, settings)
+    labelled, title = Labelled(model.target, roles, settings["keeps_some_classes"]), head.title
+    if is_all:
+        table_notes, table = head.notes, labelled.pick(head)[0]
+        labelled.refuse_if_none(title)
+        exam = sit_exam(model, table, roles, costs, None, context)
+        counts, units = model.profile.count(exam.scored.inputs), exam.scored.units
+        n_independent = (
+            len(exam.scored.outcomes.y) if roles.group is None or units is None else len(np.unique(units))
+        )
+    else:
+        long_exam = LongExam(model, head, labelled, context)
+        del head
+        exam = long_exam.sit(source, costs)
+        table_notes, counts, n_independent = (
+            long_exam.reader.table_notes,
+            long_exam.cell_counts,
+            long_exam.n_independent,
+        )
+    test = exam.summary(metric, constant, may_be_exact=not role_notes)
+    notes = [*table_notes, *role_notes, *labelled.notes.sentences(), *exam.notes]
     return Evaluation(
         {
             **{key: result.get(key) for key in ("id", "target", "task", "classes", "positive", "constant")},
-            "data": table.title,
-            "test": {**test, "on": "new rows", "notes": [*table.notes, *notes, *row_notes, *exam.notes]},
+            "data": title,
+            "test": {**test, "on": "new rows", "notes": notes},
             "training_copies": exam.n_training_copies,
             "promised": promised and {key: promised[key] for key in ("metric", "estimate", "low", "high")},
             "verdict": _verdict(test, promised),
-            "drift": drifted_columns(model.schema, model.profile, exam.scored.inputs, share),
+            "drift": drift_in_counts(
+                model.schema, model.profile, counts, n_independent / max(1, counts[:1].sum())
+            ),
             "findings": [describe_finding(finding, "") for finding in exam.findings()],
         }
     )

@@ -2,32 +2,83 @@
 
 import dataclasses
 from collections.abc import Sequence
+from functools import cache
+from pathlib import Path
 
 import numpy as np
 
 from eout.core.arrays import Array
 from eout.core.context import Context
 from eout.core.errors import InputError
+from eout.model.batches import Reader, overlapped
+from eout.model.inputs import Inputs
 from eout.model.model import Model
+from eout.model.output import Decision
+from eout.table.sources.source import Source
 from eout.table.table import Table
+from eout.table.write import Columns, holds_days, writing_table
 
 MOST_REASONS = 3
 LONGEST_CELL = 60
 
 
-def prediction_table(
-    model: Model, table: Table, keep: Sequence[str], threshold: float | None, explain: bool, context: Context
-) -> tuple[dict[str, Array], list[str]]:
-    """Return the output columns, a row for each input row, and notes on how the rows were read."""
-    decision = model.decision
-    if threshold is not None:
-        if decision is None:
-            raise InputError("--threshold is for classes, and this model predicts numbers.")
-        if not 0 <= threshold <= 1:
-            raise InputError(f"--threshold is a probability from 0 to 1, got {threshold:g}.")
-        decision = dataclasses.replace(decision, threshold=threshold, boosts=None)
-    copied = [*table.match(list(model.id_columns)).values(), *(table.find(name, "--keep") for name in keep)]
-    inputs, parsed = model.parse(table)
+def write_predictions(
+    model: Model,
+    source: Source,
+    out: Path | None,
+    *,
+    keep: Sequence[str] = (),
+    threshold: float | None = None,
+    explain: bool = False,
+    top: int | None = None,
+    context: Context,
+) -> list[str]:
+    """Write a row for each input row, or for the `top` highest, and return notes on how they were read."""
+    decision, reader = _decision(model, threshold), Reader(model.schema)
+
+    @cache
+    def has_no_times(name: str) -> bool:
+        return all(holds_days(batch.cells(name)) for batch in source.batches())
+
+    def copy_of(table: Table, name: str) -> Array:
+        cells = table.cells(name)
+        return cells.astype("M8[D]") if holds_days(cells) and has_no_times(name) else cells
+
+    def score(batch: tuple[Table, Inputs]) -> Columns:
+        table, inputs = batch
+        copied = [
+            *table.match(list(model.id_columns)).values(),
+            *(table.find(name, "--keep") for name in keep),
+        ]
+        outputs = _outputs(model, decision, table, inputs, explain, context)
+        return {free: copy_of(table, name) for name, free in _free_names(copied, outputs).items()} | outputs
+
+    batches = reader.batches(source, len(model.target.classes))
+    with writing_table(out) as write:
+        if top is None:
+            overlapped(batches, score, write, context)
+        else:
+            best = _Best(
+                top, "prediction" if decision is None else f"p_{model.target.classes[decision.positive]}"
+            )
+            overlapped(batches, score, best.add, context)
+            write(best.columns)
+    return reader.notes()
+
+
+def _decision(model: Model, threshold: float | None) -> Decision | None:
+    if threshold is None:
+        return model.decision
+    if model.decision is None:
+        raise InputError("--threshold is for classes, and this model predicts numbers.")
+    if not 0 <= threshold <= 1:
+        raise InputError(f"--threshold is a probability from 0 to 1, got {threshold:g}.")
+    return dataclasses.replace(model.decision, threshold=threshold, boosts=None)
+
+
+def _outputs(
+    model: Model, decision: Decision | None, table: Table, inputs: Inputs, explain: bool, context: Context
+) -> dict[str, Array]:
     predicted = model.ensemble.predict(inputs, context)
     if decision is None:
         low, high = model.interval(inputs, predicted, context).T
@@ -36,17 +87,38 @@ def prediction_table(
         outputs = {"prediction": model.classes_[decision.decide(predicted)]}
         outputs |= {f"p_{label}": p for label, p in zip(model.target.classes, predicted.T, strict=True)}
     if explain:
-        outputs |= _reasons(model, table, model.pushes(inputs, predicted, context))
-    columns: dict[str, Array] = {}
-    for name in dict.fromkeys(copied):
-        free_name = name
-        while free_name in outputs or (free_name != name and free_name in copied):
-            free_name += "_input"
-        columns[free_name] = table.cells(name)
-    return columns | outputs, [*table.notes, *parsed.notes]
+        sizes = np.abs(predicted).reshape(len(predicted), -1).max(axis=1, keepdims=True)
+        outputs |= _reasons(model, table, model.pushes(inputs, predicted, context), 1e-9 * sizes)
+    return outputs
 
 
-def _reasons(model: Model, table: Table, pushes: Array) -> dict[str, Array]:
+def _free_names(copied: list[str], outputs: Columns) -> dict[str, str]:
+    """Name the copied columns so that none takes the place of another."""
+    names = {}
+    for name in copied:
+        names[name] = name
+        while names[name] in outputs or (names[name] != name and names[name] in copied):
+            names[name] += "_input"
+    return names
+
+
+class _Best:
+    """The rows that are highest in one column, best first. Equal rows keep their order."""
+
+    def __init__(self, n_rows: int, name: str) -> None:
+        self.n_rows, self.name, self.columns = n_rows, name, dict[str, Array]()
+
+    def add(self, batch: Columns) -> None:
+        for name, values in batch.items():
+            parts = [self.columns.get(name, values[:0]), values]
+            self.columns[name] = np.concatenate(
+                parts, dtype=None if parts[0].dtype == values.dtype else object
+            )
+        rows = np.argsort(-self.columns[self.name], kind="stable")[: self.n_rows]
+        self.columns = {name: values[rows] for name, values in self.columns.items()}
+
+
+def _reasons(model: Model, table: Table, pushes: Array, rounding: Array) -> dict[str, Array]:
     """Return each row's strongest pushes, as "column = cell" beside the size of the push."""
     names = [column.name for column in model.schema.columns]
     found = table.match(names)
@@ -54,7 +126,7 @@ def _reasons(model: Model, table: Table, pushes: Array) -> dict[str, Array]:
     sizes = np.take_along_axis(pushes, strongest, axis=1)
     reasons = np.full(strongest.shape, None, dtype=object)
     for position, name in enumerate(names):
-        rows, ranks = np.nonzero((strongest == position) & (np.abs(sizes) > 1e-9 * np.abs(pushes).max()))
+        rows, ranks = np.nonzero((strongest == position) & (np.abs(sizes) > rounding))
         cells = table.take(rows).cells(found[name]).tolist() if len(rows) else []
         reasons[rows, ranks] = [
             f"{name} is missing" if cell is None or cell != cell else f"{name} = {str(cell)[:LONGEST_CELL]}"

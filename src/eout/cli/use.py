@@ -30,20 +30,27 @@ def predict(
     explain: Annotated[
         bool, Option("--explain", help="Add the columns that pushed each prediction most.")
     ] = False,
+    top: Annotated[
+        int | None,
+        Option(
+            metavar="N",
+            min=1,
+            help="Only the N rows with the highest value or positive class's probability, best first.",
+        ),
+    ] = None,
     sheet: Sheet = None,
     jobs: Jobs = None,
 ) -> None:
     """Predict new rows: one output row for each input row, in order."""
-    from eout.api.scoring import prediction_table
+    from eout.api.scoring import write_predictions
     from eout.model.file import MODEL_NAME
-    from eout.table.write import write_table
 
     refuse_overwriting([] if out is None else [out], [model / MODEL_NAME if model.is_dir() else model, data])
     loaded, context = eout.load(model), Context(count_threads(jobs))
-    columns, notes = prediction_table(
-        loaded, loaded.read(data, sheet), keep or [], threshold, explain, context
+    source = loaded.open(data, sheet)
+    notes = write_predictions(
+        loaded, source, out, keep=keep or [], threshold=threshold, explain=explain, top=top, context=context
     )
-    write_table(columns, out)
     for note in notes:
         say(note)
 

@@ -1,27 +1,32 @@
 """A fitted model, from raw cells to predictions."""
 
 import logging
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
 
 from eout.core.arrays import Array
+from eout.core.chunks import is_dask
 from eout.core.context import Context
 from eout.core.errors import InputError
+from eout.model.batches import Reader, overlapped
 from eout.model.ensemble import Ensemble
 from eout.model.explain import column_pushes
 from eout.model.inputs import Inputs, Schema
 from eout.model.output import Decision, ErrorBand
 from eout.model.profile import Profile
-from eout.table.parse import Parsed, parse_columns
-from eout.table.read import read_table
+from eout.model.row import read_row
+from eout.table.read import open_table
+from eout.table.sources.source import Source
 from eout.table.table import Table
 from eout.table.target import Target
 
 log = logging.getLogger("eout")
+
+RowFunction = Callable[[Inputs, Context], Array]
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -31,6 +36,7 @@ class Model:
     Each `predict` method takes a file's path, a pandas, Polars or Arrow table, a dict of columns, one
     row as a dict, or a list of such rows. Columns are matched by name, and extra ones are ignored.
     Unseen categories and first-time gaps are counted in a warning to the `eout` logger.
+    Long tables are read in batches. A Dask data frame gives a lazy Dask array.
     """
 
     schema: Schema
@@ -56,19 +62,19 @@ class Model:
 
     def predict(self, data: Any) -> Array:
         """Return the predicted label or value of each row."""
-        predicted = self.ensemble.predict(self._inputs_of(data), Context())
-        return predicted if self.decision is None else self.classes_[self.decision.decide(predicted)]
+        return self._each_row(data, self._labels, np.empty(0) if self.decision is None else self.classes_[:0])
 
     def predict_proba(self, data: Any) -> Array:
         """Return each row's probability of each of `classes_`."""
         if self.decision is None:
             raise InputError("This model predicts numbers, not classes. Use predict or predict_interval.")
-        return self.ensemble.predict(self._inputs_of(data), Context())
+        return self._each_row(data, self.ensemble.predict, np.empty((0, len(self.classes_))))
 
     def predict_interval(self, data: Any) -> Array:
         """Return the low and high end of a 95% interval for each row's true value."""
-        inputs, context = self._inputs_of(data), Context()
-        return self.interval(inputs, self.ensemble.predict(inputs, context), context)
+        if self.band is None:
+            raise InputError("This model predicts classes, not numbers. Use predict or predict_proba.")
+        return self._each_row(data, self._intervals, np.empty((0, 2)))
 
     def explain(self, data: Any) -> dict[str, Array]:
         """Return, for each column, how far it pushed each row's prediction from what typical values would give.
@@ -76,8 +82,7 @@ class Model:
         With two classes the prediction is the probability of the positive one; with more, of the predicted one.
         Columns that act together each get the credit, so the pushes need not add up.
         """
-        inputs, context = self._inputs_of(data), Context()
-        pushes = self.pushes(inputs, self.ensemble.predict(inputs, context), context)
+        pushes = self._each_row(data, self._pushes, np.empty((0, len(self.schema.columns))))
         return {column.name: push for column, push in zip(self.schema.columns, pushes.T, strict=True)}
 
     def pushes(self, inputs: Inputs, predicted: Array, context: Context) -> Array:
@@ -86,26 +91,53 @@ class Model:
             labels = np.full(len(predicted), self.decision.positive)
         return column_pushes(self.schema, self.ensemble, self.profile, inputs, labels, context)
 
-    def read(self, data: Any, sheet: str | None = None) -> Table:
-        """Read new rows, using the model's column names to find their header."""
-        expected = [column.name for column in self.schema.columns] or self.table_names
-        return read_table(
-            data, expected=expected, sheet=sheet, like=self.table_names, target=self.target.name
-        )
-
-    def parse(self, table: Table) -> tuple[Inputs, Parsed]:
-        parsed = parse_columns(table, self.schema.columns)
-        return self.schema.inputs(parsed.values, parsed.n_rows), parsed
-
     def interval(self, inputs: Inputs, predicted: Array, context: Context) -> Array:
-        if self.band is None:
-            raise InputError("This model predicts classes, not numbers. Use predict or predict_proba.")
+        assert self.band is not None
         stretch = 1.0 if self.band.stretch is None else self.band.stretch.predict(inputs, context)
         return self.band.around(predicted, stretch, self.ensemble.lowest)
 
-    def _inputs_of(self, data: Any) -> Inputs:
-        table = self.read(data)
-        inputs, parsed = self.parse(table)
-        for note in (*table.notes, *parsed.notes):
-            log.warning("%s", note)
-        return inputs
+    def open(self, data: Any, sheet: str | None = None) -> Source:
+        """Open new rows, using the model's column names to find their header."""
+        expected = [column.name for column in self.schema.columns] or self.table_names
+        return open_table(
+            data, expected=expected, sheet=sheet, like=self.table_names, target=self.target.name
+        )
+
+    def read(self, data: Any) -> Table:
+        return self.open(data).table()
+
+    def parse(self, table: Table) -> tuple[Inputs, list[str]]:
+        """Return a table's inputs, and notes on how its cells were read."""
+        return (reader := Reader(self.schema)).inputs(table), reader.notes()
+
+    def _labels(self, inputs: Inputs, context: Context) -> Array:
+        predicted = self.ensemble.predict(inputs, context)
+        return predicted if self.decision is None else self.classes_[self.decision.decide(predicted)]
+
+    def _intervals(self, inputs: Inputs, context: Context) -> Array:
+        return self.interval(inputs, self.ensemble.predict(inputs, context), context)
+
+    def _pushes(self, inputs: Inputs, context: Context) -> Array:
+        return self.pushes(inputs, self.ensemble.predict(inputs, context), context)
+
+    def _each_row(self, data: Any, function: RowFunction, like: Array) -> Array:
+        if is_dask(data):
+            from eout.model.partitions import predict_partitions
+
+            return predict_partitions(partial(self._in_batches, function), data, self.schema.columns, like)
+        if isinstance(data, Mapping) and (row := read_row(self.schema, data)):
+            _warn(row[1])
+            return function(row[0], Context(threads=1))
+        return self._in_batches(function, data, Context())
+
+    def _in_batches(self, function: RowFunction, data: Any, context: Context) -> Array:
+        reader, results = Reader(self.schema), list[Array]()
+        batches = reader.batches(self.open(data), len(self.target.classes))
+        overlapped(batches, lambda batch: function(batch[1], context), results.append, context)
+        _warn(reader.notes())
+        return np.concatenate(results)
+
+
+def _warn(notes: list[str]) -> None:
+    for note in notes:
+        log.warning("%s", note)

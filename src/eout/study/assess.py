@@ -1,7 +1,8 @@
 """Scores with intervals that suit how the rows were drawn."""
 
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
-from functools import partial
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -14,7 +15,9 @@ from eout.study.metrics import (
     METRICS,
     Metric,
     Outcomes,
+    Score,
     Undefined,
+    class_sums,
     false_alarms,
     misses,
     precision,
@@ -25,6 +28,7 @@ from eout.study.metrics import (
 from eout.study.options import NUMBER_METRICS
 from eout.study.split import enough_units
 from eout.theory.intervals import (
+    Spread,
     binomial_interval,
     difference_interval,
     loss_interval,
@@ -54,23 +58,32 @@ class Assessment:
             score = metric.score(self.outcomes)
         except Undefined as reason:
             return {"estimate": None, "low": None, "high": None, "exact": False, "reason": str(reason)}
-        is_binomial = metric.counts_rows and self.units is None and np.ptp(self.outcomes.weights) == 0
-        spread = spread_of(score.influence, score.weights, self.units)
+        is_binomial = metric.counts_rows and self.units is None and self._weigh_alike
         if is_binomial:
-            n_rows = int(np.count_nonzero(score.weights))
+            n_rows = round(score.most_rows)
             low, high = binomial_interval(round(score.value * n_rows), n_rows, self.delta)
         elif metric.is_share:
-            low, high = share_interval(min(score.value, 1.0), spread, score.most_rows, self.delta)
+            low, high = share_interval(
+                min(score.value, 1.0), self._spread(metric, score), score.most_rows, self.delta
+            )
         elif metric is METRICS["cost"]:
             low, high = self._cost_interval(score.value)
         else:
-            low, high = loss_interval(score.value, spread, self.delta)
+            low, high = loss_interval(score.value, self._spread(metric, score), self.delta)
         return {
             "estimate": score.value,
             "low": low,
             "high": high,
             "exact": bool(is_binomial and self.may_be_exact),
         }
+
+    @cached_property
+    def _weigh_alike(self) -> bool:
+        return not self.outcomes.total(_count_unlike, float(self.outcomes.weights[0]))
+
+    def _spread(self, metric: Metric, score: Score) -> Spread:
+        influence, weights = _influence(self.outcomes, metric, score)
+        return spread_of(influence, weights, self.units)
 
     def _cost_interval(self, cost: float) -> tuple[float, float]:
         """Combine the intervals of the two mistakes' rates, so that one too rare to be seen still counts."""
@@ -88,7 +101,8 @@ class Assessment:
         except Undefined:
             return None
         gain = metric.as_loss(theirs.value) - metric.as_loss(ours.value)
-        spread = spread_of(theirs.influence - ours.influence, self.outcomes.weights, self.units)
+        influence = _influence(other, metric, theirs)[0] - _influence(self.outcomes, metric, ours)[0]
+        spread = spread_of(influence, (self.outcomes.whole or self.outcomes).weights, self.units)
         low, high = difference_interval(gain, spread, self.delta)
         reach = 1.0 if metric.is_share else np.finfo(np.float64).max
         return {"estimate": gain, "low": max(low, -reach), "high": min(high, reach), "exact": False}
@@ -99,16 +113,13 @@ class Assessment:
         `constant` is its one prediction, or its prediction for each row.
         """
         outcomes = self.outcomes
-        guess = np.broadcast_to(constant, outcomes.predicted.shape)
         always_yes = Decision(outcomes.positive, threshold=0.0)  # The best that a constant can do for F1.
-        baseline = replace(
-            outcomes, predicted=guess, decision=always_yes if metric == "f1" else outcomes.decision
-        )
+        baseline = outcomes.guessing(constant, always_yes if metric == "f1" else outcomes.decision)
         summary = {
             "metric": metric,
             **self.measure(METRICS[metric]),
             "level": 1 - self.delta,
-            "rows": len(outcomes.y),
+            "rows": int(outcomes.total(_count_rows)),
             "constant": replace(self, outcomes=baseline).measure(METRICS[metric]),
             "gain": self.gain_over(baseline, METRICS[metric]),
             "metrics": {name: self.measure(METRICS[name]) for name in _metrics_for(metric, len(labels))},
@@ -120,19 +131,37 @@ class Assessment:
                 "allows only for the luck of the rows."
             )
         if labels:
+            counts = outcomes.total(class_sums)[0, 1:]
             summary["classes"] = [
-                self._class_summary(position, label) for position, label in enumerate(labels)
+                {
+                    "label": label,
+                    "rows": int(counts[position]),
+                    "recall": self._measure_class(recall, position),
+                    "precision": self._measure_class(precision, position),
+                }
+                for position, label in enumerate(labels)
             ]
         return summary
 
-    def _class_summary(self, position: int, label: Any) -> Json:
-        shares = {
-            share.__name__: self.measure(
-                Metric(partial(share, label=position), is_share=True, counts_rows=True)
-            )
-            for share in (recall, precision)
-        }
-        return {"label": label, "rows": int(np.count_nonzero(self.outcomes.y == position)), **shares}
+    def _measure_class(self, share: Callable[[Outcomes, int], Score], label: int) -> Json:
+        return self.measure(Metric(lambda rows: share(rows, label), is_share=True, counts_rows=True))
+
+
+def _influence(outcomes: Outcomes, metric: Metric, score: Score) -> Sequence[Array]:
+    """Return the influence on a score of each row, or of each pool of rows, and their weights in it."""
+    return (
+        (score.influence, score.weights)
+        if outcomes.whole is None
+        else tuple(outcomes.whole.influence(metric))
+    )
+
+
+def _count_rows(rows: Outcomes) -> Array:
+    return np.array(len(rows.y))
+
+
+def _count_unlike(rows: Outcomes, weight: float) -> Array:
+    return np.array(np.count_nonzero(rows.weights != weight))
 
 
 def _metrics_for(headline: str, n_classes: int) -> list[str]:
@@ -145,12 +174,21 @@ def _metrics_for(headline: str, n_classes: int) -> list[str]:
 def _heavy_tail_caveats(outcomes: Outcomes, metric: str) -> list[str]:
     if metric == "cost":
         return []
-    losses = row_losses(outcomes.y, outcomes.predicted) ** (0.5 if metric == "mae" else 1) * outcomes.weights
-    n_worst = max(1, len(losses) // 100)
-    share = np.sort(losses)[-n_worst:].sum() / (losses.sum() or 1)
-    if share <= HEAVY_SHARE + 4 / len(losses):
+    counts, sums = outcomes.total(_losses_by_size, 0.5 if metric == "mae" else 1)[:, ::-1]
+    n_rows = int(counts.sum())
+    n_worst = max(1, n_rows // 100)
+    taken = np.clip(n_worst - (counts.cumsum() - counts), 0, counts)
+    share = sums @ (taken / np.maximum(counts, 1)) / (sums.sum() or 1)
+    if share <= HEAVY_SHARE + 4 / n_rows:
         return []
     return [
-        f"A few rows carry the loss: {n_worst:,} of {counted(len(losses), 'row')} hold {share:.0%} of it. "
+        f"A few rows carry the loss: {n_worst:,} of {counted(n_rows, 'row')} hold {share:.0%} of it. "
         "Rarer and larger errors may be missing from this sample, so the interval may be too narrow."
     ]
+
+
+def _losses_by_size(rows: Outcomes, power: float) -> Array:
+    """Return the number and the sum of the losses in each of some rising bins, 64 to each doubling."""
+    losses = np.abs(row_losses(rows.y, rows.predicted) ** power * rows.weights, dtype=np.float64)
+    bins = losses.view(np.int64) >> 46  # A float's exponent and its first six bits.
+    return np.array([np.bincount(bins, each, 2**17) for each in (None, losses)])

@@ -20,9 +20,13 @@ def drifted_columns(schema: Schema, profile: Profile, inputs: Inputs, independen
 
     `independent_share` is the number of independent units per row, which is 1 without groups or copies.
     """
+    return drift_in_counts(schema, profile, profile.count(inputs), independent_share)
+
+
+def drift_in_counts(schema: Schema, profile: Profile, counts: Array, independent_share: float) -> list[Json]:
     dates = {column.name for column in schema.columns if column.kind == "date"}
     names = schema.sources[: len(profile.counts)]
-    pairs = zip(names, profile.counts, profile.count(inputs), strict=True)
+    pairs = zip(names, profile.counts, counts, strict=True)
     tests = [(name, *_compare(old, new, independent_share)) for name, old, new in pairs if name not in dates]
     drifted = [
         (name, shift, p) for name, shift, p in tests if shift >= LEAST_SHIFT and p * len(tests) < FALSE_ALARM
@@ -42,6 +46,7 @@ def _compare(old: Array, new: Array, independent_share: float) -> tuple[float, f
     is_small = counts.sum(axis=0) * totals.min() / totals.sum() < LEAST_EXPECTED_ROWS / max(
         1, 200 / totals.min()
     )
+    is_small &= counts[totals.argmin()] < 2 * LEAST_EXPECTED_ROWS  # A cell that emptied is no small one.
     is_small[-2] |= is_small.any()  # Small cells join the one that holds the top values or the other levels.
     counts = np.column_stack([counts[:, ~is_small], counts[:, is_small].sum(axis=1)])
     counts = counts[:, counts.any(axis=0)]

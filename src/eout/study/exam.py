@@ -1,5 +1,6 @@
 """Scoring a finished model on labelled rows that it has never seen: the sealed ones, or a later file."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -7,6 +8,7 @@ import numpy as np
 from eout.core.arrays import Array
 from eout.core.context import Context
 from eout.core.text import counted, listed
+from eout.model.inputs import Inputs
 from eout.model.model import Model
 from eout.study.assess import DELTA, Assessment, Json
 from eout.study.findings import Finding
@@ -29,7 +31,7 @@ class Exam:
     scored: Assessment
     notes: list[str]
     n_training_copies: int
-    covered: Array | None  # In regression, whether each prediction interval held its true value.
+    coverage: float | None  # In regression, the share of the true values within their prediction intervals.
 
     def findings(self) -> list[Finding]:
         count = self.n_training_copies
@@ -49,9 +51,7 @@ class Exam:
             return {**nothing, "reason": "every row is a copy of a training record", "caveats": []}
         assessment = replace(self.scored, may_be_exact=may_be_exact, delta=delta)
         summary = assessment.summary(metric, constant, self.model.target.classes)
-        if self.covered is not None:
-            summary["coverage"] = float(np.average(self.covered, weights=self.scored.outcomes.weights))
-        return summary
+        return summary if self.coverage is None else {**summary, "coverage": self.coverage}
 
 
 def sit_exam(
@@ -63,34 +63,63 @@ def sit_exam(
     context: Context,
 ) -> Exam:
     """`is_copy` marks repeats within the table. Without it they are looked for, as are training records."""
-    inputs, parsed = model.parse(table)
+    inputs, notes = model.parse(table)
     y = parse_target(table, model.target)
-    notes = list(parsed.notes)
     is_known = np.zeros(len(y), dtype=bool)
     if is_copy is None:
         is_copy = find_copies(table, roles) != np.arange(len(y))
-        is_known = np.isin(record_hashes(inputs, y), model.profile.records)
-    if n_repeats := np.count_nonzero(is_copy & ~is_known):
-        notes.append(f"Each record counts once, so {counted(int(n_repeats), 'repeat')} did not count.")
-    rows = np.flatnonzero(~(is_copy | is_known))
-    table, inputs, y = table.take(rows), inputs.take(rows), y[rows]
-    if model.decision is not None and len(unseen := np.flatnonzero(y < 0)):
-        labels = listed([repr(str(cell)) for cell in dict.fromkeys(table.cells(roles.target)[unseen])])
-        notes.append(
-            f"A class that training never saw counts as an error: {counted(len(unseen), 'row')} of {labels}."
-        )
+        is_known = in_training(model, inputs, y)
+    if len(rows := np.flatnonzero(~(is_copy | is_known))) < len(y):
+        table, inputs, y = table.take(rows), _keep_in_place(inputs, rows), y[rows]
+    n_repeats, n_unseen = (
+        np.count_nonzero(is_copy & ~is_known),
+        np.count_nonzero(y < 0) if model.decision else 0,
+    )
+    notes += exam_notes(int(n_repeats), int(n_unseen), unseen_labels(model, table, roles.target, y))
 
     predicted = model.ensemble.predict(inputs, context)
-    covered = None
-    if model.band is not None:
-        low, high = model.interval(inputs, predicted, context).T
-        covered = (low <= y) & (y <= high)
     weights = read_weights(table, roles.weight) if len(y) else np.ones(0)
+    covered = is_covered(model, inputs, y, predicted, context)
+    coverage = None if covered is None or not len(y) else float(np.average(covered, weights=weights))
     outcomes = Outcomes(y, predicted, weights, model.decision, costs)
     times = None if roles.time is None or not len(y) else times_of(model, table, roles.time)
     units = None if times is None else time_blocks(times, TIME_BLOCKS)
     units = units if roles.group is None else group_numbers(table, roles.group)
-    return Exam(model, Assessment(inputs, outcomes, units, times), notes, int(is_known.sum()), covered)
+    return Exam(model, Assessment(inputs, outcomes, units, times), notes, int(is_known.sum()), coverage)
+
+
+def _keep_in_place(inputs: Inputs, rows: Array) -> Inputs:
+    for column in (column for matrix in inputs for column in matrix.T):
+        column[: len(rows)] = column[rows]
+    return inputs.take(slice(len(rows)))
+
+
+def in_training(model: Model, inputs: Inputs, y: Array) -> Array:
+    """Mark the rows that repeat a training record."""
+    if not len(records := model.profile.records):
+        return np.zeros(len(y), dtype=bool)
+    hashes = record_hashes(inputs, y)
+    return records[records.searchsorted(hashes).clip(max=len(records) - 1)] == hashes
+
+
+def is_covered(model: Model, inputs: Inputs, y: Array, predicted: Array, context: Context) -> Array | None:
+    """In regression, mark the rows whose prediction interval holds their true value."""
+    if model.band is None:
+        return None
+    low, high = model.interval(inputs, predicted, context).T
+    return (low <= y) & (y <= high)
+
+
+def unseen_labels(model: Model, table: Table, name: str, y: Array) -> dict[str, None]:
+    if model.decision is None or not (y < 0).any():
+        return {}
+    return dict.fromkeys(repr(str(cell)) for cell in table.take(y < 0).cells(name))
+
+
+def exam_notes(n_repeats: int, n_unseen: int, labels: Iterable[str]) -> list[str]:
+    repeats = f"Each record counts once, so {counted(n_repeats, 'repeat')} did not count."
+    unseen = f"A class that training never saw counts as an error: {counted(n_unseen, 'row')} of {listed(list(labels))}."
+    return [note for note, count in ((repeats, n_repeats), (unseen, n_unseen)) if count]
 
 
 def times_of(model: Model, table: Table, name: str) -> Array:

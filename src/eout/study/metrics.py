@@ -1,9 +1,9 @@
 """Scores of predictions, each with every row's influence on it, from which its uncertainty follows."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
-from functools import cached_property
-from typing import NamedTuple
+from dataclasses import dataclass, replace
+from functools import cached_property, wraps
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
@@ -12,7 +12,14 @@ from eout.model.output import Decision
 from eout.study.split import enough_units
 from eout.theory.intervals import Spread, clustered_spread
 
+if TYPE_CHECKING:
+    from eout.study.pooled import Pooled
+
 LEAST_PROBABILITY = 1e-6  # What a class that training never saw is taken to have been given.
+RANK_BINS, WIDEST_LOG_ODDS = 2**17, 40.0
+_NO_ROWS = "there are no rows"
+
+Terms = tuple[Array, Array]
 
 
 class Undefined(Exception):
@@ -21,13 +28,17 @@ class Undefined(Exception):
 
 @dataclass(frozen=True)
 class Outcomes:
-    """True targets beside predictions: values, or class positions beside probabilities."""
+    """True targets beside predictions: values, or class positions beside probabilities.
+
+    If they are one batch of a `whole`, a metric gives the whole's value, and these rows' influence on it.
+    """
 
     y: Array  # -1 is a class that training never saw.
     predicted: Array
     weights: Array
     decision: Decision | None = None
     costs: tuple[float, float] | None = None  # Of a miss and of a false alarm.
+    whole: "Pooled | None" = None
 
     @cached_property
     def decided(self) -> Array:
@@ -38,6 +49,26 @@ class Outcomes:
     @property
     def positive(self) -> int:
         return 1 if self.decision is None else self.decision.positive
+
+    @cached_property
+    def rank(self) -> Array:
+        """Order the rows by the positive class's probability. Batches share a fine grid of log odds."""
+        scores = self.predicted[:, self.positive]
+        if self.whole is None:
+            return np.unique(scores, return_inverse=True)[1]
+        with np.errstate(divide="ignore"):
+            places = np.clip(np.log(scores / (1 - scores)) / WIDEST_LOG_ODDS, -1, 1)
+        return ((places + 1) / 2 * (RANK_BINS - 1)).astype(np.intp)
+
+    def total(self, sums: Callable[..., Array], *arguments: Any) -> Array:
+        """Return `sums(rows, *arguments)`, added over all the batches."""
+        return sums(self, *arguments) if self.whole is None else self.whole.total(sums, *arguments)
+
+    def guessing(self, constant: Array, decision: Decision | None) -> "Outcomes":
+        """Return the outcomes of a constant: one prediction, or one for each row."""
+        if self.whole is not None:
+            return self.whole.guessing(constant, decision)
+        return replace(self, predicted=np.broadcast_to(constant, self.predicted.shape), decision=decision)
 
 
 class Score(NamedTuple):
@@ -52,12 +83,34 @@ def effective_rows(weights: Array) -> float:
     return float(weights.sum() ** 2 / (weights @ weights))
 
 
-def mean_of(values: Array, weights: Array, if_empty: str = "there are no rows") -> Score:
-    total = weights.sum()
+def mean_of(values: Array, weights: Array, if_empty: str = _NO_ROWS, sums: Array | None = None) -> Score:
+    """Return a weighted mean. `sums` are those of all the rows, if these are only a batch."""
+    total, weighted, squares = _sums(values, weights) if sums is None else sums
     if not total > 0:
         raise Undefined(if_empty)
-    mean = float((weights * values).sum() / total)
-    return Score(mean, weights * (values - mean) / total, weights, effective_rows(weights))
+    mean = float(weighted / total)
+    return Score(mean, weights * (values - mean) / total, weights, float(total**2 / squares))
+
+
+def _sums(values: Array, weights: Array) -> Array:
+    return np.array([weights.sum(), (weights * values).sum(), weights @ weights])
+
+
+def averaged(if_empty: str = _NO_ROWS) -> Callable[[Callable[..., Terms]], Callable[..., Score]]:
+    """Make a metric of a function that gives each row's value and weight."""
+
+    def decorate(terms: Callable[..., Terms]) -> Callable[..., Score]:
+        def sums(rows: Outcomes, *arguments: Any) -> Array:
+            return _sums(*terms(rows, *arguments))
+
+        @wraps(terms)
+        def score(rows: Outcomes, *arguments: Any) -> Score:
+            totals = None if rows.whole is None else rows.total(sums, *arguments)
+            return mean_of(*terms(rows, *arguments), if_empty, totals)
+
+        return score
+
+    return decorate
 
 
 def ranks(values: Array) -> Array:
@@ -73,52 +126,66 @@ def row_losses(y: Array, predicted: Array) -> Array:
     return -np.log(np.maximum(np.where(y >= 0, predicted[np.arange(len(y)), y], 0), LEAST_PROBABILITY))
 
 
-def log_loss(rows: Outcomes) -> Score:
-    return mean_of(row_losses(rows.y, rows.predicted), rows.weights)
+@averaged()
+def mean_loss(rows: Outcomes) -> Terms:
+    return row_losses(rows.y, rows.predicted), rows.weights
 
 
 def rmse(rows: Outcomes) -> Score:
-    squared = mean_of(row_losses(rows.y, rows.predicted), rows.weights)
+    squared = mean_loss(rows)
     root = squared.value**0.5
     return squared._replace(value=root, influence=squared.influence / (2 * root or 1))
 
 
-def mae(rows: Outcomes) -> Score:
-    return mean_of(np.abs(rows.y - rows.predicted), rows.weights)
+@averaged()
+def mae(rows: Outcomes) -> Terms:
+    return np.abs(rows.y - rows.predicted), rows.weights
 
 
-def error_rate(rows: Outcomes) -> Score:
-    return mean_of(rows.decided != rows.y, rows.weights)
+@averaged()
+def error_rate(rows: Outcomes) -> Terms:
+    return rows.decided != rows.y, rows.weights
 
 
-def recall(rows: Outcomes, label: int) -> Score:
-    return mean_of(rows.decided == label, rows.weights * (rows.y == label), "no row is of this class")
+@averaged("no row is of this class")
+def recall(rows: Outcomes, label: int) -> Terms:
+    return rows.decided == label, rows.weights * (rows.y == label)
 
 
-def precision(rows: Outcomes, label: int) -> Score:
-    return mean_of(rows.y == label, rows.weights * (rows.decided == label), "this class was never predicted")
+@averaged("this class was never predicted")
+def precision(rows: Outcomes, label: int) -> Terms:
+    return rows.y == label, rows.weights * (rows.decided == label)
+
+
+def class_sums(rows: Outcomes) -> Array:
+    """Return each class's rows, weight, weight of errors and sum of squared weights. Unseen ones come first."""
+    terms = None, rows.weights, rows.weights * (rows.decided != rows.y), rows.weights**2
+    return np.array([np.bincount(rows.y + 1, each, rows.predicted.shape[1] + 1) for each in terms])
 
 
 def balanced_error(rows: Outcomes) -> Score:
-    labels, totals = rows.y + 1, np.bincount(rows.y + 1, rows.weights)
-    weights = rows.weights / np.maximum(totals[labels], 1e-300) / np.count_nonzero(totals)
-    wrong = rows.decided != rows.y
-    rates = np.bincount(labels, rows.weights * wrong) / np.maximum(totals, 1e-300)
-    return Score(float(weights @ wrong), weights * (wrong - rates[labels]), weights, effective_rows(weights))
+    labels, (_, totals, errors, squares) = rows.y + 1, rows.total(class_sums)
+    n_classes, totals = np.count_nonzero(totals), np.maximum(totals, 1e-300)
+    weights, rates = rows.weights / totals[labels] / n_classes, errors / totals
+    influence = weights * ((rows.decided != rows.y) - rates[labels])
+    most_rows = n_classes**2 / float((squares / totals / totals).sum())
+    return Score(float(rates.sum() / n_classes), influence, weights, most_rows)
 
 
-def f1(rows: Outcomes) -> Score:
+@averaged("no row is of the positive class or was predicted to be")
+def f1(rows: Outcomes) -> Terms:
     actual, called = rows.y == rows.positive, rows.decided == rows.positive
-    weights = rows.weights * (actual.astype(float) + called)
-    return mean_of(actual & called, weights, "no row is of the positive class or was predicted to be")
+    return actual & called, rows.weights * (actual.astype(float) + called)
 
 
-def misses(rows: Outcomes) -> Score:
-    return mean_of((rows.y == rows.positive) & (rows.decided != rows.positive), rows.weights)
+@averaged()
+def misses(rows: Outcomes) -> Terms:
+    return (rows.y == rows.positive) & (rows.decided != rows.positive), rows.weights
 
 
-def false_alarms(rows: Outcomes) -> Score:
-    return mean_of((rows.y != rows.positive) & (rows.decided == rows.positive), rows.weights)
+@averaged()
+def false_alarms(rows: Outcomes) -> Terms:
+    return (rows.y != rows.positive) & (rows.decided == rows.positive), rows.weights
 
 
 def cost(rows: Outcomes) -> Score:
@@ -127,23 +194,34 @@ def cost(rows: Outcomes) -> Score:
     return missed._replace(value=miss * missed.value + false_alarm * alarmed.value, influence=influence)
 
 
+def _weight_by_rank(rows: Outcomes) -> Array:
+    """Return the weight of the other rows at each rank, and of the positive ones."""
+    actual, n_ranks = rows.y == rows.positive, 0 if rows.whole is None else RANK_BINS
+    return np.array([np.bincount(rows.rank, rows.weights * side, n_ranks) for side in (~actual, actual)])
+
+
+def _squared_weights(rows: Outcomes) -> Array:
+    return np.bincount(rows.y == rows.positive, rows.weights**2, 2)
+
+
 def auc(rows: Outcomes) -> Score:
     """The chance that a positive row outscores another row, with DeLong's placements as influence."""
-    actual = rows.y == rows.positive
-    positives, negatives = rows.weights * actual, rows.weights * ~actual
-    if not (positives.any() and negatives.any()):
+    by_rank = rows.total(_weight_by_rank)
+    if not (totals := by_rank.sum(axis=1)).all():
         raise Undefined("it needs rows of the positive class and rows of another")
-    rank = np.unique(rows.predicted[:, rows.positive], return_inverse=True)[1]
+    shares = by_rank / totals[:, None]
+    below = shares.cumsum(axis=1) - shares / 2
+    actual, squares = rows.y == rows.positive, rows.total(_squared_weights)
 
-    def share_below(weights: Array) -> Array:
-        at = np.bincount(rank, weights) / weights.sum()
-        return (at.cumsum() - at / 2)[rank]
+    def placed(side: int, places: Array) -> Score:
+        sums = np.array([totals[side], by_rank[side] @ places, squares[side]])
+        return mean_of(places[rows.rank], rows.weights * (actual == side), sums=sums)
 
-    high, low = mean_of(share_below(negatives), positives), mean_of(1 - share_below(positives), negatives)
+    high, low = placed(1, below[0]), placed(0, 1 - below[1])
     value, fewer = min(1.0, max(0.0, high.value)), min(high.most_rows, low.most_rows)
     # Its variance is at most that of a share of the smaller class, and is typically a half or a third of that.
     most_rows = fewer if min(value, 1 - value) * fewer < 1 else 3 * fewer
-    weights = positives / positives.sum() + negatives / negatives.sum()
+    weights = high.weights / totals[1] + low.weights / totals[0]
     return Score(value, high.influence + low.influence, weights, most_rows)
 
 
@@ -168,7 +246,7 @@ METRICS = {
     "balanced_error": Metric(balanced_error, is_share=True),
     "auc": Metric(auc, is_share=True, higher_is_better=True),
     "f1": Metric(f1, is_share=True, higher_is_better=True),
-    "log_loss": Metric(log_loss, is_share=False),
+    "log_loss": Metric(mean_loss, is_share=False),
     "cost": Metric(cost, is_share=False),
     "rmse": Metric(rmse, is_share=False),
     "mae": Metric(mae, is_share=False),

@@ -10,9 +10,9 @@ from eout.core.arrays import Array
 from eout.core.errors import InputError
 from eout.study.copies import first_copies
 from eout.study.options import Options
-from eout.table.columns import find_ids, infer_columns
+from eout.table.columns import find_ids
 from eout.table.keys import group_hashes
-from eout.table.parse import parse_columns
+from eout.table.meaning.numbers import learn_numbers
 from eout.table.table import Table
 
 
@@ -69,11 +69,16 @@ class Roles:
 
 
 def find_copies(table: Table, roles: Roles) -> Array:
-    """Return the position of each row's first copy. Ids may differ between copies; dropped columns may not."""
+    """Return the position of each row's first copy."""
+    return first_copies(table, record_columns(table, roles), roles.target)
+
+
+def record_columns(table: Table, roles: Roles) -> list[str]:
+    """Return the inputs in which copies agree. Ids may differ between copies; dropped columns may not."""
     others = [name for name in table.names if name != roles.target]
     ids = {*find_ids(table, others), *(name for name, kind in roles.types.items() if kind == "id")}
     ids -= {roles.group, roles.time, *roles.kept}
-    return first_copies(table, [name for name in others if name not in ids], roles.target)
+    return [name for name in others if name not in ids]
 
 
 def group_numbers(table: Table, name: str) -> Array:
@@ -84,11 +89,19 @@ def read_weights(table: Table, name: str | None) -> Array:
     """Return each row's relative weight: 1, unless a column is named."""
     if name is None:
         return np.ones(table.n_rows)
-    name = table.find(name, "--weight")
-    weights = parse_columns(table, infer_columns(table, [name], {name: "number"})).values[name]
+    weights = given_weights(table, name := table.find(name, "--weight"))
+    if not weights.any():
+        raise no_weight(name)
+    return weights / weights.max()
+
+
+def given_weights(table: Table, name: str) -> Array:
+    weights = learn_numbers(table, name)[1].values
     if len(bad := np.flatnonzero(~(weights >= 0))):
         fault = "negative" if weights[bad[0]] < 0 else "missing or not a number"
         raise InputError(f"The weight in {name!r} is {fault} at {table.where(int(bad[0]))} of {table.title}.")
-    if not weights.any():
-        raise InputError(f"Every weight in {name!r} is zero.")
-    return weights / weights.max()
+    return weights
+
+
+def no_weight(name: str | None) -> InputError:
+    return InputError(f"Every weight in {name!r} is zero.")

@@ -21,11 +21,8 @@ class Notes:
             self.wordings.setdefault(key, (sentence, noun))
             self.counts[key] = self.counts.get(key, 0) + int(count)
 
-    def keyed(self) -> list[tuple[tuple[Any, ...], str]]:
+    def sentences(self) -> list[str]:
         return [
-            (key, sentence.replace("{}", counted(self.counts[key], noun), 1) if noun else sentence)
+            sentence.replace("{}", counted(self.counts[key], noun), 1) if noun else sentence
             for key, (sentence, noun) in sorted(self.wordings.items())
         ]
-
-    def sentences(self) -> list[str]:
-        return [sentence for _, sentence in self.keyed()]

@@ -1,6 +1,6 @@
 """Reading any rows by the rules that were learned from the training rows."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -11,10 +11,12 @@ from eout.core.text import counted, listed
 from eout.table.cells import shown
 from eout.table.columns import Column, about
 from eout.table.meaning.dates import parse_dates
+from eout.table.meaning.doubts import WHOLE_TABLE
 from eout.table.meaning.labels import MISSING, UNSEEN, label_text
 from eout.table.meaning.numbers import parse_numbers
-from eout.table.meaning.strays import stray_note
+from eout.table.meaning.strays import stray_wording
 from eout.table.names import nearest_name
+from eout.table.notes import Notes
 from eout.table.table import Table
 
 
@@ -33,16 +35,32 @@ class Parsed:
 
 def parse_columns(table: Table, columns: Sequence[Column]) -> Parsed:
     """Find each input column by name and read it. Ids and constants are passed over."""
-    inputs = [column for column in columns if column.kind in _PARSERS]
-    found = table.match([column.name for column in inputs])
-    if len(found) < len(inputs):
-        raise _missing_columns(table, [column.name for column in inputs if column.name not in found], found)
-    parsed = Parsed({}, table.n_rows, [])
-    for column in inputs:
-        parsed.values[column.name], notes = _PARSERS[column.kind](table, found[column.name], column)
-        if notes:
-            parsed.notes += about(column.name, notes)
-    return parsed
+    parser = Parser(columns)
+    values = {name: parser.parse(table, name, found) for name, found in parser.find(table).items()}
+    return Parsed(values, table.n_rows, parser.sentences())
+
+
+class Parser:
+    """Reads input columns, and counts what it notes over all the batches of a table."""
+
+    def __init__(self, columns: Sequence[Column]) -> None:
+        self.columns = {column.name: column for column in columns if column.kind in _PARSERS}
+        self.notes: dict[str, Notes] = {}
+
+    def find(self, table: Table) -> Mapping[str, str]:
+        """Return the table's name for each input column."""
+        found = table.match(list(self.columns))
+        if len(found) < len(self.columns):
+            raise _missing_columns(table, [name for name in self.columns if name not in found], found)
+        return found
+
+    def parse(self, table: Table, name: str, found_as: str) -> Array:
+        column = self.columns[name]
+        return _PARSERS[column.kind](table, found_as, column, self.notes.setdefault(name, Notes()))
+
+    def sentences(self) -> list[str]:
+        noted = (name for name in self.columns if name in self.notes)
+        return [sentence for name in noted for sentence in about(name, self.notes[name].sentences())]
 
 
 def _missing_columns(table: Table, missing: list[str], found: dict[str, str]) -> InputError:
@@ -55,46 +73,56 @@ def _missing_columns(table: Table, missing: list[str], found: dict[str, str]) ->
     )
 
 
-def _measures(table: Table, name: str, column: Column) -> tuple[Array, list[str]]:
+def _measures(table: Table, name: str, column: Column, notes: Notes) -> Array:
     if column.kind == "date":
         reading = parse_dates(table, name, column.dates)
     else:
         reading = parse_numbers(table, name, column.numbers)
-    values, notes = reading.values, list(reading.notes)
+    values = reading.values
+    for note in reading.notes:
+        notes.add((0, note[-20:]), note)  # Notes of one kind differ only in their example, which comes first.
     n_gaps = 0 if column.had_gaps and reading.unreadable is None else np.count_nonzero(np.isnan(values))
     if reading.unreadable is not None:
         if n_gaps == len(values) and len(table.take(reading.unreadable).column(name).coded().distinct) > 5:
-            raise InputError(
-                f"Column {shown(name)} held {column.kind}s in training, but no cell of it in {table.title} "
-                f"can be read as one: it has {table.example(name, reading.unreadable)}."
-            )
-        n_gaps -= np.count_nonzero(reading.unreadable)
-        notes += stray_note(table, name, reading, column.kind)
-    return values, notes + _first_gaps(column, n_gaps)
+            _refuse_unreadable(table, name, column, reading.unreadable)
+        n_gaps -= (n_strays := np.count_nonzero(reading.unreadable))
+        notes.count((1,), n_strays, "cell", stray_wording(table, name, reading.unreadable, column.kind))
+    _note_first_gaps(column, n_gaps, notes)
+    return values
 
 
-def _categories(table: Table, name: str, column: Column) -> tuple[Array, list[str]]:
+def _refuse_unreadable(table: Table, name: str, column: Column, unreadable: Array) -> None:
+    if WHOLE_TABLE in table.memo:
+        table.memo[WHOLE_TABLE]()  # This is refused in turn, unless some other batch can be read.
+        return
+    raise InputError(
+        f"Column {shown(name)} held {column.kind}s in training, but no cell of it in {table.title} "
+        f"can be read as one: it has {table.example(name, unreadable)}."
+    )
+
+
+def _categories(table: Table, name: str, column: Column, notes: Notes) -> Array:
     cells = table.column(name).coded()
     positions = [column.lookup.position(cell) for cell in cells.distinct]
-    codes, notes = cells.spread(positions, np.int32), []
+    codes = cells.spread(positions, np.int32)
     if UNSEEN in positions:
-        unseen = codes == UNSEEN
-        count = counted(int(np.count_nonzero(unseen)), "row")
-        notes.append(f"{count} had a label that training never saw ({table.example(name, unseen)})")
+        example = table.example(name, unseen := codes == UNSEEN)
+        notes.count(
+            (1,), np.count_nonzero(unseen), "row", f"{{}} had a label that training never saw ({example})"
+        )
     if MISSING in positions:
-        notes += _first_gaps(column, np.count_nonzero(codes == MISSING))
-    return codes, notes
+        _note_first_gaps(column, np.count_nonzero(codes == MISSING), notes)
+    return codes
 
 
-def _texts(table: Table, name: str, column: Column) -> tuple[Array, list[str]]:
+def _texts(table: Table, name: str, column: Column, notes: Notes) -> Array:
     cells = table.column(name).coded()
-    return cells.spread(list(map(label_text, cells.distinct)), object), []
+    return cells.spread(list(map(label_text, cells.distinct)), object)
 
 
-def _first_gaps(column: Column, n_gaps: int | np.integer) -> list[str]:
-    if column.had_gaps or not n_gaps:
-        return []
-    return [f"{counted(int(n_gaps), 'row')} had a missing value, which no training row had"]
+def _note_first_gaps(column: Column, n_gaps: int | np.integer, notes: Notes) -> None:
+    if not column.had_gaps:
+        notes.count((2,), n_gaps, "row", "{} had a missing value, which no training row had")
 
 
 _PARSERS = {"number": _measures, "date": _measures, "category": _categories, "text": _texts}

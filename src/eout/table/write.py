@@ -226,7 +226,11 @@ def _write_sheet(columns: Mapping[str, list[Any]], file: IO[bytes]) -> None:
         day, moment = (
             book.add_format({"num_format": code}) for code in ("yyyy-mm-dd", "yyyy-mm-dd hh:mm:ss")
         )
+        sheet.freeze_panes(1, 0)
         for position, (name, cells) in enumerate(columns.items()):
+            sheet.set_column(
+                position, position, 2 + min(50, max(len(str(cell)) for cell in [name, *cells[:200]]))
+            )
             for row, cell in enumerate([name, *cells]):
                 if isinstance(cell, datetime.date) and cell.year > 1900:
                     sheet.write_datetime(
@@ -240,6 +244,7 @@ def _write_sheet(columns: Mapping[str, list[Any]], file: IO[bytes]) -> None:
                     )
                 else:
                     sheet.write_string(row, position, str(cell))  # Never a formula or a link.
+        sheet.autofilter(0, 0, row, position)
     file.write(buffer.getbuffer())
 
 

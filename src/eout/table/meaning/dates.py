@@ -10,6 +10,7 @@ import numpy as np
 from eout.core.arrays import Array
 from eout.core.errors import InputError
 from eout.table.cells import Cell, Coded, Numbers, evenly_spaced, shown
+from eout.table.meaning.doubts import settle
 from eout.table.meaning.gaps import is_numeric_gap
 from eout.table.meaning.moments import Moment, moment_from_number, read_moment
 from eout.table.meaning.numbers import Reading
@@ -104,18 +105,30 @@ def parse_dates(table: Table, name: str, rule: DateRule) -> Reading:
     readings = _Readings(cells)
     if not readings.two_ways.any():
         return readings.reading(rule.order)
+    order = settle(table, ("order", name, rule), lambda: _choose_order(table, name, rule, readings))
+    if rule.order in ("", order):
+        return readings.reading(order)
+    note = f"dates were read {ORDER_WORDS[order]}, unlike in the training rows, since only that fits"
+    return readings.reading(order, (note,))
+
+
+def _choose_order(table: Table, name: str, rule: DateRule, readings: _Readings) -> str:
     orders = readings.best_orders()
     if rule.order:
         own_failures = readings.failures[Moment._fields.index(rule.order)]
-        if not own_failures or readings.failures.min() > 0.1 * own_failures or len(orders) != 1:
-            return readings.reading(rule.order)
-        note = f"dates were read {ORDER_WORDS[orders[0]]}, unlike in the training rows, since only that fits"
-        return readings.reading(orders[0], (note,))
+        keeps = not own_failures or readings.failures.min() > 0.1 * own_failures or len(orders) != 1
+        return rule.order if keeps else orders[0]
     _refuse_mixed_orders(table, name, readings)
     order = orders[0] if len(orders) == 1 else _customary_order(table, readings)
-    if not order and cells.counts() @ readings.differs() > 0.05 * table.n_rows:
+    if not order and readings.cells.counts() @ readings.differs() > 0.05 * table.n_rows:
         raise ambiguous_dates(table, name)
-    return readings.reading(order)
+    return order
+
+
+def date_kinds(cells: Coded) -> list[int]:
+    """Number the distinct cells by which orders can read them, and whether those agree."""
+    readings = _Readings(cells)
+    return (np.isnan(readings.seconds) @ [1, 2, 4] + 8 * readings.two_ways).tolist()
 
 
 def ambiguous_dates(table: Table, name: str) -> InputError:

@@ -8,7 +8,8 @@ from typing import NamedTuple
 import numpy as np
 
 from eout.core.arrays import Array
-from eout.table.cells import Cells, Coded, Numbers, evenly_spaced, shown
+from eout.table.cells import Cell, Cells, Coded, Numbers, evenly_spaced, shown
+from eout.table.meaning.doubts import settle
 from eout.table.meaning.gaps import is_numeric_gap
 from eout.table.meaning.numerals import CLOCK_UNIT, Numeral, is_known_unit, read_numeral
 from eout.table.table import Table
@@ -48,7 +49,7 @@ def learn_numbers(table: Table, name: str) -> tuple[NumberRule, Reading]:
         values = _values(numerals, rule)
         size = _typical_size(cells.spread(values, float)[cells.spread(_in_unit(numerals, rule.unit), bool)])
         notes = [] if sure else [_two_ways_note(table, cells, numerals, decimal)]
-        reading = _coded_reading(cells, numerals, values, replace(rule, size=size), notes)
+        reading = _coded_reading(table, name, cells, numerals, values, replace(rule, size=size), notes)
     whole = (isinstance(cells, Numbers) and cells.given_as == "int") or all_whole(reading.values)
     return replace(rule, size=_typical_size(reading.values), whole=whole), reading
 
@@ -57,18 +58,34 @@ def parse_numbers(table: Table, name: str, rule: NumberRule) -> Reading:
     cells = _spelled_if_doubtful(table, name, rule)
     if isinstance(cells, Numbers):
         return _plain_reading(cells)
-    if table.n_rows == 1 and rule.unit != "%":  # A service's request must not pay for the rest.
-        cell = cells.distinct[0]
-        if type(cell) in (int, float) and abs(cell) < 1e308:
-            return Reading(np.array([cell], np.float64))
+    if table.n_rows == 1 and (value := plain_number(cells.distinct[0], rule)) is not None:
+        return Reading(np.array([value]))
     numerals = [read_numeral(_TRUTH.get(cell, cell)) for cell in cells.distinct]
     notes = []
     if any(numeral and numeral.mark == "?" for numeral in numerals):
-        decimal = _choose_decimal(table, cells, numerals, rule)
+        decimal = settle(
+            table, ("decimal", name, rule), lambda: _choose_decimal(table, cells, numerals, rule)
+        )
         if decimal != rule.decimal:
             notes.append(_two_ways_note(table, cells, numerals, decimal) + ", unlike in the training rows")
             rule = replace(rule, decimal=decimal)
-    return _coded_reading(cells, numerals, _values(numerals, rule), rule, notes)
+    return _coded_reading(table, name, cells, numerals, _values(numerals, rule), rule, notes)
+
+
+def plain_number(cell: Cell, rule: NumberRule) -> float | None:
+    """Return a lone cell's value, NaN for a gap, or None if the rest of its row might change the reading."""
+    if type(cell) in (int, float) and abs(cell) < 1e308 and rule.unit != "%":  # type: ignore[arg-type]
+        return float(cell)  # type: ignore[arg-type]
+    if (numeral := read_numeral(cell)) is None:
+        return math.nan if is_numeric_gap(cell) else None
+    if numeral.unit != rule.unit:
+        return None
+    value = numeral.value(rule.decimal)
+    if numeral.mark == "?" and rule.size:  # The other reading can win only if it is nearer the usual size.
+        other = numeral.value("," if rule.decimal == "." else ".")
+        if abs(math.log(abs(other) / rule.size)) < abs(math.log(abs(value) / rule.size)):
+            return None
+    return value
 
 
 # A column of 0 and 1 may come back as booleans. True and False look up 1 and 0, which they equal.
@@ -90,10 +107,16 @@ def _spelled_if_doubtful(table: Table, name: str, rule: NumberRule) -> Cells:
     hints = rule.decimal == "," or ((table.semicolons or _writes(table, ",")) and not _writes(table, "."))
     if not hints and not (rule.whole and not all_whole(cells.values)):
         return cells
-    sizes = np.abs(cells.values)
+    return (
+        cells if settle(table, ("plain", name, rule), lambda: _proves_points(cells.values)) else cells.coded()
+    )
+
+
+def _proves_points(values: Array) -> bool:
+    sizes = np.abs(values)
     doubtful = (sizes >= 1) & (sizes < 1000) & (np.round(np.fmin(sizes, 1000), 3) == sizes)
     sure = ~doubtful & (sizes > np.floor(sizes))
-    return cells if sure.sum() > doubtful.sum() else cells.coded()
+    return bool(sure.sum() > doubtful.sum())
 
 
 def _plain_reading(cells: Numbers) -> Reading:
@@ -120,7 +143,13 @@ def _in_unit(numerals: list[Numeral | None], unit: str) -> list[bool]:
 
 
 def _coded_reading(
-    cells: Coded, numerals: list[Numeral | None], values: list[float], rule: NumberRule, notes: list[str]
+    table: Table,
+    name: str,
+    cells: Coded,
+    numerals: list[Numeral | None],
+    values: list[float],
+    rule: NumberRule,
+    notes: list[str],
 ) -> Reading:
     by_row = cells.spread(values, np.float64)
     if rule.unit == "%" or any(numeral and numeral.unit == "%" for numeral in numerals):
@@ -128,7 +157,15 @@ def _coded_reading(
         others = cells.spread(_in_unit(numerals, "" if rule.unit else "%"), bool)
         with np.errstate(over="ignore"):
             rescaled = np.round(by_row[others] * 100, 12) if rule.unit else by_row[others] / 100
-        if np.isfinite(rescaled).all() and _distance(rescaled, rule) < _distance(by_row[others], rule):
+        if (
+            others.any()
+            and np.isfinite(rescaled).all()
+            and settle(
+                table,
+                ("percent", name, rule),
+                lambda: _distance(rescaled, rule) < _distance(by_row[others], rule),
+            )
+        ):
             by_row[others] = rescaled
             notes.append("0.12 and 12% were taken to mean the same")
     strays = [

@@ -4,6 +4,7 @@ from collections.abc import Callable
 
 import numpy as np
 
+from eout.core.arrays import Array
 from eout.core.text import counted
 from eout.table.cells import Cell, Coded, evenly_spaced
 from eout.table.meaning.gaps import is_numeric_gap
@@ -41,5 +42,9 @@ def stray_note(table: Table, name: str, reading: Reading, noun: str) -> list[str
     if reading.unreadable is None:
         return []
     count = int(np.count_nonzero(reading.unreadable))
-    example = table.example(name, reading.unreadable)
-    return [f"{counted(count, 'cell')} could not be read as a {noun} and counted as missing ({example})"]
+    return [stray_wording(table, name, reading.unreadable, noun).replace("{}", counted(count, "cell"), 1)]
+
+
+def stray_wording(table: Table, name: str, unreadable: Array, noun: str) -> str:
+    """Return the note on unreadable cells, with {} for their number."""
+    return f"{{}} could not be read as a {noun} and counted as missing ({table.example(name, unreadable)})"

@@ -27,7 +27,7 @@ from eout.table.sources.joining import LazyColumns, is_large, join, rows_per_bat
 from eout.table.sources.source import Source
 from eout.table.table import Table
 
-SCALARS = (str, int, float, bool, type(None))
+_SCALARS = (str, int, float, bool, type(None))
 _MANY_ROWS = 20_000  # From here on, a library's own way to number labels repays its fixed cost.
 
 
@@ -124,14 +124,14 @@ def from_memory(source: Any, title: str = "the table") -> Source:
     return _from_other_frame(source, title)
 
 
-def _is_column(value: Any) -> bool:
-    if type(value) in SCALARS or isinstance(value, str | bytes | Mapping):
+def is_column(value: Any) -> bool:
+    if type(value) in _SCALARS or isinstance(value, str | bytes | Mapping):
         return False
     return hasattr(value, "__len__") and getattr(value, "ndim", 1) > 0
 
 
 def _from_mapping(source: Mapping[Any, Any], title: str) -> Source:
-    lengths = {name: len(value) for name, value in source.items() if _is_column(value)}
+    lengths = {name: len(value) for name, value in source.items() if is_column(value)}
     if not lengths:
         return Frame(list(source), [[value] for value in source.values()], from_objects, 1, title)
     first, n_rows = next(iter(lengths.items()))
@@ -166,7 +166,7 @@ def from_records(rows: Sequence[Mapping[Any, Any]], title: str, keys: Sequence[A
 def _from_rows(rows: Sequence[Any], title: str) -> Source:
     if all(isinstance(row, Mapping) for row in rows):
         return from_records(rows, title)
-    if not all(map(_is_column, rows)):
+    if not all(map(is_column, rows)):
         raise InputError(
             "A list must hold one dict or one list for each row. Put a single row in a list of its own."
         )

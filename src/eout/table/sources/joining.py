@@ -23,7 +23,7 @@ def is_large(n_rows: int, n_columns: int) -> bool:
 class LazyColumns(Mapping[str, Cells]):
     """Columns that are read when they are asked for. Only the latest is kept."""
 
-    def __init__(self, readers: dict[str, Callable[[], Cells]]) -> None:
+    def __init__(self, readers: Mapping[str, Callable[[], Cells]]) -> None:
         self.readers = readers
         self.latest: tuple[str, Cells] | None = None
 

@@ -80,7 +80,7 @@ class Parquet(Source):
         """Return every row. A large table's columns stay on disk until they are asked for."""
         if is_large(self.n_rows, len(self.names)):
             require_room(8 * self.n_rows, f"one column of {self.title}")
-            readers: Any = {name: partial(self._column, name) for name in self.names}
+            readers = {name: partial(self._column, name) for name in self.names}
             return Table(LazyColumns(readers), self.n_rows, self.title)
         require_room(8 * self.n_rows * len(self.names) + sum(part.n_bytes for part in self.parts), self.title)
         joiners = {name: Joiner(self.n_rows) for name in self.names}

@@ -45,6 +45,18 @@ class Source(ABC):
         del first, second
         return join_batches(self.batches, int(1.1 * n_rows), started)
 
+    def first_rows(self, n_bytes: int, more_per_row: int) -> tuple[Table, bool]:
+        """Return the first batches that fit, with `more_per_row` bytes for each row, and whether that is all."""
+        held, rest = [], self.batches()
+        while n_bytes > 0 and (batch := next(rest, None)):
+            held.append(batch)
+            n_bytes -= int(batch.n_rows * (more_per_row + sum(map(_bytes_per_row, batch.columns.values()))))
+        is_all, count = next(rest, None) is None, len(held)
+        if count == 1:
+            return held[0], is_all
+        n_rows, started = sum(batch.n_rows for batch in held), (held.pop(0) for _ in range(count))
+        return join_batches(lambda: itertools.islice(self.batches(), count), n_rows, started), is_all
+
 
 class Whole(Source):
     """A table that is small, or can only be read in one piece."""

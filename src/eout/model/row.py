@@ -1,0 +1,58 @@
+"""One row, given as a dict. Making a table of it would cost more than the prediction."""
+
+from collections.abc import Mapping
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from eout.model.inputs import Inputs, Schema
+from eout.table.cells import from_objects, plain_cell
+from eout.table.columns import Column
+from eout.table.limits import MAX_CELL_CHARACTERS
+from eout.table.meaning.labels import MISSING, label_text
+from eout.table.meaning.moments import read_moment
+from eout.table.meaning.numbers import plain_number
+from eout.table.parse import parse_columns
+from eout.table.sources.frames import is_column
+from eout.table.sources.joining import LazyColumns
+from eout.table.table import Table
+
+_ABSENT = object()
+
+
+def read_row(schema: Schema, row: Mapping[Any, Any]) -> tuple[Inputs, list[str]] | None:
+    """Return the row's inputs and notes, or None unless it has one cell under each column's exact name."""
+    values, others = {}, []
+    for column in schema.columns:
+        cell = row.get(column.name, _ABSENT)
+        if type(cell) not in (str, int):
+            if cell is _ABSENT or is_column(cell):
+                return None
+            cell = plain_cell(cell)
+        elif type(cell) is str and len(cell) > MAX_CELL_CHARACTERS:
+            return None
+        values[column.name] = value = _plain_value(column, cell)
+        if value is None:
+            others.append(column)
+    if not values:
+        return None
+    if not others:
+        return schema.inputs(values, 1), []
+    cells = {str(name): partial(from_objects, [cell]) for name, cell in row.items()}
+    parsed = parse_columns(Table(LazyColumns(cells), 1), others)
+    return schema.inputs(values | parsed.values, 1), parsed.notes
+
+
+def _plain_value(column: Column, cell: Any) -> Any:
+    """Return a cell's value, or None if it needs a note or a look at the other cells."""
+    if column.kind == "category":
+        position = column.lookup.position(cell)
+        return position if position >= 0 or (position == MISSING and column.had_gaps) else None
+    if column.kind == "text":
+        return [label_text(cell)]
+    if column.kind == "number":
+        value = plain_number(cell, column.numbers)
+        return None if value != value and not column.had_gaps else value
+    moment = read_moment(cell)
+    return np.array([moment.dmy]) if moment and moment.dmy == moment.mdy == moment.ymd else None

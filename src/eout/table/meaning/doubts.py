@@ -1,0 +1,18 @@
+"""Cells that read two ways are settled by their whole column, even if it comes in batches."""
+
+from collections.abc import Callable, Hashable
+from typing import TypeVar
+
+from eout.table.table import Table
+
+T = TypeVar("T")
+
+# In a batch's memo, a function that returns how the whole table settled its doubts.
+WHOLE_TABLE = "whole table"
+
+
+def settle(table: Table, doubt: Hashable, decide: Callable[[], T]) -> T:
+    decisions = table.memo[WHOLE_TABLE]() if WHOLE_TABLE in table.memo else table.memo
+    if doubt not in decisions:
+        decisions[doubt] = decide()
+    return decisions[doubt]
