@@ -11,7 +11,7 @@ from sklearn.metrics import log_loss
 from eout.core.context import Context
 from eout.core.errors import Stopped
 from eout.learners.links import softmax
-from eout.learners.trees import workspace
+from eout.learners.trees import recipe
 from eout.learners.trees.binning import bin_features
 from eout.learners.trees.boosting import Booster, BoostingSettings
 from eout.learners.trees.predictor import TreePredictor
@@ -71,7 +71,7 @@ def test_teams_can_run_side_by_side(binned):
 
 def test_running_out_of_histograms_changes_nothing(binned, monkeypatch):
     expected = grown(binned).scores
-    monkeypatch.setattr(workspace, "HISTOGRAM_BYTES", 2**17)
+    monkeypatch.setattr(recipe, "HISTOGRAM_BYTES", 2**17)
     for threads in 1, 2:
         assert_array_equal(grown(binned, threads=threads).scores, expected)
 

@@ -8,7 +8,7 @@ from contextlib import suppress
 from typing import Any, Self
 
 import numpy as np
-from sklearn.base import BaseEstimator, ClassifierMixin, clone
+from sklearn.base import ClassifierMixin, clone
 from sklearn.metrics import accuracy_score
 from sklearn.utils import check_consistent_length, column_or_1d
 from sklearn.utils.validation import check_is_fitted, has_fit_parameter, validate_data
@@ -16,6 +16,7 @@ from sklearn.utils.validation import check_is_fitted, has_fit_parameter, validat
 from eout.core.arrays import Array
 from eout.core.context import Context
 from eout.core.errors import InputError
+from eout.estimators.base import Estimator
 from eout.estimators.checks import (
     check_integer,
     check_number,
@@ -44,7 +45,7 @@ from eout.learners.trees.cart import TreeSettings
 GINI_STUMP = TreeSettings("gini", max_depth=1)
 
 
-class AdaBoostClassifier(ClassifierMixin, MemberSequence, BaseEstimator):
+class AdaBoostClassifier(ClassifierMixin, MemberSequence, Estimator):
     """AdaBoost (Freund and Schapire, 1997), and for more than two classes SAMME (Zhu et al., 2009).
 
     Boosting ends early at a perfect hypothesis, which then decides alone, and at one that is no better

@@ -6,7 +6,7 @@ from numbers import Integral
 from typing import Any, Self
 
 import numpy as np
-from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin, is_classifier
+from sklearn.base import ClassifierMixin, RegressorMixin, is_classifier
 from sklearn.metrics import r2_score
 from sklearn.utils import column_or_1d
 from sklearn.utils.metaestimators import available_if
@@ -16,6 +16,7 @@ from sklearn.utils.validation import check_is_fitted, has_fit_parameter, validat
 from eout.core.arrays import Array
 from eout.core.errors import InputError
 from eout.core.threads import map_tasks, serial_blas
+from eout.estimators.base import Estimator
 from eout.estimators.checks import (
     check_choice,
     check_integer,
@@ -40,7 +41,7 @@ from eout.learners.trees.forest import tree_seeds
 from eout.learners.trees.predictor import TreePredictor
 
 
-class _Bagging(MemberSequence, BaseEstimator):
+class _Bagging(MemberSequence, Estimator):
     _tree: type
 
     def __init__(

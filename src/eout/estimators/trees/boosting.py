@@ -4,23 +4,21 @@ from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
-from scipy.special import expit
-from sklearn.base import ClassifierMixin, RegressorMixin
 
 from eout.core.arrays import Array
 from eout.core.errors import InputError
 from eout.estimators.checks import check_choice, check_number, encode_classes, weigh_classes
+from eout.estimators.dask_inputs import ChunkedClassifierMixin, ChunkedRegressorMixin
 from eout.estimators.trees.boosting_base import BoostingBase
 from eout.estimators.trees.options import check_numbers, store_parameters
-from eout.learners.links import softmax
-
-BOTH_SIGNS = np.array([[-1.0, 1.0]])
+from eout.estimators.trees.outcomes import by_rows, chances_of, labels_of
 
 
-class HistGradientBoostingRegressor(RegressorMixin, BoostingBase):
+class HistGradientBoostingRegressor(ChunkedRegressorMixin, BoostingBase):
     """Add up small trees, each grown on the gradient of the loss that the earlier ones left.
 
-    Missing values need no filling in: each split learns which way they go.
+    Missing values need no filling in: each split learns which way they go. X may be a Dask array or data
+    frame: the fit then runs on Dask's workers and grows the same trees, and predictions are lazy.
 
     Parameters
     ----------
@@ -142,16 +140,20 @@ class HistGradientBoostingRegressor(RegressorMixin, BoostingBase):
         }
 
     def _targets(self, y: Array, weights: Array | None, fitting: bool) -> tuple[Array, Array | None]:
-        y = check_numbers(y)
-        if self.loss == "poisson" and (y.min() < 0 or (fitting and not y.any())):
-            raise InputError("loss='poisson' needs targets that are not negative and not all zero.")
-        if self.loss == "gamma" and y.min() <= 0:
-            raise InputError("loss='gamma' needs targets that are strictly positive.")
-        self.n_trees_per_iteration_, self._logarithmic = 1, self.loss in ("poisson", "gamma")
+        y = np.asarray(y, np.float64)
+        self._know_range(y.min(), y.max(), fitting)
         return y, weights
 
+    def _know_range(self, least: float, greatest: float, fitting: bool) -> None:
+        check_numbers(np.array([least, greatest]))
+        if self.loss == "poisson" and (least < 0 or (fitting and not greatest)):
+            raise InputError("loss='poisson' needs targets that are not negative and not all zero.")
+        if self.loss == "gamma" and least <= 0:
+            raise InputError("loss='gamma' needs targets that are strictly positive.")
+        self.n_trees_per_iteration_, self._logarithmic = 1, self.loss in ("poisson", "gamma")
 
-class HistGradientBoostingClassifier(ClassifierMixin, BoostingBase):
+
+class HistGradientBoostingClassifier(ChunkedClassifierMixin, BoostingBase):
     """Boost trees on the log loss: one tree a round for two classes, and otherwise one for each class.
 
     Parameters
@@ -230,14 +232,10 @@ class HistGradientBoostingClassifier(ClassifierMixin, BoostingBase):
         return map(self._labels, self._staged_scores(X))
 
     def _chances(self, scores: Array) -> Array:
-        if scores.size == 1 and len(self.classes_) == 2:  # The same, in a third of the time.
-            return expit(scores * BOTH_SIGNS)
-        return softmax(scores) if len(self.classes_) > 1 else np.ones_like(scores)
+        return by_rows(chances_of, scores, self.classes_)
 
     def _labels(self, scores: Array) -> Array:
-        if scores.shape[1] > 1:
-            return self.classes_[scores.argmax(axis=1)]
-        return self.classes_.take(scores[:, 0] > 0, mode="clip")
+        return by_rows(labels_of, scores, self.classes_)
 
     def _loss(self) -> dict[str, Any]:
         check_choice("loss", self.loss, ("log_loss",))
@@ -246,16 +244,19 @@ class HistGradientBoostingClassifier(ClassifierMixin, BoostingBase):
     def _targets(self, y: Array, weights: Array | None, fitting: bool) -> tuple[Array, Array | None]:
         classes, codes = encode_classes(y)
         weights = weigh_classes(self.class_weight, classes, codes, weights)
+        return self._know_classes(classes, fitting)[codes], weights
+
+    def _know_classes(self, classes: Array, fitting: bool) -> Array:
+        """Return where each of these is among `classes_`."""
         if fitting:
             self.classes_, self.n_trees_per_iteration_ = classes, len(classes) if len(classes) > 2 else 1
             if len(classes) > 2 and self.monotonic_cst is not None:
                 raise InputError("Monotonic constraints are not supported for more than two classes.")
-            return codes.astype(np.uint16), weights
-        if not np.isin(classes, self.classes_).all():
+        elif not np.isin(classes, self.classes_).all():
             raise InputError(
                 f"The classes {np.setdiff1d(classes, self.classes_).tolist()} were not there at first."
             )
-        return np.searchsorted(self.classes_, classes).astype(np.uint16)[codes], weights
+        return np.searchsorted(self.classes_, classes).astype(np.uint16)
 
 
 def _flat_if_single(scores: Array) -> Array:

@@ -6,13 +6,18 @@ from numbers import Integral
 from typing import Any
 
 import numpy as np
-from sklearn.base import BaseEstimator, ClassifierMixin, MultiOutputMixin, RegressorMixin
+from sklearn.base import (
+    ClassifierMixin,
+    MultiOutputMixin,
+    RegressorMixin,
+)
 from sklearn.utils.class_weight import compute_sample_weight
 from sklearn.utils.validation import check_is_fitted
 
 from eout.core.arrays import Array
 from eout.core.context import Context
 from eout.core.errors import InputError
+from eout.estimators.base import Estimator
 from eout.estimators.checks import (
     check_choice,
     check_integer,
@@ -38,7 +43,7 @@ CELL_BUDGET = 2**22  # Bins times classes.
 FEATURE_COUNTS: dict[str | None, Callable[[int], float]] = {None: int, "sqrt": math.sqrt, "log2": math.log2}
 
 
-class CartBase(MultiOutputMixin, BaseEstimator):
+class CartBase(MultiOutputMixin, Estimator):
     _predictor: TreePredictor
     _statistics: Statistics
     _class_counts: Array  # For each target; 0 for numbers.

@@ -1,5 +1,6 @@
-"""Which columns hold categories, and the codes that the trees see in their place."""
+"""The codes that the trees see in place of categories. Dask workers import this, so it needs no scikit-learn."""
 
+from collections import Counter
 from collections.abc import Sequence
 from numbers import Real
 from typing import Any
@@ -11,7 +12,6 @@ from eout.core.arrays import Array, as_input
 from eout.core.errors import InputError
 from eout.core.jit import kernel_entry
 from eout.core.vectors import choose, item
-from eout.estimators.trees.options import feature_position
 from eout.learners.trees.binning import MAX_CATEGORIES
 from eout.learners.trees.flat import running_total
 
@@ -21,41 +21,16 @@ def as_table(X: Any) -> Any:
     return X if type(X) is np.ndarray else nw.from_native(X, eager_only=True, pass_through=True)
 
 
-def find_categories(estimator: Any, table: Any) -> Array:
-    """Return the positions of the columns that `categorical_features` picks."""
-    given, n_features = estimator.categorical_features, estimator.n_features_in_
-    if isinstance(given, str) and given == "from_dtype":
-        return np.flatnonzero([dtype in (nw.Categorical, nw.Enum) for dtype in table.schema.dtypes()])
-    picks = np.asarray(given)
-    if picks.ndim == 1 and picks.dtype.kind in "OU":
-        return np.unique(
-            [feature_position(estimator, name, "categorical_features") for name in picks.tolist()]
-        )
-    if picks.dtype.kind == "b" and picks.shape == (n_features,):
-        return np.flatnonzero(picks)
-    if picks.ndim == 1 and picks.dtype.kind in "iu" and picks.min() >= 0 and picks.max() < n_features:
-        return np.unique(picks)
-    raise InputError(
-        "categorical_features must be 'from_dtype', None, column names, a mask over the "
-        f"{n_features} features, or positions among them, got {given!r}."
-    )
-
-
-def may_have_categories(given: Any, table: Any) -> bool:
-    if isinstance(given, str) and given == "from_dtype":
-        return isinstance(table, nw.DataFrame) and any(
-            dtype in (nw.Categorical, nw.Enum) for dtype in table.schema.dtypes()
-        )
-    return given is not None and np.size(given) > 0
-
-
 class CategoryCoder:
     """Gives each level of the chosen columns a code, the commonest first. Unknown levels become missing."""
 
-    def __init__(self, table: Any, positions: Array) -> None:
+    def __init__(self, counts: Sequence[Counter[Any]], positions: Array, n_features: int) -> None:
         self.positions = positions.astype(np.int64)
-        self.levels = [_common_levels(table, position) for position in positions.tolist()]
-        self.n_categories = np.zeros(table.shape[1], np.int64)
+        self.levels = [
+            {level: code for code, (level, _) in enumerate(each.most_common(MAX_CATEGORIES))}
+            for each in counts
+        ]
+        self.n_categories = np.zeros(n_features, np.int64)
         self.n_categories[positions] = [max(1, len(levels)) for levels in self.levels]
         self.by_number: tuple[Array, ...] | None = None
         if all(isinstance(level, Real) for levels in self.levels for level in levels):
@@ -65,6 +40,9 @@ class CategoryCoder:
             self.by_number = self.positions, starts, np.concatenate([[], *map(np.sort, numbers)]), codes
 
     def transform(self, table: Any) -> Array:
+        table = as_table(table)
+        if not len(table):
+            return np.empty(table.shape)
         if _is_numeric(table) and self.by_number is not None:
             X = np.array(table, np.float32 if table.dtype == np.float32 else np.float64, order="C")
             _recode(X, *(as_input(array, array.dtype) for array in self.by_number))
@@ -107,18 +85,21 @@ def _factorise(column: Any) -> tuple[Sequence[Any], Array]:
     cells = column.tolist() if isinstance(column, np.ndarray) else column.to_list()
     values = [value for value in dict.fromkeys(cells) if value is not None and (value == value) is True]
     places = {value: place for place, value in enumerate(values)}
-    return values, np.array([places.get(cell, -1) for cell in cells])
+    return values, np.array([places.get(cell, -1) for cell in cells], np.intp)
 
 
-def _common_levels(table: Any, position: int) -> dict[Any, int]:
-    if _is_numeric(table):
-        distinct, counts = np.unique(table[:, position], return_counts=True)
-        values, counts = distinct[distinct == distinct].tolist(), counts[distinct == distinct]
-    else:
-        values, inverse = _factorise(table[:, position])
-        counts = np.bincount(inverse + 1, minlength=len(values) + 1)[1:]
-    commonest = np.argsort(-counts, kind="stable")[:MAX_CATEGORIES]
-    return {values[place]: code for code, place in enumerate(commonest.tolist())}
+def count_levels(table: Any, positions: Array) -> list[Counter[Any]]:
+    """Count each chosen column's levels: in rising order in an array of numbers, and else as they come."""
+    table, found = as_table(table), []
+    for position in positions.tolist():
+        if _is_numeric(table):
+            distinct, counts = np.unique(table[:, position], return_counts=True)
+            values, counts = distinct[distinct == distinct].tolist(), counts[distinct == distinct]
+        else:
+            values, inverse = _factorise(table[:, position])
+            counts = np.bincount(inverse + 1, minlength=len(values) + 1)[1:]
+        found.append(Counter(dict(zip(values, counts.tolist(), strict=True))))
+    return found
 
 
 @kernel_entry

@@ -3,6 +3,7 @@
 from collections.abc import Mapping
 from typing import Any
 
+import narwhals.stable.v2 as nw
 import numpy as np
 
 from eout.core.arrays import Array
@@ -53,6 +54,51 @@ def check_monotonic(estimator: Any) -> tuple[int, ...] | None:
             f"monotonic_cst must hold -1, 0 or 1 for each of the {n_features} features, got {given!r}."
         )
     return tuple(map(int, directions))
+
+
+def check_interactions(given: Any, n_features: int) -> dict[str, Any]:
+    """Return the settings that limit a branch's features. Those that no set names form one more set."""
+    if given is None:
+        return {}
+    if isinstance(given, str):
+        check_choice("interaction_cst", given, ("pairwise", "no_interactions"))
+        return {"max_interacting": 2 if given == "pairwise" else 1}
+    try:
+        sets = [
+            tuple(check_integer("A feature in interaction_cst", i, 0, n_features - 1) for i in each)
+            for each in given
+        ]
+    except TypeError:
+        raise InputError(f"interaction_cst must be a list of lists of features, got {given!r}.") from None
+    return {"interactions": (*sets, tuple(set(range(n_features)).difference(*sets)))}
+
+
+def find_categories(estimator: Any, table: Any) -> Array:
+    """Return the positions of the columns that `categorical_features` picks."""
+    given, n_features = estimator.categorical_features, estimator.n_features_in_
+    if isinstance(given, str) and given == "from_dtype":
+        return np.flatnonzero([dtype in (nw.Categorical, nw.Enum) for dtype in table.schema.dtypes()])
+    picks = np.asarray(given)
+    if picks.ndim == 1 and picks.dtype.kind in "OU":
+        return np.unique(
+            [feature_position(estimator, name, "categorical_features") for name in picks.tolist()]
+        )
+    if picks.dtype.kind == "b" and picks.shape == (n_features,):
+        return np.flatnonzero(picks)
+    if picks.ndim == 1 and picks.dtype.kind in "iu" and picks.min() >= 0 and picks.max() < n_features:
+        return np.unique(picks)
+    raise InputError(
+        "categorical_features must be 'from_dtype', None, column names, a mask over the "
+        f"{n_features} features, or positions among them, got {given!r}."
+    )
+
+
+def may_have_categories(given: Any, table: Any) -> bool:
+    if isinstance(given, str) and given == "from_dtype":
+        return isinstance(table, nw.DataFrame) and any(
+            dtype in (nw.Categorical, nw.Enum) for dtype in table.schema.dtypes()
+        )
+    return given is not None and np.size(given) > 0
 
 
 def check_numbers(y: Array) -> Array:

@@ -1,27 +1,31 @@
 """Early stopping for the boosting estimators. Scores are better when higher."""
 
+import math
 from collections.abc import Sequence
+from numbers import Integral
+from typing import Any
 
 import numpy as np
 
-from eout.core.arrays import Array
 from eout.core.errors import InputError
+from eout.estimators.checks import check_choice, check_integer, check_number
+
+AUTO_STOPPING_ROWS = 10_000
 
 
-def hold_out(n_rows: int, n_held: int, classes: Array | None, seed: int) -> tuple[Array, Array]:
-    """Return training and validation rows. Each class is shared in proportion, and keeps a row for training."""
-    order = np.random.default_rng(seed).permutation(n_rows)
-    places = (2 * np.arange(n_held) + 1) * n_rows // (2 * n_held)
-    if classes is not None:
-        order = order[np.argsort(classes[order], kind="stable")]
-        places = places[(places > 0) & (classes[order[places]] == classes[order[places - 1]])]
-    if not 0 < len(places) < n_rows or n_held >= n_rows:
-        raise InputError(
-            f"Early stopping cannot hold out {n_held} of {n_rows} rows; change validation_fraction."
-        )
-    held = np.zeros(n_rows, bool)
-    held[order[places]] = True
-    return np.flatnonzero(~held).astype(np.uint32), np.flatnonzero(held)
+def plan_stopping(estimator: Any, n_rows: int, given_validation: bool) -> int:
+    """Set `do_early_stopping_`, and return how many of the rows to hold out for it."""
+    check_choice("early_stopping", estimator.early_stopping, ("auto", True, False))
+    by_itself, share = n_rows > AUTO_STOPPING_ROWS or given_validation, estimator.validation_fraction
+    stops = by_itself if estimator.early_stopping == "auto" else bool(estimator.early_stopping)
+    estimator.do_early_stopping_ = stops
+    if given_validation and not stops:
+        raise InputError("X_val and y_val serve early stopping, but early_stopping is False.")
+    if given_validation or share is None:
+        return 0
+    if isinstance(share, Integral):
+        return stops * check_integer("validation_fraction", share, 1)
+    return stops * math.ceil(check_number("validation_fraction", share, 0, 1, above=True) * n_rows)
 
 
 def rounds_before_stop(scores: Sequence[float], patience: int, tolerance: float) -> int:

@@ -3,16 +3,17 @@
 from typing import Any, Self
 
 import numpy as np
-from sklearn.base import BaseEstimator, ClassifierMixin
+from sklearn.base import ClassifierMixin
 
 from eout.core.arrays import Array
+from eout.estimators.base import Estimator
 from eout.estimators.checks import check_weights, context_for, encode_classes
 from eout.estimators.inputs import check_features, check_training_rows
 from eout.learners.adaboost.stump import Stump, StumpSearch
 from eout.learners.adaboost.trees import tally
 
 
-class DecisionStump(ClassifierMixin, BaseEstimator):
+class DecisionStump(ClassifierMixin, Estimator):
     """One threshold on one feature, with the least weighted 0/1 error (Iba and Langley, 1992).
 
     The search is exact. Thresholds lie midway between neighbouring values, or at minus infinity for a

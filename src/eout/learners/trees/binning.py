@@ -113,9 +113,13 @@ def bin_blocks(
     return encode_rows([(source, n_rows)], columns, context, max_bins, block_cells=8 * BLOCK_CELLS)
 
 
-def _check_size(n_rows: int, levels: Array, context: Context) -> None:
+def check_limits(n_rows: int, levels: Array) -> None:
     if levels.max() > MAX_CATEGORIES or n_rows > MAX_ROWS:
         raise InputError(f"Trees take at most {MAX_CATEGORIES:,} categories a column and {MAX_ROWS:,} rows.")
+
+
+def _check_size(n_rows: int, levels: Array, context: Context) -> None:
+    check_limits(n_rows, levels)
     context.require_memory(2 * n_rows * len(levels), "Binning the table", "Use fewer rows or columns.")
 
 

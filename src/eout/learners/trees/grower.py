@@ -20,6 +20,7 @@ from eout.learners.trees.flat import CATEGORY, MISSING_LEFT, SET_WORDS
 NO_LIMIT = 2**31 - 1
 RANK_LANES = 32
 LEVEL_ROOM = 256 + RANK_LANES
+NEWEST_FIRST, BEST_FIRST, OLDEST_FIRST = range(3)  # The order in which leaves are split.
 GROWING_NODE = np.dtype(
     [
         # The node itself. Monotonic constraints keep its value between `low` and `high`.
@@ -35,7 +36,7 @@ GROWING_NODE = np.dtype(
 GROWTH = np.dtype(
     [
         (name, "i8")
-        for name in ("n_nodes", "n_queued", "max_nodes", "max_depth", "min_split", "min_leaf", "best_first")
+        for name in ("n_nodes", "n_queued", "max_nodes", "max_depth", "min_split", "min_leaf", "order")
     ]
 )
 
@@ -50,6 +51,11 @@ class Tree(NamedTuple):
     monotonic: Array  # For each column, 1 if values must rise with it and -1 if they must fall.
 
 
+def count_leaves(n_rows: int, max_leaves: int | None, max_depth: int | None, min_leaf: int) -> int:
+    """Return the most leaves that these limits allow."""
+    return min(max(1, n_rows // min_leaf), 2 ** min(max_depth or 31, 31), max_leaves or NO_LIMIT)
+
+
 def new_tree(
     n_rows: int,
     max_leaves: int | None,
@@ -60,15 +66,14 @@ def new_tree(
 ) -> Tree:
     """Return room for the largest tree that these limits allow."""
     depth, min_leaf = min(max_depth or NO_LIMIT, NO_LIMIT), min(min_leaf, NO_LIMIT)
-    possible = min(max(1, n_rows // min_leaf), 2 ** min(depth, 31))
-    n_leaves = min(possible, max_leaves or possible)
+    n_leaves, possible = (count_leaves(n_rows, most, depth, min_leaf) for most in (max_leaves, None))
     # Unless leaves are scarce the order does not matter, and depth first keeps rows in cache.
     limits = (
         2 * n_leaves - 1,
         depth,
         max(min(min_split, NO_LIMIT), 2 * min_leaf),
         min_leaf,
-        n_leaves < possible,
+        BEST_FIRST if n_leaves < possible else NEWEST_FIRST,
     )
     nodes, sets = np.empty(2 * n_leaves - 1, GROWING_NODE), np.empty((2 * n_leaves - 1, SET_WORDS), np.int64)
     return Tree(np.array([(0, 0, *limits)], GROWTH)[0], nodes, sets, np.empty(n_leaves, np.int64), monotonic)
@@ -90,8 +95,8 @@ def may_split(growth: Any, node: Any) -> bool:
 
 @kernel_part(inline=True)
 def _comes_first(tree: Tree, one: int, other: int) -> bool:
-    if not tree.growth.best_first:
-        return one > other
+    if tree.growth.order != BEST_FIRST:
+        return (one > other) == (tree.growth.order == NEWEST_FIRST)
     gain, other_gain = tree.nodes[one].gain, tree.nodes[other].gain
     return gain > other_gain or (gain == other_gain and one < other)
 

@@ -34,33 +34,43 @@ class Targets(NamedTuple):
     normalisers: Array  # For softmax, the log of each row's summed odds when the round began.
 
 
-def best_constant(loss: int, quantile: float, y: Array, weights: Array | None, n_outputs: int) -> Array:
-    """Return the scores that are best for rows about which nothing is known."""
+class TargetSums(NamedTuple):
+    """All that a fit must know of its training targets beforehand. Those of two sets of rows add up."""
+
+    counts: Array  # The rows of each class. Numbers have two: up to 0, and above.
+    weights: Array  # Their weights.
+    total: float  # The weighted sum of the numbers.
+
+
+def sum_targets(y: Array, weights: Array | None, n_classes: int) -> TargetSums:
+    labels, width = y.astype(np.intp) if n_classes else y > 0, max(2, n_classes)
+    counts = np.bincount(labels, minlength=width)
+    totals = counts.astype(np.float64) if weights is None else np.bincount(labels, weights, width)
+    return TargetSums(counts, totals, 0.0 if n_classes else np.sum(y if weights is None else y * weights))
+
+
+def best_constant(loss: int, sums: TargetSums) -> Array:
+    """Return the scores that are best for rows about which nothing is known, unless they are a quantile."""
+    weight = sums.weights.sum()
     if loss in (LOGISTIC, SOFTMAX):
-        totals = np.bincount(y, weights, max(2, n_outputs)).astype(np.float64)
-        logs = np.log(np.where(totals > 0, totals, ABSENT_CLASS_ROWS * totals.sum() / len(y)))
+        logs = np.log(
+            np.where(sums.weights > 0, sums.weights, ABSENT_CLASS_ROWS * weight / sums.counts.sum())
+        )
         return logs[1:] - logs[0] if loss == LOGISTIC else logs - logs.mean()
-    if loss in (ABSOLUTE, QUANTILE):
-        method: Any = "linear" if weights is None else "inverted_cdf"
-        return np.array([np.quantile(y, quantile, weights=weights, method=method)])
-    mean = np.average(y, weights=weights)
-    return np.array([mean if loss == SQUARED else np.log(max(mean, 1e-300))])
+    mean = sums.total / weight
+    return np.array([np.log(max(mean, 1e-300)) if loss in (POISSON, GAMMA) else mean])
 
 
-def least_l2(loss: int, y: Array, weights: Array | None) -> float:
+def least_l2(loss: int, sums: TargetSums) -> float:
     """Return the penalty that very rare events need, and otherwise 0.
 
     With none, each leaf would close in on a single such row, and do worse than a constant on new ones.
     """
     if loss not in (LOGISTIC, SOFTMAX, POISSON):
         return 0.0
-    labels = y > 0 if loss == POISSON else y
-    counts, totals = np.bincount(labels), np.bincount(labels, weights)
-    rarest = len(counts) - 1 if loss == POISSON else np.where(counts > 0, totals, np.inf).argmin()
-    one_row = (np.sum(y if weights is None else y * weights) if loss == POISSON else totals[rarest]) / counts[
-        rarest
-    ]
-    return RARE_L2 * one_row * max(0.0, 1 - totals[rarest] / totals.sum() / RARE_SHARE)
+    rarest = 1 if loss == POISSON else np.where(sums.counts > 0, sums.weights, np.inf).argmin()
+    one_row = (sums.total if loss == POISSON else sums.weights[rarest]) / max(1, sums.counts[rarest])
+    return RARE_L2 * one_row * max(0.0, 1 - sums.weights[rarest] / sums.weights.sum() / RARE_SHARE)
 
 
 @kernel_part()

@@ -49,14 +49,14 @@ def plan_next(
     step, place = plan.step, plan.tree - plan.first
     if step == MEASURE:
         _choose_scales(plan, search, shards)
-        return _start_tree(plan, tree, shards, histograms)
+        return _start_tree(plan, tree, histograms)
     if step == PREPARE:
         gradient = hessian = 0
         for shard in range(len(shards.root_sums)):
             gradient, hessian = gradient + shards.root_sums[shard, 0], hessian + shards.root_sums[shard, 1]
         _set_sums(tree.nodes[0], gradient, hessian, search)
         # Sorting levels by their gradients finds a gain even in noise, and more with each level.
-        squares = _over_blocks(shards.sums, len(shards.training), 0)[0]
+        squares = _over_blocks(shards.sums, plan.n_rows, 0)[0]
         search.level_price = plan.category_penalty * squares / max(1, hessian >> search.count_bits)
     if step in (PREPARE, PARTITION) and plan.small >= 0:
         if plan.column_fraction < 1 or plan.max_interacting or len(histograms.interactions):
@@ -83,14 +83,14 @@ def plan_next(
     if step == APPLY and plan.stop_after != APPLY and (plan.tree + 1) % len(targets.scores) == 0:
         return ASSESS
     if step == ASSESS:
-        grown.losses[place, 0] = _over_blocks(shards.sums, len(shards.training), 0)[0]
+        grown.losses[place, 0] = _over_blocks(shards.sums, plan.n_rows, 0)[0]
         grown.losses[place, 1] = _over_blocks(shards.sums, len(shards.validation), 1)[0]
     plan.tree += 1
     if plan.tree >= plan.last:
         return STOP
     # The derivatives of log loss have bounds that never change.
     if search.n_limbs and targets.loss in (LOGISTIC, SOFTMAX):
-        return _start_tree(plan, tree, shards, histograms)
+        return _start_tree(plan, tree, histograms)
     return MEASURE
 
 
@@ -98,7 +98,7 @@ def plan_next(
 def _over_blocks(sums: Array, n_rows: int, which: int) -> tuple[float, float, float]:
     """Return the total of what the blocks measured, the largest value, and the geometric mean."""
     total = largest = exponents = 0.0
-    for block in range((n_rows + BLOCK_ROWS - 1) // BLOCK_ROWS):
+    for block in range(min(len(sums), (n_rows + BLOCK_ROWS - 1) // BLOCK_ROWS)):
         total, exponents = total + sums[block, which, 0], exponents + sums[block, which, 2]
         largest = max(largest, sums[block, which, 1])
     return total, largest, 2.0 ** (exponents / max(n_rows, 1))
@@ -107,19 +107,18 @@ def _over_blocks(sums: Array, n_rows: int, which: int) -> tuple[float, float, fl
 @kernel_part(inline=True)
 def _choose_scales(plan: Any, search: Any, shards: Shards) -> None:
     """Take as few limbs as leave a typical row enough digits, and scale the derivatives to fill them."""
-    n_rows = len(shards.training)
+    n_rows = plan.n_rows
     gradients, largest_gradient, typical_gradient = _over_blocks(shards.sums, n_rows, 0)
     hessians, largest_hessian, typical_hessian = _over_blocks(shards.sums, n_rows, 1)
+    # On hundreds of millions of rows it is the room for their sum that limits the digits, and no limb helps.
+    gradient_room, hessian_room = scale_to_fit(gradients, 62), scale_to_fit(hessians, 61 - search.count_bits)
     for n_limbs in range(1 if n_rows >= FEW_ROWS else MAX_LIMBS, MAX_LIMBS + 1):
         search.n_limbs = n_limbs
-        plan.gradient_scale = min(
-            scale_to_fit(largest_gradient, GRADIENT_BITS * n_limbs), scale_to_fit(gradients, 62)
-        )
-        plan.hessian_scale = min(
-            scale_to_fit(largest_hessian, HESSIAN_BITS * n_limbs),
-            scale_to_fit(hessians, 61 - search.count_bits),
-        )
-        if min(typical_gradient * plan.gradient_scale, typical_hessian * plan.hessian_scale) >= LEAST_UNITS:
+        plan.gradient_scale = min(scale_to_fit(largest_gradient, GRADIENT_BITS * n_limbs), gradient_room)
+        plan.hessian_scale = min(scale_to_fit(largest_hessian, HESSIAN_BITS * n_limbs), hessian_room)
+        if plan.gradient_scale >= min(LEAST_UNITS / typical_gradient, gradient_room) and (
+            plan.hessian_scale >= min(LEAST_UNITS / typical_hessian, hessian_room)
+        ):
             break
     scale = plan.hessian_scale
     search.min_hessian = max(1.0, plan.min_hessian * scale)
@@ -128,13 +127,13 @@ def _choose_scales(plan: Any, search: Any, shards: Shards) -> None:
 
 
 @kernel_part(inline=True)
-def _start_tree(plan: Any, tree: Tree, shards: Shards, histograms: Histograms) -> int:
+def _start_tree(plan: Any, tree: Tree, histograms: Histograms) -> int:
     plan.tree_seed = draw(plan.seed, plan.trees_before + plan.tree)
     plan.small, plan.large, plan.subtracts, plan.by_rows = (
         0,
         0,
         False,
-        len(shards.training) >= plan.shared_by_rows,
+        plan.n_rows >= plan.shared_by_rows,
     )
     plant(tree)
     tree.nodes[0].slot, plan.n_spare = 0, len(histograms.spare) - 1

@@ -10,16 +10,21 @@ from eout.learners.trees.grower import Tree, bound_children, draw
 from eout.learners.trees.losses import Targets
 from eout.learners.trees.workspace import Shards
 
+SLACK = 1e-12  # Weights that differ by this share are equal but for rounding.
+
 
 @kernel_entry
-def refit_leaves(
-    tree: Tree, targets: Targets, shards: Shards, items: Array, learning_rate: float, values: Array
-) -> None:
-    """Move each leaf to the quantile of its residuals, as far as monotonic constraints allow."""
+def find_quantiles(tree: Tree, targets: Targets, shards: Shards, items: Array) -> None:
+    """Note the quantile of each leaf's residuals as its `middle`."""
     for index in range(tree.growth.n_nodes):
         node = tree.nodes[index]
         if not node.left:
             node.middle = _leaf_quantile(index, targets, shards, items)
+
+
+@kernel_entry
+def refit_leaves(tree: Tree, learning_rate: float, values: Array) -> None:
+    """Move each leaf to its quantile, as far as monotonic constraints allow."""
     for index in range(tree.growth.n_nodes - 1, -1, -1):
         node = tree.nodes[index]
         if node.left:
@@ -69,7 +74,7 @@ def weighted_quantile(items: Array, n: int, wanted: float) -> float:
     If that is a whole stretch between two values, as for the median of four, return its middle.
     """
     start, stop, above, turn = 0, n, np.inf, 0
-    slack = 1e-12 * wanted
+    slack = SLACK * wanted
     while True:
         pivot, turn = items[2 * (start + draw(0, turn) % (stop - start))], turn + 1
         end, weight = _move_to_front(items, start, stop, pivot, False)

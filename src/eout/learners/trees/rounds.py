@@ -38,7 +38,7 @@ def boost(board: Array, work: Work, grown: Grown) -> None:
             plan.step = plan_next(
                 plan, work.search, work.tree, work.columns, work.targets, work.shards, work.histograms, grown
             )
-            turn = DISMISSED if plan.step == STOP else turn + 1
+            turn = DISMISSED if plan.step == STOP or (plan.elsewhere and plan.step != SEARCH) else turn + 1
             if size > 1:
                 announce(board, turn)
         if turn == DISMISSED:
@@ -50,13 +50,16 @@ def boost(board: Array, work: Work, grown: Grown) -> None:
             if plan.step == SEARCH:
                 _search(plan, work.search, work.tree, work.columns, work.shards, work.histograms, task)
             elif plan.step == PARTITION:
-                _partition(plan.parent, work.tree, work.codes, work.shards, task)
+                split, right_bins = work.tree.nodes[plan.parent], work.tree.sets[plan.parent]
+                split_shard(plan.parent, split, right_bins, work.codes, work.shards, task)
             elif plan.step == APPLY:
-                _apply(plan, work.tree, work.targets, work.shards, task)
+                scores = work.targets.scores[plan.tree % len(work.targets.scores)]
+                add_leaves(work.tree.nodes[: work.tree.growth.n_nodes], scores, work.shards, task)
             else:
-                _visit_blocks(plan, work.search, work.targets, work.shards, task)
+                visit_blocks(plan, work.search, work.targets, work.shards, task)
             if plan.step in (PREPARE, PARTITION) and plan.by_rows:
-                _add_shard(plan.small, work.search, work.shards, work.histograms, task)
+                part = work.histograms.parts[task]
+                add_shard(plan.small, work.search, work.shards, work.histograms, task, part, True)
             if size > 1:
                 finish(board)
 
@@ -71,7 +74,7 @@ def _share(n_rows: int, task: int, size: int) -> tuple[int, int]:
 
 
 @kernel_part()
-def _visit_blocks(plan: Any, search: Any, targets: Targets, shards: Shards, task: int) -> None:
+def visit_blocks(plan: Any, search: Any, targets: Targets, shards: Shards, task: int) -> None:
     """Do a step that reads the shard's rows in their own order."""
     scratch, size, output = shards.blocks[task], len(shards.blocks), plan.tree % len(targets.scores)
     first, last = _share(len(shards.training), task, size)
@@ -125,10 +128,10 @@ def _enter_root(plan: Any, search: Any, shards: Shards, task: int, start: int, r
     gradients, hessians, words = integers[0], integers[1], integers[2]
     gradient_scale, hessian_scale, seed = plan.gradient_scale, plan.hessian_scale, plan.tree_seed
     # Not the seed's: that should only matter if something is sampled.
-    phase = draw(0, plan.trees_before + plan.tree)
+    phase, position = draw(0, plan.trees_before + plan.tree), plan.rows_before + start
     for i in range(n):
         # Rounding up or down by chance leaves sums unbiased, however many rows share a value.
-        chance = (((start + i) * 0x9E3779B1 + phase) & 0xFFFFFF00) * 2.0**-32
+        chance = (((position + i) * 0x9E3779B1 + phase) & 0xFFFFFF00) * 2.0**-32
         gradients[i] = np.floor(floats[0, i] * gradient_scale + chance)
         hessians[i] = np.floor(floats[1, i] * hessian_scale + chance)
     for limb in range(search.n_limbs):
@@ -142,7 +145,7 @@ def _enter_root(plan: Any, search: Any, shards: Shards, task: int, start: int, r
     for i in range(n_kept):
         order[np.uint64(front + i)] = rows[i]
     for i in range(n - n_kept):
-        kept = int(draw_fraction(seed, -2 - start - i) < fraction)
+        kept = int(draw_fraction(seed, -2 - position - i) < fraction)
         order[np.uint64(front + n_kept)] = order[np.uint64(back - 1)] = rows[i]
         gradients[i], hessians[i], n_kept, back = (
             gradients[i] & -kept,
@@ -160,23 +163,21 @@ def _enter_root(plan: Any, search: Any, shards: Shards, task: int, start: int, r
 
 
 @kernel_part(inline=True)
-def _partition(parent: int, tree: Tree, codes: Array, shards: Shards, task: int) -> None:
-    split, spans = tree.nodes[parent], shards.spans
+def split_shard(parent: int, split: Any, right_bins: Array, codes: Array, shards: Shards, task: int) -> None:
+    spans = shards.spans
     for lane in range(2 * task, 2 * task + 2):
         start, stop = spans[lane, parent, 0], spans[lane, parent, 1]
         rows, spill = shards.order[start:stop], shards.spill[spans[2 * task, 0, 0] :]
-        middle = start + partition(rows, spill, codes[split.column], split, tree.sets[parent])
+        middle = start + partition(rows, spill, codes[split.column], split, right_bins)
         spans[lane, split.left, 0], spans[lane, split.left, 1] = start, middle
         spans[lane, split.left + 1, 0], spans[lane, split.left + 1, 1] = middle, stop
 
 
 @kernel_part(inline=True)
-def _add_shard(node: int, search: Any, shards: Shards, histograms: Histograms, task: int) -> None:
-    rows, bins, part = (
-        shards.order[shards.spans[2 * task, node, 0] : shards.spans[2 * task, node, 1]],
-        histograms.bins[task],
-        histograms.parts[task],
-    )
+def add_shard(
+    node: int, search: Any, shards: Shards, histograms: Histograms, task: int, totals: Array, fresh: bool
+) -> None:
+    rows = shards.order[shards.spans[2 * task, node, 0] : shards.spans[2 * task, node, 1]]
     size = len(histograms.bins)
     for group in range(0, len(histograms.groups) - 1, size):
         first, last = histograms.groups[group], histograms.groups[group + size]
@@ -187,10 +188,10 @@ def _add_shard(node: int, search: Any, shards: Shards, histograms: Histograms, t
             histograms.starts,
             first,
             last,
-            bins,
-            part,
-            True,
-            part,
+            histograms.bins[task],
+            totals,
+            fresh,
+            totals,
             False,
             search,
         )
@@ -248,17 +249,16 @@ def _search(
 
 
 @kernel_part()
-def _apply(plan: Any, tree: Tree, targets: Targets, shards: Shards, task: int) -> None:
-    scores = targets.scores[plan.tree % len(targets.scores)]
+def add_leaves(nodes: Any, scores: Array, shards: Shards, task: int) -> None:
     for lane in range(2 * task, 2 * task + 2):
         # A leaf's rows are in order, so the same piece of every leaf falls in much the same scores.
         spans = shards.spans[lane]
-        n_pieces = (spans[0, 1] - spans[0, 0]) // max(CACHED_ROWS, 64 * tree.growth.n_nodes) + 1
+        n_pieces = (spans[0, 1] - spans[0, 0]) // max(CACHED_ROWS, 64 * len(nodes)) + 1
         for piece in range(n_pieces):
-            for index in range(tree.growth.n_nodes):
-                if not tree.nodes[index].left:
+            for index in range(len(nodes)):
+                if not nodes[index].left:
                     value, first, n = (
-                        tree.nodes[index].value,
+                        nodes[index].value,
                         spans[index, 0],
                         spans[index, 1] - spans[index, 0],
                     )

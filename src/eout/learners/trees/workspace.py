@@ -14,7 +14,6 @@ from eout.learners.trees.losses import BLOCK_ROWS, Targets
 
 GROUP_BINS = 8192
 COLUMN_COST = 100  # Beside its bins, a column costs about as much as this many.
-HISTOGRAM_BYTES = 2**28  # Beyond this, waiting leaves give up their histograms and children add up their own.
 PLAN = np.dtype(
     # What the settings fix.
     [
@@ -26,6 +25,9 @@ PLAN = np.dtype(
         (name, "i8")
         for name in ("seed", "trees_before", "max_interacting", "tracks_training_loss", "shared_by_rows")
     ]
+    # The training rows in all, and how many of them come before those at hand. If they are all `elsewhere`,
+    # the caller has each step done there, and only the search is done here.
+    + [(name, "i8") for name in ("n_rows", "rows_before", "elsewhere")]
     # What this call is to do: trees from `first` up to `last`, each up to the step `stop_after`.
     + [(name, "i8") for name in ("first", "last", "stop_after")]
     # Where it stands. A histogram is added up for the `small` child, and subtracted for the `large` one.
@@ -76,6 +78,9 @@ class Grown(NamedTuple):
     values: Array  # A leaf's value, or a split's gain.
     losses: Array  # The summed training and validation loss, after a round's last tree.
 
+    def between(self, start: int, stop: int) -> "Grown":
+        return Grown(*(array[start:stop] for array in self))
+
 
 class Work(NamedTuple):
     plan: Any
@@ -104,13 +109,17 @@ def new_shards(n_rows: int, training: Array, validation: Array, n_nodes: int, si
     )
 
 
-def new_histograms(binned: Binned, interactions: Array, n_leaves: int, size: int) -> Histograms:
-    starts = np.append(0, np.cumsum(-(-np.diff(binned.columns.offsets) // LANES) * LANES))
+def bin_starts(columns: Columns) -> Array:
+    """Return where each column's bins begin in a histogram, and where the last one's end."""
+    return np.append(0, np.cumsum(-(-np.diff(columns.offsets) // LANES) * LANES))
+
+
+def new_histograms(binned: Binned, interactions: Array, n_slots: int, size: int) -> Histograms:
+    starts = bin_starts(binned.columns)
     width = int(starts[-1])
     n_groups = size * -(-width // GROUP_BINS)
     costs = starts + COLUMN_COST * np.arange(len(starts))
     groups = np.searchsorted(costs, np.arange(n_groups + 1) * costs[-1] // n_groups - COLUMN_COST // 2)
-    n_slots = max(2, min(n_leaves + 1, HISTOGRAM_BYTES // (16 * width)))
     return Histograms(
         binned.codes_by_row,
         as_input(groups, np.int64),
@@ -127,7 +136,8 @@ def new_histograms(binned: Binned, interactions: Array, n_leaves: int, size: int
     )
 
 
-def new_grown(n_trees: int, n_nodes: int, has_categories: bool) -> Grown:
+def new_grown(n_trees: int, work: Work) -> Grown:
+    n_nodes, has_categories = len(work.tree.nodes), bool(work.columns.first_codes.max() >= 0)
     return Grown(
         sizes=np.zeros((n_trees, 2), np.int64),
         nodes=np.empty((n_trees, n_nodes), NODE),

@@ -1,0 +1,173 @@
+"""The members of one fit: Dask actors on a cluster's workers, or without a cluster, one in this process."""
+
+import asyncio
+import functools
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from typing import Any, NamedTuple, NoReturn
+
+import numpy as np
+
+from eout.core.arrays import Array
+from eout.core.chunks import unique_name
+from eout.core.context import Context
+from eout.core.errors import InputError
+from eout.learners.trees.cluster.holding import Layout
+from eout.learners.trees.cluster.member import LOST, Member, Parcel
+from eout.learners.trees.cluster.store import Store
+
+FAN_OUT = 4
+# A tree's trips take about as long as one thread needs for this many cells. The first member has no trips
+# to wait for, so it takes that many more. A smaller table is all its own.
+HEAD_START_CELLS = 6 * 10**6
+POLL_SECONDS = 0.25
+SPILL_SHARE = 0.6  # Of a worker's memory limit: where Dask itself starts to spill.
+
+
+class Crew(NamedTuple):
+    seats: list[Any]  # Tasks reach a member through its seat's `call`.
+    bounds: Array  # The row at which each member's share begins, and the last one's ends.
+    threads: list[int]
+    lead: Callable[..., Any]  # Calls a method of the first member from the client.
+
+
+def client_of(array: Any) -> Any:
+    import sys
+
+    import dask
+
+    client = getattr(dask.base.get_scheduler(collections=[array]), "__self__", None)
+    distributed = sys.modules.get("distributed")
+    return client if distributed is not None and isinstance(client, distributed.Client) else None
+
+
+@contextmanager
+def gather_crew(client: Any, layout: Layout, n_rows: int, context: Context) -> Iterator[Crew]:
+    """Share the rows among the workers. Dask drops their actors at the end, or if the client dies."""
+    if client is None:
+        seat = _OwnSeat(Member(layout, n_rows, Store(context.memory_allowance() / 2, None), context.threads))
+        yield Crew([seat], np.array([0, n_rows]), [context.threads], seat.call)
+        return
+    # In the order of their addresses, members of fits that run at once never wait for each other in a ring.
+    workers = sorted(client.nthreads().items())
+    if not workers:
+        raise ConnectionError(LOST)
+    head_start = min(n_rows, HEAD_START_CELLS // len(layout.columns.features))
+    threads = dict(workers[: 1 + 2 * (n_rows - head_start) // max(1, head_start)])
+    seats = [_Seat(address, unique_name("member")) for address in threads]
+    bounds = np.append(0, head_start + np.arange(1, len(seats) + 1) * (n_rows - head_start) // len(seats))
+
+    def submit(seat: _Seat, function: Any, *arguments: Any, **options: Any) -> Any:
+        return client.submit(function, Parcel(arguments), workers=[seat.address], pure=False, **options)
+
+    def lead(*call: Any) -> Any:
+        future = submit(seats[0], seats[0].answer, *call)
+        try:
+            _wait(client, [future], seats, context)
+            return future.result().contents
+        finally:
+            future.release()
+
+    actors = [
+        submit(seat, _Actor, layout, int(share), seats[FAN_OUT * i + 1 :][:FAN_OUT], key=seat.key, actor=True)
+        for i, (seat, share) in enumerate(zip(seats, np.diff(bounds), strict=True))
+    ]
+    try:
+        _wait(client, actors, seats, context)
+        yield Crew(seats, bounds, list(threads.values()), lead)
+    finally:
+        for actor in actors:
+            actor.release()
+
+
+def _wait(client: Any, futures: list[Any], seats: list["_Seat"], context: Context) -> None:
+    """Left to itself, Dask would wait for ever for a task that is bound to a worker that has gone."""
+    import distributed
+
+    while True:
+        context.check()
+        try:
+            distributed.wait(futures, POLL_SECONDS)
+            break
+        except TimeoutError:
+            if not {seat.address for seat in seats} <= client.nthreads().keys():
+                raise ConnectionError(LOST) from None
+    for future in futures:
+        if future.status == "error":
+            future.result()
+
+
+class _Actor(Member):
+    def __init__(self, given: Parcel) -> None:
+        import psutil
+        from distributed import get_worker
+
+        (layout, n_rows, helpers), worker = given.contents, get_worker()
+        limit, used = worker.memory_manager.memory_limit, psutil.Process().memory_info().rss
+        room = SPILL_SHARE * limit - used if limit else Context().memory_allowance()
+        store = Store(
+            room / 2, worker.local_directory
+        )  # The rest is for chunks on their way, and histograms.
+        starts = [functools.partial(seat.start, worker) for seat in helpers]
+        super().__init__(layout, n_rows, store, worker.state.nthreads, starts)
+
+
+@dataclass(frozen=True)
+class _Seat:
+    """Where a member's actor is."""
+
+    address: str
+    key: str
+
+    def answer(self, call: Parcel) -> Parcel:
+        """Call the member from a task on its own worker."""
+        from distributed import get_worker
+
+        member: Any = get_worker().state.actors.get(self.key)
+        if member is None:
+            raise ConnectionError(LOST)
+        return member.answer(call)
+
+    def call(self, *call: Any) -> Any:
+        """Call the member from a task on any worker."""
+        from distributed import get_worker
+
+        worker = get_worker()
+        return (
+            self.answer(Parcel(call)).contents
+            if worker.address == self.address
+            else self.start(worker, *call)()
+        )
+
+    def start(self, worker: Any, *call: Any) -> Callable[[], Any]:
+        """Call straight from worker to worker. Dask's own proxy opens a client there, and takes half as long again."""
+        from distributed.protocol import to_serialize
+
+        send = worker.rpc(self.address).actor_execute
+        sent = send(actor=self.key, function="answer", args=[to_serialize(Parcel(call))])
+        future = asyncio.run_coroutine_threadsafe(sent, worker.loop.asyncio_loop)
+
+        def wait() -> Any:
+            try:
+                reply = future.result()
+            except (OSError, KeyError) as error:  # The worker has gone, or its actor.
+                raise ConnectionError(LOST) from error
+            if reply["status"] != "OK":
+                raise reply["exception"]
+            return reply["result"].contents
+
+        return wait
+
+
+class _OwnSeat:
+    def __init__(self, member: Member) -> None:
+        self._member = member
+
+    def call(self, *call: Any) -> Any:
+        return self._member.answer(Parcel(call)).contents
+
+    def __reduce__(self) -> NoReturn:
+        raise InputError(
+            "Boosting needs Dask's threaded scheduler or a distributed.Client, not a pool of processes."
+        )
