@@ -70,6 +70,17 @@ def search(name, about, data, peers, k=10, power=2):
     return Workload(name, about, data, contenders, partial(mean_distance, power), 1e-5)
 
 
+def within_radius(module, radius, data):
+    model = importlib.import_module(module).NearestNeighbors(radius=radius, n_jobs=-1)
+    return lambda: model.fit(data[0]).radius_neighbors(data[1])[1]
+
+
+def radius_search(name, about, data, radius):
+    """Only ours sorts each list. intelex hands this search to scikit-learn."""
+    contenders = {peer: partial(within_radius, LIBRARIES[peer], radius) for peer in ("eout", "scikit-learn")}
+    return Workload(name, about, data, contenders, lambda _, lists: -sum(map(len, lists)), 1e-5)
+
+
 def labelled(n_rows, n_queries, n_columns):
     X, queries = normal_rows(n_rows, n_queries, n_columns, np.float64)
     labels = [(rows[:, 0] * rows[:, 1] + rows[:, 2] > 0).astype(int) for rows in (X, queries)]
@@ -166,6 +177,18 @@ WORKLOADS = [
         TREES,
     ),
     search("sheet", "10 neighbours of 50,000 in 300,000 x 16, on a curved sheet", curved_sheet, TREES[2:]),
+    radius_search(
+        "radius-wide",
+        "about 1,000 rows near each of 2,000 in 20,000 x 64",
+        partial(normal_rows, 20_000, 2000, 64),
+        9.65,
+    ),
+    radius_search(
+        "radius-tall",
+        "about 1,000 rows near each of 5,000 in 100,000 x 3",
+        partial(normal_rows, 100_000, 5000, 3),
+        0.48,
+    ),
     classify("small", "Fit 300 x 8 and classify 300", partial(labelled, 300, 300, 8), fit_and_classify),
     classify(
         "one-query", "Classify one row among 50,000 x 64", partial(labelled, 50_000, 1, 64), classify_one

@@ -9,7 +9,7 @@ from scipy import sparse
 
 from eout.core.context import Context
 from eout.core.errors import InputError
-from eout.learners.kernel.functions import NAMES, Kernel
+from eout.learners.kernel.functions import NAMES, Centres, Kernel, Points
 from eout.learners.kernel.nystrom import NystromMap
 from eout.learners.kernel.predictor import KernelPredictor
 from tests.kernel.naive import kernel_matrix
@@ -88,3 +88,33 @@ def test_nystrom_features_reproduce_the_kernel_at_the_landmarks(gamma):
     coef, intercept = rng.normal(size=(3, 400)), rng.normal(size=3)
     scores = mapping.predictor(coef, intercept).scores(X, Context())
     assert_allclose(scores, features @ coef.T + intercept, atol=1e-7)
+
+
+@pytest.mark.parametrize(("gamma", "size"), [(0.05, 1.0), (0.5, 1.0), (0.05, 1e-50), (0.05, 1e50)])
+def test_signs_from_float32_are_those_of_the_scores(gamma, size):
+    rng = np.random.default_rng(0)
+    centres, coef, X = rng.normal(size=(600, 9)), size * rng.normal(size=(600, 1)), rng.normal(size=(2000, 9))
+    kernel = Kernel("rbf", gamma)
+    X[1:500] = X[0] + 1e-9 * X[1:500]  # These straddle the boundary, far closer than float32 can tell.
+    X[-1] *= 1e3
+    predictor = KernelPredictor.ungrouped(
+        kernel, centres, coef, -kernel_matrix(X[:1], centres, kernel)[0] @ coef
+    )
+    scores, signed = predictor.scores(X, Context())[1:], predictor.signed_scores(X, Context())[1:]
+    assert 100 < (scores[:499] > 0).sum() < 400
+    assert_array_equal(np.sign(signed), np.sign(scores))
+    assert size != 1 or not np.allclose(signed, scores, rtol=1e-9)
+
+
+def test_sparse_tiles_with_common_rare_and_repeated_cells():
+    rng = np.random.default_rng(0)
+    columns = (500 ** rng.random(300 * 12)).astype(int)  # Unsorted, and some twice in a row.
+    X = sparse.csr_array((rng.normal(size=len(columns)), columns, np.r_[0, np.arange(301) * 12]), (301, 500))
+    kernel = Kernel("rbf", 0.1)
+    points, expected = Points.of(X, kernel), kernel_matrix(X.toarray(), X.toarray(), kernel)
+    assert_allclose(Centres(points).tile(points[:90], 37, 211), expected[:90, 37:211])
+
+
+def test_long_rows_mirror_half_of_their_matrix():
+    X, kernel = np.random.default_rng(0).normal(size=(150, 200)), Kernel("rbf", 0.01)
+    assert_allclose(Centres(Points.of(X, kernel)).own_matrix(Context()), kernel_matrix(X, X, kernel))

@@ -61,3 +61,22 @@ def test_digit_features_do_not_depend_on_the_grey_scale():
     assert_array_equal(IntensitySymmetry().fit_transform(np.ones((1, 16))), [[1, 0]])
     with pytest.raises(InputError, match="12 pixels"):
         IntensitySymmetry((4, 4)).fit(images)
+
+
+@pytest.mark.parametrize("shape", [(1, 5), (3, 4), (7, 1)])
+def test_digit_features_follow_their_formulas(shape):
+    images = np.random.default_rng(0).uniform(-1, 1, size=(5, *shape))
+    gaps = np.abs(images - images[:, ::-1]) + np.abs(images - images[:, :, ::-1])
+    expected = np.column_stack([(images.mean(axis=(1, 2)) + 1) / 2, -4 * gaps.mean(axis=(1, 2))])
+    assert_allclose(IntensitySymmetry(shape).fit_transform(images.reshape(5, -1)), expected)
+
+
+def test_normalising_takes_any_memory_order_and_refuses_infinity():
+    A = np.random.default_rng(0).normal(3, 2, size=(60_000, 6))
+    model = MeanNormalizer().fit(A[:, ::2])
+    for rows in A[:, ::2], np.asfortranarray(A[:, ::2]):
+        assert_array_equal(model.transform(rows), (rows - model.mean_) / model.scale_)
+        rows[-1, -1] = np.inf
+        with pytest.raises(ValueError, match="infinity"):
+            model.transform(rows)
+        rows[-1, -1] = 0

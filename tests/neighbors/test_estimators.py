@@ -204,3 +204,15 @@ def test_leave_one_out_scores_equal_refits(scoring, method, score):
 def test_wrong_settings_are_explained(model, message):
     with pytest.raises(InputError, match=message):
         model.fit(X, Y).predict(QUERIES)
+
+
+def test_a_sparse_graph_serves_as_precomputed_distances():
+    X = np.random.default_rng(0).normal(size=(80, 3))
+    search = eout.NearestNeighbors(n_neighbors=6).fit(X)
+    graph = search.kneighbors_graph(X, mode="distance")
+    model = eout.NearestNeighbors(n_neighbors=4, metric="precomputed").fit(graph)
+    np.testing.assert_array_equal(model.kneighbors(graph), search.kneighbors(X, 4))
+    np.testing.assert_array_equal(model.kneighbors(), search.kneighbors(n_neighbors=4))
+    assert model.radius_neighbors(graph, 0.3)[1][5].tolist() == search.radius_neighbors(X, 0.3)[1][5].tolist()
+    with pytest.raises(eout.InputError, match="holds only 6"):
+        model.kneighbors(graph, 7)

@@ -88,3 +88,11 @@ def test_two_gaussian_sources_are_reported_and_one_is_not():
 def test_constant_input_is_refused():
     with pytest.raises(InputError, match="constant"):
         FastICA().fit(np.full((50, 3), 0.1))
+
+
+def test_wide_rows_are_whitened_as_the_svd_would():
+    rng = np.random.default_rng(0)
+    X = rng.laplace(size=(200, 4)) @ rng.normal(size=(4, 300)) + 0.1 * rng.normal(size=(200, 300)) + 50
+    _, values, axes = np.linalg.svd(X - X.mean(axis=0), full_matrices=False)
+    expected = axes[:4] * np.sign(axes[:4, :1]) / values[:4, None]
+    np.testing.assert_allclose(FastICA(4, random_state=0).fit(X).whitening_, expected, atol=1e-12)
