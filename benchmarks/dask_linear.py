@@ -24,7 +24,7 @@ from eout.core.context import Context
 from eout.core.rows import Rows
 
 COLUMNS, CLUSTERS, CHUNK_ROWS = 40, 16, 100_000
-WORKER_BYTES = 500_000_000
+WORKER_BYTES = 400_000_000
 LONG_ENOUGH = 4.0  # Seconds, after which a timing is not repeated.
 
 
@@ -41,16 +41,15 @@ def made_up(n_chunks, chunk_rows=CHUNK_ROWS):
 
     # These two are local, so that they travel by value and workers do not import this module.
     def rows(block_id):
-        own = np.random.default_rng(block_id[0] + 1)
-        X = own.random((chunk_rows, COLUMNS))
-        X += clouds[own.integers(CLUSTERS, size=chunk_rows)]
+        X = np.random.default_rng(block_id[0] + 1).random((chunk_rows, COLUMNS))
+        X.reshape(-1, *clouds.shape)[:] += clouds
         return X
 
     def target(X, block_id):
-        return X @ coef + np.random.default_rng([1, block_id[0]]).logistic(size=len(X))
+        return X @ coef[:, None] + np.random.default_rng([1, block_id[0]]).logistic(size=(len(X), 1))
 
     X = da.map_blocks(rows, chunks=((chunk_rows,) * n_chunks, (COLUMNS,)), meta=np.empty((0, 0)))
-    y = X.map_blocks(target, drop_axis=1, meta=np.empty(0))
+    y = X.map_blocks(target, chunks=(X.chunks[0], 1), meta=X)[:, 0]
     return X, y, y > (clouds.mean(axis=0) + 0.5) @ coef, coef
 
 
@@ -100,7 +99,7 @@ def race():
     with cluster():
         X, y, labels = persisted(*made_up(10)[:3])
         rows, numbers, signs = X.compute(), y.compute(), 2 * labels.compute() - 1
-        start, fits = rows[:CLUSTERS].copy(), our_fits(X, y, labels)
+        start, fits = rows[: 4 * CLUSTERS : 4].copy(), our_fits(X, y, labels)
         fits["KMeans, 10 steps"] = lambda: eout.KMeans(CLUSTERS, init=start, max_iter=10, tol=0).fit(X)
 
         def squared_error(model):
@@ -147,7 +146,7 @@ def costs():
         return timed(lambda: rows.reduce_chunks(lambda rows, context: (0,), context=Context()), repeats=7)[0]
 
     with cluster():
-        few, many = (empty_pass(ChunkedRows(*persisted(*made_up(n, 10)[:2]))) for n in (2, 202))
+        few, many = (empty_pass(ChunkedRows(*persisted(*made_up(n, CLUSTERS)[:2]))) for n in (2, 202))
         print(f"A round trip: {1e3 * few:.1f} ms. Each further chunk's task: {5 * (many - few):.2f} ms.")
         X, y, labels = persisted(*made_up(10)[:3])
         print(f"The last pass of each fit, for a chunk of {CHUNK_ROWS:,} x {COLUMNS} on one thread:")
@@ -171,7 +170,8 @@ def memory():
         print(f"{X.nbytes / 1e9:.1f} GB on two workers of {WORKER_BYTES / 1e9:.1f} GB")
         for state in "made afresh in each pass", "persisted and spilled":
             if state.startswith("persisted"):
-                X, y, labels = persisted(X, y, labels)
+                seconds, (X, y, labels) = timed(persisted, X, y, labels)
+                print(f"  Persisting took {seconds:.1f} s.")
             for name, fit in our_fits(X, y, labels).items():
                 with watching_passes() as passes:
                     seconds, model = timed(fit)

@@ -65,13 +65,20 @@ def estimated_cells(value: Any) -> float:
     return len(parts) * int(parts[len(parts) // 2].size.compute())
 
 
+def client_of(array: Any) -> Any:
+    """Return the `distributed` client that would compute `array`, or None for a scheduler in this process."""
+    import dask
+
+    client = getattr(dask.base.get_scheduler(collections=[array]), "__self__", None)
+    distributed = sys.modules.get("distributed")
+    return client if distributed and isinstance(client, distributed.Client) else None
+
+
 def held(*arrays: Any) -> tuple[Any, ...]:
     """Return the arrays kept in the cluster's memory if they fit with ease, so that passes do not redo them."""
     import dask
 
-    client = getattr(dask.base.get_scheduler(collections=arrays[:1]), "__self__", None)
-    distributed = sys.modules.get("distributed")
-    if distributed is None or not isinstance(client, distributed.Client):
+    if (client := client_of(arrays[0])) is None:
         return arrays
     workers = client.scheduler_info(n_workers=-1)["workers"].values()
     room = HELD_SHARE * sum(worker["memory_limit"] or 0 for worker in workers)
@@ -81,7 +88,7 @@ def held(*arrays: Any) -> tuple[Any, ...]:
     renamed = {
         position: array.map_blocks(np.asarray, meta=array, name=unique_name("held"))
         for position, array in enumerate(arrays)
-        if array is not None and len(distributed.futures_of(array)) < len(array.dask)
+        if array is not None and len(client.futures_of(array)) < len(array.dask)
     }
     (kept,) = dask.persist(renamed)
     return tuple(kept.get(position, array) for position, array in enumerate(arrays))

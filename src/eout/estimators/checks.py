@@ -96,7 +96,12 @@ def require_finite_target(y: Array) -> None:
 
 def encode_classes(y: Array) -> tuple[Array, Array]:
     """Return the sorted classes, and each row's position among them."""
-    if y.dtype.kind not in "biu":  # Whole numbers are always classes, and the check sorts them again.
+    if y.ndim == 1 and y.dtype.kind in "OU" and (found := _encode_text(y)):
+        return found
+    is_whole = y.dtype.kind in "biu" or (
+        y.dtype.kind == "f" and np.abs(y).max() < 2**31 and (y == y.round()).all()
+    )
+    if not is_whole:  # Whole numbers are always classes, and the check sorts them again.
         check_classification_targets(y)
     elif y.ndim == 1 and len(y) >= MANY_LABELS and -1 <= y.min() <= y.max() <= 2**16:
         slots = np.add(y, 1, dtype=np.intp, casting="unsafe")
@@ -104,6 +109,18 @@ def encode_classes(y: Array) -> tuple[Array, Array]:
         return (np.flatnonzero(is_used) - 1).astype(y.dtype), (is_used.cumsum() - 1).take(slots)
     classes = np.unique(y)
     return classes, np.searchsorted(classes, y)
+
+
+def _encode_text(y: Array) -> tuple[Array, Array] | None:
+    """Hash a few different labels, which is many times faster than sorting them all."""
+    labels = y.tolist()
+    if not isinstance(labels[0], str):
+        return None
+    names = set(labels)
+    if 2 * len(names) > len(y) or not all(isinstance(name, str) for name in names):
+        return None
+    positions = {name: position for position, name in enumerate(sorted(names))}
+    return np.array(list(positions), y.dtype), np.fromiter(map(positions.get, labels), np.intp, len(y))
 
 
 def require_two_classes(classes: Array) -> None:

@@ -1,4 +1,4 @@
-"""scikit-learn's input validation, with a short cut for arrays that are already in order.
+"""scikit-learn's input validation, with a short cut for arrays and data frames of plain numbers.
 
 `validate_data` takes longer than many of our small fits and one-row predictions.
 """
@@ -7,12 +7,15 @@ from typing import Any, Literal
 
 import numpy as np
 from scipy.sparse import issparse
-from sklearn.utils import assert_all_finite
+from sklearn.base import BaseEstimator
+from sklearn.utils import assert_all_finite, check_consistent_length
 from sklearn.utils.validation import check_is_fitted, validate_data
 
 from eout.core.arrays import Array
 from eout.core.chunks import estimated_cells, is_dask
 from eout.core.context import Context
+from eout.core.rows import BLOCK_CELLS
+from eout.core.threads import run_blocks, serial_blas
 
 FLOATS = (np.float64, np.float32)
 FOR_DASK = (
@@ -34,14 +37,25 @@ def check_features(
     state = vars(estimator)
     if not fitting and "n_features_in_" not in state:
         check_is_fitted(estimator, "n_features_in_")
-    if not _is_plain(estimator, X, sparse) or not (fitting or X.shape[1] == state["n_features_in_"]):
+    cells, names = _plain_cells(X, sparse)
+    known = state.get("feature_names_in_")
+    is_known = cells is not None and (
+        fitting
+        or (
+            cells.shape[1] == state["n_features_in_"] and names == (None if known is None else known.tolist())
+        )
+    )
+    if not is_known:
         require_loadable(estimator, X)
         return validate_data(estimator, X, reset=fitting, **_rules(sparse, finite))
     if fitting:
-        estimator.n_features_in_ = X.shape[1]
+        estimator.n_features_in_ = cells.shape[1]
+        state.pop("feature_names_in_", None)
+        if names:
+            estimator.feature_names_in_ = np.array(names, object)
     if finite:
-        require_finite(estimator, X, allow_nan=finite == "allow-nan")
-    return X
+        require_finite(estimator, cells, allow_nan=finite == "allow-nan")
+    return cells
 
 
 def check_training_rows(
@@ -55,13 +69,15 @@ def check_training_rows(
     finite: Finite = True,
 ) -> tuple[Any, Array]:
     """Return X as `check_features` does, and y: float64 if `numeric_y`, flat unless `several_targets`."""
-    plain_y = type(y) is np.ndarray and y.ndim == 1 and y.dtype.kind in "biuf"
-    if plain_y and _is_plain(estimator, X, sparse) and len(y) == X.shape[0] and np.isfinite(y).all():
-        X = check_features(estimator, X, fitting=True, sparse=sparse, finite=finite)
-    else:
-        require_loadable(estimator, X)
-        rules = _rules(sparse, finite)
-        X, y = validate_data(estimator, X, y, y_numeric=numeric_y, multi_output=several_targets, **rules)
+    if y is None:
+        validate_data(estimator, X, y, skip_check_array=True)  # It words the refusal.
+    X = check_features(estimator, X, fitting=True, sparse=sparse, finite=finite)
+    if _library_of(y) == "pandas" and y.ndim == 1 and isinstance(y.dtype, np.dtype):
+        y = y.to_numpy()
+    is_plain = type(y) is np.ndarray and y.shape == X.shape[:1] and y.dtype.kind in "biuf"
+    if not (is_plain and np.isfinite(y).all()):
+        y = validate_data(BaseEstimator(), y=y, y_numeric=numeric_y, multi_output=several_targets)
+        check_consistent_length(X, y)
         if numeric_y:  # None, and text such as "nan", pass that check and only then turn into NaN.
             assert_all_finite(y := np.asarray(y, dtype=np.float64), input_name="y")
     return X, np.asarray(y, dtype=np.float64) if numeric_y else y
@@ -70,9 +86,8 @@ def check_training_rows(
 def require_finite(estimator: Any, X: Any, *, allow_nan: bool = False) -> None:
     """Raise scikit-learn's own error if X holds NaN or infinity."""
     cells = X.data if issparse(X) else X
-    if type(cells) is np.ndarray and cells.size < 2**16 and np.isfinite(cells).all():
-        return
-    assert_all_finite(X, allow_nan=allow_nan, estimator_name=type(estimator).__name__, input_name="X")
+    if not (type(cells) is np.ndarray and cells.dtype in FLOATS and _looks_finite(cells)):
+        assert_all_finite(X, allow_nan=allow_nan, estimator_name=type(estimator).__name__, input_name="X")
 
 
 def require_loadable(estimator: Any, X: Any) -> None:
@@ -84,10 +99,47 @@ def require_loadable(estimator: Any, X: Any) -> None:
         Context().require_memory(2 * cell_bytes * estimated_cells(X), job, FOR_DASK)
 
 
-def _is_plain(estimator: Any, X: Any, sparse: bool) -> bool:
+def _looks_finite(cells: Array) -> bool:
+    """Return True only if every cell is finite. Cells too large to square also give False."""
+    if cells.size < 2**14 or not cells.flags.forc:
+        return bool(cells.size < 2**16 and np.isfinite(cells).all())
+    flat = cells.ravel(order="K")
+
+    @np.errstate(all="ignore")
+    def check(start: int, stop: int) -> bool:
+        return bool(flat[start:stop] @ flat[start:stop] < np.inf)
+
+    with serial_blas():
+        return all(run_blocks(check, len(flat), block_rows=BLOCK_CELLS, context=Context()))
+
+
+def _plain_cells(X: Any, sparse: bool) -> tuple[Any, list[str] | None]:
+    """Return X as a matrix of floats and its column names, or None for the matrix if that takes more care."""
+    names = None
+    if type(X) is not np.ndarray and type(X).__name__ == "DataFrame":
+        X, names = _frame_cells(X)
+    elif type(X) is np.ndarray and X.dtype.kind in "biu":
+        X = X.astype(np.float64)
     is_array = type(X) is np.ndarray or (sparse and issparse(X) and X.format == "csr")
-    is_matrix = is_array and X.ndim == 2 and 0 not in X.shape and X.dtype in FLOATS
-    return is_matrix and "feature_names_in_" not in vars(estimator)
+    return X if is_array and X.ndim == 2 and 0 not in X.shape and X.dtype in FLOATS else None, names
+
+
+def _frame_cells(frame: Any) -> tuple[Array | None, list[str] | None]:
+    library = _library_of(frame)
+    names = frame.columns.tolist() if library == "pandas" else frame.columns if library == "polars" else []
+    if set(map(type, names)) != {str} or len(set(names)) < len(names):
+        return None, None
+    kinds = set(frame.dtypes)
+    if library == "pandas" and all(isinstance(kind, np.dtype) and kind.kind in "biuf" for kind in kinds):
+        return frame.to_numpy(np.float32 if np.result_type(*kinds) == np.float32 else np.float64), names
+    if library == "polars" and all(kind.is_float() or kind.is_integer() for kind in kinds):
+        cells = frame.to_numpy()
+        return cells if cells.dtype in FLOATS else cells.astype(np.float64), names
+    return None, None
+
+
+def _library_of(value: Any) -> str:
+    return type(value).__module__.partition(".")[0]
 
 
 def _rules(sparse: bool, finite: Finite) -> dict[str, Any]:

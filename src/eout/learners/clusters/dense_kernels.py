@@ -8,13 +8,13 @@ import math
 from typing import Any
 
 import numpy as np
-from numba.core.codegen import get_host_cpu_features
 
 from eout.core.arrays import Array
+from eout.core.cpu import HAS_AVX512
 from eout.core.jit import kernel
 from eout.core.vectors import count_true, item, load, prefetch, store, sum_of_floats, where
 
-LANES = 32 if "+avx512f" in get_host_cpu_features() else 8  # Eight such vectors must fit in registers.
+LANES = 32 if HAS_AVX512 else 8  # Eight such vectors must fit in registers.
 TILE = 8  # Centres measured at once.
 UNSURE = -1
 CLAMP = 1e15  # Keeps float32 squares finite.

@@ -5,14 +5,14 @@ vector registers, the next panel is fetched.
 """
 
 import numpy as np
-from numba.core.codegen import get_host_cpu_features
 
 from eout.core.arrays import Array, as_input
+from eout.core.cpu import HAS_AVX512
 from eout.core.jit import kernel
 from eout.core.rows import Block
 from eout.core.vectors import item, load, prefetch, store
 
-IS_FAST = "+avx512f" in get_host_cpu_features()  # A tile needs that many registers.
+IS_FAST = HAS_AVX512  # A tile needs that many registers.
 PANEL_ROWS = 128
 TILE = 16  # A tile of the result is 8 x TILE.
 
