@@ -1,7 +1,7 @@
 """Kernel functions, evaluated as matrix products in tiles that stay in cache."""
 
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cache, cached_property
 from typing import Any, Self
 
 import numpy as np
@@ -68,11 +68,13 @@ class Points:
         terms = X if self.origin is None else self.terms[rows]
         return type(self)(self.kernel, self.origin, X, terms, self.lengths[rows])
 
+    @cached_property
+    def longest(self) -> float:
+        return float(self.lengths.max())
+
     def rounded(self) -> Self:
         """Return the rows in a form that gives float32 values, twice as fast, if they are fit for it."""
-        if self.origin is None or not 1e-30 < self.lengths.max() < min(
-            1e30, 100 / (self.kernel.gamma + 1e-30)
-        ):
+        if self.origin is None or not 1e-30 < self.longest < min(1e30, 100 / (self.kernel.gamma + 1e-30)):
             return self
         return replace(self, terms=self.terms.astype(np.float32))
 
@@ -106,7 +108,7 @@ class Centres:
                 if rows.origin is None:
                     values -= kernel.gamma * rows.lengths[:, None]
                     values -= kernel.gamma * self.points.lengths[columns]
-                if not kernel.gamma * rows.lengths.max() < FAR:
+                if not kernel.gamma * rows.longest < FAR:
                     _remeasure(values, rows, self.points[columns])
             return _finish(values, kernel)
 
@@ -136,7 +138,7 @@ class Centres:
 
     def tile_width(self, n_rows: int) -> int:
         """Return how many centres `combine` takes at once. A sparse row pays for each of its cells in each tile."""
-        return max(2048 if self.is_sparse else 256, TILE_CELLS // n_rows)
+        return max(2048 if self.is_sparse else 256, TILE_CELLS * 8 // self.terms.dtype.itemsize // n_rows)
 
     def block_rows(self, n_rows: int) -> int:
         """Return how many rows make one task: all of them, or an even share."""
@@ -210,14 +212,19 @@ def squared_lengths(X: Any) -> Array:
     return lengths
 
 
+@cache
+def _decay_for(itemsize: int) -> Any:
+    from eout.learners.kernel.values import decay_all, decay_all32  # Numba takes a while to import.
+
+    return decay_all if itemsize == 8 else decay_all32
+
+
 def _finish(values: Array, kernel: Kernel) -> Array:
     """Turn scaled products, or the RBF kernel's exponents, into kernel values. Overwrites `values`."""
     if kernel.name == "linear":
         return values
     if kernel.name == "rbf":
-        from eout.learners.kernel.values import decay_all, decay_all32  # Numba takes a while to import.
-
-        (decay_all if values.dtype == np.float64 else decay_all32)(values.reshape(-1))
+        _decay_for(values.itemsize)(values.reshape(-1))
         return values
     values += kernel.coef0
     if kernel.name == "sigmoid":

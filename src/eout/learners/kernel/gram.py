@@ -66,7 +66,7 @@ class StoredGram:
     def matrix(self, context: Context) -> Array:
         """Return the matrix, which may be the stored array itself."""
         is_whole = len(self) == len(self.values) and (self.index[1:] > self.index[:-1]).all()
-        return np.require(self.values, np.float64, "CW") if is_whole else self.strip(0, len(self))
+        return np.require(self.values, np.float64, ["C", "W"]) if is_whole else self.strip(0, len(self))
 
     def strip(self, start: int, stop: int) -> Array:
         rows, columns = self.index[start:stop], self.index[:stop]

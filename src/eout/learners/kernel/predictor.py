@@ -76,7 +76,7 @@ class KernelPredictor:
             return self.scores(X, context)
         centres, scores = self._rounded, np.empty((X.shape[0], 1))
         coef = np.column_stack([self.coef, np.abs(self.coef)])
-        underflow, longest = 1e-17 * coef[:, 1].sum() + 1e-30, centres.points.lengths.max()
+        underflow, longest = 1e-17 * coef[:, 1].sum() + 1e-30, centres.points.longest
 
         def run(start: int, stop: int) -> None:
             exact = centres.points.alike(row_range(X, start, stop))
