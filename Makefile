@@ -3,7 +3,7 @@ VENV ?= .venv
 BIN := $(VENV)/bin
 INSTALL := $(BIN)/python -m pip install --quiet --constraint constraints.txt --editable
 
-.PHONY: demo test test-bounds lint bench
+.PHONY: demo test test-bounds test-installs lint bench
 
 demo: $(VENV)/has-eout
 	$(BIN)/eout demo
@@ -15,6 +15,10 @@ test: $(VENV)/has-test
 test-bounds: $(VENV)/has-test
 	NUMBA_BOUNDSCHECK=1 NUMBA_CACHE_DIR=$(VENV)/bounds-cache $(BIN)/python -m pytest \
 		tests/core tests/linear tests/trees tests/neighbors tests/kernel tests/unsupervised/test_kmeans.py $(PYTEST_ARGS)
+
+# Minutes long, so not part of CI. NEWEST names an interpreter; INSTALLS picks among wheel, git, oldest and newest.
+test-installs: $(VENV)/has-installs
+	$(BIN)/python -m tests.installs $(if $(NEWEST),--newest $(NEWEST)) $(INSTALLS)
 
 lint: $(VENV)/has-lint $(VENV)/has-test
 	$(BIN)/ruff check .
