@@ -68,7 +68,11 @@ def fit(
         option("Choose and test by error_rate, balanced_error, log_loss, auc, f1, rmse or mae.", "NAME"),
     ] = None,
     cost: Annotated[
-        str | None, option("Set the threshold by the costs of the two mistakes.", "MISS:FALSE_ALARM")
+        str | None,
+        option(
+            "Set the threshold by the costs of the two mistakes: with 5:1, a miss costs five false alarms.",
+            "MISS:FALSE_ALARM",
+        ),
     ] = None,
     models: Annotated[
         str | None,

@@ -41,7 +41,7 @@ for command in (
     fit.demo,
     warm.warm,
 ):
-    app.command()(command)
+    app.command(short_help=command.__doc__)(command)  # Otherwise the list of commands cuts it short.
 
 
 def _print_version(wanted: bool) -> None:

@@ -9,6 +9,7 @@ from eout.report.sentences import METRIC_NAMES, Json
 
 DIAGONAL = Series((0, 1), (0, 1), "guide")
 MOST_IMPORTANCES = 15
+FLAGGED_SHARES = (0.01, 0.05, 0.1, 0.2, 0.3, 0.5, 0.75)
 
 
 class Bars(NamedTuple):
@@ -72,6 +73,14 @@ def short_count(count: int, n_classes: int) -> str:
     if n_classes <= 8:
         return f"{count:,}"
     return f"{count / 1000:.0f}k" if count >= 1000 else str(count or "")
+
+
+def thresholds(ranking: Json) -> list[dict[str, float]]:
+    """Return the points of the ranking that flag about a few round shares of the rows."""
+    shares = ranking["share"]
+    nearest = {min(range(len(shares)), key=lambda at: abs(shares[at] - share)) for share in FLAGGED_SHARES}
+    names = "threshold", "share", "recall", "precision"
+    return [{name: ranking[name][at] for name in names} for at in sorted(nearest)]
 
 
 def score_charts(result: Json) -> Iterator[Chart]:

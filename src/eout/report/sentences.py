@@ -18,6 +18,7 @@ METRIC_NAMES = {
     "mae": "MAE",
 }
 PERCENTAGES = ("error_rate", "balanced_error", "recall", "precision")
+SAMPLED = 0.95  # With fewer than this share of the others' rows, a model was fitted on a sample.
 LOPSIDED = 0.85  # Where one class holds this share, the constant's error rate is hard to beat or to read.
 
 
@@ -206,7 +207,11 @@ def coefficients_sentence(result: Json) -> str:
     return "These add up to a score for each class; a lead of 0.7 doubles one class's odds against another."
 
 
-def ladder_note(line: Json, chosen: str) -> str:
-    if line["name"] == chosen:
-        return "chosen"
-    return {"dropped": "dropped early", "skipped": f"skipped: {line['note']}"}.get(line["status"], "")
+def ladder_note(line: Json, result: Json) -> str:
+    notes = ["chosen"] if line["name"] == result["chosen"]["name"] else []
+    if line["status"] != "finished" and not notes:
+        return "dropped early" if line["status"] == "dropped" else f"skipped: {line['note']}"
+    most_rows = max(other["rows"] or 0 for other in result["ladder"])
+    if line["rows"] and line["rows"] < SAMPLED * most_rows:
+        notes.append(f"fitted on {line['rows']:,} rows")
+    return ", ".join(notes)

@@ -65,7 +65,7 @@ def _ladder(result: Json) -> list[str]:
     width = max(len(line["name"]) for line in result["ladder"])
     for line in result["ladder"]:
         loss = "-" if line["loss"] is None else amount(line["loss"])
-        note = sentences.ladder_note(line, result["chosen"]["name"])
+        note = sentences.ladder_note(line, result)
         lines.append(
             printable(f"  {line['name']:{width}}  {loss:>10}  {line['seconds']:5.1f} s  {note}").rstrip()
         )

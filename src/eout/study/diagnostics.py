@@ -72,6 +72,7 @@ def _ranking(scores: Array, is_positive: Array, weights: Array) -> Json:
     )
     false_alarms = (called - hits) / (called[-1] - hits[-1])
     curves = _stored(
+        threshold=np.unique(scores)[::-1][kept],
         share=share[kept],
         recall=recall[kept],
         precision=(hits / called)[kept],
