@@ -40,7 +40,7 @@ def neighbors() -> None:
     drill(eout.NearestNeighbors())
     X = made_up(4100, 16)[0]
     eout.NearestNeighbors().fit(X).kneighbors(X[:64])
-    for rows in X[:60], X[:60].astype(np.float32):
+    for rows in X[:200], X[:200].astype(np.float32):
         for distance in {"p": 3}, {"metric": "gower"}:
             eout.NearestNeighbors(**distance).fit(rows).kneighbors(rows)
 
@@ -76,6 +76,8 @@ def kernel_machines() -> None:
 
 def clusters() -> None:
     drill(eout.KMeans(3, max_iter=3), eout.FastICA(max_iter=3))
+    for dtype in np.float64, np.float32:  # A row halfway between two centres is settled by another kernel.
+        eout.KMeans(2).fit(np.array([[0], [2]], dtype)).predict(np.array([[1]], dtype))
 
 
 def studies() -> None:

@@ -6,7 +6,7 @@ import sys
 import tempfile
 import time
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import ExitStack
+from contextlib import ExitStack, suppress
 from pathlib import Path
 
 from eout.core.errors import InputError
@@ -26,7 +26,9 @@ def cache_folder() -> Path:
 
     if numba.config.DISABLE_JIT:
         raise InputError("NUMBA_DISABLE_JIT is set, so nothing can be compiled.")
-    asked, path = numba.config.CACHE_DIR, exp64.stats.cache_path  # type: ignore[attr-defined]
+    asked, path = numba.config.CACHE_DIR, None
+    with suppress(RuntimeError):  # Numba finds nowhere to write.
+        path = numba.njit(exp64.py_func, cache=True).stats.cache_path  # type: ignore[attr-defined]
     if path is None or not path.startswith(asked):
         raise InputError(f"Cannot write the compile cache{f' in {asked}' if asked else ''}. {ADVICE}")
     return Path(path).absolute().parents[Path(path).name == "__pycache__"]
