@@ -86,6 +86,7 @@ def _start_local_cluster(n_workers: int) -> Any:
             processes=True,
             host="127.0.0.1",
             dashboard_address=None,
+            scheduler_kwargs={"dashboard_address": "127.0.0.1:0"},  # Its status page is served even so.
             memory_limit=0,  # An equal share each would kill the one that holds the largest fit.
             silence_logs=logging.CRITICAL,
         )

@@ -68,8 +68,9 @@ def prepare(table: Table, roles: Roles, options: Options, context: Context) -> T
     left_out = {column.name: reason for column in columns if (reason := _why_unused(column, roles))}
     values = _ParsedOnDemand(table, columns)
     schema = make_schema([column for column in columns if column.name not in left_out], values, table.n_rows)
+    used = {column.name for column in schema.columns}
     for column in columns:
-        if column not in schema.columns:
+        if column.name not in used:
             left_out.setdefault(column.name, "no word recurs often enough")
     if not schema.columns:
         reasons = listed([f"{name!r} ({reason})" for name, reason in left_out.items()])

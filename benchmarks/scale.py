@@ -1,0 +1,113 @@
+"""The command on large tables and on a cluster: `python -m benchmarks.scale [PART]...`
+
+large: fit, predict and evaluate on 1 and 10 million rows of Parquet. cluster: a study on two worker processes.
+"""
+
+import argparse
+import json
+import os
+import socket
+import subprocess
+import sys
+import tempfile
+import threading
+import time
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.parquet as pq
+
+from benchmarks.workload import unpinned_environment
+
+COLUMNS, PART_ROWS = 20, 100_000
+
+
+class Run(NamedTuple):
+    seconds: float
+    peak_mb: float
+    status: int
+    output: str
+
+
+def write_table(path: Path, n_rows: int) -> None:
+    """Write float64 columns and a yes/no target, in parts: a child process inherits its parent's peak."""
+    names = [*(f"x{column}" for column in range(COLUMNS)), "y"]
+    schema = pa.schema([(name, pa.bool_() if name == "y" else pa.float64()) for name in names])
+    with pq.ParquetWriter(path, schema) as writer:
+        for part in range(n_rows // PART_ROWS):
+            rng = np.random.default_rng(part)
+            X = rng.normal(size=(COLUMNS, PART_ROWS))
+            signal = X[:5].sum(axis=0) + 2 * X[5] * X[6] + 2 * np.sin(2 * X[7])
+            writer.write_table(pa.table([*X, signal + rng.logistic(size=PART_ROWS) > 0], schema=schema))
+
+
+def eout(folder: Path, *arguments: str, check: bool = True) -> Run:
+    command, start = [sys.executable, "-m", "eout", *arguments], time.perf_counter()
+    with tempfile.TemporaryFile("w+") as output, tempfile.TemporaryFile("w+") as messages:
+        child = subprocess.Popen(
+            command, cwd=folder, env=unpinned_environment(), stdout=output, stderr=messages
+        )
+        _, status, usage = os.wait4(child.pid, 0)
+        seconds, child.returncode = time.perf_counter() - start, os.waitstatus_to_exitcode(status)
+        output.seek(0), messages.seek(0)
+        if check and status:
+            raise SystemExit(f"{' '.join(arguments)}\n{messages.read()}")
+        peak_mb = usage.ru_maxrss * (1 if sys.platform == "darwin" else 1024) / 1e6
+        return Run(seconds, peak_mb, child.returncode, output.read())
+
+
+def large(folder: Path) -> None:
+    print("| command | rows | seconds | peak MB | outcome |\n|---|---|---|---|---|")
+    for n_rows in 1_000_000, 10_000_000:
+        write_table(folder / "rows.parquet", n_rows)
+        commands = [
+            f"fit rows.parquet --target y --json --out {n_rows}",
+            f"predict {n_rows} rows.parquet --out predicted.parquet",
+            f"evaluate {n_rows} rows.parquet --json",
+        ]
+        for command in commands:
+            run = eout(folder, *command.split())
+            result = json.loads(run.output or "{}")
+            outcome = [result["chosen"]["name"]] if "chosen" in result else []
+            outcome += [f"error rate {result['test']['estimate']:.2%}"] if result else []
+            figures = f"{n_rows:,} | {run.seconds:.1f} | {run.peak_mb:,.0f} | {', '.join(outcome)}"
+            print(f"| `{command.split()[0]}` | {figures} |", flush=True)
+
+
+def cluster(folder: Path) -> None:
+    import psutil
+    from distributed import LocalCluster
+
+    write_table(folder / "some.parquet", 200_000)
+    fit = "fit", "some.parquet", "--target", "y", "--json", "--keep-sealed"
+
+    def show(case: str, run: Run) -> None:
+        print(f"| {case} | {run.seconds:.1f} | {json.loads(run.output)['id']} |", flush=True)
+
+    print("| `fit`, 200,000 x 20 | seconds | the model's id |\n|---|---|---|")
+    show("on threads", eout(folder, *fit))
+    with LocalCluster(n_workers=2, threads_per_worker=1, host="127.0.0.1", dashboard_address=None) as workers:
+        remote = *fit, "--scheduler", workers.scheduler_address
+        show("on two workers", whole := eout(folder, *remote))
+        victim = psutil.Process(next(iter(workers.workers.values())).pid)
+        threading.Timer(whole.seconds / 2, victim.kill).start()
+        show("with one killed halfway", eout(folder, *remote))
+    with socket.socket() as closed:
+        closed.bind(("127.0.0.1", 0))
+        run = eout(folder, *fit, "--scheduler", f"127.0.0.1:{closed.getsockname()[1]}", check=False)
+    print(f"\nAn unreachable scheduler: status {run.status} after {run.seconds:.1f} s.")
+
+
+def main() -> None:
+    parts = {"large": large, "cluster": cluster}
+    parser = argparse.ArgumentParser(prog="python -m benchmarks.scale", description=__doc__)
+    parser.add_argument("parts", nargs="*", metavar="PART")
+    with tempfile.TemporaryDirectory() as folder:
+        for name in parser.parse_args().parts or parts:
+            parts[name](Path(folder))
+
+
+if __name__ == "__main__":
+    main()
