@@ -91,6 +91,10 @@ def test_wrong_input_gets_one_message(here, command, line, message):
     assert (out, set(here.iterdir())) == ("", before)
 
 
+def test_a_pattern_that_the_shell_expanded_gets_a_hint(command):
+    assert "pattern in quotes" in command("fit a.parquet b.parquet --target y", status=2).err
+
+
 def test_plan(command):
     assert json.loads(command("plan --precision 0.05 --json").out) == {
         "rows": {"exact": 402, "hoeffding": 738}

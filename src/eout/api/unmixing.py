@@ -16,7 +16,7 @@ from eout.core.context import Context, count_threads
 from eout.core.errors import InputError
 from eout.core.files import refuse_overwriting, replacing
 from eout.core.threads import serial_blas
-from eout.report.clusters import sources_text
+from eout.report.sources import sources_text
 from eout.study.options import Options
 from eout.unsupervised.sound import Recording, read_recording, write_sound
 from eout.unsupervised.voices import Separation, separate

@@ -1,9 +1,10 @@
-"""Progress and messages, on standard error."""
+"""Results on standard output; progress and messages on standard error."""
 
 import sys
 import threading
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from typing import Any
 
 from eout.core.context import compile_listeners
 from eout.core.text import printable
@@ -13,6 +14,12 @@ _compile_notice = threading.Lock()
 
 def say(message: str) -> None:
     print(printable(message), file=sys.stderr, flush=True)
+
+
+def print_result(result: Any, as_json: bool) -> None:
+    from eout.api.folder import to_json
+
+    print(to_json(result.to_dict()) if as_json else f"\n{result}\n\n", end="", flush=True)
 
 
 def announce_compiling_once() -> None:

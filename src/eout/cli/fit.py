@@ -1,33 +1,17 @@
-"""`eout fit` and `eout demo`."""
+"""`eout fit`."""
 
 import shlex
 import time as clock
 from pathlib import Path
 from typing import Annotated, Any
 
-from typer import Argument, Option
+from typer import Option
 
-from eout.cli.console import progress, say
+from eout.cli.console import print_result, progress, say
+from eout.cli.options import AsJson, Data, Drop, Jobs, Sheet, Types, option
 from eout.core.files import input_stem
 
 STARTED = clock.monotonic()  # A budget covers the whole command, its imports included.
-
-
-def option(help: str, metavar: str | None = None) -> Any:
-    return Option(help=help, metavar=metavar, show_default=False)
-
-
-Data = Annotated[
-    str,
-    Argument(
-        metavar="DATA",
-        help="A CSV, TSV, Parquet, Excel or JSON Lines file; a folder or quoted pattern of Parquet files; "
-        "or - for standard input.",
-    ),
-]
-Sheet = Annotated[str | None, option("The Excel sheet to read.", "NAME")]
-Jobs = Annotated[int | None, option("Threads to use. Default: all cores.", "N")]
-AsJson = Annotated[bool, Option("--json", help="Print the result as JSON.")]
 
 
 def fit(
@@ -54,11 +38,9 @@ def fit(
         str | None, option("Predict the future: seal the latest rows by this column.", "COL")
     ] = None,
     weight: Annotated[str | None, option("A column of relative sampling weights.", "COL")] = None,
-    drop: Annotated[list[str] | None, option("Leave a column out. Repeat for more.", "COL")] = None,
+    drop: Drop = None,
     use: Annotated[list[str] | None, option("Keep a column that looks like a leak or an id.", "COL")] = None,
-    type: Annotated[
-        list[str] | None, option("Read a column as number, category, date, text or id.", "COL=KIND")
-    ] = None,
+    type: Types = None,
     sheet: Sheet = None,
     task: Annotated[str | None, option("classification or regression. Default: inferred.", "KIND")] = None,
     classes: Annotated[str | None, option("Keep only the rows of these classes.", "A,B")] = None,
@@ -97,36 +79,14 @@ def fit(
 ) -> None:
     """Choose a model for a table, test it once, and save it."""
     options = {name: value for name, value in locals().items() if name not in ("data", "out", "as_json")}
-    _run_study(data, out or Path(f"{input_stem(data)}-eout"), as_json, **options)
+    run_study(data, out or Path(f"{input_stem(data)}-eout"), as_json, **options)
 
 
-def demo(
-    out: Annotated[Path, option("Folder for the table and the results. Default: demo-eout.", "DIR")] = Path(
-        "demo-eout"
-    ),
-) -> None:
-    """Run the main job on a real table: the Wisconsin breast cancer data that scikit-learn ships."""
-    from sklearn.datasets import load_breast_cancer
-
-    from eout.api.folder import check_folder, locked
-    from eout.table.write import write_table
-
-    cancer, path = load_breast_cancer(), out / "eout-demo-tumours.csv"
-    check_folder(out, [])
-    with locked(out):
-        measurements = dict(zip(map(str, cancer.feature_names), cancer.data.T, strict=True))
-        write_table({**measurements, "diagnosis": cancer.target_names[cancer.target].astype(object)}, path)
-    say(f"569 breast tumours, measured from images (Wolberg, Street and Mangasarian, 1995), are in {path}.")
-    say("Running: " + shlex.join(["eout", "fit", str(path), "--target", "diagnosis", "--out", str(out)]))
-    _run_study(str(path), out, as_json=False, target="diagnosis")
-
-
-def _run_study(data: str, out: Path, as_json: bool, **options: Any) -> None:
+def run_study(data: str, out: Path, as_json: bool, **options: Any) -> None:
     with progress() as show:
-        from eout.api.folder import to_json
         from eout.api.learning import learn_since
 
         result = learn_since(STARTED, data, out=out, progress=show, **options)
-    print(to_json(result.to_dict()) if as_json else f"\n{result}\n\n", end="", flush=True)
+    print_result(result, as_json)
     say(f"Saved model.eout, result.json and report.html in {out}")
     say("Next: " + shlex.join(["eout", "predict", str(out / "model.eout"), "NEW_ROWS"]))

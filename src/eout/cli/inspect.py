@@ -1,7 +1,6 @@
 """`eout inspect`."""
 
-from eout.cli.fit import AsJson
-from eout.cli.use import ModelPath
+from eout.cli.options import AsJson, ModelPath
 
 
 def inspect(model: ModelPath, as_json: AsJson = False) -> None:

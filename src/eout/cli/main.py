@@ -3,6 +3,7 @@
 import atexit
 import contextlib
 import gc
+import itertools
 import os
 import signal
 import sys
@@ -13,7 +14,7 @@ from typing import Annotated, NoReturn
 import typer
 
 import eout
-from eout.cli import fit, inspect, lesson, plan, unlabelled, use, warm
+from eout.cli import demo, fit, inspect, lesson, plan, unlabelled, use, warm
 from eout.cli.console import announce_compiling_once, say
 from eout.core.errors import InputError
 
@@ -38,7 +39,7 @@ for command in (
     unlabelled.cluster,
     unlabelled.unmix,
     lesson.lesson,
-    fit.demo,
+    demo.demo,
     warm.warm,
 ):
     app.command(short_help=command.__doc__)(command)  # Otherwise the list of commands cuts it short.
@@ -71,9 +72,16 @@ def run(arguments: list[str]) -> int:
             sys.stdout.flush()
     except BaseException as error:
         with contextlib.suppress(BrokenPipeError):
-            return _status_after(error)
+            status = _status_after(error)
+            if status == 2 and _has_unquoted_pattern(arguments):
+                say("To read several Parquet files as one table, give their folder, or a pattern in quotes.")
+            return status
         return PIPE_CLOSED
     return 0
+
+
+def _has_unquoted_pattern(arguments: list[str]) -> bool:
+    return any(all(word.endswith(".parquet") for word in pair) for pair in itertools.pairwise(arguments))
 
 
 def _status_after(error: BaseException) -> int:

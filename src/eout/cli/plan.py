@@ -7,7 +7,7 @@ from typing import Annotated, Any
 from typer import Option
 
 import eout
-from eout.cli.fit import AsJson
+from eout.cli.options import AsJson
 from eout.core.errors import InputError
 from eout.core.text import percent
 

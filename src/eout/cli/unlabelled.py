@@ -5,8 +5,8 @@ from typing import Annotated
 
 from typer import Argument, Option
 
-from eout.cli.console import progress, say
-from eout.cli.fit import AsJson, Jobs, Sheet, option
+from eout.cli.console import print_result, progress, say
+from eout.cli.options import AsJson, Drop, Jobs, Sheet, Types, option
 from eout.core.files import input_stem
 
 Seed = Annotated[int, option("Varies the random starts. Default: 0.", "N")]
@@ -21,10 +21,8 @@ def cluster(
         Path | None, option("Folder for clusters.csv and the report. Default: <data>-clusters.", "DIR")
     ] = None,
     as_json: AsJson = False,
-    drop: Annotated[list[str] | None, option("Leave a column out. Repeat for more.", "COL")] = None,
-    type: Annotated[
-        list[str] | None, option("Read a column as number, category, date, text or id.", "COL=KIND")
-    ] = None,
+    drop: Drop = None,
+    type: Types = None,
     sheet: Sheet = None,
     lengths: Annotated[
         bool, Option("--lengths", help="Also compare documents' and sentences' lengths.")
@@ -36,7 +34,6 @@ def cluster(
     out = out or Path(f"{input_stem(data)}-clusters")
     with progress() as show:
         from eout.api import clustering
-        from eout.api.folder import to_json
 
         result = clustering.cluster(
             data,
@@ -50,7 +47,7 @@ def cluster(
             jobs=jobs,
             progress=show,
         )
-    print(to_json(result.to_dict()) if as_json else f"\n{result}\n\n", end="", flush=True)
+    print_result(result, as_json)
     say(f"Saved clusters.csv, result.json and report.html in {out}")
 
 
@@ -71,9 +68,8 @@ def unmix(
 ) -> None:
     """Separate sounds that were mixed without echoes or delays."""
     from eout.api import unmixing
-    from eout.api.folder import to_json
 
     out = out or Path(f"{input_stem(files[0])}-sources")
     result = unmixing.unmix(files, out=out, sources=sources, seed=seed, jobs=jobs)
-    print(to_json(result.to_dict()) if as_json else f"{result}\n\n", end="", flush=True)
+    print_result(result, as_json)
     say(f"Saved source-1.wav to source-{result.sources.shape[1]}.wav in {out}")

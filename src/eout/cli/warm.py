@@ -3,7 +3,7 @@
 from typing import Annotated
 
 from eout.cli.console import say
-from eout.cli.fit import option
+from eout.cli.options import option
 from eout.core.context import count_threads
 from eout.core.text import counted, printable
 

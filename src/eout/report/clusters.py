@@ -108,20 +108,6 @@ def cluster_figures(result: Json) -> Iterator[Chart]:
         yield chart("Each k", "k", "variance explained", [chosen, explained], y_as="share")
 
 
-def sources_text(result: Json) -> str:
-    seconds = result["frames"] / result["rate"]
-    sources = [
-        f"{source['file']}: {percent(source['share'])} of the power, loudest in channel "
-        f"{source['gains'].index(max(source['gains'])) + 1}{'; looks Gaussian' * source['gaussian']}"
-        for source in result["sources"]
-    ]
-    return join_blocks(
-        wrap([f"{result['channels']} channels, {seconds:,.1f} s at {result['rate']:,} Hz."]),
-        section("Sources", sources),
-        section("Notes", result["notes"]),
-    )
-
-
 def _number(value: float) -> str:
     return f"{value:,.0f}" if value.is_integer() and abs(value) < 1e12 else amount(value)
 

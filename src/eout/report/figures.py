@@ -1,5 +1,6 @@
 """Which charts a result gets, and what each says."""
 
+import math
 from collections.abc import Iterator
 from typing import NamedTuple
 
@@ -81,6 +82,12 @@ def thresholds(ranking: Json) -> list[dict[str, float]]:
     nearest = {min(range(len(shares)), key=lambda at: abs(shares[at] - share)) for share in FLAGGED_SHARES}
     names = "threshold", "share", "recall", "precision"
     return [{name: ranking[name][at] for name in names} for at in sorted(nearest)]
+
+
+def threshold_text(probability: float) -> str:
+    """Round down, so that the rows with exactly this probability stay flagged."""
+    digits = 2 - math.floor(math.log10(max(min(probability, 1 - probability), 1e-7)))
+    return f"{math.floor(probability * (1 - 1e-9) * 10**digits) / 10**digits:.{digits}f}"
 
 
 def score_charts(result: Json) -> Iterator[Chart]:
