@@ -3,15 +3,13 @@
 from pathlib import Path
 from typing import Annotated
 
-from typer import Argument, Option
+from typer import Option
 
 import eout
 from eout.cli.console import say
-from eout.cli.fit import AsJson, Data, Jobs, Sheet
+from eout.cli.options import AsJson, Data, Jobs, ModelPath, Sheet
 from eout.core.context import Context, count_threads
 from eout.core.files import refuse_overwriting
-
-ModelPath = Annotated[Path, Argument(metavar="MODEL", help="A model.eout file, or the folder that holds it.")]
 
 
 def predict(

@@ -1,7 +1,8 @@
 """One voice in a model: encoders and predictors, and the link from their scores to the target."""
 
 from dataclasses import dataclass
-from typing import NamedTuple
+from functools import cached_property
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -60,5 +61,24 @@ class Member:
     link: Link
 
     def predict(self, features: Features) -> Array:
-        scores = (w * predictor.scores(features[e], features.context) for w, e, predictor in self.parts)
+        predictors = self._for_one_row if len(features.inputs.numbers) == 1 else self._predictors
+        scores = (
+            part.weight * predictor.scores(features[part.encoder], features.context)
+            for part, predictor in zip(self.parts, predictors, strict=True)
+        )
         return self.link.apply(sum(scores, start=next(scores)))
+
+    @property
+    def _predictors(self) -> list[Any]:
+        return [part.predictor for part in self.parts]
+
+    @cached_property
+    def _for_one_row(self) -> list[Any]:
+        if all(predictor.kind != "trees" for predictor in self._predictors):
+            return self._predictors
+        from eout.model.abreast import plan_abreast
+
+        return [(each.kind == "trees" and plan_abreast(each)) or each for each in self._predictors]
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return type(self), (self.parts, self.link)  # Without the second layout.

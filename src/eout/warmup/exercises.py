@@ -87,6 +87,9 @@ def studies() -> None:
         with tempfile.TemporaryDirectory() as folder:
             eout.learn({**table, "y": target}, "y", models=FAMILIES, folds=2, out=folder)
             eout.load(folder).explain(table)
+    eout.learn({**table, "y": y}, "y", models=["boosting"], folds=2).model.predict(
+        {"a": 0, "b": 0, "kind": "p"}
+    )
     eout.cluster(table)
 
 
