@@ -142,3 +142,19 @@ def test_blend_weights_minimise_the_log_loss():
 
     expected = minimize(objective, [0.5, 0.5], bounds=[(0, None)] * 2).x
     assert blend_weights(outputs, y, np.ones(800), False) == pytest.approx([*expected, 0], abs=1e-3)
+
+
+def test_a_model_that_would_outlast_the_budget_says_so(monkeypatch):
+    monkeypatch.setattr("eout.study.affordable.MOST_SHARE", 0)
+    monkeypatch.setattr("eout.study.affordable.ALWAYS_AFFORDABLE", 0)
+    result = study(noisy_line(), models=["linear"], budget=600)
+    assert result["chosen"]["family"] == "constant"
+    assert result["ladder"][1]["note"] == "it would predict too slowly for the budget"
+
+
+def test_a_sample_that_is_less_skewed_than_the_table_can_still_fit_the_log(monkeypatch):
+    monkeypatch.setattr("eout.study.race.FIRST_SAMPLE_ROWS", 100)
+    table = noisy_line(3000, noise=0.3)
+    table["y"] += 20 + 40 * (table.index % 1000 == 3)
+    result = study(table, models=["linear"], test_size=0)
+    assert result["ladder"][1]["status"] == "finished"

@@ -61,7 +61,7 @@ class Race:
     def run(self, problem: Problem) -> Standings:
         rounds = _plan_rounds(problem, hurried=self.context.deadline < math.inf)
         standings = self._run_round([Trial(candidate) for candidate in self.candidates], *next(rounds))
-        self.record(standings, None)
+        self._record(standings, None)
         for next_problem, n_folds in takewhile(lambda _: not self.out_of_time, rounds):
             same_rows = next_problem is standings.heat.problem
             survivors = _survivors(standings, more_rows_follow=not same_rows)
@@ -70,7 +70,7 @@ class Race:
                 standings.heat.problem.shared.forget()
             newer = self._run_round(trials, next_problem, n_folds)
             if not self.out_of_time or (not same_rows and _relative_loss(newer) < _relative_loss(standings)):
-                self.record(newer, standings)
+                self._record(newer, standings)
                 standings = newer
         return standings
 
@@ -82,6 +82,13 @@ class Race:
         if self.out_of_time:
             raise Stopped("The job ran out of time.")
         return standings
+
+    def keep_only(self, standings: Standings, why_not: str) -> None:
+        """Put these standings in place of the last round's, and say why the other finishers have left."""
+        for record in self.records.values():
+            if record.status == "finished":
+                record.status, record.note = "skipped", why_not
+        self._record(standings, None)
 
     def _run_round(self, trials: list[Trial], problem: Problem, n_folds: int) -> Standings:
         tasks = [
@@ -111,7 +118,7 @@ class Race:
         if outcome != TOO_LATE or record.loss is None:
             record.status, record.note = "skipped", outcome
 
-    def record(self, standings: Standings, earlier: Standings | None) -> None:
+    def _record(self, standings: Standings, earlier: Standings | None) -> None:
         """Note this round's results, and bring those of earlier rounds to its scale."""
         started = time.perf_counter()
         entries = {entry.name: entry for entry in standings.heat.entries}

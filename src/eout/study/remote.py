@@ -42,7 +42,8 @@ class Call:
     def __call__(self) -> Any:
         worker = distributed.get_worker()
         key = self.data + worker.address
-        if (problem := worker.data.get(key)) is None:
+        problem: Any = worker.data.get(key)
+        if problem is None:
             return Lacking(worker.address)
         if self.sample_rows is not None:
             problem = _sample_of(problem, self.sample_rows)
@@ -138,8 +139,7 @@ class Cluster(Workers):
             give_up = math.inf if has_workers else min(give_up, time.monotonic() + PATIENCE_SECONDS)
             if time.monotonic() > give_up:
                 raise InputError(
-                    f"The Dask cluster has had no worker for {PATIENCE_SECONDS:.0f} s. "
-                    f"Start some with `dask worker {self.client.scheduler.address}`."
+                    f"The Dask cluster has had no worker for {PATIENCE_SECONDS:.0f} s. Start some with `dask worker`."
                 )
 
 

@@ -156,7 +156,7 @@ class Study:
         if self.context.deadline < math.inf:
             standings, seconds = affordable(standings, self.n_sealed, self.context)
             self._set_aside(1.3 * seconds)
-            race.record(standings, None)
+            race.keep_only(standings, "it would predict too slowly for the budget")
         return standings, race
 
     def _choose(self) -> Choice:
