@@ -25,6 +25,11 @@ from eout.core.rows import Rows
 
 COLUMNS, CLUSTERS, CHUNK_ROWS = 40, 16, 100_000
 WORKER_BYTES = 400_000_000
+# Reading from disk is slow, so not every fit is tried both ways. The two regressions make the same pass.
+WHERE = {
+    "made afresh in each pass": ["LinearRegression", "LogisticRegression", "KMeans"],
+    "persisted and spilled": ["Ridge", "LogisticRegression"],
+}
 LONG_ENOUGH = 4.0  # Seconds, after which a timing is not repeated.
 
 
@@ -168,13 +173,12 @@ def memory():
         X, y, labels, coef = made_up(n_chunks, 50_000)
         processes = set(client.run(lambda: psutil.Process().pid).values())
         print(f"{X.nbytes / 1e9:.1f} GB on two workers of {WORKER_BYTES / 1e9:.1f} GB")
-        for state in "made afresh in each pass", "persisted and spilled":
+        for state, names in WHERE.items():
             if state.startswith("persisted"):
-                seconds, (X, y, labels) = timed(persisted, X, y, labels)
-                print(f"  Persisting took {seconds:.1f} s.")
-            for name, fit in our_fits(X, y, labels).items():
+                X, y, labels = persisted(X, y, labels)
+            for name in names:
                 with watching_passes() as passes:
-                    seconds, model = timed(fit)
+                    seconds, model = timed(our_fits(X, y, labels)[name])
                 if name == "KMeans":
                     quality = f"inertia per row {model.inertia_ / len(X):.4f}"
                 else:

@@ -29,46 +29,50 @@ def texts(n_rows=20_000, n_words=10_000, k=20):
     return X, X[:k].toarray()
 
 
-def kmeans(module, same_start, data, **options):
+def kmeans(module, same_start, n_seeds, data, **options):
     X, start = data
     if same_start:
         options.update(init=start, max_iter=STEPS, tol=0)
-    model = importlib.import_module(module).KMeans(len(start), random_state=0, **options)
-    return lambda: model.fit(X).cluster_centers_
+    maker = importlib.import_module(module).KMeans
+    models = [maker(len(start), random_state=seed, **options) for seed in range(n_seeds)]
+    return lambda: [model.fit(X).cluster_centers_ for model in models]
 
 
-def faiss_kmeans(same_start, data):
+def faiss_kmeans(same_start, n_seeds, data):
     import faiss
 
     X, start = (array.astype(np.float32) for array in data)
     options = {"niter": STEPS, "max_points_per_centroid": len(X)} if same_start else {}
 
-    def fit():
-        model = faiss.Kmeans(X.shape[1], len(start), **options)
+    def fit(seed):
+        model = faiss.Kmeans(X.shape[1], len(start), seed=seed, **options)
         model.train(X, init_centroids=start if same_start else None)
         model.assign(X)  # The others label every row too.
         return model.centroids
 
-    return fit
+    return lambda: [fit(seed) for seed in range(n_seeds)]
 
 
-def inertia(data, centers):
+def inertia(data, solutions):
     from sklearn.metrics import pairwise_distances_argmin_min
 
     X = data[0].astype(np.float64)
-    return np.square(pairwise_distances_argmin_min(X, centers.astype(np.float64))[1]).sum()
+    distances = (pairwise_distances_argmin_min(X, centers.astype(np.float64))[1] for centers in solutions)
+    return np.mean([np.square(each).sum() for each in distances])
 
 
-def fitting(name, about, data, same_start, is_dense=True):
+def fitting(name, about, data, same_start, is_dense=True, n_seeds=1):
+    """Where fits are quick, many seeds are raced: which optimum one start ends in is luck."""
     contenders = {
-        "eout": partial(kmeans, "eout", same_start),
-        "scikit-learn": partial(kmeans, "sklearn.cluster", same_start),
-        "scikit-learn elkan": partial(kmeans, "sklearn.cluster", same_start, algorithm="elkan"),
-        "intelex": partial(kmeans, "sklearnex.cluster", same_start),
+        "eout": partial(kmeans, "eout", same_start, n_seeds),
+        "scikit-learn": partial(kmeans, "sklearn.cluster", same_start, n_seeds),
+        "scikit-learn elkan": partial(kmeans, "sklearn.cluster", same_start, n_seeds, algorithm="elkan"),
+        "intelex": partial(kmeans, "sklearnex.cluster", same_start, n_seeds),
     }
     if is_dense:
-        contenders["faiss"] = partial(faiss_kmeans, same_start)
+        contenders["faiss"] = partial(faiss_kmeans, same_start, n_seeds)
     how = f"{STEPS} steps from the same start" if same_start else "default starts"
+    how += f" from each of {n_seeds} seeds" if n_seeds > 1 else ""
     return Workload(name, f"k-means, {about}, {how}", data, contenders, inertia, 1e-3)
 
 
@@ -127,7 +131,7 @@ WORKLOADS = [
     fitting("kmeans-narrow", "1,000,000 x 3, k = 8", NARROW, True),
     fitting("kmeans-wide-default", "500,000 x 32, k = 64", WIDE, False),
     fitting("kmeans-narrow-default", "1,000,000 x 3, k = 8", NARROW, False),
-    fitting("kmeans-small", "300 x 4, k = 3", partial(groups, 300, 4, 3), False),
+    fitting("kmeans-small", "300 x 4, k = 3", partial(groups, 300, 4, 3), False, n_seeds=100),
     fitting("kmeans-medium", "10,000 x 20, k = 10", partial(groups, 10_000, 20, 10), False),
     fitting("kmeans-sparse", "20,000 sparse texts, k = 20", texts, False, is_dense=False),
     Workload(

@@ -1,8 +1,10 @@
 """k-means clustering."""
 
+import threading
 import warnings
 from collections.abc import Callable, Iterator
 from functools import partial
+from numbers import Integral
 from typing import Any, NoReturn, Self
 
 import numpy as np
@@ -26,6 +28,8 @@ from eout.learners.clusters.points import TOO_LARGE, as_points, distances_to, ne
 from eout.learners.linear.gram import dense
 
 RANDOM_STARTS = 10
+
+_own = threading.local()
 
 
 class KMeans(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin, Estimator):
@@ -159,7 +163,7 @@ class KMeans(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin, Es
         return predict_lazily(self, X, function, self.cluster_centers_)
 
     def _nearest(self, X: Any) -> Array:
-        labels = nearest(X, self.cluster_centers_, context_for())
+        labels = nearest(X, self.cluster_centers_)
         return self._refuse(X) if labels is None else labels
 
     def _refuse(self, X: Any) -> NoReturn:
@@ -176,13 +180,13 @@ class KMeans(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin, Es
                 warnings.warn(message, RuntimeWarning, stacklevel=7)
             yield _checked_start(init, k, X)
             return
-        random = check_random_state(self.random_state)
         count = n_starts or (1 if init == "k-means++" else RANDOM_STARTS)
         if callable(init):
+            random = check_random_state(self.random_state)
             yield from (_checked_start(init(X, k, random_state=random), k, X) for _ in range(count))
         else:
             check_choice("init", init, ("k-means++", "random"))
-            yield from draw(k, init == "k-means++", count, random)
+            yield from draw(k, init == "k-means++", count, _borrowed_random(self.random_state))
 
     def __getstate__(self) -> dict[str, Any]:
         # Lazy labels would bring the training rows along, or point at a cluster that is gone.
@@ -193,6 +197,16 @@ class KMeans(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin, Es
         tags.input_tags.sparse = True
         tags.transformer_tags.preserves_dtype = ["float64", "float32"]
         return tags
+
+
+def _borrowed_random(random_state: Any) -> np.random.RandomState:
+    """Return `check_random_state`'s numbers. Seeding this thread's generator is far quicker than making one."""
+    if not isinstance(random_state, Integral):
+        return check_random_state(random_state)
+    if not hasattr(_own, "random"):
+        _own.random = np.random.RandomState()
+    _own.random.seed(int(random_state))
+    return _own.random
 
 
 def _check_size(X: Any, k: int) -> None:

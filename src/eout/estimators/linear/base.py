@@ -8,11 +8,11 @@ from sklearn.base import ClassifierMixin, RegressorMixin
 from sklearn.utils.validation import check_is_fitted
 
 from eout.core.arrays import Array
-from eout.core.chunks import is_dask
+from eout.core.chunks import is_dask, require_finite_chunk
 from eout.estimators.base import Estimator
 from eout.estimators.dask_inputs import predict_lazily
 from eout.estimators.inputs import check_features, require_finite
-from eout.learners.linear.predictor import Link, decisions, linear_scores, predict_chunk, winners
+from eout.learners.linear.predictor import Link, decisions, predictions, winners
 
 
 class LinearModel(Estimator):
@@ -25,13 +25,10 @@ class LinearModel(Estimator):
     def _scores(self, X: Any, link: Link | None = None) -> Array:
         if self._takes_dask and is_dask(X):
             check_is_fitted(self)
-            return predict_lazily(self, X, predict_chunk, self.coef_, self.intercept_, link)
+            checked = partial(predictions, require_finite_chunk)
+            return predict_lazily(self, X, checked, self.coef_, self.intercept_, link)
         X = check_features(self, X, sparse=True, finite=False)
-        with np.errstate(invalid="ignore"):
-            scores = linear_scores(X, self.coef_, self.intercept_)
-        if not np.isfinite(scores).all():  # A bad cell spoils its row's score, which saves a pass over X.
-            require_finite(self, X)
-        return scores if link is None else link(scores)
+        return predictions(partial(require_finite, self), X, self.coef_, self.intercept_, link)
 
     def __sklearn_is_fitted__(self) -> bool:
         return hasattr(self, "coef_")

@@ -12,7 +12,7 @@ import numpy as np
 from eout.core.arrays import Array
 from eout.core.cpu import HAS_AVX512
 from eout.core.jit import kernel
-from eout.core.vectors import count_true, item, load, prefetch, store, sum_of_floats, where
+from eout.core.vectors import choose, count_true, item, load, prefetch, store, sum_of_floats, where
 
 LANES = 32 if HAS_AVX512 else 8  # Eight such vectors must fit in registers.
 TILE = 8  # Centres measured at once.
@@ -112,17 +112,21 @@ def _distance(X: Array, row: int, centers: Array, center: int) -> float:
 
 
 @kernel(reorder=True)
-def settle(start: int, stop: int, X: Array, centers: Array, labels: Array) -> None:
-    """Give each unsure row of these panels its nearest centre; the first, in a tie."""
+def settle(start: int, stop: int, X: Array, centers: Array, labels: Array) -> bool:
+    """Give each unsure row of these panels its nearest centre; the first, in a tie. Say if all had one."""
+    finite = True
     for p in range(start, stop):
         if count_true(load(labels, p * LANES, LANES) == UNSURE):
             for row in range(p * LANES, min((p + 1) * LANES, len(X))):
                 if labels[row] == UNSURE:
-                    best, labels[row] = math.inf, 0
+                    best, label = math.inf, 0
                     for center in range(len(centers)):
                         distance = _distance(X, row, centers, center)
-                        if distance < best:
-                            best, labels[row] = distance, center
+                        label = choose(distance < best, center, label)
+                        best = distance if distance < best else best
+                    labels[row] = label
+                    finite &= best < math.inf
+    return finite
 
 
 @kernel(reorder=True)

@@ -19,6 +19,7 @@ CACHED_CELLS = 2**17
 # Multiply-adds in one task: enough to hide the hand-over to a thread, and few enough to answer Ctrl-C.
 LEAST_WORK, MOST_WORK = 2**23, 2**31
 TASKS = 8
+UNPACKED_WORK = 2**17  # Less is done before the rows could be packed.
 SPARSE_CELL_WORK = 16  # A sparse multiply-add costs about as much as this many dense ones.
 
 Frame = tuple[Array, float]
@@ -49,6 +50,16 @@ def _aligned(shape: tuple[int, ...], dtype: type) -> Array:
     return cells[first : first + size].reshape(shape)
 
 
+def _by_rows(X: Array, context: Context) -> Array:
+    """Return X stored row by row. A large copy is made on all threads, a cached piece at a time."""
+    if X.flags.c_contiguous or X.size < CACHED_CELLS:
+        return as_input(X, X.dtype)
+    out = np.empty(X.shape, X.dtype)
+    step = CACHED_CELLS // 2 // X.shape[1] + 16
+    run_blocks(lambda a, b: np.copyto(out[a:b], X[a:b]), len(X), block_rows=step, context=context)
+    return as_input(out, X.dtype)
+
+
 class DensePoints:
     """Rows of float32 or float64, with a packed float32 copy. Labels are padded to `length`."""
 
@@ -63,7 +74,7 @@ class DensePoints:
         room: Array | None = None,
     ) -> None:
         """`room` is the `panels` of as many rows or more, to be overwritten."""
-        self.X, self.context = as_input(X, X.dtype), context
+        self.X, self.context = _by_rows(X, context), context
         self.shape = n, d = X.shape
         self.weights = as_input(() if weights is None else weights)
         self.shift, self.scale = frame or _frame(X)
@@ -130,6 +141,9 @@ class DensePoints:
 
     def _run(self, function: Callable[..., Any], work_per_cell: int, *arguments: Any) -> list[Any]:
         size = _task_size(self.n_runs, LANES * (self.shape[1] + 4) * (work_per_cell + 8))
+        if size == self.n_runs:  # Small fits would spend a third of their time handing out the one task.
+            self.context.check()
+            return [function(0, size, *arguments)]
         return run_blocks(function, self.n_runs, *arguments, block_rows=size, context=self.context)
 
 
@@ -262,10 +276,15 @@ def _piece_rows(X: Array) -> int:
     return (2 * CACHED_CELLS // (X.shape[1] + 1) // LANES + 1) * LANES
 
 
-def nearest(X: Any, centers: Array, context: Context) -> Array | None:
+def nearest(X: Any, centers: Array, context: Context | None = None) -> Array | None:
     """Return the position of each row's nearest centre, or None if a cell is not finite or squarable."""
-    centers = np.require(centers, np.float64, ["C", "W"])
+    centers = np.array(centers, np.float64, order="C", copy=None if centers.flags.writeable else True)
     labels = np.empty(X.shape[0] + LANES, np.int32)
+    if isinstance(X, np.ndarray) and len(X) * len(centers) * (X.shape[1] + 16) < UNPACKED_WORK:
+        labels.fill(dense_kernels.UNSURE)
+        is_finite = dense_kernels.settle(0, -(-len(X) // LANES), as_input(X, X.dtype), centers, labels)
+        return labels[:-LANES] if is_finite else None
+    context = context or Context()
     if not isinstance(X, np.ndarray):
         return labels[:-LANES] if SparsePoints(X, None, context).label(centers, labels) else None
     frame = _frame(centers)

@@ -11,6 +11,7 @@ from eout.core.jit import kernel
 from eout.core.threads import map_tasks, run_blocks, serial_blas
 from eout.learners.linear.gram import Centred
 from eout.learners.linear.solution import Solution
+from eout.learners.linear.sparse_row import sparse_add, sparse_dot
 
 BLOCK_CELLS = 2**17
 MAX_BLOCKS = 8  # Each block returns a value per column, so more would cost more than they share.
@@ -58,18 +59,13 @@ def solve_sparse(problem: Centred, penalty: float, tol: float, max_steps: int, c
     return Solution(coef, problem.y_mean - coef @ problem.x_mean, None, steps, bool(converged.all()))
 
 
-@kernel(reorder=True)
+@kernel
 def _apply_twice(
     start: int, stop: int, cells: Array, columns: Array, starts: Array, weights: Array, v: Array, level: float
 ) -> Array:
     """Return X'W(Xv - level) for these rows, reading each row from memory once."""
     out = np.zeros(len(v))
     for i in range(start, stop):
-        first, end = np.uintp(starts[i]), np.uintp(starts[i + 1])
-        score = -level
-        for k in range(first, end):
-            score += cells[k] * v[np.uint32(columns[k])]
-        score *= weights[i]
-        for k in range(first, end):
-            out[np.uint32(columns[k])] += score * cells[k]
+        score = sparse_dot(cells, columns, starts[i], starts[i + 1], v, 0) - level
+        sparse_add(cells, columns, starts[i], starts[i + 1], score * weights[i], out, 0)
     return out

@@ -8,7 +8,7 @@ from functools import partial
 from typing import Any, TypeVar
 
 import numpy as np
-from scipy.linalg.lapack import dpotrs, dtrtri
+from scipy.linalg.lapack import dpotrf, dpotrs, dtrtri
 
 from eout.core.arrays import Array
 from eout.core.context import Context
@@ -116,8 +116,8 @@ class Full(Curvature):
             self.matrix[: -loss.n_outputs, -loss.n_outputs :] = 0.0
 
     def _centred_inverse(self, l2: float) -> Inverse:
-        upper = _cholesky(self.matrix, l2 * _penalised(*self.shape)).T
-        return lambda gradient: dpotrs(upper, gradient.ravel())[0].reshape(self.shape)
+        lower = _cholesky(self.matrix, l2 * _penalised(*self.shape))
+        return lambda gradient: dpotrs(lower, gradient.ravel(), lower=True)[0].reshape(self.shape)
 
 
 def estimate(form: type[C], loss: LogLoss, theta: Array, l2: float, size: int) -> C:
@@ -229,18 +229,16 @@ def _penalised(width: int, n_outputs: int) -> Array:
 
 def _cholesky(matrix: Array, penalty: Array) -> Array:
     """Return the lower factor of `matrix` with `penalty` on its diagonal, and what jitter it takes."""
-    diagonal = _finite(matrix.diagonal().copy())
-    raised, jitter = np.where(diagonal + penalty > TINY, diagonal + penalty, 1.0), JITTER
-    try:
-        while jitter < len(matrix) * 100:
-            matrix.flat[:: len(matrix) + 1] = raised * (1 + jitter)
-            try:
-                return np.linalg.cholesky(matrix)
-            except np.linalg.LinAlgError:
-                jitter *= 100
-        return np.diag(np.sqrt(raised))
-    finally:
-        matrix.flat[:: len(matrix) + 1] = diagonal
+    diagonal = _finite(matrix.diagonal()) + penalty
+    raised, jitter = np.where(diagonal > TINY, diagonal, 1.0), JITTER
+    while jitter < len(matrix) * 100:
+        trial = matrix.copy(order="F")
+        trial.ravel(order="F")[:: len(matrix) + 1] = raised * (1 + jitter)
+        lower, failed = dpotrf(trial, lower=True, overwrite_a=True)
+        if not failed:
+            return lower
+        jitter *= 100
+    return np.diag(np.sqrt(raised))
 
 
 def _finite(values: Any) -> Any:

@@ -7,13 +7,13 @@ from typing import Any, ClassVar, Self
 import numpy as np
 
 from eout.core.arrays import Array
-from eout.core.chunks import require_finite_chunk
 from eout.core.context import Context
 from eout.core.rows import BLOCK_CELLS, row_range
 from eout.core.stored import stored_array
 from eout.core.threads import run_blocks, serial_blas
 
 CACHED_CELLS = 2**16  # So many cells, converted to float64, stay in a core's own cache.
+SCORE_CELLS = 4  # A further score takes about as long as reading so many cells.
 
 Link = Callable[[Array], Array]  # From scores to what is predicted.
 
@@ -44,25 +44,61 @@ class LinearPredictor:
 
 def linear_scores(X: Any, coef: Array, intercept: Array | float, context: Context | None = None) -> Array:
     """Return `X @ coef.T + intercept` for a dense or CSR `X`, on all cores unless `context` says less."""
-    if X.size <= CACHED_CELLS:  # The size of a sparse matrix is the number of its stored cells.
-        return X @ coef.T + intercept
-    out = np.empty((X.shape[0], *coef.shape[:-1]), np.result_type(X.dtype, coef.dtype))
-    weights = np.ascontiguousarray(coef.T, out.dtype)
-    block_rows = max(1, BLOCK_CELLS * X.shape[0] // X.size)
+    return linked_scores(X, coef, intercept, None, context)
+
+
+def linked_scores(
+    X: Any, coef: Array, intercept: Array | float, link: Link | None, context: Context | None = None
+) -> Array:
+    """Return `link` of the scores, taken of a piece at a time while it is in the cache."""
+    n_rows, n_outputs = X.shape[0], len(coef) if coef.ndim == 2 else 1
+    work = X.size + SCORE_CELLS * n_rows * (n_outputs - 1)  # A sparse matrix's size counts its stored cells.
+    if work <= CACHED_CELLS:
+        scores = X @ coef.T + intercept
+        return scores if link is None else link(scores)
+    weights = np.ascontiguousarray(coef.T, np.result_type(X.dtype, coef.dtype))
+    like = np.zeros((1, *weights.shape[1:]), weights.dtype)
+    like = like if link is None else link(like)
+    out = np.empty((n_rows, *like.shape[1:]), like.dtype)
+    is_dense = isinstance(X, np.ndarray)
+    step = max(1, CACHED_CELLS // max(n_outputs, X.shape[1] * (is_dense and X.dtype != weights.dtype)))
+
+    @np.errstate(invalid="ignore")
+    def run(start: int, stop: int) -> None:
+        for first in range(start, stop, step):
+            last = min(first + step, stop)
+            scores = row_range(X, first, last) @ weights
+            scores += intercept
+            out[first:last] = scores if link is None else link(scores)
+
+    # An even number of blocks, which threads share better. A sparse cell costs as much as a few dense ones.
+    n_blocks = (work * (1 if is_dense else 2) // BLOCK_CELLS + 1) // 2 * 2 or 1
     with serial_blas():
-        arguments = X, weights, intercept, out
-        run_blocks(_score_rows, len(out), *arguments, block_rows=block_rows, context=context or Context())
+        run_blocks(run, n_rows, block_rows=-(-n_rows // n_blocks), context=context or Context())
     return out
 
 
 @np.errstate(invalid="ignore")
-def predict_chunk(
-    X: Array, coef: Array, intercept: Array | float, link: Link | None, context: Context
+def predictions(
+    check: Callable[[Any], None],
+    X: Any,
+    coef: Array,
+    intercept: Array | float,
+    link: Link | None,
+    context: Context | None = None,
 ) -> Array:
-    scores = linear_scores(X, coef, intercept, context)
-    if not np.isfinite(scores).all():
-        require_finite_chunk(X)
-    return scores if link is None else link(scores)
+    """Return `linked_scores`. A bad cell spoils its row's scores, so only then must `check` look at X."""
+    spoiled = []
+
+    def watched(scores: Array) -> Array:
+        if not np.isfinite(scores if scores.ndim == 1 else scores[:, 0]).all():
+            spoiled.append(True)
+        return scores if link is None else link(scores)
+
+    out = linked_scores(X, coef, intercept, watched, context)
+    if spoiled:
+        check(X)
+    return out
 
 
 def decisions(scores: Array) -> Array:
@@ -80,15 +116,3 @@ def log_softmax(scores: Array) -> Array:
         return np.minimum(np.hstack([-scores, scores]), 0) - np.log1p(np.exp(-np.abs(scores)))
     scores = scores - scores.max(axis=1, keepdims=True)
     return scores - np.log(np.exp(scores).sum(axis=1, keepdims=True))
-
-
-def _score_rows(start: int, stop: int, X: Any, weights: Array, intercept: Array | float, out: Array) -> None:
-    X, out = row_range(X, start, stop), out[start:stop]
-    if isinstance(X, np.ndarray):
-        step = len(X) if X.dtype == out.dtype else max(1, CACHED_CELLS // X.shape[1])
-        for first in range(0, len(X), step):
-            part = slice(first, first + step)
-            np.matmul(X[part].astype(out.dtype, copy=False), weights, out=out[part])
-    else:
-        out[:] = X @ weights
-    out += intercept

@@ -11,6 +11,7 @@ from eout.core.jit import kernel_entry, kernel_part
 from eout.core.vectors import item, load, prefetch, store, sum_of_floats
 from eout.learners.linear.logloss import gathered
 from eout.learners.linear.logloss_kernels import widened
+from eout.learners.linear.sparse_row import sparse_add, sparse_dot
 
 AHEAD = 12  # Rows. Shuffled rows come from memory in time only if they are asked for early.
 SMALLEST_SCALE = 1e-9
@@ -38,13 +39,21 @@ class Stretch(NamedTuple):
 
 def shuffled(order: Array, random: np.random.Generator) -> Array:
     """Shuffle runs of neighbours, and then the rows within each window, so that a cache line is read once."""
-    order = order.copy()
+    order = order.astype(np.int64)
     if len(order) > WINDOW:
         runs = order[: len(order) // RUN * RUN].reshape(-1, RUN)
         runs[:] = runs.take(random.permutation(len(runs)), axis=0)
-    for start in range(0, len(order), WINDOW):
-        random.shuffle(order[start : start + WINDOW])
+    _shuffle_windows(order, random.bit_generator.random_raw(len(order) // 2 + 1).view(np.uint32))
     return order
+
+
+@kernel_entry
+def _shuffle_windows(order: Array, bits: Array) -> None:
+    """Fisher and Yates's shuffle. NumPy's would take longer than a pass over narrow rows."""
+    for i in range(len(order)):
+        seen = i % WINDOW
+        other = np.uintp(i - seen + (np.int64(bits[i]) * (seen + 1) >> 32))
+        order[i], order[other] = order[other], order[i]
 
 
 def stretches(
@@ -97,9 +106,7 @@ def _dot(cells: Cells, row: int, w: Array, first: int) -> float:
     """Return the row's product with the weights that begin at `w[first]`."""
     (start, stop), values, total = _span(cells, row), cells.values, 0.0
     if len(cells.starts):
-        for k in range(start, stop):
-            total += item(values, k) * item(w, first + item(cells.column_of, k))
-        return total
+        return sparse_dot(values, cells.column_of, start, stop, w, first)
     rest = cells.width & 7
     if cells.width >= 8:
         sums = widened(load(values, start, 8)) * load(w, first, 8)
@@ -115,8 +122,7 @@ def _dot(cells: Cells, row: int, w: Array, first: int) -> float:
 def _add(cells: Cells, row: int, size: float, w: Array, first: int) -> None:
     (start, stop), values = _span(cells, row), cells.values
     if len(cells.starts):
-        for k in range(start, stop):
-            w[np.uintp(first + item(cells.column_of, k))] += size * item(values, k)
+        sparse_add(values, cells.column_of, start, stop, size, w, first)
         return
     rest = cells.width & 7
     for j in range(0, cells.width - rest, 8):
