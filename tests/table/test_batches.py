@@ -42,7 +42,7 @@ FILES = {
     "quoted breaks": text(
         everywhere(lambda line: line.replace("k", '"a\n\n1,2,""3"",4\n', 1)[:-3] + '",1\n', 2)
     ),
-    "late quoted breaks": text({row: '1,2.5,"a\n1,2.5,b,0\nc",1\n' for row in range(700, 1200)}),
+    "late quoted breaks": text(dict.fromkeys(range(700, 1200), '1,2.5,"a\n1,2.5,b,0\nc",1\n')),
     "late word": text({1200: "7,ask,k1,0\n"}),
     "early word": text({120: "7,ask,k1,0\n"}),
     "late codes": text({900: "007,1.50,k1,0\n", 1300: "+47,NA,k1,\n"}),
@@ -157,7 +157,7 @@ def test_a_long_file_peaks_near_the_size_of_its_columns(tmp_path, monkeypatch):
 @pytest.mark.parametrize("convert", [pd.DataFrame.copy, pl.from_pandas, pa.table, pd.DataFrame.to_numpy])
 def test_a_large_frame_is_converted_a_column_or_a_batch_at_a_time(convert, monkeypatch):
     frame = convert(pd.read_csv(io.StringIO(text({900: ",,,\n"}))).astype({"x": "float32"}))
-    names, _, rows = whole = contents(read_table(frame))
+    *_, rows = whole = contents(read_table(frame))
     in_small_batches(monkeypatch)
     monkeypatch.setattr(joining, "LAZY_CELLS", 0)
     monkeypatch.setattr(joining, "LAZY_ROWS", 0)

@@ -72,6 +72,7 @@ def test_a_folder_or_a_pattern_is_one_table_in_natural_order(tmp_path, either_wa
     write(root / "year=9" / "city=Oslo" / "part-3.parquet", other=pa.array([], pa.int8()))
     for ignored in ("_temporary/part.parquet", ".part.parquet", "_metadata"):
         write(root / ignored, other=[1])
+    (root / "year=9" / "copy").symlink_to("city=Oslo")
     (root / "_SUCCESS").touch(), (root / "notes.txt").write_text("hello")
     expected = {
         "x": [1, 2, 3, 4.5],

@@ -17,7 +17,7 @@ from eout.study.assess import Json
 from eout.study.drift import drift_in_counts
 from eout.study.exam import sit_exam
 from eout.study.labelled import Labelled
-from eout.study.long_exam import LongExam
+from eout.study.long_exam import LongExam, Sitting
 from eout.study.metrics import METRICS
 from eout.study.roles import Roles
 from eout.study.seal import LEAST_SEALED_ROWS
@@ -61,24 +61,15 @@ def evaluate(
     roles, role_notes = _roles_in(head, model, settings)
     labelled, title = Labelled(model.target, roles, settings["keeps_some_classes"]), head.title
     if is_all:
-        table_notes, table = head.notes, labelled.pick(head)[0]
-        labelled.refuse_if_none(title)
-        exam = sit_exam(model, table, roles, costs, None, context)
-        counts, units = model.profile.count(exam.scored.inputs), exam.scored.units
-        n_independent = (
-            len(exam.scored.outcomes.y) if roles.group is None or units is None else len(np.unique(units))
-        )
+        sitting = _sit_at_once(model, head, labelled, costs, context)
     else:
         long_exam = LongExam(model, head, labelled, context)
         del head
-        exam = long_exam.sit(source, costs)
-        table_notes, counts, n_independent = (
-            long_exam.reader.table_notes,
-            long_exam.cell_counts,
-            long_exam.n_independent,
-        )
+        sitting = long_exam.sit(source, costs)
+    exam, counts = sitting.exam, sitting.cell_counts
     test = exam.summary(metric, constant, may_be_exact=not role_notes)
-    notes = [*table_notes, *role_notes, *labelled.notes.sentences(), *exam.notes]
+    notes = [*sitting.table_notes, *role_notes, *labelled.notes.sentences(), *exam.notes]
+    independent_share = sitting.n_independent / max(1, counts[:1].sum())
     return Evaluation(
         {
             **{key: result.get(key) for key in ("id", "target", "task", "classes", "positive", "constant")},
@@ -87,12 +78,21 @@ def evaluate(
             "training_copies": exam.n_training_copies,
             "promised": promised and {key: promised[key] for key in ("metric", "estimate", "low", "high")},
             "verdict": _verdict(test, promised),
-            "drift": drift_in_counts(
-                model.schema, model.profile, counts, n_independent / max(1, counts[:1].sum())
-            ),
+            "drift": drift_in_counts(model.schema, model.profile, counts, independent_share),
             "findings": [describe_finding(finding, "") for finding in exam.findings()],
         }
     )
+
+
+def _sit_at_once(
+    model: Model, table: Table, labelled: Labelled, costs: tuple[float, float] | None, context: Context
+) -> Sitting:
+    rows = labelled.pick(table)[0]
+    labelled.refuse_if_none(table.title)
+    exam = sit_exam(model, rows, labelled.roles, costs, None, context)
+    units = exam.scored.units if labelled.roles.group is not None else None
+    n_independent = len(exam.scored.outcomes.y if units is None else np.unique(units))
+    return Sitting(exam, table.notes, model.profile.count(exam.scored.inputs), n_independent)
 
 
 def _roles_in(table: Table, model: Model, settings: Json) -> tuple[Roles, list[str]]:

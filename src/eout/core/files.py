@@ -64,7 +64,7 @@ def parts_root(source: str) -> Path | None:
     """Return the folder that holds a folder's or a pattern's files, or None if `source` is one file."""
     path = Path(os.path.expanduser(source))
     if os.path.lexists(path) or not _WILDCARD.search(source):
-        return path.absolute() if source != "-" and os.path.isdir(path) else None
+        return path.absolute() if source not in ("-", "") and os.path.isdir(path) else None
     return next(
         folder.absolute()
         for folder in path.parents
@@ -80,12 +80,16 @@ def parquet_parts(source: str, root: Path) -> list[Path]:
         glob.glob(os.path.join(glob.escape(name), "**"), root_dir=root, recursive=True) for name in found
     )
     places = {Path(name) for name in itertools.chain(found, *inside)}
-    return [
-        root / place
-        for place in sorted(places, key=_natural_order)
-        if not any(name.startswith("_") and "=" not in name for name in place.parts)
-        and _is_parquet(root / place)
-    ]
+    files = (root / place for place in sorted(places, key=_natural_order) if not _is_private(place))
+    parts: dict[str, Path] = {}
+    for file in filter(_is_parquet, files):
+        parts.setdefault(os.path.realpath(file), file)  # A link must not bring the same rows twice.
+    return list(parts.values())
+
+
+def _is_private(place: Path) -> bool:
+    """Say whether this is a writer's own file, such as _SUCCESS or _temporary/part-0.parquet."""
+    return any(name.startswith("_") and "=" not in name for name in place.parts)
 
 
 def _natural_order(path: Path) -> list[tuple[str, str]]:
@@ -95,14 +99,13 @@ def _natural_order(path: Path) -> list[tuple[str, str]]:
 def _is_parquet(path: Path) -> bool:
     if path.suffix.lower() in (".parquet", ".parq", ".pq"):
         return not path.is_dir()
-    if (
-        path.suffix.lower() in ("", ".snappy", ".gz", ".gzip", ".zstd")
-        and os.access(path, os.R_OK)
-        and path.is_file()
-    ):
+    if path.suffix.lower() not in ("", ".snappy", ".gz", ".gzip", ".zstd") or not path.is_file():
+        return False
+    try:
         with path.open("rb") as file:
             return file.read(4) == b"PAR1"
-    return False
+    except OSError:
+        return True  # Reading it will say what is wrong, where passing it over would lose rows.
 
 
 def input_files(sources: Iterable[object]) -> list[Path]:

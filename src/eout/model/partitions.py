@@ -43,7 +43,7 @@ def predict_partitions(predict: Predict, data: Any, columns: Sequence[Column], l
 
 def _only_needed(frame: Any, columns: Sequence[Column]) -> Any:
     """Refuse a frame that lacks a column before anything is computed, and let Dask skip the extra ones."""
-    if not all(isinstance(name, str) for name in frame.columns):  # These may be matched by position.
+    if all(column.name.isdigit() for column in columns):  # These may be matched by position.
         return frame
     table = from_memory(frame._meta).table()
     found = set(Parser(columns).find(table).values())

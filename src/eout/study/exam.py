@@ -21,6 +21,7 @@ from eout.table.table import Table
 from eout.table.target import parse_target
 
 TIME_BLOCKS = 5  # Few and long, so that errors in one block say little about the next.
+NO_INPUTS = Inputs(*np.empty((3, 0, 0)))
 
 
 @dataclass(frozen=True)
@@ -61,8 +62,12 @@ def sit_exam(
     costs: tuple[float, float] | None,
     is_copy: Array | None,
     context: Context,
+    keep_inputs: bool = True,
 ) -> Exam:
-    """`is_copy` marks repeats within the table. Without it they are looked for, as are training records."""
+    """`is_copy` marks repeats within the table. Without it they are looked for, as are training records.
+
+    The inputs take more memory than all the rest, and scores do not need them.
+    """
     inputs, notes = model.parse(table)
     y = parse_target(table, model.target)
     is_known = np.zeros(len(y), dtype=bool)
@@ -81,6 +86,7 @@ def sit_exam(
     weights = read_weights(table, roles.weight) if len(y) else np.ones(0)
     covered = is_covered(model, inputs, y, predicted, context)
     coverage = None if covered is None or not len(y) else float(np.average(covered, weights=weights))
+    inputs = inputs if keep_inputs else NO_INPUTS
     outcomes = Outcomes(y, predicted, weights, model.decision, costs)
     times = None if roles.time is None or not len(y) else times_of(model, table, roles.time)
     units = None if times is None else time_blocks(times, TIME_BLOCKS)
@@ -118,7 +124,8 @@ def unseen_labels(model: Model, table: Table, name: str, y: Array) -> dict[str, 
 
 def exam_notes(n_repeats: int, n_unseen: int, labels: Iterable[str]) -> list[str]:
     repeats = f"Each record counts once, so {counted(n_repeats, 'repeat')} did not count."
-    unseen = f"A class that training never saw counts as an error: {counted(n_unseen, 'row')} of {listed(list(labels))}."
+    rows = f"{counted(n_unseen, 'row')} of {listed(list(labels))}"
+    unseen = f"A class that training never saw counts as an error: {rows}."
     return [note for note, count in ((repeats, n_repeats), (unseen, n_unseen)) if count]
 
 

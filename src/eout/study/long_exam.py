@@ -12,7 +12,7 @@ from eout.model.batches import Reader, overlapped
 from eout.model.inputs import Inputs
 from eout.model.model import Model
 from eout.study.assess import Assessment
-from eout.study.exam import TIME_BLOCKS, Exam, exam_notes, in_training, is_covered, unseen_labels
+from eout.study.exam import NO_INPUTS, TIME_BLOCKS, Exam, exam_notes, in_training, is_covered, unseen_labels
 from eout.study.labelled import Labelled
 from eout.study.metrics import Outcomes
 from eout.study.pooled import N_POOLS, Batch, Pooled
@@ -36,6 +36,15 @@ class _Rows(NamedTuple):
     weights: Array
 
 
+class Sitting(NamedTuple):
+    """An exam on new rows, with what else is reported of them."""
+
+    exam: Exam
+    table_notes: list[str]
+    cell_counts: Array  # As in the model's profile.
+    n_independent: int  # Groups, or else rows.
+
+
 class LongExam:
     def __init__(self, model: Model, head: Table, labelled: Labelled, context: Context) -> None:
         """`head` is the table's first rows, from which the columns that are not inputs are understood."""
@@ -51,11 +60,30 @@ class LongExam:
         self.marked: list[dict[str, Kept]] = []
         self.cell_counts = np.zeros_like(model.profile.counts)  # Of the rows that are no training record.
         self.unseen: dict[str, None] = {}
+        self.heaviest = 0.0
 
-    def sit(self, source: Source, costs: tuple[float, float] | None) -> Exam:
+    def sit(self, source: Source, costs: tuple[float, float] | None) -> Sitting:
         overlapped(self._rows(source), self._mark, self._keep, self.context)
         self.repeats.compare()
-        return self._exam(costs)
+        is_used = np.zeros(N_POOLS, bool)
+        for units in self._units():
+            is_used[units] = True
+        by_unit = enough_units(np.flatnonzero(is_used)) is not None
+        batches = list(self._pooled(self._units() if by_unit else None))
+        n_rows = sum(len(batch.y()) for batch in batches)
+        n_unseen = sum(int((batch.y() < 0).sum()) for batch in batches) if self.model.decision else 0
+        n_known = sum(int(marks["is_known"]().sum()) for marks in self.marked)
+        n_repeats = self.repeats.n_rows - n_known - n_rows
+        notes = self.reader.parser.sentences() + exam_notes(n_repeats, n_unseen, self.unseen)
+        outcomes = (
+            Pooled(batches, self.model.decision, costs).first() if n_rows else Outcomes(*np.empty((3, 0)))
+        )
+        # Too few units to measure their spread are given as a single one, and the pools of rows stand in.
+        pool_units = np.arange(N_POOLS) * by_unit if is_used.any() else None
+        scored = Assessment(NO_INPUTS, outcomes, pool_units, None)
+        exam = Exam(self.model, scored, notes, n_known, self._coverage() if n_rows else None)
+        n_independent = n_rows if self.roles.group is None else int(is_used.sum())
+        return Sitting(exam, self.reader.table_notes, self.cell_counts, n_independent)
 
     def _rows(self, source: Source) -> Iterator[_Rows]:
         target = self.model.target
@@ -79,7 +107,8 @@ class LongExam:
         return rows, marks
 
     def _keep(self, marked: tuple[_Rows, dict[str, Array]]) -> None:
-        (table, _, y, _), marks = marked
+        (table, _, y, weights), marks = marked
+        self.heaviest = max(self.heaviest, weights.max())
         self.repeats.add(table)
         if len(self.unseen) < MOST_LABELS:
             self.unseen |= unseen_labels(self.model, table, self.roles.target, y)
@@ -101,52 +130,25 @@ class LongExam:
             yield from (groups for (groups,) in self._counted("groups"))
         elif self.roles.time is not None:
             step = 1 + self.repeats.n_rows // SAMPLED_TIMES
-            sample = np.sort(
-                np.concatenate([[], *(times[::step].copy() for (times,) in self._counted("times"))])
-            )
+            some = (times[::step].copy() for (times,) in self._counted("times"))
+            sample = np.sort(np.concatenate([[], *some]))
             blocks = time_blocks(sample, TIME_BLOCKS) if len(sample) else sample
-            yield from (
-                blocks[np.maximum(0, sample.searchsorted(t, "right") - 1)] for (t,) in self._counted("times")
-            )
+            for (times,) in self._counted("times"):
+                yield blocks[np.maximum(0, sample.searchsorted(times, "right") - 1)]
 
-    def _exam(self, costs: tuple[float, float] | None) -> Exam:
-        decision, keep = self.model.decision, self.spool.keep
-        is_used = np.zeros(N_POOLS, bool)
-        for units in self._units():
-            is_used[units] = True
-        by_unit = self._units() if enough_units(np.flatnonzero(is_used)) is not None else None
-        heaviest = max(marks["weights"]().max() for marks in self.marked)
-        batches, n_rows, n_unseen = [], 0, 0
+    def _pooled(self, units: Iterator[Array] | None) -> Iterator[Batch]:
+        """Without `units`, the rows are dealt into the pools in turn."""
+        decision, keep, n_done = self.model.decision, self.spool.keep, 0
         for y, predicted, weights in self._counted("y", "predicted", "weights"):
-            pools = next(by_unit) if by_unit else np.arange(n_rows, n_rows + len(y)) % N_POOLS
+            pools = np.arange(n_done, n_done := n_done + len(y)) % N_POOLS if units is None else next(units)
             decided = None if decision is None else keep(decision.decide(predicted))
-            batches.append(
-                Batch(
-                    keep(y), keep(predicted), decided, keep(weights / heaviest), keep(pools.astype(np.uint16))
-                )
-            )
-            n_rows, n_unseen = n_rows + len(y), n_unseen + (int(np.count_nonzero(y < 0)) if decision else 0)
-        n_known = sum(int(marks["is_known"]().sum()) for marks in self.marked)
-        notes = self.reader.parser.sentences() + exam_notes(
-            self.repeats.n_rows - n_known - n_rows, n_unseen, self.unseen
-        )
-        nothing = np.zeros(0)
-        outcomes = (
-            Pooled(batches, decision, costs).first() if batches else Outcomes(nothing, nothing, nothing)
-        )
-        # Too few units to measure their spread are given as a single one, and the pools of rows stand in.
-        pool_units = np.arange(N_POOLS) * (by_unit is not None) if is_used.any() else None
-        self.n_independent = int(is_used.sum()) if self.roles.group is not None else n_rows
-        scored = Assessment(Inputs(nothing, nothing, nothing), outcomes, pool_units, None)
-        return Exam(self.model, scored, notes, n_known, self._coverage(heaviest) if batches else None)
+            weights /= self.heaviest
+            yield Batch(keep(y), keep(predicted), decided, keep(weights), keep(pools.astype(np.uint16)))
 
-    def _coverage(self, heaviest: float) -> float | None:
+    def _coverage(self) -> float | None:
         if self.model.band is None:
             return None
-        sums = (
-            [w @ covered, w.sum()]
-            for covered, given in self._counted("covered", "weights")
-            for w in [given / heaviest]
-        )
-        inside, total = np.sum(list(sums), axis=0)
-        return float(inside / total)
+        sums = np.zeros(2)
+        for covered, weights in self._counted("covered", "weights"):
+            sums += np.bincount(covered, weights / self.heaviest, 2)
+        return float(sums[1] / sums.sum())

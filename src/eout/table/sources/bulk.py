@@ -4,7 +4,7 @@ This is only a shortcut. It declines whatever is irregular, and the row-by-row r
 """
 
 import re
-from functools import partial
+from functools import lru_cache, partial
 
 import numpy as np
 import polars as pl
@@ -44,7 +44,7 @@ def read_body(
     start, first_line = 0, max(line, head.rows[0].line)
     for _ in range(first_line - line):
         start = data.index(b"\n", start) + 1
-    kinds = [_likely_kind([row.cells[index] for row in head.rows]) for index in range(width)]
+    kinds = [_likely_kind(cells) for cells in zip(*(row.cells for row in head.rows), strict=True)]
     chunk = _Chunk(memoryview(data)[start:], separator, width, first_line)
     # Numbers are parsed as they are read, unless a word turns up among them further down.
     for floats in dict.fromkeys([tuple(kind == "float" for kind in kinds), (False,) * width]):
@@ -57,7 +57,8 @@ def read_body(
     return None
 
 
-def _likely_kind(cells: list[str]) -> str:
+@lru_cache(256)  # Each chunk asks again.
+def _likely_kind(cells: tuple[str, ...]) -> str:
     """Guess from a column's first cells: "float", "doubtful float", "int" or "text"."""
     others = [cell for cell in cells if not _FRACTION.fullmatch(cell)]
     words = [cell for cell in others if cell and not _WHOLE.fullmatch(cell)]
@@ -126,7 +127,7 @@ class _Chunk:
             return Numbers(series.to_numpy(), "float", spelling)
         if kind != "text":
             numbers = series.cast(pl.Int64 if kind == "int" else pl.Float64, strict=False)
-            words = series.filter(numbers.is_null()).unique()
+            words = series.filter(numbers.is_null()).unique() if numbers.null_count() else []
             plain = len(words) < 30 and all(map(is_numeric_gap, words)) and numbers.null_count() < len(series)
             if plain and not _has_codes(series, kind):
                 values = numbers.to_numpy()

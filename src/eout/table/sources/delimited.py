@@ -7,10 +7,12 @@ import re
 import sys
 from collections.abc import Iterator
 from dataclasses import dataclass
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
 
+from eout.core.arrays import Array
 from eout.core.errors import InputError
 from eout.table.cells import EXACT_INTEGERS, Cells, Coded, Numbers
 from eout.table.forks import polars_is_safe
@@ -102,11 +104,16 @@ def _plain_numbers(cells: Coded) -> Cells:
         return cells
     if (np.abs(values) >= EXACT_INTEGERS).any():
         return cells
+    spelling = partial(_split, cells.codes, text)  # One string takes a sixth of the memory of many.
     if re.search("[.eE]", text):
-        return Numbers(values, "float", cells.coded)
+        return Numbers(values, "float", spelling)
     if re.search(r"\+|-0", text):  # These would not print as they were spelled.
         return cells
-    return Numbers(values if "" in cells.distinct else values.astype(np.int64), "int", cells.coded)
+    return Numbers(values if "" in cells.distinct else values.astype(np.int64), "int", spelling)
+
+
+def _split(codes: Array, text: str) -> Coded:
+    return Coded(codes, text.split("\n")[1:])
 
 
 def _lines(data: bytes) -> Iterator[str]:
@@ -114,8 +121,6 @@ def _lines(data: bytes) -> Iterator[str]:
 
 
 def _sniff(data: bytes, hints: Hints) -> Dialect:
-    import clevercsv
-
     sample: list[str] = []
     for line in itertools.islice(filter(str.strip, _lines(data)), _SAMPLE_LINES):
         if (room := _SAMPLE_CHARACTERS - sum(map(len, sample))) <= 0:
@@ -129,10 +134,15 @@ def _sniff(data: bytes, hints: Hints) -> Dialect:
     fitting = [
         mark for mark in ",;\t|" if any(mark in line and hints.matches(line.split(mark)) for line in sample)
     ]
-    found = clevercsv.Detector().detect("\n".join(sample), delimiters=fitting or list(",;\t| "))
+    text = "\n".join(sample)
+    if len(fitting) == 1 and "\\" not in text and ('"' in text or not re.search("['~]", text)):
+        return Dialect(fitting[0])  # Nothing is left to detect, and the detector is slow to import.
+    import clevercsv
+
+    found = clevercsv.Detector().detect(text, delimiters=fitting or list(",;\t| "))
     if found is None or not found.delimiter:
         return Dialect(fitting[0] if fitting else "," if found is None else _NO_SEPARATOR)
-    quote = found.quotechar if found.quotechar and not any('"' in line for line in sample) else '"'
+    quote = found.quotechar if found.quotechar and '"' not in text else '"'
     return Dialect(found.delimiter, quote, "\\" if found.escapechar == "\\" else None)
 
 

@@ -46,6 +46,7 @@ class Frame(Source):
         names = positions(len(columns)) if header is None else header_names(header, title)
         self.columns, self.convert = dict(zip(names, columns, strict=True)), convert
         self.blank = Table({}, n_rows, title, headerless=header is None)
+        self.coded: dict[str, Coded] = {}
 
     def table(self) -> Table:
         """Return all the rows. A large table's columns are converted only while they are needed."""
@@ -74,7 +75,12 @@ class Frame(Source):
     def _whole(self, name: str) -> Cells:
         if isinstance(self.columns[name], np.ndarray) and self.columns[name].dtype.kind in "iuf":
             return self._cells(name)
-        return join((self._cells(name, rows) for rows in self._slices(1)), self.blank.n_rows)
+        cells = self.coded.get(name) or join(
+            (self._cells(name, rows) for rows in self._slices(1)), self.blank.n_rows
+        )
+        if isinstance(cells, Coded):  # Codes are small, and slow to find again.
+            self.coded[name] = cells
+        return cells
 
     def _cells(self, name: str, rows: slice | None = None) -> Cells:
         cells = self.convert(self.columns[name] if rows is None else self.columns[name][rows])

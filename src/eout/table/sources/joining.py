@@ -104,5 +104,7 @@ class Joiner:
 def join(parts: Iterable[Cells], n_rows: int) -> Cells:
     joiner = Joiner(n_rows)
     for cells in parts:
+        if len(cells.codes if isinstance(cells, Coded) else cells.values) == n_rows:
+            return cells
         joiner.add(cells)
     return joiner.joined()

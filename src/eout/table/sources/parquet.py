@@ -2,7 +2,7 @@
 
 import os
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from functools import cache, partial
 from typing import Any
@@ -90,22 +90,28 @@ class Parquet(Source):
         return Table({name: joiner.joined() for name, joiner in joiners.items()}, self.n_rows, self.title)
 
     def batches(self) -> Iterator[Table]:
-        if self.n_rows <= self._batch_rows(self.parts[0], self.names):
-            yield self.table()
-            return
-        n_done = 0
+        """Small files and row groups share a batch. A column is converted only if it is used."""
+        pieces, start, end = [], 0, 0
         for part, batch in self._batches(self.names):
-            columns = LazyColumns(
-                {name: cache(partial(self._cells, part, batch, name)) for name in self.names}
-            )
-            yield Table(columns, len(batch), self.title, lines=np.arange(n_done, n_done + len(batch)) + 1)
-            n_done += len(batch)
+            pieces.append((part, batch))
+            end += len(batch)
+            if 2 * (end - start) >= self._batch_rows(part, self.names) or end == self.n_rows:
+                readers = {
+                    name: cache(partial(self._joined, pieces, name, end - start)) for name in self.names
+                }
+                yield Table(LazyColumns(readers), end - start, self.title, lines=np.arange(start, end) + 1)
+                pieces, start = [], end
+        if not self.n_rows:
+            yield self.table()
 
     def expected_rows(self) -> int:
         return self.n_rows
 
     def _column(self, name: str) -> Cells:
-        return join((self._cells(part, batch, name) for part, batch in self._batches([name])), self.n_rows)
+        return self._joined(self._batches([name]), name, self.n_rows)
+
+    def _joined(self, pieces: Iterable[tuple[Part, pa.RecordBatch]], name: str, n_rows: int) -> Cells:
+        return join((self._cells(part, batch, name) for part, batch in pieces), n_rows)
 
     def _batches(self, names: Sequence[str]) -> Iterator[tuple[Part, pa.RecordBatch]]:
         for part in self.parts if self.n_rows else ():

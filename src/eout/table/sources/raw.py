@@ -19,7 +19,7 @@ from eout.core.files import file_version, temporary_errors
 from eout.table.limits import check_unpacked, file_changed
 from eout.table.names import nearest_name
 
-BLOCK_BYTES = 2**23
+BLOCK_BYTES = 2**22
 
 
 class Raw(ABC):

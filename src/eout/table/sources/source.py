@@ -3,6 +3,7 @@
 import itertools
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Collection, Iterable, Iterator
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 from functools import partial
 
@@ -43,7 +44,7 @@ class Source(ABC):
         )
         started = itertools.chain(iter([first, second]), rest)
         del first, second
-        return join_batches(self.batches, int(1.1 * n_rows), started)
+        return join_batches(self.batches, int(1.1 * n_rows), _one_ahead(started))
 
     def first_rows(self, n_bytes: int, more_per_row: int) -> tuple[Table, bool]:
         """Return the first batches that fit, with `more_per_row` bytes for each row, and whether that is all."""
@@ -69,6 +70,15 @@ class Whole(Source):
 
     def expected_rows(self) -> int:
         return self.whole.n_rows
+
+
+def _one_ahead(batches: Iterator[Table]) -> Iterator[Table]:
+    """Read each batch while the one before is being joined."""
+    with ThreadPoolExecutor(1) as reader:
+        coming = reader.submit(next, batches, None)
+        while (batch := coming.result()) is not None:
+            coming = reader.submit(next, batches, None)
+            yield batch
 
 
 def _bytes_per_row(cells: Cells) -> float:
