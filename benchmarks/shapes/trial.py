@@ -65,6 +65,10 @@ def measure(
     figures, answers = {}, {}
     for step, limit in hopeless.items():
         figures[step], answers[step] = time_calls(calls[step], seconds, limit)
+    if getattr(model, "n_jobs", None) == -1:  # Workers that pay in fitting may only slow predicting down.
+        model.n_jobs = None
+        alone = time_calls(calls["predict"], seconds, hopeless["predict"])[0]
+        figures["predict"] = min(figures["predict"], alone, key=lambda times: times["seconds"])
     has_all = memory.shape != "row" and len(data.y) == len(data.new_y)
     losses = row_losses(entry.task, data, model, answers["predict"] if has_all else use(data.new_X))
     is_sampled = entry.task in ("classes", "numbers")  # Equally good models differ by chance on these rows.
