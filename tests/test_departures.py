@@ -21,7 +21,7 @@ import eout
 from benchmarks.shapes.catalog import ENTRIES
 
 DOCS = Path(__file__).parents[1] / "docs"
-INDEX, DEPARTURES = (DOCS / "estimators.md").read_text().split("## Departures")
+_, INDEX, _, DEPARTURES = (DOCS / "estimators.md").read_text().split("\n## ")
 THEIRS = dict(all_estimators())
 OURS = {
     name: kind
@@ -134,6 +134,7 @@ def departures(name):
     return found
 
 
+@pytest.mark.filterwarnings("ignore::FutureWarning")  # Reading scikit-learn's deprecated attributes.
 @pytest.mark.parametrize("name", TWINS)
 def test_the_table_has_every_departure(name):
     unlisted = {way: names - stated(name, way) for way, names in departures(name).items()}
