@@ -1,6 +1,6 @@
 """Boosting on a cluster of two worker processes: `python -m benchmarks.dask_trees [PART]...`
 
-small, large: beside XGBoost's Dask interface, with the costs of a block, a trip and a round.
+small, large: beside XGBoost's Dask interface, with the costs of a round. trip: of messages alone.
 narrow, wide: on four times what the workers may hold. kill: with a worker killed during the fit.
 """
 
@@ -9,6 +9,7 @@ import logging
 import threading
 import time
 import warnings
+from unittest import mock
 
 import dask.array as da
 import numpy as np
@@ -17,6 +18,7 @@ import psutil
 import eout
 from benchmarks.dask_linear import cluster, persisted, timed
 from benchmarks.workloads.trees import numbers
+from eout.learners.trees.cluster import crew
 
 ROUNDS, WORKER_BYTES = 100, 500_000_000
 GROWTHS = {
@@ -58,17 +60,20 @@ def race(n_rows, peer=True):
                 other, booster = timed(theirs, client, X, y, ROUNDS, their_options, repeats=2)
                 loss = log_loss(booster.inplace_predict(table.test_X))
                 line += f"  XGBoost {other:5.2f} s  loss {loss:.4f}  {other / seconds:.2f}x"
-            print(line, describe(model, seconds, n_rows), sep="\n", flush=True)
+            print(line, describe(model, seconds), sep="\n", flush=True)
 
 
-def describe(model, seconds, n_rows):
+def describe(model, seconds):
     """The first worker leads. It waits from the end of its own share until the other's answer is merged."""
     costs, rounds = model._costs, model.n_iter_
     planning = costs["seconds"] - costs["working"] - costs["waiting"]
-    return (
-        f"    binning and set-up {seconds - costs['seconds']:.2f} s. A round: {costs['trips'] / rounds:.1f} trips, "
-        f"{costs['bytes'] / rounds / 1e6:.2f} MB from each worker, {1e3 * planning / rounds:.1f} ms of planning, "
-        f"{1e3 * costs['working'] / rounds / (n_rows / 2e6):.0f} ms for each million rows of a worker. "
+    report = (
+        f"    Binning and set-up {seconds - costs['seconds']:.2f} s. The first worker holds {costs['rows']:,} rows. "
+        f"A round: {1e3 * costs['working'] / rounds / (costs['rows'] / 1e6):.0f} ms for each million of them, "
+        f"{1e3 * planning / rounds:.1f} ms of planning"
+    )
+    return report + bool(costs["helpers"]) * (
+        f", {costs['trips'] / rounds:.1f} trips, {costs['bytes'] / rounds / 1e6:.2f} MB from the other worker. "
         f"A trip: {1e3 * costs['waiting'] / costs['trips']:.2f} ms of waiting"
     )
 
@@ -94,6 +99,14 @@ def made_up(n_rows, n_columns, dtype):
     return X, da.map_blocks(labels, chunks=(chunks,), meta=np.empty(0, bool))
 
 
+def trip():
+    """With next to no rows, a trip is all messages."""
+    X, y = made_up(1, 28, np.float32)
+    with cluster(), mock.patch.object(crew, "HEAD_START_CELLS", 28):
+        seconds, model = timed(ours, X[:4000], y[:4000], 30, {"min_samples_leaf": 1}, repeats=2)
+        print(f"30 trees on 4,000 x 28, shared by force: {seconds:.2f} s", describe(model, seconds), sep="\n")
+
+
 def beyond_memory(n_columns, dtype):
     X, y = made_up(4 * 2 * WORKER_BYTES // (n_columns * np.dtype(dtype).itemsize), n_columns, dtype)
     with cluster(memory_limit=WORKER_BYTES) as client:
@@ -101,13 +114,14 @@ def beyond_memory(n_columns, dtype):
         seconds, model = timed(ours, X, y, 3, {"early_stopping": True, "learning_rate": 1.0})
         accuracy = model.score(X.blocks[0].compute(), y.blocks[0].compute())
         peak = max(client.run(lambda: __import__("resource").getrusage(0).ru_maxrss).values()) * 1024
+        restarted = client.run(lambda: psutil.Process().pid) != processes
+        has_sklearn = any(client.run(lambda: "sklearn" in __import__("sys").modules).values())
         print(
             f"3 trees on {len(X):,} x {n_columns} {X.dtype}, {X.nbytes / 1e9:.1f} GB, "
             f"with two workers of {WORKER_BYTES / 1e9:.1f} GB: {seconds:.1f} s, accuracy {accuracy:.3f}\n"
-            f"    a worker's peak {peak / 1e6:.0f} MB, restarted: {client.run(lambda: psutil.Process().pid) != processes}, "
-            f"has scikit-learn: {any(client.run(lambda: 'sklearn' in __import__('sys').modules).values())}"
+            f"    A worker's peak: {peak / 1e6:.0f} MB. Restarted: {restarted}. Has scikit-learn: {has_sklearn}."
         )
-        print(describe(model, seconds, len(X)), flush=True)
+        print(describe(model, seconds), flush=True)
 
 
 def kill():
@@ -128,6 +142,7 @@ def kill():
 PARTS = {
     "small": lambda peer: race(200_000, peer),
     "large": lambda peer: race(2_000_000, peer),
+    "trip": lambda _: trip(),
     "narrow": lambda _: beyond_memory(20, np.float32),
     "wide": lambda _: beyond_memory(100, np.float64),
     "kill": lambda _: kill(),

@@ -6,7 +6,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
 
-from eout import InputError
+from eout import InputError, RandomForestRegressor
 from eout.core.context import Context
 from eout.learners.trees.binning import bin_features
 from eout.learners.trees.boosting import Booster, BoostingSettings
@@ -88,3 +88,10 @@ def test_whatever_loads_can_predict(predictors, data):
     with contextlib.suppress(InputError):
         loaded = TreePredictor.from_arrays(arrays, 5)
     assert loaded is None or np.isfinite(loaded.scores(ROWS, CONTEXT)).all()
+
+
+def test_numbers_that_float32_cannot_tell_apart_still_go_their_own_way():
+    X, y = naive.table(300, 3, missing=0.1)
+    X = X * [1e-12, 1e60, 1e-60] + [1, 0, 0]
+    predictor = RandomForestRegressor(10, random_state=0).fit(X, y)._predictor
+    assert_allclose(predictor.scores(X, Context()), naive.scores(predictor, X))

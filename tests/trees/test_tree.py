@@ -161,3 +161,56 @@ def test_bad_parameters_are_named(options):
 def test_the_size_of_the_weights_does_not_matter(weight):
     tree = DecisionTreeRegressor(max_depth=3)
     assert_allclose(tree.fit(X, y, weight * WEIGHTS).predict(X), tree.fit(X, y, WEIGHTS).predict(X))
+
+
+@pytest.mark.parametrize("weighted", [False, True])
+@pytest.mark.parametrize("n_targets", [1, 2])
+def test_absolute_error_finds_the_best_split_and_predicts_medians(weighted, n_targets):
+    X, y = naive.table(150, 3, values=12, missing=0.1)
+    y = np.column_stack([y, y**2])[:, :n_targets]
+    weights = np.random.default_rng(1).integers(0, 4, 150) if weighted else np.ones(150, int)
+    model = DecisionTreeRegressor(criterion="absolute_error", max_depth=4).fit(X, y, weights)
+    tree, paths = model.tree_, model.decision_path(X).toarray().T > 0
+
+    def error(rows):
+        values = y[rows].repeat(weights[rows], axis=0)
+        return np.abs(values - np.median(values, axis=0)).sum() / n_targets if len(values) else np.inf
+
+    for node, rows in enumerate(paths):
+        assert_allclose(tree.value[node, :, 0], np.median(y[rows].repeat(weights[rows], axis=0), axis=0))
+        assert tree.impurity[node] * weights[rows].sum() == pytest.approx(error(rows))
+        if tree.children_left[node] > 0:
+            sides = [side for x in X.T for cut in range(12) for side in (x <= cut, ~(x > cut))]
+            least = min(error(rows & side) + error(rows & ~side) for side in sides)
+            made = error(paths[tree.children_left[node]]) + error(paths[tree.children_right[node]])
+            assert made == pytest.approx(least)
+    assert_array_equal(model.predict(X).reshape(150, -1), tree.value[model.apply(X), :, 0])
+
+
+def test_absolute_error_keeps_to_constraints_and_can_be_pruned():
+    X, y = naive.table(300, 3)
+    model = DecisionTreeRegressor(criterion="absolute_error", monotonic_cst=[1, 0, 0], ccp_alpha=0.002).fit(
+        X, y
+    )
+    grid = np.repeat(X[:30], 40, axis=0)
+    grid[:, 0] = np.tile(np.arange(40), 30)
+    steps = np.diff(model.predict(grid).reshape(30, 40))
+    assert steps.min() == 0 < steps.max()
+
+
+def test_the_structure_has_the_methods_of_scikit_learn():
+    X, y = naive.table(300, 3)
+    X, labels = X.astype(np.float32), naive.classes_of(y, 3)
+    ours, theirs = (
+        kind(max_depth=2).fit(X, labels).tree_
+        for kind in (DecisionTreeClassifier, sklearn.tree.DecisionTreeClassifier)
+    )
+    assert_array_equal(ours.apply(X), theirs.apply(X))
+    assert_allclose(ours.predict(X), theirs.predict(X))
+    assert_array_equal(ours.decision_path(X).toarray(), theirs.decision_path(X).toarray())
+    for normalize in True, False:
+        assert_allclose(
+            ours.compute_feature_importances(normalize), theirs.compute_feature_importances(normalize)
+        )
+    with pytest.raises(InputError, match="3 features"):
+        ours.apply(X[:, :2])

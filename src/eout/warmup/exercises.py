@@ -1,9 +1,11 @@
 """Small jobs that between them reach every kernel. Shapes are just large enough to choose the larger methods."""
 
+import importlib.util
 import tempfile
 from collections.abc import Callable
 
 import numpy as np
+from scipy.sparse import csr_array
 
 import eout
 from eout.study.options import FAMILIES
@@ -22,6 +24,12 @@ def boosting() -> None:
     for dtype in np.float64, np.float32:
         codes = np.abs(X).round().astype(dtype)
         eout.HistGradientBoostingRegressor(categorical_features=[0], **few).fit(codes, y).predict(codes)
+    if importlib.util.find_spec("dask"):
+        import dask
+        import dask.array as da
+
+        with dask.config.set(scheduler="threads"):
+            eout.HistGradientBoostingRegressor(loss="absolute_error", **few).fit(da.from_array(X), y)
 
 
 def trees() -> None:
@@ -31,6 +39,10 @@ def trees() -> None:
     drill(eout.AdaBoostClassifier(n_estimators=2), by_gini, eout.DecisionStump(), classes=(2, 3, 20))
     X, y = made_up(200, 2, 3)
     eout.AdaBoostClassifier(n_estimators=2).fit(X.round(), y)
+    words = csr_array(X * (X > 2))
+    eout.DecisionTreeRegressor().fit(words, y).predict(words)
+    for max_bins in None, 255:
+        eout.DecisionTreeRegressor(criterion="absolute_error", max_bins=max_bins).fit(X, y)
 
 
 def neighbors() -> None:

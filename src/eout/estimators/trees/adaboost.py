@@ -25,7 +25,7 @@ from eout.estimators.checks import (
     draw_seed,
     encode_classes,
 )
-from eout.estimators.inputs import check_features, check_training_rows
+from eout.estimators.inputs import check_features, check_training_rows, require_loadable
 from eout.estimators.trees.members import (
     ANY_CELLS,
     MemberSequence,
@@ -36,11 +36,13 @@ from eout.estimators.trees.members import (
 from eout.estimators.trees.stump import DecisionStump, rows_with_weight
 from eout.estimators.trees.tree import DecisionTreeClassifier
 from eout.learners.adaboost.rounds import boost, first_distribution, next_distribution
+from eout.learners.adaboost.shortlist import search_stumps
 from eout.learners.adaboost.stump import StumpSearch
 from eout.learners.adaboost.trees import BoostedVote, WeakTrees
 from eout.learners.links import softmax
 from eout.learners.trees.binning import MAX_BINS
 from eout.learners.trees.cart import TreeSettings
+from eout.learners.trees.sparse import is_sparse
 
 GINI_STUMP = TreeSettings("gini", max_depth=1)
 
@@ -120,6 +122,7 @@ class AdaBoostClassifier(ClassifierMixin, MemberSequence, Estimator):
         if own:
             X, y = check_training_rows(self, X, y, sparse=True, finite="allow-nan")
         elif has_fit_parameter(template, "sample_weight"):
+            require_loadable(self, X)
             X, y = validate_data(self, X, y, allow_nd=True, **ANY_CELLS)
         else:
             raise InputError(
@@ -150,11 +153,11 @@ class AdaBoostClassifier(ClassifierMixin, MemberSequence, Estimator):
         """Return a weak learner that sorts or bins the columns once, and keep a blank for its hypotheses."""
         self._blank = blank = clone(self.estimator_)
         if type(blank) is DecisionStump:
-            return StumpSearch(X, codes, self.n_classes_, context).fit
+            return search_stumps(X, codes, self.n_classes_, context).fit
         blank.n_features_in_, blank.n_outputs_ = self.n_features_in_, 1
         blank._targets(self.classes_[:, None], None)
         settings = blank._settings(len(codes))
-        if settings == GINI_STUMP and blank.max_bins is None:
+        if settings == GINI_STUMP and blank.max_bins is None and not is_sparse(X):
             search = StumpSearch(X, codes, self.n_classes_, context, gini=True)
             blank._saw_missing = search.has_missing
             return search.fit

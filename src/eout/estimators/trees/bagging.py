@@ -26,7 +26,7 @@ from eout.estimators.checks import (
     draw_seed,
     encode_classes,
 )
-from eout.estimators.inputs import check_features
+from eout.estimators.inputs import check_features, require_loadable
 from eout.estimators.trees.members import (
     ANY_CELLS,
     MemberSequence,
@@ -37,7 +37,7 @@ from eout.estimators.trees.members import (
 from eout.estimators.trees.samples import Sample, Sampling
 from eout.estimators.trees.tree import DecisionTreeClassifier, DecisionTreeRegressor
 from eout.learners.trees.flat import Trees
-from eout.learners.trees.forest import tree_seeds
+from eout.learners.trees.forest import THREAD_CELLS, tree_seeds
 from eout.learners.trees.predictor import TreePredictor
 
 
@@ -85,6 +85,7 @@ class _Bagging(MemberSequence, Estimator):
             check_member(self._template()),
         )
         n_kept = len(getattr(self, "estimators_", [])) if self.warm_start else 0
+        require_loadable(self, X)
         X, y = validate_data(self, X, y, reset=not n_kept, multi_output=not is_classifier(self), **ANY_CELLS)
         self._check_growth(n_kept, n_members)
         y = self._encode(y, n_kept > 0)
@@ -92,7 +93,7 @@ class _Bagging(MemberSequence, Estimator):
         seeds = tree_seeds(draw_seed(self.random_state), n_members)
         samples = sampling.plan(seeds)[n_kept:]
         self.estimator_ = template
-        members = self._map(lambda sample: self._fit_member(sample, X, y), samples)
+        members = self._map(lambda sample: self._fit_member(sample, X, y), samples, X.size)
         self._samples: list[Sample] = (self._samples if n_kept else []) + samples
         self.estimators_: list[Any] = (self.estimators_ if n_kept else []) + members
         self.estimators_features_ = [sample.features() for sample in self._samples]
@@ -136,11 +137,11 @@ class _Bagging(MemberSequence, Estimator):
             n_rows, n_drawn, weights, replace, disjoint, n_features, n_columns, self.bootstrap_features
         )
 
-    def _map(self, function: Callable[[Any], Any], items: list[Any]) -> list[Any]:
+    def _map(self, function: Callable[[Any], Any], items: list[Any], n_cells: int) -> list[Any]:
         """Use threads for our own estimators. Others may not be safe on threads, so joblib runs them."""
         if type(self.estimator_).__module__.startswith("eout."):
             with serial_blas():
-                return map_tasks(function, items, context_for(self.n_jobs))
+                return map_tasks(function, items, context_for(1 if n_cells < THREAD_CELLS else self.n_jobs))
         return Parallel(self.n_jobs, verbose=self.verbose)(map(delayed(function), items))
 
     def _fit_member(self, sample: Sample, X: Any, y: Array) -> Any:

@@ -37,6 +37,7 @@ from eout.estimators.trees.options import (
 from eout.learners.trees.binning import MAX_BINS, Binned, bin_features
 from eout.learners.trees.cart import Statistics, TreeSettings
 from eout.learners.trees.predictor import TreePredictor
+from eout.learners.trees.sparse import bin_sparse, is_sparse
 from eout.learners.trees.structure import impurity_importances
 
 CELL_BUDGET = 2**22  # Bins times classes.
@@ -81,6 +82,8 @@ class CartBase(MultiOutputMixin, Estimator):
         max_bins = (
             max_bins if self.max_bins is None else check_integer("max_bins", self.max_bins, 2, MAX_BINS)
         )
+        if is_sparse(X) and self.criterion != "absolute_error":
+            return bin_sparse(X, max_bins, weights, context)
         return bin_features(X, None, context, max_bins=max_bins, weights=weights)
 
     @property
@@ -137,7 +140,9 @@ class CartRegression(RegressorMixin, CartBase):
         return scores if self.n_outputs_ > 1 else scores[:, 0]
 
     def _targets(self, y: Array, weights: Array | None) -> tuple[Array, Array | None]:
-        check_choice("criterion", self.criterion, ("squared_error", "friedman_mse", "poisson"))
+        check_choice(
+            "criterion", self.criterion, ("squared_error", "friedman_mse", "absolute_error", "poisson")
+        )
         y, self._class_counts = check_numbers(y), np.zeros(y.shape[1], np.intp)
         if self.criterion == "poisson" and (y.min() < 0 or not y.any()):
             raise InputError("criterion='poisson' needs targets that are not negative and not all zero.")

@@ -53,6 +53,8 @@ class _Forest(MemberSequence, CartBase):
             self._seed = draw_seed(self.random_state)
         elif before._layout() != self._layout():
             raise InputError("A warm start needs the features, targets and classes of the first fit.")
+        elif (self.criterion == "absolute_error") != bool(len(before._statistics.medians)):
+            raise InputError("A warm start cannot change to or from criterion='absolute_error'.")
         settings, self._sampler = self._settings(len(y)), self._check_sampling(len(y), weights)
         default_bins = (
             BINS_FOR_FEW // self.n_features_in_ if self.n_features_in_ <= FEW_COLUMNS else BYTE_BINS
@@ -280,7 +282,7 @@ class RandomForestRegressor(CartRegression, _Forest):
 
     Parameters
     ----------
-    criterion : {"squared_error", "poisson"}
+    criterion : {"squared_error", "absolute_error", "poisson"}
 
     The other parameters, the attributes and the sources are those of `RandomForestClassifier`, less those
     about classes. The out-of-bag score is R², of the predictions in `oob_prediction_`.

@@ -1,5 +1,6 @@
 """What the ensembles share in handling the estimator that they repeat."""
 
+import copy
 from collections.abc import Iterator
 from typing import Any
 
@@ -8,6 +9,7 @@ from sklearn.base import clone
 from sklearn.utils import get_tags
 
 from eout.core.errors import InputError
+from eout.estimators.trees.tree import DecisionTreeClassifier, DecisionTreeRegressor
 
 # Other people's estimators decide for themselves what a cell may hold.
 ANY_CELLS = {"accept_sparse": "csr", "dtype": None, "ensure_all_finite": False}
@@ -34,6 +36,13 @@ def check_member(estimator: Any) -> Any:
 
 def seeded_clone(estimator: Any, seed: int) -> Any:
     """Return an unfitted copy in which every `random_state`, however deep, follows from `seed`."""
+    if (
+        type(estimator) in (DecisionTreeClassifier, DecisionTreeRegressor)
+        and not estimator.__sklearn_is_fitted__()
+    ):
+        member = copy.copy(estimator)  # Cloning would take as long as growing a small tree.
+        member.random_state = int(np.random.SeedSequence(seed).generate_state(1)[0] // 2)
+        return member
     member = clone(estimator)
     names = sorted(name for name in member.get_params() if name.rpartition("__")[2] == "random_state")
     seeds = np.random.SeedSequence(seed).generate_state(len(names)) // 2

@@ -9,8 +9,8 @@ from eout.core.arrays import Array
 from eout.estimators.base import Estimator
 from eout.estimators.checks import check_weights, context_for, encode_classes
 from eout.estimators.inputs import check_features, check_training_rows
-from eout.learners.adaboost.stump import Stump, StumpSearch
-from eout.learners.adaboost.trees import tally
+from eout.learners.adaboost.shortlist import search_stumps
+from eout.learners.adaboost.stump import Stump
 
 
 class DecisionStump(ClassifierMixin, Estimator):
@@ -56,7 +56,7 @@ class DecisionStump(ClassifierMixin, Estimator):
         X, y = check_training_rows(self, X, y, sparse=True, finite="allow-nan")
         classes, codes = encode_classes(y)
         X, codes, weights = rows_with_weight(X, codes, check_weights(sample_weight, len(y)))
-        stump, _ = StumpSearch(X, codes, len(classes), context_for(self.n_jobs)).fit(weights)
+        stump, _ = search_stumps(X, codes, len(classes), context_for(self.n_jobs)).fit(weights)
         return self._adopt(stump, classes, X.shape[1])
 
     def _adopt(self, stump: Stump, classes: Array, n_features: int) -> Self:
@@ -64,7 +64,7 @@ class DecisionStump(ClassifierMixin, Estimator):
         self.feature_, self.threshold_, self.error_ = stump.feature, stump.threshold, stump.error
         self.left_class_, self.right_class_ = classes[stump.classes[0]], classes[stump.classes[-1]]
         self.missing_go_to_left_, self._is_constant = stump.missing_left, len(stump.classes) == 1
-        self._predictor = tally([stump.ballot], [1.0], len(classes))
+        self._sides = classes[[stump.classes[0], stump.classes[-1]]]
         return self
 
     @property
@@ -79,7 +79,9 @@ class DecisionStump(ClassifierMixin, Estimator):
 
     def predict(self, X: Any) -> Array:
         X = check_features(self, X, sparse=True, finite="allow-nan")
-        return self.classes_[self._predictor.scores(X, context_for(self.n_jobs)).argmax(axis=1)]
+        x = X[:, self.feature_] if isinstance(X, np.ndarray) else X[:, [self.feature_]].toarray().ravel()
+        threshold = np.float64(self.threshold_)  # A Python float would be rounded to the column's type.
+        return self._sides.take(x > threshold if self.missing_go_to_left_ else ~(x <= threshold))
 
 
 def rows_with_weight(X: Any, codes: Array, weights: Array | None) -> tuple[Any, Array, Array]:

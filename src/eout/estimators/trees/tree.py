@@ -7,7 +7,6 @@ from typing import Any, Self
 
 import numpy as np
 import sklearn.tree
-from scipy import sparse
 from sklearn.base import clone
 from sklearn.utils import Bunch
 from sklearn.utils.validation import check_is_fitted
@@ -47,7 +46,7 @@ class _Tree(CartBase):
     def tree_(self) -> TreeStructure:
         check_is_fitted(self)
         widths = np.maximum(self._class_counts, 1)
-        return TreeStructure(self._predictor.trees, self._statistics, self.n_features_in_, widths)
+        return TreeStructure(self._predictor, self._statistics, self.n_features_in_, widths)
 
     def get_depth(self) -> int:
         return self.tree_.max_depth
@@ -57,20 +56,16 @@ class _Tree(CartBase):
 
     def apply(self, X: Any, check_input: bool = True) -> Array:
         """Return the node of `tree_` at which each row ends."""
-        return self.tree_.numbers[self._predictor.leaves(*self._features(X))[:, 0]]
+        return self.tree_.apply(self._features(X)[0])
 
     def decision_path(self, X: Any, check_input: bool = True) -> Any:
         """Return a sparse matrix, rows x nodes, that marks the nodes through which each row passes."""
-        leaves = self.apply(X)
-        rows, nodes = self.tree_.paths(leaves)
-        return sparse.csr_matrix(
-            (np.ones(len(rows), np.intp), (rows, nodes)), (len(leaves), self.tree_.node_count)
-        )
+        return self.tree_.decision_path(self._features(X)[0])
 
     def cost_complexity_pruning_path(self, X: Any, y: Any, sample_weight: Any = None) -> Bunch:
         """Return the `ccp_alphas` at which the full tree loses a branch, and its leaves' `impurities` at each."""
         full = clone(self).set_params(ccp_alpha=0.0).fit(X, y, sample_weight)
-        _, weights, impurities = full._statistics
+        _, weights, impurities, _ = full._statistics
         alphas, totals = pruning_path(full._predictor.trees.nodes["left"], impurities * weights / weights[0])
         return Bunch(ccp_alphas=alphas, impurities=totals)
 
@@ -171,7 +166,8 @@ class DecisionTreeRegressor(CartRegression, _Tree):
 
     Parameters
     ----------
-    criterion : {"squared_error", "poisson"}
+    criterion : {"squared_error", "absolute_error", "poisson"}
+        With absolute error, leaves predict their median.
 
     The other parameters, the attributes and the source are those of `DecisionTreeClassifier`, less those
     about classes.

@@ -167,19 +167,8 @@ def plan_columns(
             (block if isinstance(block, np.ndarray) else block.toarray()).T, np.float64, order="C"
         )
         ordered.sort()
-        counts = np.empty(stop - start, np.int64)
-        room = len(counts) * (max(min(max_bins, n_sampled), SET_LEVELS) + 1) + 2 * levels[start:stop].sum()
-        edges, centres = np.zeros((2, room))
-        used = _place_edges(
-            ordered,
-            as_input(levels[start:stop], np.int64),
-            max_bins,
-            np.empty(n_sampled),
-            counts,
-            edges,
-            centres,
-        )
-        return counts, edges[:used].copy(), centres[:used].copy()
+        starts = np.arange(len(ordered) + 1) * n_sampled
+        return place_edges(ordered.ravel(), starts, np.zeros(len(ordered)), levels[start:stop], max_bins)
 
     parts = run_blocks(
         plan, len(levels), block_rows=max(2, BLOCK_CELLS // max(n_sampled, 256)), context=context
@@ -192,6 +181,21 @@ def plan_columns(
     return new_columns(features, np.where(is_category, first_codes, -1), n_bins, edges, centres)
 
 
+def place_edges(
+    ordered: Array, starts: Array, n_zeros: Array, levels: Array, max_bins: int
+) -> tuple[Array, Array, Array]:
+    """Return each feature's number of bins, and their edges and centres end to end.
+
+    The features' sorted values follow each other in `ordered`, which is overwritten. Where a feature has
+    `n_zeros`, one zero stands for so many.
+    """
+    lengths, counts = np.diff(starts), np.empty(len(levels), np.int64)
+    edges, centres = np.zeros((2, (np.minimum(lengths, max_bins) + 2 + 2 * levels).sum()))
+    inputs = (as_input(each, np.int64) for each in (starts, n_zeros, levels))
+    used = _place_edges(ordered, *inputs, max_bins, np.empty(lengths.max()), counts, edges, centres)
+    return counts, edges[:used].copy(), centres[:used].copy()
+
+
 @kernel_part(inline=True)
 def midpoint(low: float, high: float) -> float:
     """Return a threshold that `low` does not exceed and `high` does."""
@@ -200,7 +204,7 @@ def midpoint(low: float, high: float) -> float:
 
 
 @kernel_part(inline=True)
-def _weigh_values(values: Array, masses: Array) -> Any:
+def _weigh_values(values: Array, more_zeros: int, masses: Array) -> Any:
     """Keep one of each of the sorted values, give each a claim to bins, and return their number.
 
     The claim is its count, plus a little for the gap before it, so that a long tail is not one bin.
@@ -210,14 +214,17 @@ def _weigh_values(values: Array, masses: Array) -> Any:
         n -= 1
     if not n:
         return 0
-    per_gap = GAP_SHARE * n / (values[n - 1] - values[0])
+    per_gap = GAP_SHARE * (n + more_zeros) / (values[n - 1] - values[0])
     last, previous, mass = np.uint64(0), values[0], 0.0
     for i in range(n):
         value = values[i]
         if value != previous:
             mass = (value - previous) * per_gap
-            last, mass = last + np.uint64(1), mass if mass <= n else 0.0  # Infinities make no claim.
-        mass, previous = mass + 1, value
+            last, mass = (
+                last + np.uint64(1),
+                mass if mass <= n + more_zeros else 0.0,
+            )  # Infinities make no claim.
+        mass, previous = mass + (1 + more_zeros * (value == 0)), value
         values[last], masses[last] = value, mass
     return np.int64(last) + 1
 
@@ -258,15 +265,23 @@ def _cut_column(values: Array, masses: Array, max_bins: int, edges: Array, centr
 
 @kernel_entry
 def _place_edges(
-    ordered: Array, levels: Array, max_bins: int, masses: Array, counts: Array, edges: Array, centres: Array
+    ordered: Array,
+    starts: Array,
+    n_zeros: Array,
+    levels: Array,
+    max_bins: int,
+    masses: Array,
+    counts: Array,
+    edges: Array,
+    centres: Array,
 ) -> int:
-    """Write each feature's number of bins, and its edges and centres end to end. Return how many those are."""
     used = 0
-    for feature in range(len(ordered)):
+    for feature in range(len(levels)):
         if levels[feature]:
             used += levels[feature] - (-levels[feature] // SET_LEVELS)
         else:
-            values = ordered[feature, : _weigh_values(ordered[feature], masses)]
+            values = ordered[starts[feature] : starts[feature + 1]]
+            values = values[: _weigh_values(values, max(0, n_zeros[feature] - 1), masses)]
             counts[feature] = _cut_column(values, masses, max_bins, edges[used:], centres[used:])
             used += counts[feature] + 1
     return used

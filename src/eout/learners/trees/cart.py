@@ -25,15 +25,27 @@ from eout.learners.trees.grower import (
     write_splits,
 )
 from eout.learners.trees.impurity import next_fraction, search_column
+from eout.learners.trees.medians import Ranking, new_ranking, rank_node, write_medians
 from eout.learners.trees.pruning import prune
+from eout.learners.trees.sparse import (
+    NodeCells,
+    SparseBinned,
+    find_cells,
+    list_columns,
+    new_node_cells,
+    spread_column,
+)
 from eout.learners.trees.tally import ROUNDING, STATE, Tally, new_tally, summarise, weighted_mean
 
 CALL_CELLS = 2 * 10**7  # About a tenth of a second's work.
+NO_MEDIANS = np.empty((0, 0))
 
 
 @dataclass(frozen=True)
 class TreeSettings:
-    criterion: str = "squared_error"  # Or gini, which is the same for classes; entropy; poisson.
+    criterion: str = (
+        "squared_error"  # Or gini, which is the same for classes; entropy; poisson; absolute_error.
+    )
     max_leaves: int | None = None
     max_depth: int | None = None
     min_split_rows: int = 2
@@ -52,6 +64,7 @@ class Statistics(NamedTuple):
     counts: Array
     weights: Array
     impurities: Array
+    medians: Array = NO_MEDIANS  # nodes x targets, under absolute error. Means follow from the leaves.
 
     @classmethod
     def join(cls, parts: Sequence["Statistics"]) -> "Statistics":
@@ -84,7 +97,7 @@ class TreeGrower:
             raise InputError(f"Trees take at most {MAX_OUTPUTS:,} classes or targets.")
         if len(class_counts) > 1:
             y = y + (np.cumsum(class_counts) - class_counts)
-        n_columns, monotonic = len(binned.codes), binned.per_column(settings.monotonic)
+        n_columns, monotonic = len(binned.columns.features), binned.per_column(settings.monotonic)
         limits = settings.max_leaves, settings.max_depth, settings.min_split_rows, settings.min_leaf_rows
         tree = new_tree(binned.n_rows, *limits, monotonic)
         state = np.zeros(1, STATE)[0]
@@ -98,20 +111,26 @@ class TreeGrower:
         # Users count entropy in bits.
         self._unit = unit = np.log(2) if settings.criterion == "entropy" else 1.0
         state["min_gain_fraction"], self._pruning = settings.min_gain * unit, settings.pruning * unit
-        tally = new_tally(
-            binned.n_rows, y.shape[1], self.n_outputs, int(np.diff(binned.columns.offsets).max())
-        )
+        n_bins = int(np.diff(binned.columns.offsets).max())
+        tally = new_tally(binned.n_rows, y.shape[1], self.n_outputs, n_bins)
         order, spill = np.empty((2, binned.n_rows), np.uint32)
+        # Kernels are compiled without whichever of these two is None.
+        self._cells, self._ranking, codes = None, None, binned.codes
+        if isinstance(binned, SparseBinned):
+            self._cells, codes = new_node_cells(binned), np.empty((1, binned.n_rows), np.uint16)
+        if settings.criterion == "absolute_error":
+            self._ranking, self._by_target = new_ranking(*y.shape, n_bins), y.argsort(axis=0, kind="stable").T
         shuffled = np.empty(n_columns, np.int64)
-        self._job = _Job(
-            state, tree, binned.columns, binned.codes, as_input(y), tally, order, spill, shuffled
-        )
+        self._job = _Job(state, tree, binned.columns, codes, as_input(y), tally, order, spill, shuffled)
 
     def grow(self, weights: Array, seed: int, context: Context) -> tuple[Trees, Statistics]:
         """Grow a tree on the rows that have weight, of which there must be one. Join it before use."""
         job, weights = self._job, as_input(weights)
         job.state["seed"], job.tree.growth["n_nodes"] = seed % 2**63, 0
-        while not _grow(job, weights, CALL_CELLS):
+        if self._ranking is not None:
+            for order, rows in zip(self._ranking.orders, self._by_target, strict=True):
+                order[: np.count_nonzero(weights)] = rows[weights[rows] > 0]
+        while not _grow(job, weights, self._cells, self._ranking):
             context.check()
         if self._pruning:
             prune(job.tree, self._pruning)
@@ -124,12 +143,16 @@ class TreeGrower:
             job, weights, Trees(job.shuffled, nodes, sets, outputs, values), statistics
         )
         statistics.impurities[:] /= self._unit
+        if self._ranking is not None:
+            medians = np.empty((n_nodes, self.n_outputs))
+            write_medians(job.tree, job.order, job.y, weights, np.empty(2 * len(weights)), medians)
+            statistics, values = statistics._replace(medians=medians), medians[nodes["left"] == 0].ravel()
         entries = outputs[:n_entries].copy(), values[:n_entries].copy()
         return Trees(np.array([n_nodes]), nodes, sets[:n_words].copy(), *entries), statistics
 
 
 @kernel_entry
-def _grow(job: _Job, weights: Array, most_cells: int) -> bool:
+def _grow(job: _Job, weights: Array, sparse: NodeCells | None, ranking: Ranking | None) -> bool:
     """Go on growing the tree for a while, and say whether it is complete."""
     tree, order, state = job.tree, job.order, job.state
     first, last, cells = 0, 0, 0
@@ -145,17 +168,24 @@ def _grow(job: _Job, weights: Array, most_cells: int) -> bool:
             job.shuffled[column] = column
     while True:
         for index in range(first, last):
-            cells += _examine(
-                index, state, tree, job.columns, job.codes, job.y, weights, job.tally, order, job.shuffled
-            )
-        if cells > most_cells:
+            cells += _examine(index, job, weights, sparse, ranking)
+        if cells > CALL_CELLS:
             return False
         index = split_next(tree)
         if index < 0:
             return True
         parent = tree.nodes[index]
         rows = order[parent.start : parent.start + parent.count]
-        n_left = partition(rows, job.spill, job.codes[parent.column], parent, tree.sets[index])
+        if sparse is None:
+            codes = job.codes[parent.column]
+        else:
+            codes = job.codes[0]
+            spread_column(rows, parent.column, sparse, codes)
+        n_left = partition(rows, job.spill, codes, parent, tree.sets[index])
+        if ranking is not None:
+            for target in range(len(ranking.orders)):
+                rows = ranking.orders[target][parent.start : parent.start + parent.count]
+                partition(rows, job.spill, codes, parent, tree.sets[index])
         first, last = parent.left, parent.left + 2
         tree.nodes[first].start, tree.nodes[first].count = parent.start, n_left
         tree.nodes[first + 1].start, tree.nodes[first + 1].count = (
@@ -165,54 +195,63 @@ def _grow(job: _Job, weights: Array, most_cells: int) -> bool:
 
 
 @kernel_part(inline=True)
-def _examine(
-    index: int,
-    state: Any,
-    tree: Tree,
-    columns: Columns,
-    codes: Array,
-    y: Array,
-    weights: Array,
-    tally: Tally,
-    order: Array,
-    shuffled: Array,
-) -> int:
+def _examine(index: int, job: _Job, weights: Array, sparse: NodeCells | None, ranking: Ranking | None) -> int:
     """Describe a new leaf and queue its best split, if it should have one. Return a measure of the work."""
+    state, tree, columns, all_codes, y, tally, order, _, shuffled = job
     node = tree.nodes[index]
     rows = order[node.start : node.start + node.count]
     state.unit = scale_to_fit(tree.nodes[max(0, node.parent)].weight, 0)
-    if not summarise(rows, y, weights, node, state, tally) or not may_split(tree.growth, node):
+    if not summarise(rows, y, weights, node, state, tally):
+        return len(rows)
+    if ranking is not None:
+        rank_node(node, y, weights, state, ranking)
+    if not may_split(tree.growth, node):
         return len(rows)
     total_weight = tree.nodes[0].weight
     state.min_weight = max(state.min_weight_fraction * total_weight * state.unit, ROUNDING)
-    state.best, n_tried, varied = -1.0, 0, False
+    state.best, n_tried, n_wanted, varied, work = -1.0, 0, state.n_tried, False, len(rows)
+    if sparse is not None:
+        n_present = list_columns(rows, n_wanted, sparse)
+        if n_present >= 0:  # Draw the same share of the columns that have cells. The others are constant.
+            n_wanted = int(n_present * n_wanted / len(shuffled) + next_fraction(state))
+            shuffled = sparse.present[:n_present]
     # Columns that are constant here count as tried, but one that varies must be among them.
     while (
         n_tried < len(shuffled)
-        and (n_tried < state.n_tried or not varied)
+        and (n_tried < n_wanted or not varied)
         and state.best < state.perfect - state.own
     ):
         pick = n_tried + int(next_fraction(state) * (len(shuffled) - n_tried))
         column = shuffled[pick]
         shuffled[pick], shuffled[n_tried] = shuffled[n_tried], column
         n_tried += 1
-        varied |= search_column(
-            rows,
-            codes[column],
-            column,
-            tree.monotonic[column],
-            y.shape[1],
-            columns,
-            node,
-            tree.sets[index],
-            state,
-            tally,
-        )
+        picks, codes = rows, all_codes[column if sparse is None else 0]
+        if sparse is not None:
+            picks, codes = find_cells(rows, column, n_present >= 0, sparse)
+            state.zero_code = sparse.zero_codes[column]
+        work += len(picks) + 20
+        if len(picks):
+            direction, right_bins = tree.monotonic[column], tree.sets[index]
+            varied |= search_column(
+                rows,
+                codes,
+                picks,
+                sparse,
+                column,
+                direction,
+                y.shape[1],
+                columns,
+                node,
+                right_bins,
+                state,
+                tally,
+                ranking,
+            )
     # A split that gains nothing is still made, since the next may, as in exclusive or.
     node.gain = state.best / (state.unit * y.shape[1])
     if state.best >= 0 and node.gain >= state.min_gain_fraction * total_weight:
         offer(tree, index)
-    return len(rows) * n_tried * (state.stride // 4)
+    return work * (state.stride // 4 if ranking is None else 10 * y.shape[1])
 
 
 @kernel_part(inline=True)

@@ -19,6 +19,7 @@ from eout.learners.trees.grower import draw_fraction
 from eout.learners.trees.predictor import TreePredictor
 
 NODE_BYTES = 100  # Trees and their statistics, twice over while they are joined.
+THREAD_CELLS = 2000  # On fewer, threads would mostly wait for each other in Python.
 
 
 @dataclass(frozen=True)
@@ -86,7 +87,8 @@ def grow_trees(
             context.require_memory(needed, "The forest", "Use fewer trees, or larger leaves.")
         return tree, statistics
 
-    return map_tasks(grow, seeds, context)
+    is_tiny = binned.n_rows * (settings.column_fraction * binned.n_features + 4) < THREAD_CELLS
+    return map_tasks(grow, seeds, context.serial() if is_tiny else context)
 
 
 def out_of_bag_scores(

@@ -85,7 +85,7 @@ def add_up(
     With `subtract`, take the same from `sibling`, which so turns from the parent's totals into its own.
     """
     plane = totals.shape[1]
-    for start in range(0, max(len(rows), fresh), PASS_ROWS):
+    for start in range(0, max(len(rows), int(fresh)), PASS_ROWS):
         for limb in range(search.n_limbs):
             some = rows[start : start + PASS_ROWS]
             _add_rows(bins, some, words[limb], int(limb == 0), codes, starts, first, last)

@@ -21,6 +21,8 @@ from eout.learners.trees.grower import (
     sort_levels,
     write_set,
 )
+from eout.learners.trees.medians import Ranking, sweep_medians
+from eout.learners.trees.sparse import NodeCells
 from eout.learners.trees.tally import CELL_LANES, FIRST_SUM, ROUNDING, Tally, fill_cells, x_log_x
 
 
@@ -141,6 +143,8 @@ def _order_levels(n_levels: int, state: Any, tally: Tally) -> None:
 def search_column(
     rows: Array,
     codes: Array,
+    picks: Array,
+    sparse: NodeCells | None,
     column: int,
     direction: int,
     n_targets: int,
@@ -149,10 +153,13 @@ def search_column(
     right_bins: Array,
     state: Any,
     tally: Tally,
+    ranking: Ranking | None,
 ) -> bool:
     """Give the node this column's best split if it beats `state.best`. Say whether the column varies at all."""
     offset, occupied, stride = columns.offsets[column], tally.occupied, state.stride
-    n_occupied = fill_cells(rows, codes, columns.offsets[column + 1] - offset, n_targets, stride, tally)
+    n_occupied = fill_cells(
+        rows, codes, picks, sparse, columns.offsets[column + 1] - offset, n_targets, state, tally
+    )
     is_category = columns.first_codes[column] >= 0
     has_missing = int(occupied[0] == 0 and not is_category)
     first, last, threshold, sides = has_missing, n_occupied - 1, np.nan, (0, 1 + has_missing)
@@ -173,7 +180,11 @@ def search_column(
         side = int(has_missing and next_fraction(state) < 0.5)
         last, sides = first + 1 - side, (side, side + 1)
     for missing_right in range(*sides):
-        n_left = _sweep(missing_right, first, last + missing_right, direction, node, state, tally)
+        begin, end = missing_right, last + missing_right
+        if ranking is None:
+            n_left = _sweep(begin, first, end, direction, node, state, tally)
+        else:
+            n_left = sweep_medians(rows, codes, begin, first, end, direction, node, state, tally, ranking)
         if not n_left:
             continue
         # What training did not see goes with the larger child.

@@ -1,6 +1,6 @@
 """The losses that boosting lowers: their values, their derivatives and their best constants."""
 
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 

@@ -15,11 +15,14 @@ from eout.core.threads import run_blocks
 from eout.learners.trees.columns import BLOCK_CELLS, dense_rows
 from eout.learners.trees.flat import CATEGORY, NO_TREES, NODE, SET_WORDS, Trees, running_total
 from eout.learners.trees.sweep import LANES, Sweep, plan_sweep, sweep_block
-from eout.learners.trees.walk import walk_few_rows, walk_trees
+from eout.learners.trees.walk import ROUGH_NODE, walk_few_rows, walk_sparse_rows, walk_trees
 
 STORED_FIELDS = ("threshold", "left", "feature", "n_entries", "rule")
 FEW_ROWS = 16  # Too few to keep each other's steps from waiting.
-SWEEP_ROWS = 2048  # Enough to repay planning a sweep.
+SWEEP_ROWS = 2048  # Enough to repay planning a sweep. With a million walks, a quarter of them is.
+ROUGH_TREES = 8  # Enough to repay rounding the rows.
+SPARSE_TILE_ROWS = 16
+NO_ROUGH_ROWS, NO_ROUGH_NODES = as_input(np.empty((0, 0)), np.float32), np.empty(0, ROUGH_NODE)
 
 
 @dataclass(frozen=True)
@@ -41,8 +44,9 @@ class TreePredictor:
         scores = np.zeros((n_rows, len(self.baseline)))
         if n_rows <= FEW_ROWS and n_features >= self._least_width:
             walk_few_rows(dense_rows(X, 0, n_rows), *self._inputs, scores)
-        elif n_rows >= SWEEP_ROWS and self._sweep is not None:
-            block_rows = LANES * max(1, 2 * BLOCK_CELLS // (LANES * n_features))
+        elif self._suits_sweep(X):
+            most_rows = min(2 * BLOCK_CELLS // n_features, n_rows // context.threads + LANES - 1)
+            block_rows = LANES * max(1, most_rows // LANES)
             self._run(sweep_block, X, self._sweep, scores, block_rows=block_rows, context=context)
         else:
             self._walk(X, scores, np.empty((X.shape[0], 0), np.int64), context)
@@ -57,12 +61,23 @@ class TreePredictor:
         self._walk(X, np.empty((X.shape[0], 0)), leaves, context)
         return leaves
 
+    def _suits_sweep(self, X: Any) -> bool:
+        least_rows = SWEEP_ROWS // 4 if X.shape[0] * len(self.trees.sizes) >= 10**6 else SWEEP_ROWS
+        return X.shape[0] >= least_rows and isinstance(X, np.ndarray) and self._sweep is not None
+
     def _walk(self, X: Any, scores: Array, leaves: Array, context: Context) -> None:
+        if not isinstance(X, np.ndarray):
+            self._walk_sparse(X, scores, leaves, context)
+            return
+        # Rounding pays once rows take more steps than they have columns.
+        roughly = len(self.trees.sizes) >= max(ROUGH_TREES, X.shape[1] // 4) and not len(self.trees.sets)
+        rough_nodes = self._rough_nodes if roughly else NO_ROUGH_NODES
+
         def walk_block(start: int, stop: int, X: Any) -> None:
-            lanes = np.empty((3, stop - start), np.int64)
-            walk_trees(
-                dense_rows(X, start, stop), *self._inputs, lanes, scores[start:stop], leaves[start:stop]
-            )
+            with np.errstate(over="ignore"):
+                rough = as_input(X[start:stop], np.float32) if roughly else NO_ROUGH_ROWS
+            outputs = np.empty((3, stop - start), np.int64), scores[start:stop], leaves[start:stop]
+            walk_trees(dense_rows(X, start, stop), rough, self._inputs, rough_nodes, *outputs)
 
         # A block should be long enough to repay bringing a large tree into cache, yet leave no thread idle.
         reuse = len(self.trees.nodes) // max(1, len(self.trees.sizes)) // 2
@@ -72,6 +87,33 @@ class TreePredictor:
             walk_block,
             X,
             block_rows=max(min(256, most_rows), -(-X.shape[0] // max(1, n_blocks))),
+            context=context,
+        )
+
+    def _walk_sparse(self, X: Any, scores: Array, leaves: Array, context: Context) -> None:
+        used, trees = self._narrowed
+        places = np.full(
+            max(X.shape[1], self._least_width), len(used)
+        )  # Unused features share a spare column.
+        places[used] = np.arange(len(used))
+
+        def walk_block(start: int, stop: int, X: Any) -> None:
+            starts, tile = X.indptr[start : stop + 1], np.zeros((SPARSE_TILE_ROWS, len(used) + 1))
+            cells = slice(starts[0], starts[-1])
+            matrix = (
+                as_input(starts - starts[0], np.int64),
+                as_input(X.indices[cells], np.int64),
+                as_input(X.data[cells]),
+            )
+            outputs = np.empty((3, len(tile)), np.int64), scores[start:stop], leaves[start:stop]
+            walk_sparse_rows(
+                matrix, places, tile, (as_input(tile), NO_ROUGH_ROWS), trees, NO_ROUGH_NODES, *outputs
+            )
+
+        self._run(
+            walk_block,
+            X,
+            block_rows=max(256, min(4096, X.shape[0] // (2 * context.threads) + 1)),
             context=context,
         )
 
@@ -85,6 +127,20 @@ class TreePredictor:
     @cached_property
     def _sweep(self) -> Sweep | None:
         return plan_sweep(self.trees)
+
+    @cached_property
+    def _rough_nodes(self) -> Array:
+        rough = np.empty(len(self.trees.nodes), ROUGH_NODE)
+        with np.errstate(over="ignore"):
+            rough[:] = self.trees.nodes[["threshold", "left", "feature"]]
+        return rough
+
+    @cached_property
+    def _narrowed(self) -> tuple[Array, Trees]:
+        """The features in use, and the trees as they would be on a table of only those."""
+        nodes, is_used = self.trees.nodes.copy(), np.bincount(self.trees.nodes["feature"]) > 0
+        nodes["feature"] = (is_used.cumsum() - 1)[nodes["feature"]]
+        return np.flatnonzero(is_used), self._inputs._replace(nodes=as_input(nodes, NODE))
 
     @cached_property
     def _inputs(self) -> Trees:

@@ -1,12 +1,17 @@
 """One tree laid open for reading, numbered and named as scikit-learn's `tree_` is."""
 
 from collections.abc import Callable, Iterator, Sequence
+from typing import Any
 
 import numpy as np
+from scipy import sparse
 
 from eout.core.arrays import Array
+from eout.core.context import Context
+from eout.core.errors import InputError
 from eout.learners.trees.cart import Statistics
 from eout.learners.trees.flat import MISSING_LEFT, Trees, running_total
+from eout.learners.trees.predictor import TreePredictor
 
 LEAF, UNDEFINED = -1, -2
 
@@ -17,7 +22,10 @@ class TreeStructure:
     `value` is nodes x targets x classes (or x 1). `numbers` gives each flat node's position here.
     """
 
-    def __init__(self, tree: Trees, statistics: Statistics, n_features: int, n_classes: Array) -> None:
+    def __init__(
+        self, predictor: TreePredictor, statistics: Statistics, n_features: int, n_classes: Array
+    ) -> None:
+        self._predictor, tree = predictor, predictor.trees
         nodes, weights = tree.nodes, statistics.weights
         left = nodes["left"].astype(np.intp)
         sums = np.zeros((len(nodes), n_classes.sum()))
@@ -30,6 +38,7 @@ class TreeStructure:
             sums[splits] = (
                 sums[first] + (sums[second] - sums[first]) * (weights[second] / weights[splits])[:, None]
             )
+        sums = statistics.medians if len(statistics.medians) else sums
         for splits in levels:
             self.numbers[left[splits]] = self.numbers[splits] + 1
             self.numbers[left[splits] + 1] = self.numbers[splits] + 1 + sizes[left[splits]]
@@ -48,6 +57,32 @@ class TreeStructure:
         self.node_count, self.n_leaves, self.max_depth = len(nodes), (len(nodes) + 1) // 2, len(levels)
         self.n_features, self.n_outputs, self.n_classes = n_features, len(n_classes), n_classes
         self.max_n_classes = int(n_classes.max())
+
+    def apply(self, X: Any) -> Array:
+        """Return the node at which each row of an array or sparse matrix ends."""
+        X = X.tocsr() if sparse.issparse(X) else np.asarray(X)
+        if X.shape[1:] != (self.n_features,):
+            raise InputError(f"X must have rows of {self.n_features} features, but its shape is {X.shape}.")
+        return self.numbers[self._predictor.leaves(X, Context())[:, 0]]
+
+    def predict(self, X: Any) -> Array:
+        """Return the `value` of each row's leaf, without the axis of targets if there is one target."""
+        values = self.value[self.apply(X)]
+        return values if self.n_outputs > 1 else values[:, 0]
+
+    def decision_path(self, X: Any) -> Any:
+        """Return a sparse matrix, rows x nodes, that marks the nodes through which each row passes."""
+        rows, nodes = self.paths(self.apply(X))
+        return sparse.csr_matrix(
+            (np.ones(len(rows), np.intp), (rows, nodes)), (rows.max() + 1, self.node_count)
+        )
+
+    def compute_feature_importances(self, normalize: bool = True) -> Array:
+        """Return each feature's fall in impurity: as a share of all, or for each unit of the root's weight."""
+        risks, splits = self.weighted_n_node_samples * self.impurity, self.children_left != LEAF
+        gains = risks[splits] - risks[self.children_left[splits]] - risks[self.children_right[splits]]
+        totals = np.bincount(self.feature[splits], gains, self.n_features) / self.weighted_n_node_samples[0]
+        return totals / (totals.sum() or 1.0) if normalize else totals
 
     def compute_node_depths(self) -> Array:
         """Return each node's depth, counting the root as 1."""

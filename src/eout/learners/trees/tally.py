@@ -31,7 +31,7 @@ STATE = np.dtype(
     # The tree.
     + [(name, "i8") for name in ("seed", "n_draws")]
     # The node. Its weights are multiplied by `unit`, and its targets have `centre` taken off.
-    + [(name, "i8") for name in ("n_sums", "stride", "watched", "position")]
+    + [(name, "i8") for name in ("n_sums", "stride", "watched", "position", "zero_code")]
     + [(name, "f8") for name in ("unit", "centre", "min_weight", "own", "perfect", "slack", "best")]
 )
 
@@ -160,13 +160,38 @@ def summarise(rows: Array, y: Array, weights: Array, node: Any, state: Any, tall
 
 
 @kernel_part(inline=True)
-def fill_cells(rows: Array, codes: Array, n_bins: int, n_targets: int, stride: int, tally: Tally) -> Any:
-    """Add the rows to their bins' cells, list the occupied bins in order, and return their number."""
-    cells, n_seen = tally.cells, np.uint64(0)
+def _row_and_code(pick: int, codes: Array, picks: Array, sparse: Any) -> tuple[int, int]:
+    if sparse is None:
+        return pick, item(codes, item(picks, pick))
+    return item(picks, pick), item(codes, pick)
+
+
+@kernel_part(inline=True)
+def fill_cells(
+    rows: Array,
+    codes: Array,
+    picks: Array,
+    sparse: Any,
+    n_bins: int,
+    n_targets: int,
+    state: Any,
+    tally: Tally,
+) -> Any:
+    """Add the rows to their bins' cells, list the occupied bins in order, and return their number.
+
+    `picks` are the rows, and `codes` a whole column. But unless `sparse` is None, `picks` are positions
+    among the rows, `codes` are theirs, and all other rows have `state.zero_code`.
+    """
+    cells, stride, n_seen, n = tally.cells, state.stride, np.uint64(0), len(picks)
     # Listing bins as they fill, and sorting them, beats a look at every bin only if the rows are few.
-    few = len(rows) * len(rows) < 2 * RANK_LANES * n_bins
-    for i in range(len(rows)):
-        code = item(codes, item(rows, i))
+    few = n * n < 2 * RANK_LANES * n_bins
+    if sparse is not None:  # noqa: SIM102
+        if n < len(rows):  # Zero's cell starts as the whole node, and gives up the others at the end.
+            for place in range(stride):
+                cells[stride * state.zero_code + place] = tally.totals[place]
+            tally.seen[0], n_seen = state.zero_code, np.uint64(few)
+    for pick in range(n):
+        i, code = _row_and_code(pick, codes, picks, sparse)
         if stride == CELL_LANES:
             cell = load(cells, CELL_LANES * code, CELL_LANES)
             count = lane(cell, 0)
@@ -179,15 +204,22 @@ def fill_cells(rows: Array, codes: Array, n_bins: int, n_targets: int, stride: i
             tally.seen[n_seen] = code
             n_seen += np.uint64(bits_of_float64(count) == 0)
     for target in range(1, n_targets if stride > CELL_LANES else 0):
-        for i in range(len(rows)):
+        for pick in range(n):
+            i, code = _row_and_code(pick, codes, picks, sparse)
             entry = target * len(rows) + i
-            cells[stride * item(codes, item(rows, i)) + item(tally.places, entry)] += item(
-                tally.amounts, entry
-            )
+            cells[stride * code + item(tally.places, entry)] += item(tally.amounts, entry)
     if few:
         sort_distinct(tally.seen, np.int64(n_seen), 0xFFFF, tally.occupied)
     else:
         for code in range(n_bins):
             tally.occupied[n_seen] = code
             n_seen += np.uint64(bits_of_float64(item(cells, stride * code)) != 0)
+    if sparse is not None:
+        zero = stride * state.zero_code
+        for place in range(0, stride if n < len(rows) else 0, CELL_LANES):
+            rest = load(cells, zero + place, CELL_LANES)
+            for i in range(np.int64(n_seen)):
+                if item(tally.occupied, i) != state.zero_code:
+                    rest = rest - load(cells, stride * item(tally.occupied, i) + place, CELL_LANES)
+            store(cells, zero + place, rest)
     return np.int64(n_seen)

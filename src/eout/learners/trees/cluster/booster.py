@@ -8,11 +8,12 @@ import numpy as np
 
 from eout.core.arrays import Array
 from eout.core.chunked_rows import ChunkedRows
+from eout.core.chunks import client_of
 from eout.core.context import Context
 from eout.core.errors import InputError
 from eout.learners.trees.binning import check_limits, plan_columns
 from eout.learners.trees.boosting import BoostedRounds
-from eout.learners.trees.cluster.crew import Crew, client_of, gather_crew
+from eout.learners.trees.cluster.crew import Crew, gather_crew
 from eout.learners.trees.cluster.holding import Layout
 from eout.learners.trees.cluster.loading import Delivery, Roles, draw_sample, survey
 from eout.learners.trees.columns import Columns
@@ -28,7 +29,7 @@ TREE_BYTES = 2**29  # For a histogram a leaf. The leader holds up to three times
 
 
 class ClusterBooster(BoostedRounds):
-    """`costs` counts the first worker's trips, the bytes of their answers, and its seconds."""
+    """`costs` counts the first worker's rows, helpers and trips, the bytes of their answers, and its seconds."""
 
     def __init__(
         self, crew: Crew, layout: Layout, baseline: Array | None, weighted: bool, held: float
@@ -42,7 +43,7 @@ class ClusterBooster(BoostedRounds):
         last_round = self.n_rounds + n_rounds
         while self.n_rounds < last_round:
             context.check()
-            grown, self.costs = self._crew.lead("grow", self.n_rounds, last_round - self.n_rounds)
+            grown, self.costs = self._crew.lead("grow", last_round - self.n_rounds)
             self._keep(grown)
 
 

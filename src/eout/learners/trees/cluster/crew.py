@@ -23,6 +23,7 @@ FAN_OUT = 4
 HEAD_START_CELLS = 6 * 10**6
 POLL_SECONDS = 0.25
 SPILL_SHARE = 0.6  # Of a worker's memory limit: where Dask itself starts to spill.
+KERNEL_BYTES = 10**8  # What loading or compiling the kernels will add.
 
 
 class Crew(NamedTuple):
@@ -32,16 +33,6 @@ class Crew(NamedTuple):
     lead: Callable[..., Any]  # Calls a method of the first member from the client.
 
 
-def client_of(array: Any) -> Any:
-    import sys
-
-    import dask
-
-    client = getattr(dask.base.get_scheduler(collections=[array]), "__self__", None)
-    distributed = sys.modules.get("distributed")
-    return client if distributed is not None and isinstance(client, distributed.Client) else None
-
-
 @contextmanager
 def gather_crew(client: Any, layout: Layout, n_rows: int, context: Context) -> Iterator[Crew]:
     """Share the rows among the workers. Dask drops their actors at the end, or if the client dies."""
@@ -49,6 +40,8 @@ def gather_crew(client: Any, layout: Layout, n_rows: int, context: Context) -> I
         seat = _OwnSeat(Member(layout, n_rows, Store(context.memory_allowance() / 2, None), context.threads))
         yield Crew([seat], np.array([0, n_rows]), [context.threads], seat.call)
         return
+    import distributed
+
     # In the order of their addresses, members of fits that run at once never wait for each other in a ring.
     workers = sorted(client.nthreads().items())
     if not workers:
@@ -58,44 +51,36 @@ def gather_crew(client: Any, layout: Layout, n_rows: int, context: Context) -> I
     seats = [_Seat(address, unique_name("member")) for address in threads]
     bounds = np.append(0, head_start + np.arange(1, len(seats) + 1) * (n_rows - head_start) // len(seats))
 
-    def submit(seat: _Seat, function: Any, *arguments: Any, **options: Any) -> Any:
-        return client.submit(function, Parcel(arguments), workers=[seat.address], pure=False, **options)
-
     def lead(*call: Any) -> Any:
-        future = submit(seats[0], seats[0].answer, *call)
+        if actors[0].status != "finished":
+            raise ConnectionError(LOST)
+        # Not a task, which would wait for ever on a worker that has paused for want of memory.
         try:
-            _wait(client, [future], seats, context)
-            return future.result().contents
-        finally:
-            future.release()
+            return _wait(head.answer(Parcel(call)).result, client, seats, context).contents
+        except (OSError, KeyError) as error:
+            raise ConnectionError(LOST) from error
 
-    actors = [
-        submit(seat, _Actor, layout, int(share), seats[FAN_OUT * i + 1 :][:FAN_OUT], key=seat.key, actor=True)
-        for i, (seat, share) in enumerate(zip(seats, np.diff(bounds), strict=True))
-    ]
+    actors = []
     try:
-        _wait(client, actors, seats, context)
+        for i, (seat, share) in enumerate(zip(seats, np.diff(bounds).tolist(), strict=True)):
+            given = Parcel((layout, share, seats[FAN_OUT * i + 1 :][:FAN_OUT]))
+            actors.append(client.submit(_Actor, given, key=seat.key, workers=[seat.address], actor=True))
+        _wait(functools.partial(distributed.wait, actors), client, seats, context)
+        head, *_ = client.gather(actors)
         yield Crew(seats, bounds, list(threads.values()), lead)
     finally:
-        for actor in actors:
-            actor.release()
+        client.cancel(actors)
 
 
-def _wait(client: Any, futures: list[Any], seats: list["_Seat"], context: Context) -> None:
-    """Left to itself, Dask would wait for ever for a task that is bound to a worker that has gone."""
-    import distributed
-
+def _wait(result: Callable[[float], Any], client: Any, seats: list["_Seat"], context: Context) -> Any:
+    """Left to itself, Dask would wait for ever for a worker that has gone."""
     while True:
         context.check()
         try:
-            distributed.wait(futures, POLL_SECONDS)
-            break
+            return result(POLL_SECONDS)
         except TimeoutError:
             if not {seat.address for seat in seats} <= client.nthreads().keys():
                 raise ConnectionError(LOST) from None
-    for future in futures:
-        if future.status == "error":
-            future.result()
 
 
 class _Actor(Member):
@@ -105,7 +90,7 @@ class _Actor(Member):
 
         (layout, n_rows, helpers), worker = given.contents, get_worker()
         limit, used = worker.memory_manager.memory_limit, psutil.Process().memory_info().rss
-        room = SPILL_SHARE * limit - used if limit else Context().memory_allowance()
+        room = SPILL_SHARE * limit - used - KERNEL_BYTES if limit else Context().memory_allowance()
         store = Store(
             room / 2, worker.local_directory
         )  # The rest is for chunks on their way, and histograms.
@@ -120,25 +105,17 @@ class _Seat:
     address: str
     key: str
 
-    def answer(self, call: Parcel) -> Parcel:
-        """Call the member from a task on its own worker."""
-        from distributed import get_worker
-
-        member: Any = get_worker().state.actors.get(self.key)
-        if member is None:
-            raise ConnectionError(LOST)
-        return member.answer(call)
-
     def call(self, *call: Any) -> Any:
         """Call the member from a task on any worker."""
         from distributed import get_worker
 
         worker = get_worker()
-        return (
-            self.answer(Parcel(call)).contents
-            if worker.address == self.address
-            else self.start(worker, *call)()
-        )
+        if worker.address != self.address:
+            return self.start(worker, *call)()
+        member: Any = worker.state.actors.get(self.key)
+        if member is None:
+            raise ConnectionError(LOST)
+        return member.answer(Parcel(call)).contents
 
     def start(self, worker: Any, *call: Any) -> Callable[[], Any]:
         """Call straight from worker to worker. Dask's own proxy opens a client there, and takes half as long again."""

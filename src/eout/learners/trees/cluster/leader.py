@@ -31,7 +31,7 @@ Ask = Callable[[Sequence[Order]], list[Answer]]
 
 class Leader:
     def __init__(self, layout: Layout) -> None:
-        self._recipe, self.n_rounds = layout.recipe, 0
+        self._recipe, self._n_rounds = layout.recipe, 0
         self._waiting: list[Order] = []  # To go with the next trip.
         self._losses: list[Array] = []
         self._benches = [_Bench(number, layout, self._waiting) for number in range(layout.n_benches)]
@@ -60,7 +60,7 @@ class Leader:
             for first in range(0, n_outputs, len(self._benches)):
                 growing = [
                     bench.grow(
-                        self.n_rounds * n_outputs + output,
+                        self._n_rounds * n_outputs + output,
                         grown.between(n_trees + output, n_trees + output + 1),
                     )
                     for bench, output in zip(self._benches, range(first, n_outputs), strict=False)
@@ -68,7 +68,7 @@ class Leader:
                 self._grow_together(ask, growing)
             if self._recipe.by_quantiles:
                 self._refit(ask, self._benches[0], grown.values[n_trees])
-            n_trees, self.n_rounds = n_trees + n_outputs, self.n_rounds + 1
+            n_trees, self._n_rounds = n_trees + n_outputs, self._n_rounds + 1
             self._waiting.append(self._benches[0].visit(ASSESS))
         self._trip(ask, [])
         grown.losses[n_outputs - 1 : n_trees : n_outputs], self._losses = self._losses, []

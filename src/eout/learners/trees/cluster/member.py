@@ -36,7 +36,7 @@ class Member:
         self._layout, self._n_rows, self._helpers = layout, n_rows, helpers
         self._holding, self._n_trips = Holding(layout, store, threads), 0
         self._leader: Leader | None = None
-        self._costs: Counter[str] = Counter()
+        self._costs: Counter[str] = Counter(rows=n_rows, helpers=len(helpers))
 
     def answer(self, call: Parcel) -> Parcel:
         method, *arguments = call.contents
@@ -46,14 +46,12 @@ class Member:
         self._holding.add(first_row, piece)
 
     def begin(self, baseline: Array | None, weighted: bool) -> tuple[Array, Array]:
-        if self._leader is not None:  # Dask is running the task again.
-            raise ConnectionError(LOST)
         self._leader = Leader(self._layout)
         return self._leader.begin(self._ask, baseline, weighted)
 
-    def grow(self, first_round: int, most_rounds: int) -> tuple[Grown, Counter[str]]:
+    def grow(self, most_rounds: int) -> tuple[Grown, Counter[str]]:
         """Return some rounds, and what the fit has cost so far."""
-        if self._leader is None or self._leader.n_rounds != first_round:
+        if self._leader is None:
             raise ConnectionError(LOST)
         start, grown = time.perf_counter(), self._leader.grow(self._ask, most_rounds)
         self._costs.update({"seconds": time.perf_counter() - start})
