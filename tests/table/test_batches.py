@@ -43,6 +43,10 @@ FILES = {
         everywhere(lambda line: line.replace("k", '"a\n\n1,2,""3"",4\n', 1)[:-3] + '",1\n', 2)
     ),
     "late quoted breaks": text(dict.fromkeys(range(700, 1200), '1,2.5,"a\n1,2.5,b,0\nc",1\n')),
+    "windows breaks": text(everywhere(lambda line: line.replace("k", '"a\n""', 1)[:-3] + '",\n', 3)).replace(
+        "\n", "\r\n"
+    ),
+    "inch marks": text(everywhere(lambda line: line.replace("k", '5" k'), 40) | {900: '1,2,"a\nb",0\n'}),
     "late word": text({1200: "7,ask,k1,0\n"}),
     "early word": text({120: "7,ask,k1,0\n"}),
     "late codes": text({900: "007,1.50,k1,0\n", 1300: "+47,NA,k1,\n"}),
@@ -69,6 +73,7 @@ FAULTS = {
     "Line 1202 .* 5 cells": text({1200: "1,2,3,4,5\n"}),
     "Line 1202 .* 3 cells": text({1200: "1,2,3\n"}),
     "quote on line 702": text({700: '1,2,"k,5\n'}),
+    "quote on line 1502": text(end='1,2,"k\nk,5\n'),
     "Line 1202 .* not utf-8": text({3: "1,2,Köln,0\n"}).encode().replace(b"1200,", b"\xe9,"),
     "damaged or incomplete gzip": gzip.compress(text().encode())[:-30],
     "Line 901 .* not valid JSON": '{"y": 1.25, "x": 2.5}\n' * 900 + "{y}\n",
@@ -89,7 +94,9 @@ def either_reader(request, monkeypatch):
 @pytest.mark.parametrize("name", FILES)
 def test_batches_give_the_cells_lines_and_notes_of_the_whole(name, tmp_path, monkeypatch, either_reader):
     path = save(tmp_path, FILES[name])
-    names, notes, rows = whole = contents(read_table(path, expected=["y"]))
+    with monkeypatch.context() as plainly:
+        plainly.setattr(delimited, "BULK_BYTES", 10**9)
+        names, notes, rows = whole = contents(read_table(path, expected=["y"]))
     assert len(rows) >= N
     in_small_batches(monkeypatch)
     assert contents(read_table(path, expected=["y"])) == whole

@@ -278,3 +278,17 @@ def test_a_column_survives_json_and_damage_is_refused():
     for fault in [*faults, {"numbers": {**numbers, "size": nan}}, {"numbers": {**numbers, "decimal": ";"}}]:
         with pytest.raises(InputError):
             Column.from_json(stored | fault)
+
+
+@pytest.mark.parametrize("trained_on", ["1,5", "1.5"])
+@pytest.mark.parametrize("digits", [2, 3, 5])
+def test_many_decimal_commas_read_as_each_does_with_a_space_after_it(trained_on, digits):
+    column = learn_column([trained_on, "2", "3"] * 3)[0]
+    values = np.random.default_rng(0).normal(0, 50, 300)
+    cells = [f"{value:.{digits}f}".replace(".", ",") for value in values] + ["", "-0", "007", "12"]
+    (quick, notes), (slow, slow_notes) = (
+        parse_new(column, cells),
+        parse_new(column, [f"{cell} " for cell in cells]),
+    )
+    np.testing.assert_array_equal(quick, slow)
+    assert notes == slow_notes

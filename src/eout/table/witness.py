@@ -6,13 +6,13 @@ The table is read once more to find them, and only if some batch holds a cell th
 from collections import Counter
 from collections.abc import Hashable, Iterator, Sequence
 from dataclasses import replace
-from functools import cached_property
+from functools import cached_property, lru_cache
 from typing import Any
 
 import numpy as np
 
 from eout.core.arrays import Array
-from eout.table.cells import Coded, Coder
+from eout.table.cells import Cell, Coded, Coder
 from eout.table.columns import Column
 from eout.table.meaning.dates import date_kinds
 from eout.table.meaning.doubts import WHOLE_TABLE
@@ -23,6 +23,7 @@ from eout.table.table import Table
 
 SAMPLE_ROWS, SAMPLE_CELLS = 20_000, 2**21
 ROWS_OF_A_KIND = 100  # One cell such as 13/01/2024 can settle a column, and a sample would miss it.
+_ONES = bytes.maketrans(b"23456789", b"11111111")
 
 
 class Witness:
@@ -61,7 +62,17 @@ class Witness:
 
 def _rows_by_kind(cells: Coded, holds: str) -> Iterator[tuple[Hashable, Array]]:
     """Group the rows by the ways in which their cells can be read."""
-    numerals = map(read_numeral, cells.distinct)
-    kinds = date_kinds(cells) if holds == "date" else (n and (n.mark, n.unit == "%") for n in numerals)
+    kinds = date_kinds(cells) if holds == "date" else map(_number_kind, map(_shape, cells.distinct))
     codes = cells.spread((coder := Coder()).encode(kinds), np.int32)
     return ((kind, np.flatnonzero(codes == code)) for kind, code in coder.items())
+
+
+def _shape(cell: Cell) -> Cell:
+    """How a number reads depends only on its marks and its zeros, so few shapes stand for many cells."""
+    return cell.encode(errors="replace").translate(_ONES).decode() if isinstance(cell, str) else cell and 1
+
+
+@lru_cache(4096)
+def _number_kind(shape: Cell) -> Hashable:
+    numeral = read_numeral(shape)
+    return numeral and (numeral.mark, numeral.unit == "%")

@@ -1,6 +1,7 @@
 """A column as numbers: learning how the training rows write them, and reading any rows by that rule."""
 
 import math
+import re
 from collections import Counter
 from dataclasses import dataclass, replace
 from typing import NamedTuple
@@ -15,6 +16,7 @@ from eout.table.meaning.numerals import CLOCK_UNIT, Numeral, is_known_unit, read
 from eout.table.table import Table
 
 _MARK_WORDS = {".": "point", ",": "comma"}
+_COMMA_DECIMALS = re.compile(r"(?:(?:-?[0-9]{1,15}+(?:,[0-9]++)?+)?+;)*+")
 
 
 @dataclass(frozen=True)
@@ -60,16 +62,34 @@ def parse_numbers(table: Table, name: str, rule: NumberRule) -> Reading:
         return _plain_reading(cells)
     if table.n_rows == 1 and (value := plain_number(cells.distinct[0], rule)) is not None:
         return Reading(np.array([value]))
+    if (values := _comma_decimals(table, name, cells, rule)) is not None:
+        return Reading(values)
     numerals = [read_numeral(_TRUTH.get(cell, cell)) for cell in cells.distinct]
     notes = []
     if any(numeral and numeral.mark == "?" for numeral in numerals):
-        decimal = settle(
-            table, ("decimal", name, rule), lambda: _choose_decimal(table, cells, numerals, rule)
-        )
+        decimal = _settled_decimal(table, name, cells, rule)
         if decimal != rule.decimal:
             notes.append(_two_ways_note(table, cells, numerals, decimal) + ", unlike in the training rows")
             rule = replace(rule, decimal=decimal)
     return _coded_reading(table, name, cells, numerals, _values(numerals, rule), rule, notes)
+
+
+def _comma_decimals(table: Table, name: str, cells: Coded, rule: NumberRule) -> Array | None:
+    """Read many cells such as -12,5 at once, unless some need a closer look or a note."""
+    if rule.unit or len(cells.distinct) < 100 or set(map(type, cells.distinct)) != {str}:
+        return None
+    text = ";".join(cells.distinct) + ";"
+    if text.count(";") != len(cells.distinct) or not _COMMA_DECIMALS.fullmatch(text):
+        return None
+    if re.search(",[0-9]{3};", text) and not rule.decimal == "," == _settled_decimal(
+        table, name, cells, rule
+    ):
+        return None
+    return cells.spread([float(cell or "nan") for cell in text.replace(",", ".").split(";")[:-1]], np.float64)
+
+
+def _settled_decimal(table: Table, name: str, cells: Coded, rule: NumberRule) -> str:
+    return settle(table, ("decimal", name, rule), lambda: _choose_decimal(table, cells, rule))
 
 
 def plain_number(cell: Cell, rule: NumberRule) -> float | None:
@@ -217,9 +237,9 @@ def _learn_decimal(table: Table, numerals: list[Numeral | None], counts: list[in
     return ".", True
 
 
-def _choose_decimal(table: Table, cells: Coded, numerals: list[Numeral | None], rule: NumberRule) -> str:
+def _choose_decimal(table: Table, cells: Coded, rule: NumberRule) -> str:
     """Return the mark for cells that read two ways: the training rows', unless these rows show otherwise."""
-    other = "," if rule.decimal == "." else "."
+    other, numerals = "," if rule.decimal == "." else ".", list(map(read_numeral, cells.distinct))
     rows = _marks(numerals, cells.counts().tolist())
     if rows[rule.decimal] >= max(1, rows[other]):
         return rule.decimal

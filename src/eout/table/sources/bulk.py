@@ -23,8 +23,8 @@ _BLOCK_BYTES = 2**20
 
 def read_body(
     data: bytes, line: int, separator: str, column_bytes: int, head: Head
-) -> tuple[Body, int] | None:
-    """Return the rows of a chunk that starts on `line`, and the line that follows it.
+) -> tuple[Body, int, bytes] | None:
+    """Return the rows of a chunk that starts on `line`, the line that follows them, and an unfinished row.
 
     Polars has a fixed cost for each column, which columns of less than `column_bytes` do not repay.
     """
@@ -35,8 +35,6 @@ def read_body(
         return None
     if b"\r" in data and data.count(b"\r") != data.count(b"\r\n"):
         return None
-    if data.count(b'"', data.rfind(b"\n", 0, -1) + 1) % 2:  # A cell may go on in the next chunk.
-        return None
     if separator == " ":
         if b'"' in data:
             return None
@@ -45,16 +43,40 @@ def read_body(
     for _ in range(first_line - line):
         start = data.index(b"\n", start) + 1
     kinds = [_likely_kind(cells) for cells in zip(*(row.cells for row in head.rows), strict=True)]
-    chunk = _Chunk(memoryview(data)[start:], separator, width, first_line)
+    if (end := _end_of_rows(data, start, separator)) is None:
+        return None
+    chunk = _Chunk(memoryview(data)[start:end], separator, width, first_line)
     # Numbers are parsed as they are read, unless a word turns up among them further down.
     for floats in dict.fromkeys([tuple(kind == "float" for kind in kinds), (False,) * width]):
         try:
-            frame = chunk.scan(floats).collect()
-            next_line = first_line + frame.height
-            return (body := chunk.body(frame, kinds)) and (body, next_line)
+            body = chunk.body(chunk.scan(floats).collect(), kinds)
+            return body and (body, first_line + chunk.n_lines - 1, data[end:])
         except (pl.exceptions.PolarsError, pl.exceptions.PanicException):
             continue
     return None
+
+
+def _end_of_rows(data: bytes, start: int, separator: str) -> int | None:
+    """Return where the last whole row ends, since a quoted cell may go on in the next chunk."""
+    if b'"' not in data:
+        return len(data)
+    ends_oddly = data.count(b'"', data.rfind(b"\n", 0, -1) + 1) % 2
+    if not ends_oddly and not data.count(b'"', start) % 2:
+        return len(data)
+    if (found := _row_ends(memoryview(data)[start:], separator)) is None:
+        return None if ends_oddly else len(data)
+    return start + int(found[0][-1]) + 1 if len(found[0]) else None
+
+
+def _row_ends(data: bytes | memoryview, separator: str) -> tuple[Array, Array] | None:
+    """Return where the line breaks outside quotes are, and which they are; or None if a quote is stray."""
+    letters, bounds = np.frombuffer(data, np.uint8), list(f'{separator}"\n\r'.encode())
+    quotes, breaks = (np.flatnonzero(letters == ord(mark)) for mark in '"\n')
+    neighbours = np.concatenate([quotes[::2] - 1, quotes[1::2] + 1])
+    if not np.isin(letters.take(neighbours, mode="clip"), bounds).all():
+        return None
+    outside = np.flatnonzero(quotes.searchsorted(breaks) % 2 == 0)
+    return breaks[outside], outside
 
 
 @lru_cache(256)  # Each chunk asks again.
@@ -75,6 +97,7 @@ class _Chunk:
         self.data = b"".join([separator.join(map(str, range(width))).encode(), b"\n", rows])
         self.separator, self.width, self.first_line = separator, width, first_line
         self.filled: Array | None = None
+        self.n_lines = self._count("\n") + (not self.data.endswith(b"\n"))
 
     def scan(self, floats: tuple[bool, ...]) -> pl.LazyFrame:
         schema = {str(index): pl.Float64 if is_float else pl.String for index, is_float in enumerate(floats)}
@@ -86,8 +109,11 @@ class _Chunk:
 
     def body(self, frame: pl.DataFrame, kinds: list[str]) -> Body | None:
         lines, blank_lines = np.arange(self.first_line, self.first_line + frame.height), []
-        if self._count("\n") + (not self.data.endswith(b"\n")) != frame.height + 1:
-            return None  # Some cell spans lines, or a stray quote has swallowed some.
+        if self.n_lines != frame.height + 1:  # Some cell spans lines, or a stray quote has swallowed some.
+            found = _row_ends(self.data, self.separator)
+            if found is None or len(found[1]) + (not self.data.endswith(b"\n")) != frame.height + 1:
+                return None
+            lines = self.first_line + found[1][: frame.height]
         blank = _blank_rows(frame)
         if frame.to_series(-1).null_count() and not self._rows_are_full(frame, blank):
             return None
@@ -117,7 +143,7 @@ class _Chunk:
             quoted = frame.select(pl.col(pl.String).str.count_matches(self.separator, literal=True).sum())
             count -= int(quoted.to_numpy().sum())
         n_short, remainder = divmod(frame.height * (self.width - 1) - count, self.width - 1)
-        if n_short and not remainder and blank is not None:
+        if n_short and not remainder and blank is not None and self.n_lines == frame.height + 1:
             return n_short == len(re.findall(rb"\n[ \r]*(?=\n)", self.data))
         return not n_short and not remainder
 

@@ -74,15 +74,16 @@ class _Delimited(Source):
         line, rest, blanks = 1, b"", list[int]()
         for chunk, following in itertools.pairwise(itertools.chain(self.text.chunks(), [None])):
             data = rest + (chunk or b"")
-            if quick := self._in_bulk(data, line):
-                body, line, rest = quick[0]._replace(blank_lines=blanks + quick[0].blank_lines), quick[1], b""
+            if (quick := self._in_bulk(data, line)) and (following is not None or not quick[2]):
+                body, line, rest = quick
+                body.blank_lines[:0] = blanks
             else:
                 rows = _Rows(data, line, self.dialect, self.text.title, is_last=following is None)
                 body, line, rest = gather(rows, self.head, blanks), rows.line, rows.rest
             blanks = body.trailing_blanks()
             yield body
 
-    def _in_bulk(self, data: bytes, line: int) -> tuple[Body, int] | None:
+    def _in_bulk(self, data: bytes, line: int) -> tuple[Body, int, bytes] | None:
         least = BULK_BYTES // 10 if "polars" in sys.modules else BULK_BYTES
         if len(data) < least or not polars_is_safe() or self.dialect[1:] != ('"', None):
             return None
