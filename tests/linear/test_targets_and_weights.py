@@ -5,9 +5,11 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from sklearn import linear_model, svm
 from sklearn.base import clone
+from sklearn.utils import check_array
 
 import eout
 from eout.estimators.checks import MANY_LABELS, encode_classes
+from eout.estimators.inputs import FLOATS, check_features
 from tests.linear.logistic_naive import classes_data
 
 WEIGHTED = [
@@ -68,3 +70,38 @@ def test_a_target_of_none_is_refused(name):
 def test_text_is_not_a_flag(name):
     with pytest.raises(ValueError, match="True or False"):
         getattr(eout, name)(fit_intercept="False").fit(*classes_data(30, 2))
+
+
+@pytest.mark.parametrize("library", ["pandas", "polars"])
+@pytest.mark.parametrize(
+    "kinds", [("f4", "f4"), ("f8", "i8"), ("f4", "i1"), ("f4", "i8"), ("?", "f8"), ("?", "f4"), ("i4", "u1")]
+)
+def test_a_frame_is_read_as_scikit_learn_reads_it(library, kinds):
+    make = pytest.importorskip(library).DataFrame
+    frame = make({name: np.arange(5).astype(kind) for name, kind in zip("ab", kinds, strict=True)})
+    model = eout.Ridge()
+    found = check_features(model, frame, fitting=True)
+    assert_array_equal(found, check_array(frame, dtype=FLOATS), strict=True)
+    assert model.feature_names_in_.tolist() == ["a", "b"]
+    with pytest.raises(ValueError, match="same order"):
+        check_features(model, frame[["b", "a"]])
+    with pytest.warns(UserWarning, match="does not have valid feature names"):
+        check_features(model, found)
+    check_features(model, found, fitting=True)
+    assert not hasattr(model, "feature_names_in_")
+
+
+@pytest.mark.parametrize("order", "CF")
+def test_one_bad_cell_among_many_is_found_and_a_huge_one_is_not_bad(order):
+    X = np.full((300_000, 4), 1e200, order=order)
+    check_features(eout.Ridge(), X, fitting=True)
+    X[:], X[-1, 2] = 1.0, np.nan
+    with pytest.raises(ValueError, match="contains NaN"):
+        check_features(eout.Ridge(), X, fitting=True)
+
+
+@pytest.mark.parametrize("dtype", [object, str, float])
+def test_labels_are_encoded_as_by_sorting(dtype):
+    y = np.random.default_rng(0).choice(["10", "2", "7"], 3000).astype(dtype)
+    for found, expected in zip(encode_classes(y), np.unique(y, return_inverse=True), strict=True):
+        assert_array_equal(found, expected, strict=True)

@@ -207,6 +207,7 @@ def test_bad_input_is_refused(model):
         "negative": (awkward(X), labels, da.from_array(-weights)),
         "weight is zero": (awkward(X), labels, 0 * weights),
         "inconsistent numbers": (awkward(X), labels, weights[1:]),
+        "declares": (da.from_array(X, 100).map_blocks(lambda chunk: chunk[:, :2], meta=X), labels, None),
         "2D": (da.from_array(X[:, 0]), labels, None),
         "0 sample": (da.from_array(X[:0]), labels[:0], None),
     }

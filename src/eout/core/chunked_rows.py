@@ -11,7 +11,7 @@ from typing import Any, ClassVar, TypeVar
 import numpy as np
 
 from eout.core.arrays import Array
-from eout.core.chunks import map_chunks, require_finite_chunk, unique_name
+from eout.core.chunks import require_finite_chunk, require_shape, unique_name
 from eout.core.context import Context
 from eout.core.errors import InputError
 from eout.core.rows import MIN_BLOCK_ROWS, Block, Rows
@@ -71,9 +71,9 @@ class ChunkedRows(Rows):
         from dask.task_spec import Task, TaskRef
 
         context.check()
-        graph, sources = self._graph
-        job, name = _Job(function, arguments, self.prepare), unique_name("pass")
-        tasks = [Task((name, i), job.run, source, i) for i, source in enumerate(sources)]
+        (graph, sources), lengths = self._graph, self.X.chunks[0]
+        job, name = _Job(function, arguments, self.prepare, self.X.shape[1]), unique_name("pass")
+        tasks = [Task((name, i), job.run, source, i, lengths[i]) for i, source in enumerate(sources)]
         graph = graph | {task.key: task for task in tasks}
         while len(tasks) > FAN_IN:
             name, parts = unique_name("sum"), [TaskRef(task.key) for task in tasks]
@@ -94,10 +94,6 @@ class ChunkedRows(Rows):
     ) -> R:
         """Return `use` of a sample, drawn from each chunk by its rows' `chances` and put on one worker."""
         return self.reduce_chunks(_draw, chances, seed, context=context, then=functools.partial(_use, use))
-
-    def per_row(self, function: Callable[..., Array], *arguments: Any, like: Array) -> Any:
-        """Return the lazy array of `function(rows, *arguments, context)`, whose rows are `like` these."""
-        return map_chunks(_Job(function, arguments, self.prepare).run, self._chunks, like=like)
 
     def without_features(self) -> "ChunkedRows":
         """Return the rows for a pass that reads only targets and weights."""
@@ -139,9 +135,8 @@ class ChunkedRows(Rows):
     def require_finite(self, context: Context, *, allow_nan: bool = False) -> None:
         self.reduce(_require_finite, allow_nan, context=context)
 
-    @functools.cached_property
-    def _chunks(self) -> Any:
-        """An array whose chunks are really tuples of X, y and the weights."""
+    def _joined(self) -> Any:
+        """Return an array whose chunks are really tuples of X, y and the weights."""
         import dask.array as da
 
         pairs: list[Any] = []
@@ -158,9 +153,10 @@ class ChunkedRows(Rows):
         import dask
         from dask.task_spec import Alias
 
-        keys = [key for (key,) in self._chunks.__dask_keys__()]
+        joined = self._joined()
+        keys = [key for (key,) in joined.__dask_keys__()]
         with dask.config.set({"optimization.fuse.active": True}):
-            graph = dict(self._chunks.__dask_optimize__(self._chunks.dask, keys))
+            graph = dict(joined.__dask_optimize__(joined.dask, keys))
         sources = [graph.pop(key) for key in keys]
         return graph, [graph.pop(last.target) if isinstance(last, Alias) else last for last in sources]
 
@@ -170,10 +166,15 @@ class _Job:
     function: Callable[..., Any]
     arguments: tuple[Any, ...]
     prepare: Callable[[Any], Any] | None
+    width: int
 
-    def run(self, chunk: tuple[Any, ...], number: int = 0) -> Any:
-        X, y, weights = chunk
-        y = np.empty((len(X), 0)) if y is None else y
+    def run(self, chunk: tuple[Any, ...], number: int, length: int) -> Any:
+        X, y, weights = (None if part is None else np.asarray(part) for part in chunk)
+        require_shape(X, (length, self.width))
+        for part in y, weights:
+            if part is not None:
+                require_shape(part, (length, *part.shape[1:]))
+        y = np.empty((length, 0)) if y is None else y
         rows = Rows(X, y, weights, prepare=self.prepare, chunk=number)
         return _on_worker(self.function, (rows, *self.arguments))
 

@@ -4,11 +4,11 @@ Dask is imported only once the user has handed over one of its objects. Workers 
 stays light.
 """
 
-import functools
 import math
 import sys
 import uuid
 from collections.abc import Callable
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -100,27 +100,27 @@ def map_rows(function: Callable[..., Array], X: Any, *model: Any) -> Any:
     Nothing is computed yet. The `model` is one node of the graph, so it goes to each worker once.
     """
     import dask
-
-    like = function(np.zeros((1, X.shape[1]), X.dtype), *model, Context(threads=1))
-    job = dask.delayed(_RowFunction(function, model, like[:0]), name=unique_name("model"), traverse=False)
-    return map_chunks(_RowFunction.apply, job, X, like=like)
-
-
-def map_chunks(function: Callable[..., Array], *arguments: Any, like: Array) -> Any:
-    """Map over the last argument's chunks of whole rows, giving rows `like` these, of one or two axes."""
     import dask.array as da
 
-    width = like.shape[1] if like.ndim == 2 else 1
-    chunks, meta = (arguments[-1].chunks[0], (width,)), np.empty((0, 0), like.dtype)
+    like = function(np.zeros((1, X.shape[1]), X.dtype), *model, Context(threads=1))
+    job = dask.delayed(
+        _RowFunction(function, model, X.shape[1], like), name=unique_name("model"), traverse=False
+    )
+    chunks, meta = (X.chunks[0], (like.size,)), np.empty((0, 0), like.dtype)
     # Dropping the second axis here would make Dask copy each chunk, in a task of its own.
-    columns = functools.partial(_as_columns, function, width)
-    result = da.map_blocks(columns, *arguments, chunks=chunks, meta=meta, name=unique_name("rows"))
+    result = da.map_blocks(_RowFunction.apply, job, X, chunks=chunks, meta=meta, name=unique_name("rows"))
     return result if like.ndim == 2 else result[:, 0]
 
 
 def unique_name(step: str) -> str:
     """Name a step of a graph. Left to itself, Dask would hash the model or the data for a name."""
     return f"eout-{step}-{uuid.uuid4().hex}"
+
+
+def require_shape(chunk: Any, shape: tuple[int, ...]) -> None:
+    """Kernels check no bounds, and Dask takes the shape of a chunk on trust."""
+    if chunk.shape != shape:
+        raise InputError(f"A chunk has shape {chunk.shape}, but its Dask array declares {shape}.")
 
 
 def finite_numbers(values: Any, name: str) -> Array:
@@ -147,18 +147,18 @@ def require_finite_chunk(values: Array, name: str = "X", *, allow_nan: bool = Fa
         raise InputError(f"Input {name} contains infinity or a value too large for {values.dtype!r}.")
 
 
+@dataclass(frozen=True, eq=False)
 class _RowFunction:
-    def __init__(self, function: Callable[..., Array], model: tuple[Any, ...], like: Array) -> None:
-        self.function, self.model, self.like = function, model, like
+    function: Callable[..., Array]
+    model: tuple[Any, ...]
+    width: int
+    like: Array
 
     def apply(self, X: Array) -> Array:
+        require_shape(X, (len(X), self.width))
         with serial_blas():  # Dask already runs a chunk on each of the worker's threads.
-            return self.function(X, *self.model, Context(threads=1)) if len(X) else self.like
-
-
-def _as_columns(function: Callable[..., Array], width: int, *arguments: Any) -> Array:
-    values = function(*arguments)
-    return values.reshape(len(values), width)
+            values = self.function(X, *self.model, Context(threads=1)) if len(X) else self.like[:0]
+        return values.reshape(len(X), self.like.size)
 
 
 def _length(chunk: Any) -> Array:

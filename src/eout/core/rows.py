@@ -1,5 +1,6 @@
 """Training rows as blocks. Solvers reach their data only through `Rows.map` and `Rows.reduce`."""
 
+import copy
 import dataclasses
 import threading
 from collections.abc import Callable
@@ -10,7 +11,7 @@ import numpy as np
 
 from eout.core.arrays import Array
 from eout.core.context import Context
-from eout.core.threads import map_tasks, serial_blas
+from eout.core.threads import map_tasks, run_blocks, serial_blas
 
 R = TypeVar("R")
 
@@ -144,6 +145,15 @@ class _OrderedSum:
                 self.count += 1
 
 
+def by_rows(X: Array, context: Context) -> Array:
+    """Return X stored row by row. A large copy is made on all threads, a cached piece at a time."""
+    if X.flags.c_contiguous or X.size < BLOCK_CELLS // 4:
+        return np.ascontiguousarray(X)
+    out, step = np.empty(X.shape, X.dtype), BLOCK_CELLS // 8 // X.shape[1] + 16
+    run_blocks(lambda a, b: np.copyto(out[a:b], X[a:b]), len(X), block_rows=step, context=context)
+    return out
+
+
 def row_range(X: Any, start: int, stop: int) -> Any:
     """Return consecutive rows of a dense or CSR matrix as a view."""
     if stop - start >= X.shape[0]:
@@ -153,6 +163,7 @@ def row_range(X: Any, start: int, stop: int) -> Any:
     # SciPy's slicing and its constructor would both copy the cells.
     pointers = X.indptr[start : stop + 1]
     cells = slice(pointers[0], pointers[-1])
-    view = type(X)((len(pointers) - 1, X.shape[1]), dtype=X.dtype)
+    view = copy.copy(X)
+    view._shape = len(pointers) - 1, X.shape[1]
     view.data, view.indices, view.indptr = X.data[cells], X.indices[cells], pointers - pointers[0]
     return view

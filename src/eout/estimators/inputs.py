@@ -133,8 +133,7 @@ def _frame_cells(frame: Any) -> tuple[Array | None, list[str] | None]:
     if library == "pandas" and all(isinstance(kind, np.dtype) and kind.kind in "biuf" for kind in kinds):
         return frame.to_numpy(np.float32 if np.result_type(*kinds) == np.float32 else np.float64), names
     if library == "polars" and all(kind.is_float() or kind.is_integer() for kind in kinds):
-        cells = frame.to_numpy()
-        return cells if cells.dtype in FLOATS else cells.astype(np.float64), names
+        return frame.to_numpy().astype(np.float64, copy=False), names
     return None, None
 
 

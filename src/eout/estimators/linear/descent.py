@@ -37,6 +37,7 @@ from eout.learners.linear.columns import ColumnSummary, summarise_columns
 from eout.learners.linear.descent import Cost, DescentFit, DescentSettings, descend, descend_once
 from eout.learners.linear.least_squares import least_squares
 from eout.learners.linear.logloss import Point
+from eout.learners.linear.row_steps import laid_out
 
 
 class _GradientDescent(LinearModel):
@@ -70,7 +71,7 @@ class _GradientDescent(LinearModel):
         with serial_blas():
             cost = self._cost_of(classes, rows)
             fit = descend(cost, self._first_theta(cost, classes), settings, draw_seed(self.random_state))
-        self._keep(classes, fit, fit.costs)
+        self._keep(classes, rows, fit, fit.costs)
         self._weight_seen = cost.weight
         self._summary: ColumnSummary | None = None
         if settings.tol is not None and not fit.converged:
@@ -90,10 +91,11 @@ class _GradientDescent(LinearModel):
         """Return the classes, or None for regression, and the checked rows."""
         raise NotImplementedError
 
-    def _keep(self, classes: Any, fit: DescentFit, costs: Any) -> None:
+    def _keep(self, classes: Any, rows: Rows, fit: DescentFit, costs: Any) -> None:
         self.theta_, self.cost_history_ = self._shown(fit.theta), np.array(costs)
         self.n_iter_, self.learning_rate_ = len(costs) - 1, fit.rate
-        self.coef_, self.intercept_ = fit.theta[:-1].T.copy(), fit.theta[-1].copy()
+        theta = fit.theta.astype(rows.X.dtype)
+        self.coef_, self.intercept_ = theta[:-1].T.copy(), theta[-1].copy()
         if classes is None:
             self.coef_, self.intercept_ = self.coef_[0], float(self.intercept_[0])
         else:
@@ -112,7 +114,9 @@ class _GradientDescent(LinearModel):
             theta = self._first_theta(cost, classes) if is_first else self._theta_from(self.theta_, cost)
             seed, n_earlier = draw_seed(self.random_state), 0 if is_first else self.n_iter_
             fit = descend_once(cost, theta, settings, seed, summary, n_earlier)
-        self._keep(classes, fit, fit.costs if is_first else np.append(self.cost_history_, fit.costs[-1]))
+        self._keep(
+            classes, rows, fit, fit.costs if is_first else np.append(self.cost_history_, fit.costs[-1])
+        )
         self._weight_seen, self._summary = seen, summary
         return self
 
@@ -132,7 +136,9 @@ class _GradientDescent(LinearModel):
     def _cost_of(self, classes: Any, rows: Rows) -> Cost:
         require_finite(self, rows.X)
         n_classes, alpha = 0 if classes is None else len(classes), check_number("alpha", self.alpha, 0, 1e300)
-        return Cost(rows, n_classes, alpha, bool(self.fit_intercept), context_for(self.n_jobs))
+        context = context_for(self.n_jobs)
+        rows = rows if self.batch_size is None else laid_out(rows, context)
+        return Cost(rows, n_classes, alpha, bool(self.fit_intercept), context)
 
     def _point(self, X: Any, y: Any, theta: Any, sample_weight: Any) -> Point:
         if theta is None:

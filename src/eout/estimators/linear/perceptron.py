@@ -2,7 +2,6 @@
 
 import dataclasses
 import warnings
-from functools import partial
 from typing import Any, Self
 
 import numpy as np
@@ -32,7 +31,8 @@ from eout.estimators.linear.classes import (
 )
 from eout.estimators.linear.fitting import naming_bad_cells
 from eout.learners.linear.gram import dense
-from eout.learners.linear.perceptron import PerceptronFit, PerceptronSettings, error_of, fit_perceptron
+from eout.learners.linear.perceptron import PerceptronFit, PerceptronSettings, fit_perceptron
+from eout.learners.linear.row_steps import laid_out
 
 SPARSE_INTERCEPT_RATE = 0.01  # As in scikit-learn: the intercept is updated far more often than any weight.
 
@@ -86,6 +86,7 @@ class _Perceptrons(SparsifiableClassifier):
         held_out: Array | None = None,
     ) -> list[PerceptronFit]:
         context, seed = context_for(self.n_jobs), draw_seed(self.random_state)
+        rows = laid_out(rows, context)
         weighted = weighted_rows(self, classes, rows, by_rows=True)
         if not isinstance(rows.X, np.ndarray):
             settings = dataclasses.replace(
@@ -95,19 +96,16 @@ class _Perceptrons(SparsifiableClassifier):
             require_finite(self, rows.X)
 
         def train(k: int) -> PerceptronFit:
-            is_own, weights, validation_error = rows.y == k + (len(w) == 1), weighted.weights, None
+            is_own, weights, validation = rows.y == k + (len(w) == 1), weighted.weights, None
             # Against the rest, only the own class has its class weight.
             if len(w) > 1 and weights is not None:
                 weights = np.where(is_own, weights, 1.0 if rows.weights is None else rows.weights)
             signs = is_own * 2.0 - 1.0
             if held_out is not None:
                 validation = Rows(*Rows(rows.X, signs, rows.weights).take(held_out).whole()[1:])
-                validation_error = partial(error_of, validation, context=context)
                 weights = np.ones(len(signs)) if weights is None else weights.copy()
                 weights[held_out] = 0.0
-            return fit_perceptron(
-                Rows(rows.X, signs, weights), w[k], settings, seed + k, context, validation_error
-            )
+            return fit_perceptron(Rows(rows.X, signs, weights), w[k], settings, seed + k, context, validation)
 
         is_small = rows.X.size < 2**14
         with naming_bad_cells(self, weighted):
@@ -145,7 +143,7 @@ class Perceptron(_Perceptrons):
     zero_score : "mistake" or "negative"
         Whether a score of exactly zero is always corrected, or predicts the first class.
     record_errors : bool
-        Whether to measure the training error after each update, which takes a pass each time.
+        Whether to measure the training error after each update, which scores every row each time.
     n_jobs : int or None
         None uses all cores.
     penalty, alpha, l1_ratio, fit_intercept, eta0, random_state, class_weight, warm_start, early_stopping,

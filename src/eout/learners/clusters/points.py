@@ -9,6 +9,7 @@ import numpy as np
 
 from eout.core.arrays import Array, as_input
 from eout.core.context import Context
+from eout.core.rows import by_rows
 from eout.core.threads import run_blocks, serial_blas
 from eout.learners.clusters import dense_kernels, sparse_kernels
 from eout.learners.clusters.dense_kernels import LANES
@@ -50,16 +51,6 @@ def _aligned(shape: tuple[int, ...], dtype: type) -> Array:
     return cells[first : first + size].reshape(shape)
 
 
-def _by_rows(X: Array, context: Context) -> Array:
-    """Return X stored row by row. A large copy is made on all threads, a cached piece at a time."""
-    if X.flags.c_contiguous or X.size < CACHED_CELLS:
-        return as_input(X, X.dtype)
-    out = np.empty(X.shape, X.dtype)
-    step = CACHED_CELLS // 2 // X.shape[1] + 16
-    run_blocks(lambda a, b: np.copyto(out[a:b], X[a:b]), len(X), block_rows=step, context=context)
-    return as_input(out, X.dtype)
-
-
 class DensePoints:
     """Rows of float32 or float64, with a packed float32 copy. Labels are padded to `length`."""
 
@@ -74,7 +65,7 @@ class DensePoints:
         room: Array | None = None,
     ) -> None:
         """`room` is the `panels` of as many rows or more, to be overwritten."""
-        self.X, self.context = _by_rows(X, context), context
+        self.X, self.context = as_input(by_rows(X, context), X.dtype), context
         self.shape = n, d = X.shape
         self.weights = as_input(() if weights is None else weights)
         self.shift, self.scale = frame or _frame(X)

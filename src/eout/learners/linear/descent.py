@@ -15,7 +15,8 @@ from eout.core.errors import InputError
 from eout.core.rows import Block, Rows
 from eout.learners.linear.columns import ColumnSummary, summarise_columns
 from eout.learners.linear.gram import Moments, moments_of, require_squarable
-from eout.learners.linear.logloss import LogLoss, Point, column_sums, pieces, squared
+from eout.learners.linear.logloss import LogLoss, Point, column_sums, pieces, squared, to_slopes
+from eout.learners.linear.predictor import linear_scores
 from eout.learners.linear.row_steps import descent_steps, shuffled, stretches
 
 MOST_CUTS = 6  # An automatic rate for rows is cut to a quarter whenever an epoch gains too little.
@@ -63,8 +64,21 @@ class Cost:
         gradient[-1] *= self.fit_intercept
         if self.l2:
             gradient[:-1] += self.l2 * theta[:-1]
-            loss += self.weight * self.l2 / 2 * np.vdot(theta[:-1], theta[:-1])
-        return Point(theta, float(loss / self.weight), gradient)
+        return Point(theta, self._mean_with_penalty(loss, theta), gradient)
+
+    def value(self, theta: Array) -> float:
+        """Return the cost alone. On sparse rows the gradient would be most of the work."""
+        if self.moments is not None or isinstance(self.rows.X, np.ndarray):
+            return self.at(theta).loss
+        _, X, y, weights = (self.log_loss or self).rows.whole()
+        scores = np.ascontiguousarray(linear_scores(X, theta[:-1].T, 0.0, self.context).T)
+        if self.log_loss:
+            return self._mean_with_penalty(to_slopes(scores, theta[-1], y, weights), theta)
+        errors = scores[0] + theta[-1, 0] - y
+        return self._mean_with_penalty(errors @ (errors if weights is None else errors * weights) / 2, theta)
+
+    def _mean_with_penalty(self, loss: float, theta: Array) -> float:
+        return float(loss / self.weight + (self.l2 and self.l2 / 2 * np.vdot(theta[:-1], theta[:-1])))
 
     def _squares(self, theta: Array) -> tuple[float, Array]:
         if (moments := self.moments) is None:
@@ -128,7 +142,8 @@ def descend(cost: Cost, theta: Array, settings: DescentSettings, seed: int) -> D
     cost.expect_steps(settings.max_epochs)
     if settings.rate is None:
         return _descend_with_found_rates(cost, theta, settings)
-    point, ceiling = cost.at(theta), _ceiling(cost, theta)
+    point = cost.at(theta)
+    ceiling = _ceiling(cost, theta, point.loss)
     costs, converged = [point.loss], False
     while len(costs) <= settings.max_epochs and not converged:
         point = cost.at(point.theta - settings.rate * point.gradient)
@@ -163,11 +178,11 @@ def descend_once(
     order = np.arange(len(cost.rows))
     if settings.shuffle:
         order = shuffled(order, np.random.default_rng([seed, n_earlier]))
-    costs, ceiling = [cost.at(theta).loss], _ceiling(cost, 0 * theta)
+    costs, ceiling = [cost.value(theta)], _at_zero(cost)
     if settings.rate is None and not n_earlier:
         theta = _levelled(cost, theta)
     theta = _run_epoch(cost, theta, order, batch_size, rate, scaling)
-    costs.append(cost.at(theta).loss)
+    costs.append(cost.value(theta))
     if settings.rate is not None:
         _require_below(costs, RUNAWAY * max(ceiling, 1.0), rate)
     return DescentFit(theta, costs, rate, True)
@@ -176,7 +191,7 @@ def descend_once(
 def _descend_with_found_rates(cost: Cost, theta: Array, settings: DescentSettings) -> DescentFit:
     """Take each rate from the curvature along the last step (Barzilai and Borwein, 1988), halved until it gains."""
     scaling, point, rate = Scaling.of(cost), cost.at(theta), 1.0
-    costs, floor = [point.loss], 1e-16 * _ceiling(cost, 0 * theta)
+    costs, floor = [point.loss], 1e-16 * _at_zero(cost)
     while len(costs) <= settings.max_epochs:
         step = scaling.step_against(point.gradient)
         slope = float(np.vdot(step, point.gradient))
@@ -205,14 +220,15 @@ def _descend_by_rows(cost: Cost, theta: Array, settings: DescentSettings, seed: 
     is_automatic, batch_size = settings.rate is None, settings.batch_size or 1
     scaling = Scaling.of(cost) if is_automatic and isinstance(cost.rows.X, np.ndarray) else PLAIN
     rate = settings.rate or _safe_rate(cost, scaling, batch_size)
-    cost.expect_steps(min(settings.max_epochs // 4, 10))
+    cost.expect_steps(min(settings.max_epochs, 10))
     random, order = np.random.default_rng(seed), np.arange(len(cost.rows))
-    costs, ceiling, n_cuts, converged = [cost.at(theta).loss], _ceiling(cost, theta), 0, False
+    costs, n_cuts, converged = [cost.value(theta)], 0, False
+    ceiling = _ceiling(cost, theta, costs[0])
     theta = _levelled(cost, theta) if is_automatic else theta
     while len(costs) <= settings.max_epochs and not converged:
         turns = shuffled(order, random) if settings.shuffle else order
         theta = _run_epoch(cost, theta, turns, batch_size, rate, scaling)
-        costs.append(cost.at(theta).loss)
+        costs.append(cost.value(theta))
         _require_below(costs, RUNAWAY * ceiling, rate)
         if not is_automatic:
             converged = _has_settled(costs, settings.tol)
@@ -264,11 +280,15 @@ def _row_lengths(block: Block, scaling: Scaling) -> tuple[float, float]:
     return longest, total
 
 
-def _ceiling(cost: Cost, theta: Array) -> float:
+def _ceiling(cost: Cost, theta: Array, at_theta: float) -> float:
     """Return the higher of the costs at `theta` and at zero."""
-    costs = np.array([cost.at(start).loss for start in ([theta, 0 * theta] if theta.any() else [theta])])
-    require_squarable(costs)
-    return float(costs.max())
+    require_squarable(np.array(at_theta))
+    return max(at_theta, _at_zero(cost)) if theta.any() else at_theta
+
+
+def _at_zero(cost: Cost) -> float:
+    require_squarable(np.array(value := cost.value(np.zeros(cost.shape))))
+    return value
 
 
 def _has_settled(costs: list[float], tol: float | None) -> bool:

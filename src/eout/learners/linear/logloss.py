@@ -137,10 +137,16 @@ def products(X: Any, theta: Array) -> Array:
 
 def slopes_of(X: Any, y: Array, weights: Array | None, theta: Array) -> tuple[float, Array]:
     """Return the loss, and its slope in each score: outputs x rows of weight * (probability - truth)."""
-    scores, weights = products(X, theta), UNWEIGHTED if weights is None else weights
+    scores = products(X, theta)
+    return to_slopes(scores, theta[-1], y, weights), scores
+
+
+def to_slopes(scores: Array, intercepts: Array, y: Array, weights: Array | None) -> float:
+    """Return the loss, and replace `products` by the slopes."""
+    weights = UNWEIGHTED if weights is None else weights
     if len(scores) == 1:
-        return binary_slopes(scores[0], theta[-1, 0], y, weights), scores
-    return softmax_slopes(scores, theta[-1], y, weights, np.empty((2, len(y)))), scores
+        return binary_slopes(scores[0], intercepts[0], y, weights)
+    return softmax_slopes(scores, intercepts, y, weights, np.empty((2, len(y))))
 
 
 def squared(X: Any) -> Any:

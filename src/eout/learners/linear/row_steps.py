@@ -1,5 +1,6 @@
 """Kernels that learn from one row, or a few, at a time. They visit the rows that `order` names."""
 
+import dataclasses
 from collections.abc import Iterator
 from typing import Any, NamedTuple
 
@@ -8,6 +9,7 @@ import numpy as np
 from eout.core.arrays import Array, as_input
 from eout.core.context import Context
 from eout.core.jit import kernel_entry, kernel_part
+from eout.core.rows import Rows, by_rows
 from eout.core.vectors import item, load, prefetch, store, sum_of_floats
 from eout.learners.linear.logloss import gathered
 from eout.learners.linear.logloss_kernels import widened
@@ -16,7 +18,7 @@ from eout.learners.linear.sparse_row import sparse_add, sparse_dot
 AHEAD = 12  # Rows. Shuffled rows come from memory in time only if they are asked for early.
 SMALLEST_SCALE = 1e-9
 CELLS_BETWEEN_CHECKS = 2**25
-GATHERED_CELLS = 2**18
+GATHERED_CELLS, COPIED_CELLS = 2**18, 2**22
 RUN, WINDOW = 16, 2**13  # Rows.
 NO_INDICES, NO_STARTS, NO_WEIGHTS = as_input([], np.int32), as_input([], np.int64), as_input([])
 
@@ -35,6 +37,12 @@ class Stretch(NamedTuple):
     y: Array
     weights: Array  # Empty for all ones.
     order: Array
+
+
+def laid_out(rows: Rows, context: Context) -> Rows:
+    """Return rows that are quick to visit one by one, unless the copy would be large."""
+    is_copied = isinstance(rows.X, np.ndarray) and rows.X.size <= COPIED_CELLS
+    return dataclasses.replace(rows, X=by_rows(rows.X, context)) if is_copied else rows
 
 
 def shuffled(order: Array, random: np.random.Generator) -> Array:
