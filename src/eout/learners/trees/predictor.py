@@ -15,14 +15,21 @@ from eout.core.threads import run_blocks
 from eout.learners.trees.columns import BLOCK_CELLS, dense_rows
 from eout.learners.trees.flat import CATEGORY, NO_TREES, NODE, SET_WORDS, Trees, running_total
 from eout.learners.trees.sweep import LANES, Sweep, plan_sweep, sweep_block
-from eout.learners.trees.walk import ROUGH_NODE, walk_few_rows, walk_sparse_rows, walk_trees
+from eout.learners.trees.walk import (
+    CROWD,
+    NOT_ROUGH,
+    Rough,
+    roughen,
+    walk_few_rows,
+    walk_sparse_rows,
+    walk_trees,
+)
 
 STORED_FIELDS = ("threshold", "left", "feature", "n_entries", "rule")
 FEW_ROWS = 16  # Too few to keep each other's steps from waiting.
 SWEEP_ROWS = 2048  # Enough to repay planning a sweep. With a million walks, a quarter of them is.
 ROUGH_TREES = 8  # Enough to repay rounding the rows.
-SPARSE_TILE_ROWS = 16
-NO_ROUGH_ROWS, NO_ROUGH_NODES = as_input(np.empty((0, 0)), np.float32), np.empty(0, ROUGH_NODE)
+NO_ROUGH_ROWS = as_input(np.empty((0, 0)), np.float32)
 
 
 @dataclass(frozen=True)
@@ -71,13 +78,13 @@ class TreePredictor:
             return
         # Rounding pays once rows take more steps than they have columns.
         roughly = len(self.trees.sizes) >= max(ROUGH_TREES, X.shape[1] // 4) and not len(self.trees.sets)
-        rough_nodes = self._rough_nodes if roughly else NO_ROUGH_NODES
+        rough = self._rough if roughly else NOT_ROUGH
 
         def walk_block(start: int, stop: int, X: Any) -> None:
             with np.errstate(over="ignore"):
-                rough = as_input(X[start:stop], np.float32) if roughly else NO_ROUGH_ROWS
-            outputs = np.empty((3, stop - start), np.int64), scores[start:stop], leaves[start:stop]
-            walk_trees(dense_rows(X, start, stop), rough, self._inputs, rough_nodes, *outputs)
+                rough_X = as_input(X[start:stop], np.float32) if roughly else NO_ROUGH_ROWS
+            outputs = np.empty((3, stop - start), np.uint32), scores[start:stop], leaves[start:stop]
+            walk_trees(dense_rows(X, start, stop), rough_X, self._inputs, rough, *outputs)
 
         # A block should be long enough to repay bringing a large tree into cache, yet leave no thread idle.
         reuse = len(self.trees.nodes) // max(1, len(self.trees.sizes)) // 2
@@ -92,30 +99,24 @@ class TreePredictor:
 
     def _walk_sparse(self, X: Any, scores: Array, leaves: Array, context: Context) -> None:
         used, trees = self._narrowed
-        places = np.full(
-            max(X.shape[1], self._least_width), len(used)
-        )  # Unused features share a spare column.
+        # Features that no tree uses share a spare place.
+        places = np.full(max(X.shape[1], self._least_width), len(used))
         places[used] = np.arange(len(used))
 
         def walk_block(start: int, stop: int, X: Any) -> None:
-            starts, tile = X.indptr[start : stop + 1], np.zeros((SPARSE_TILE_ROWS, len(used) + 1))
+            starts = X.indptr[start : stop + 1]
             cells = slice(starts[0], starts[-1])
-            matrix = (
-                as_input(starts - starts[0], np.int64),
-                as_input(X.indices[cells], np.int64),
-                as_input(X.data[cells]),
+            pointers, features = (as_input(each, np.int64) for each in (starts - starts[0], X.indices[cells]))
+            rooms = (
+                np.zeros(len(used) + 1, np.int64),
+                np.empty((len(used) + 1, CROWD)),
+                np.empty((CROWD, 2), np.int64),
             )
-            outputs = np.empty((3, len(tile)), np.int64), scores[start:stop], leaves[start:stop]
-            walk_sparse_rows(
-                matrix, places, tile, (as_input(tile), NO_ROUGH_ROWS), trees, NO_ROUGH_NODES, *outputs
-            )
+            matrix = pointers, features, as_input(X.data[cells])
+            walk_sparse_rows(matrix, places, trees, *rooms, scores[start:stop], leaves[start:stop])
 
-        self._run(
-            walk_block,
-            X,
-            block_rows=max(256, min(4096, X.shape[0] // (2 * context.threads) + 1)),
-            context=context,
-        )
+        block_rows = max(8 * CROWD, min(2**14, X.shape[0] // context.threads + 1))
+        self._run(walk_block, X, block_rows=block_rows, context=context)
 
     def _run(
         self, function: Callable[..., None], X: Any, *arguments: Any, block_rows: int, context: Context
@@ -129,11 +130,8 @@ class TreePredictor:
         return plan_sweep(self.trees)
 
     @cached_property
-    def _rough_nodes(self) -> Array:
-        rough = np.empty(len(self.trees.nodes), ROUGH_NODE)
-        with np.errstate(over="ignore"):
-            rough[:] = self.trees.nodes[["threshold", "left", "feature"]]
-        return rough
+    def _rough(self) -> Rough:
+        return roughen(self._inputs, self.n_outputs)
 
     @cached_property
     def _narrowed(self) -> tuple[Array, Trees]:
