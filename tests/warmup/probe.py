@@ -9,7 +9,7 @@ import warnings
 import numpy as np
 import pandas as pd
 from numba.core.dispatcher import Dispatcher
-from scipy.sparse import csc_matrix
+from scipy.sparse import csc_matrix, random_array
 from sklearn.base import is_classifier
 from sklearn.utils import get_tags
 
@@ -35,7 +35,7 @@ def signatures():
 
 def unreached():
     """Return the kernels that have not run, and that none that has run calls."""
-    for package in "learners", "estimators":
+    for package in "learners", "estimators", "model", "study":
         for module in pkgutil.walk_packages([f"{eout.__path__[0]}/{package}"], f"eout.{package}."):
             importlib.import_module(module.name)
     waiting = [kernel for kernel in kernels() if kernel.signatures]
@@ -55,6 +55,8 @@ def use_every_estimator():
             continue
         forms = [X, X.astype(np.float32), X.round().astype(int).to_numpy()]
         forms += [csc_matrix(X.to_numpy())] if get_tags(kind()).input_tags.sparse else []
+        if len(forms) > 3 and kind is not eout.BestSubsetRegressor:
+            forms.append(random_array((len(X), 900), density=0.005, format="csr", random_state=0))
         for rows in forms:
             fitted = kind().fit(rows, pd.qcut(y, 4, labels=False) if is_classifier(kind()) else y)
             for method in {"predict", "predict_proba", "transform", "kneighbors"} & set(dir(fitted)):

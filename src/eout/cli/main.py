@@ -111,7 +111,7 @@ def main() -> NoReturn:
         sys.exit(run(sys.argv[1:]))  # Another program has called us, and the process is its own.
     sys.stdout, sys.stderr = (stream or open(os.devnull, "w") for stream in (sys.stdout, sys.stderr))  # noqa: SIM115
     for stream in (sys.stdout, sys.stderr):
-        stream.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
+        stream.reconfigure(errors="backslashreplace")
     gc.set_threshold(50_000)  # Importing and compiling make many objects and little garbage.
     signal.signal(signal.SIGINT, _interrupt)
     announce_compiling_once()

@@ -16,20 +16,19 @@ WIDE, TALL, LARGE = (20, 300), (2100, 3), (70_000, 30)
 
 
 def boosting() -> None:
-    few = {"max_iter": 2}
-    drill(eout.HistGradientBoostingClassifier(**few), classes=CLASSES)
-    drill(eout.HistGradientBoostingRegressor(**few), shape=TALL)
-    drill(eout.HistGradientBoostingRegressor(loss="absolute_error", early_stopping=True, **few))
+    drill(eout.HistGradientBoostingClassifier(max_iter=2), classes=CLASSES)
+    drill(eout.HistGradientBoostingRegressor(max_iter=2), shape=TALL)
+    drill(eout.HistGradientBoostingRegressor(loss="absolute_error", early_stopping=True, max_iter=2))
     X, y = made_up()
     for dtype in np.float64, np.float32:
         codes = np.abs(X).round().astype(dtype)
-        eout.HistGradientBoostingRegressor(categorical_features=[0], **few).fit(codes, y).predict(codes)
+        eout.HistGradientBoostingRegressor(categorical_features=[0], max_iter=2).fit(codes, y).predict(codes)
     if importlib.util.find_spec("dask"):
         import dask
         import dask.array as da
 
         with dask.config.set(scheduler="threads"):
-            eout.HistGradientBoostingRegressor(loss="absolute_error", **few).fit(da.from_array(X), y)
+            eout.HistGradientBoostingRegressor(loss="absolute_error", max_iter=2).fit(da.from_array(X), y)
 
 
 def trees() -> None:
@@ -67,22 +66,27 @@ def least_squares() -> None:
 
 
 def features() -> None:
-    drill(eout.PolynomialBasis(), eout.MeanNormalizer())
+    drill(eout.PolynomialBasis(), eout.MeanNormalizer(), eout.IntensitySymmetry())
 
 
 def linear_classifiers() -> None:
     drill(eout.LogisticRegression(max_iter=1), classes=(2,), shape=LARGE)
     for shape in (60, 4), WIDE:
         drill(eout.LogisticRegression(max_iter=3), classes=CLASSES, shape=shape)
-    few = {"max_iter": 2}
-    drill(eout.LogisticRegression(l1_ratio=1, **few), eout.Perceptron(**few), classes=CLASSES)
-    drill(eout.PocketPerceptron(**few), eout.GradientDescentClassifier(batch_size=1, **few), classes=(2,))
-    drill(eout.GradientDescentRegressor(**few), eout.GradientDescentRegressor(batch_size=1, **few))
+    drill(eout.LogisticRegression(l1_ratio=1, max_iter=2), eout.Perceptron(max_iter=2), classes=CLASSES)
+    drill(
+        eout.PocketPerceptron(max_iter=2),
+        eout.GradientDescentClassifier(batch_size=1, max_iter=2),
+        classes=(2,),
+    )
+    drill(eout.GradientDescentRegressor(max_iter=2), eout.GradientDescentRegressor(batch_size=1, max_iter=2))
 
 
 def kernel_machines() -> None:
     drill(eout.SVC(), eout.SVC(kernel="poly"), classes=(2,))
     drill(eout.KernelRidge(kernel="rbf"))
+    words = csr_array(np.eye(300))
+    eout.SVC().fit(words, np.arange(300) % 2).predict(words)
     eout.SVC(tol=0.5).fit(*made_up(3100, 2, 2))
 
 

@@ -8,6 +8,7 @@ import time
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, suppress
 from pathlib import Path
+from typing import IO
 
 from eout.core.errors import InputError
 from eout.core.text import counted
@@ -53,7 +54,8 @@ def fill_cache(n_processes: int, report: Callable[[str], None]) -> int:
 
 def _run_all(names: Sequence[str], n_processes: int) -> Iterator[tuple[str, int]]:
     """Yield each exercise as it ends, with the number of kernels that it compiled."""
-    waiting, running = list(names), {}
+    waiting = list(names)
+    running: dict[str, tuple[subprocess.Popen[bytes], IO[bytes]]] = {}
     with ExitStack() as stack:
         while waiting or running:
             while waiting and len(running) < n_processes:
@@ -65,9 +67,9 @@ def _run_all(names: Sequence[str], n_processes: int) -> Iterator[tuple[str, int]
                 running[name] = process, output
             time.sleep(0.05)
             for name in [name for name, (process, _) in running.items() if process.poll() is not None]:
-                process, output = running.pop(name)
-                output.seek(0)
-                said = os.fsdecode(output.read())
+                process, log = running.pop(name)
+                log.seek(0)
+                said = os.fsdecode(log.read())
                 if process.returncode:
                     raise RuntimeError(
                         f"Compiling for {name} ended with status {process.returncode}.\n{said}"
