@@ -153,7 +153,7 @@ class _Chunk:
             return Numbers(series.to_numpy(), "float", spelling)
         if kind != "text":
             numbers = series.cast(pl.Int64 if kind == "int" else pl.Float64, strict=False)
-            words = series.filter(numbers.is_null()).unique() if numbers.null_count() else []
+            words = series.filter(numbers.is_null()).unique() if numbers.null_count() else series[:0]
             plain = len(words) < 30 and all(map(is_numeric_gap, words)) and numbers.null_count() < len(series)
             if plain and not _has_codes(series, kind):
                 values = numbers.to_numpy()
