@@ -41,8 +41,9 @@ def unreached():
     waiting = [kernel for kernel in kernels() if kernel.signatures]
     left = kernels() - set(waiting)
     while waiting:
-        names = waiting.pop().py_func.__code__.co_names
-        called = {kernel for kernel in left if kernel.py_func.__name__ in names}
+        caller = waiting.pop().py_func
+        named = [caller.__globals__.get(name) for name in caller.__code__.co_names]
+        called = {kernel for kernel in left if any(kernel is value for value in named)}
         waiting, left = [*waiting, *called], left - called
     return sorted(map(name_of, left))
 

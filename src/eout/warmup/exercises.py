@@ -49,6 +49,7 @@ def neighbors() -> None:
         drill(eout.KNeighborsRegressor(), eout.LocallyWeightedRegression(robust_passes=1), shape=shape)
     drill(eout.KNeighborsClassifierCV(n_neighbors=5), classes=(3,))
     drill(eout.NearestNeighbors())
+    eout.NearestNeighbors().fit(csr_array(np.eye(300))).kneighbors()
     X = made_up(4100, 16)[0]
     eout.NearestNeighbors().fit(X).kneighbors(X[:64])
     for rows in X[:200], X[:200].astype(np.float32):
