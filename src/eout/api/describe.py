@@ -82,18 +82,6 @@ def _coefficients(study: Study) -> Json | None:
     return coefficients(study.model.ensemble.members[0], study.model.schema, study.question.positive)
 
 
-def describe_finding(finding: Finding, command: str) -> Json:
-    return {
-        "code": finding.code,
-        "columns": list(finding.columns),
-        "message": finding.message,
-        "evidence": finding.evidence,
-        "fix": shlex.join(finding.fix) or None,
-        "command": f"{command} {shlex.join(finding.fix)}" if finding.fix else None,
-        "doubt": finding.doubt and dataclasses.asdict(finding.doubt),
-    }
-
-
 def repeat_look(number: int) -> Finding:
     message = (
         f"This is look {number} at these sealed rows. The best of several scores is partly luck, so this "

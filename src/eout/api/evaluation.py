@@ -7,7 +7,6 @@ from typing import Any
 
 import numpy as np
 
-from eout.api.describe import describe_finding
 from eout.core.context import Context, count_threads
 from eout.core.errors import InputError
 from eout.model.file import load
@@ -79,7 +78,7 @@ def evaluate(
             "promised": promised and {key: promised[key] for key in ("metric", "estimate", "low", "high")},
             "verdict": _verdict(test, promised),
             "drift": drift_in_counts(model.schema, model.profile, counts, independent_share),
-            "findings": [describe_finding(finding, "") for finding in exam.findings()],
+            "findings": [finding.to_json("") for finding in exam.findings()],
         }
     )
 

@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from eout.api.describe import command_line, describe, describe_finding, repeat_look
+from eout.api.describe import command_line, describe, repeat_look
 from eout.api.folder import check_folder
 from eout.api.looks import Look, record_look
 from eout.api.notebook import notebook_progress
@@ -143,7 +143,7 @@ def _run(
     summary["population"] = shift and weigh_for_population(
         shift, study.model.schema, scored, study.question.metric, untimed
     )
-    summary["findings"] = [describe_finding(finding, command) for finding in study.findings]
+    summary["findings"] = [finding.to_json(command) for finding in study.findings]
     summary["notes"] += study.notes
     return summary, study, look
 
@@ -160,7 +160,13 @@ def _test(
         return None, study.validation
     context.report("Testing on the sealed rows")
     exam = sit_exam(
-        study.model, sides.sealed, study.roles, study.question.costs, sides.sealed_copies, context
+        study.model,
+        sides.sealed,
+        study.roles,
+        study.question.costs,
+        sides.sealed_copies,
+        context,
+        keep_inputs=study.options.population is not None,
     )
     look = Look.at(sides.sealed, study.roles.target, summary["id"])
     number = record_look(look, folder)

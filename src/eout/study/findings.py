@@ -1,6 +1,7 @@
 """Something that the user should know about the table or the score."""
 
-from dataclasses import dataclass, field
+import shlex
+from dataclasses import asdict, dataclass, field
 from typing import Any
 
 
@@ -19,3 +20,15 @@ class Finding:
     evidence: dict[str, Any] = field(default_factory=dict)
     fix: tuple[str, ...] = ()  # The options to add to the command.
     doubt: Doubt | None = None
+
+    def to_json(self, command: str) -> dict[str, Any]:
+        """Describe the finding, with the `command` that led to it put right."""
+        return {
+            "code": self.code,
+            "columns": list(self.columns),
+            "message": self.message,
+            "evidence": self.evidence,
+            "fix": shlex.join(self.fix) or None,
+            "command": f"{command} {shlex.join(self.fix)}" if self.fix else None,
+            "doubt": self.doubt and asdict(self.doubt),
+        }
