@@ -7,9 +7,9 @@ from typing import Any
 
 from eout.core.errors import InputError
 from eout.core.text import counted, listed
+from eout.table.cells import Coded
 from eout.table.names import positions
 from eout.table.sources.frames import from_memory
-from eout.table.sources.grid import is_empty
 from eout.table.sources.joining import renamed
 from eout.table.sources.layout import Hints
 from eout.table.sources.source import Source
@@ -95,11 +95,7 @@ class _Named(Source):
         inputs, columns = [name for name in like if name != self.target], table.names
 
         def is_blank(name: str) -> bool:
-            return (
-                table.untyped
-                and is_empty(table.columns[name])
-                and all(is_empty(batch.columns[name]) for batch in self.source.batches())
-            )
+            return _is_blank(table, name) and all(_is_blank(batch, name) for batch in self.source.batches())
 
         while len(columns) > len(like) and is_blank(columns[-1]):
             columns.pop()  # Left by a separator at the end of each line.
@@ -127,3 +123,7 @@ def _lacks_names(table: Table, like: Sequence[str]) -> bool:
         return False
     # The training table had no header. Names help only if they are its positions, counted from 1.
     return not any(name.isdigit() for name in table.columns) or "0" in table.columns
+
+
+def _is_blank(table: Table, name: str) -> bool:
+    return isinstance(cells := table.columns[name], Coded) and all(cell == "" for cell in cells.distinct)
