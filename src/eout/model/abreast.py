@@ -34,8 +34,8 @@ class Abreast(NamedTuple):
     def scores(self, X: Array, context: object) -> Array:
         scores = np.zeros((1, self.predictor.n_outputs))
         layout = self.splits, self.splits.view(np.float64), self.roots, self.outputs
-        scratch = np.empty(2 * X.shape[1], np.float32), *np.empty((2, TILE_TREES), np.int64)
-        _walk(X[0], *layout, self.nodes, self.sets, *scratch, scores[0])
+        sided, (walkers, ends) = np.empty(2 * X.shape[1], np.float32), np.empty((2, TILE_TREES), np.int64)
+        _walk(X[0], *layout, self.nodes, self.sets, sided, walkers, ends, scores[0])
         return scores / self.predictor.divisor + self.predictor.baseline
 
 
@@ -106,7 +106,7 @@ def _walk(
                 move = (step >> FLAG_BITS) + right
                 prefetch(values, at + move)
                 ends[np.uint64(walker & 0xFFFF)], walkers[np.uint64(kept)] = at + move, walker + (move << 16)
-                kept += 1 - (step >> right & 1)
+                kept += int(1 - (step >> right & 1))
             n_moving = kept
         for tree in range(n_trees):
             scores[outputs[np.uint64(first + tree)]] += values[np.uint64(ends[np.uint64(tree)])]
