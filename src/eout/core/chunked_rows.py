@@ -37,9 +37,8 @@ class ChunkedRows(Rows):
 
     @property
     def n_features(self) -> int:
-        return Rows(
-            np.zeros((1, self.X.shape[1]), self.X.dtype), np.zeros(1), prepare=self.prepare
-        ).n_features
+        stand_in = np.zeros((1, self.X.shape[1]), self.X.dtype)
+        return Rows(stand_in, np.zeros(1), prepare=self.prepare).n_features
 
     def block(self, start: int, stop: int) -> Block:
         raise InputError("This needs all the rows in one place, which a Dask array does not offer.")
@@ -105,9 +104,8 @@ class ChunkedRows(Rows):
     def count_weighted(self, context: Context) -> int:
         if self.weights is None:
             return len(self)
-        return (
-            dataclasses.replace(self, y=None).without_features().reduce(_count_weighted, context=context)[0]
-        )
+        weights_alone = dataclasses.replace(self, y=None).without_features()
+        return weights_alone.reduce(_count_weighted, context=context)[0]
 
     def count_classes(self, n_classes: int, *, weighted: bool = False) -> Array:
         assert self.class_totals is not None
@@ -150,13 +148,11 @@ class ChunkedRows(Rows):
     @functools.cached_property
     def _graph(self) -> tuple[dict[Any, Any], list[Any]]:
         """The optimised graph, and apart from it the last task of each chunk, for passes to take in."""
-        import dask
         from dask.task_spec import Alias
 
         joined = self._joined()
         keys = [key for (key,) in joined.__dask_keys__()]
-        with dask.config.set({"optimization.fuse.active": True}):
-            graph = dict(joined.__dask_optimize__(joined.dask, keys))
+        graph = dict(joined.__dask_optimize__(joined.dask, keys))
         sources = [graph.pop(key) for key in keys]
         return graph, [graph.pop(last.target) if isinstance(last, Alias) else last for last in sources]
 

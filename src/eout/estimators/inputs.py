@@ -117,14 +117,14 @@ def _plain_cells(X: Any, sparse: bool) -> tuple[Any, list[str] | None]:
     """Return X as a matrix of floats and its column names, or None for the matrix if that takes more care."""
     names = None
     if type(X) is not np.ndarray and type(X).__name__ == "DataFrame":
-        X, names = _frame_cells(X)
+        X, names = frame_cells(X)
     elif type(X) is np.ndarray and X.dtype.kind in "biu":
         X = X.astype(np.float64)
     is_array = type(X) is np.ndarray or (sparse and issparse(X) and X.format == "csr")
     return X if is_array and X.ndim == 2 and 0 not in X.shape and X.dtype in FLOATS else None, names
 
 
-def _frame_cells(frame: Any) -> tuple[Array | None, list[str] | None]:
+def frame_cells(frame: Any) -> tuple[Array | None, list[str] | None]:
     library = _library_of(frame)
     names = frame.columns.tolist() if library == "pandas" else frame.columns if library == "polars" else []
     if set(map(type, names)) != {str} or len(set(names)) < len(names):

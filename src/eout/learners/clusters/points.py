@@ -254,17 +254,13 @@ def dense_pieces(
 
     They share one packed copy, since fresh memory can cost more than packing into it.
     """
-    step, serial, room = _piece_rows(X), Context(threads=1), None
+    step, serial, room = (2 * CACHED_CELLS // (X.shape[1] + 1) // LANES + 1) * LANES, Context(threads=1), None
     frame = frame or _frame(X)
     for start in range(0, len(X), step):
         part = slice(start, start + step)
         points = DensePoints(X[part], None if weights is None else weights[part], serial, frame, room)
         room = points.panels
         yield start, points
-
-
-def _piece_rows(X: Array) -> int:
-    return (2 * CACHED_CELLS // (X.shape[1] + 1) // LANES + 1) * LANES
 
 
 def nearest(X: Any, centers: Array, context: Context | None = None) -> Array | None:
@@ -287,8 +283,7 @@ def nearest(X: Any, centers: Array, context: Context | None = None) -> Array | N
             points.label(centers, labels[start + first :])
         return True
 
-    step = _piece_rows(X)
-    block_rows = step * _task_size(-(-len(X) // step), step * (X.shape[1] + 4) * (len(centers) + 64))
+    block_rows = LANES * _task_size(-(-len(X) // LANES), LANES * (X.shape[1] + 4) * (len(centers) + 40))
     return labels[:-LANES] if all(run_blocks(run, len(X), block_rows=block_rows, context=context)) else None
 
 

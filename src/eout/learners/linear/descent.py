@@ -16,7 +16,7 @@ from eout.core.rows import Block, Rows
 from eout.learners.linear.columns import ColumnSummary, summarise_columns
 from eout.learners.linear.gram import Moments, moments_of, require_squarable
 from eout.learners.linear.logloss import LogLoss, Point, column_sums, pieces, squared, to_slopes
-from eout.learners.linear.predictor import linear_scores
+from eout.learners.linear.predictor import CACHED_CELLS, linear_scores
 from eout.learners.linear.row_steps import descent_steps, shuffled, stretches
 
 MOST_CUTS = 6  # An automatic rate for rows is cut to a quarter whenever an epoch gains too little.
@@ -67,8 +67,10 @@ class Cost:
         return Point(theta, self._mean_with_penalty(loss, theta), gradient)
 
     def value(self, theta: Array) -> float:
-        """Return the cost alone. On sparse rows the gradient would be most of the work."""
-        if self.moments is not None or isinstance(self.rows.X, np.ndarray):
+        """Return the cost alone. On sparse rows, or a few, the gradient would be most of the work."""
+        if self.moments is not None or (
+            isinstance(self.rows.X, np.ndarray) and self.rows.X.size > CACHED_CELLS
+        ):
             return self.at(theta).loss
         _, X, y, weights = (self.log_loss or self).rows.whole()
         scores = np.ascontiguousarray(linear_scores(X, theta[:-1].T, 0.0, self.context).T)
@@ -220,7 +222,8 @@ def _descend_by_rows(cost: Cost, theta: Array, settings: DescentSettings, seed: 
     is_automatic, batch_size = settings.rate is None, settings.batch_size or 1
     scaling = Scaling.of(cost) if is_automatic and isinstance(cost.rows.X, np.ndarray) else PLAIN
     rate = settings.rate or _safe_rate(cost, scaling, batch_size)
-    cost.expect_steps(min(settings.max_epochs, 10))
+    if cost.rows.X.size > CACHED_CELLS:  # On fewer, a pass takes less than setting up the moments.
+        cost.expect_steps(min(settings.max_epochs, 10))
     random, order = np.random.default_rng(seed), np.arange(len(cost.rows))
     costs, n_cuts, converged = [cost.value(theta)], 0, False
     ceiling = _ceiling(cost, theta, costs[0])

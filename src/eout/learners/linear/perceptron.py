@@ -13,6 +13,7 @@ from eout.learners.linear.logloss import pieces, products
 from eout.learners.linear.row_steps import Rule, perceptron_steps, shuffled, stretches
 
 WAITING_UPDATES, WAITING_CELLS = 64, 2**19
+NO_TRAIL = np.empty((0, 0))
 
 
 @dataclass(frozen=True)
@@ -50,9 +51,11 @@ class _Watcher:
         self.rows, self.fit, self.context, self.count = rows, fit, context, 0
         self.waiting = np.empty((min(WAITING_UPDATES, WAITING_CELLS // len(fit.w) + 1), len(fit.w)))
 
-    def note(self) -> None:
-        self.waiting[self.count] = self.fit.w
-        self.count += 1
+    def room(self) -> Array:
+        return self.waiting[self.count :]
+
+    def note(self, n_updates: int) -> None:
+        self.count += n_updates
         if self.count == len(self.waiting):
             self.measure()
 
@@ -136,10 +139,11 @@ def _run_epoch(
     for stretch in stretches(rows.X, rows.y, rows.weights, order, context):
         position = 0
         while position < len(stretch.order) and fit.n_updates < settings.max_updates:
-            most = 1 if watcher else settings.max_updates - fit.n_updates
-            position, updates, loss = perceptron_steps(stretch, position, most, rule, fit.w, shrunk)
+            trail = watcher.room() if watcher else NO_TRAIL
+            most = min(settings.max_updates - fit.n_updates, len(trail) or settings.max_updates)
+            position, updates, loss = perceptron_steps(stretch, position, most, rule, fit.w, shrunk, trail)
             fit.n_updates += updates
             total += loss
-            if watcher and updates:
-                watcher.note()
+            if watcher:
+                watcher.note(updates)
     return total

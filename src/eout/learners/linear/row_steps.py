@@ -157,12 +157,13 @@ class Rule(NamedTuple):
 
 @kernel_entry
 def perceptron_steps(
-    rows: Stretch, position: int, most_updates: int, rule: Rule, w: Array, shrunk: Array
+    rows: Stretch, position: int, most_updates: int, rule: Rule, w: Array, shrunk: Array, trail: Array
 ) -> tuple[int, int, float]:
     """Correct mistakes from `position` on. Return the next position, the updates and the summed hinge loss.
 
     `y` is -1 or 1, and `w` ends with the intercept. For an L1 penalty, `shrunk` holds what each weight
-    has paid and then what is due (Tsuruoka, Tsujii and Ananiadou, 2009).
+    has paid and then what is due (Tsuruoka, Tsujii and Ananiadou, 2009). Unless it is empty,
+    `trail` gets a line with the weights after each update.
     """
     cells, d, updates, loss, scale = rows.cells, rows.cells.width, 0, 0.0, 1.0
     while position < len(rows.order) and updates < most_updates:
@@ -175,7 +176,8 @@ def perceptron_steps(
         if scale < SMALLEST_SCALE:
             _rescale(w, 0, d, scale)
             scale = 1.0
-        if not margin > 0.0 and (margin != 0.0 or rule.zero_is_mistake or sign > 0.0):
+        is_wrong = not margin > 0.0 and (margin != 0.0 or rule.zero_is_mistake or sign > 0.0)
+        if is_wrong:
             loss -= margin
             size = sign * rule.rate * (item(rows.weights, row) if len(rows.weights) else 1.0)
             _add(cells, row, size / scale, w, 0)
@@ -195,6 +197,10 @@ def perceptron_steps(
                 new = new if old else 0.0
                 w[j] = new / scale
                 shrunk[j] += new - old
+        if is_wrong and len(trail):
+            for column in range(d):
+                trail[updates - 1, column] = item(w, column) * scale
+            trail[updates - 1, d] = item(w, d)
     if scale != 1.0:
         _rescale(w, 0, d, scale)
     return position, updates, loss
