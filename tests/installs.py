@@ -72,7 +72,8 @@ class Trial:
             for path in paths
         ]
         options = "-q", "--tb=short", "-p", "no:cacheprovider", "-c", ROOT / "pyproject.toml"
-        return self.run(self.bin / "python", "-m", "pytest", *options, *paths).splitlines()[-1]
+        no_hang = "-o", "faulthandler_timeout=600", "-o", "faulthandler_exit_on_timeout=true"
+        return self.run(self.bin / "python", "-m", "pytest", *options, *no_hang, *paths).splitlines()[-1]
 
     def versions(self):
         shown = "numba", "numpy", "polars", "scikit-learn", "dask"
