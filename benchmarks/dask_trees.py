@@ -103,8 +103,11 @@ def trip():
     """With next to no rows, a trip is all messages."""
     X, y = made_up(1, 28, np.float32)
     with cluster(), mock.patch.object(crew, "HEAD_START_CELLS", 28):
-        seconds, model = timed(ours, X[:4000], y[:4000], 30, {"min_samples_leaf": 1}, repeats=2)
-        print(f"30 trees on 4,000 x 28, shared by force: {seconds:.2f} s", describe(model, seconds), sep="\n")
+        _, model = timed(ours, X[:4000], y[:4000], 30, {"min_samples_leaf": 1}, repeats=2)
+    trips, n_bytes, waiting = (model._costs[name] for name in ("trips", "bytes", "waiting"))
+    print(
+        f"A trip between two workers: {1e3 * waiting / trips:.2f} ms, with {n_bytes / trips / 1e3:.0f} kB back"
+    )
 
 
 def beyond_memory(n_columns, dtype):

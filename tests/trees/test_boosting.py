@@ -88,7 +88,7 @@ def test_validation_losses_are_those_of_the_shorter_predictors(binned, n_classes
             )
         else:
             loss = np.average((scores[:, 0] - y[VALIDATION]) ** 2, weights=weights)
-        assert booster.validation_losses[n_rounds - 1] == pytest.approx(loss, rel=1e-10)
+        assert booster.losses[n_rounds, 1] == pytest.approx(loss, rel=1e-10)
 
 
 def test_gains_add_up_to_the_fall_in_squared_error():
@@ -135,7 +135,7 @@ def test_a_class_that_training_lacks_stays_unlikely_but_possible():
         validation=validation,
     )
     booster.grow(30, ALONE)
-    assert 5 < booster.validation_losses[-1] < 30
+    assert 5 < booster.losses[-1, 1] < 30
     TreePredictor.from_arrays(booster.predictor().to_arrays(), 5)
 
 

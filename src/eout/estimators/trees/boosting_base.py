@@ -38,6 +38,7 @@ class BoostingBase(Estimator):
     _predictor: TreePredictor
     _coder: CategoryCoder | None
     _gains: Array
+    n_iter_: int
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()

@@ -191,8 +191,10 @@ def place_edges(
     """
     lengths, counts = np.diff(starts), np.empty(len(levels), np.int64)
     edges, centres = np.zeros((2, (np.minimum(lengths, max_bins) + 2 + 2 * levels).sum()))
-    inputs = (as_input(each, np.int64) for each in (starts, n_zeros, levels))
-    used = _place_edges(ordered, *inputs, max_bins, np.empty(lengths.max()), counts, edges, centres)
+    starts, n_zeros, levels = (as_input(each, np.int64) for each in (starts, n_zeros, levels))
+    used = _place_edges(
+        ordered, starts, n_zeros, levels, max_bins, np.empty(lengths.max()), counts, edges, centres
+    )
     return counts, edges[:used].copy(), centres[:used].copy()
 
 

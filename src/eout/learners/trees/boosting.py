@@ -34,8 +34,8 @@ LARGEST_VALUE = 1e150
 class BoostedRounds(ABC):
     """A boosted model that can go on growing.
 
-    `losses[i]` holds the weighted mean training loss (0 unless tracked) and validation loss after i rounds,
-    and `validation_losses` the latter from the first round on. Squared error is not halved.
+    `losses[i]` holds the weighted mean training loss (0 unless tracked) and validation loss after i rounds.
+    Squared error is not halved.
     """
 
     def __init__(self, recipe: Recipe, n_features: int, baseline: Array, validation_weight: float) -> None:
@@ -48,10 +48,6 @@ class BoostedRounds(ABC):
     @property
     def n_rounds(self) -> int:
         return max(0, len(self.losses) - 1)
-
-    @property
-    def validation_losses(self) -> Array:
-        return self.losses[1:, 1]
 
     @abstractmethod
     def grow(self, n_rounds: int, context: Context) -> None:

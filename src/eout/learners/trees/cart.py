@@ -119,7 +119,8 @@ class TreeGrower:
         if isinstance(binned, SparseBinned):
             self._cells, codes = new_node_cells(binned), np.empty((1, binned.n_rows), np.uint16)
         if settings.criterion == "absolute_error":
-            self._ranking, self._by_target = new_ranking(*y.shape, n_bins), y.argsort(axis=0, kind="stable").T
+            self._ranking = new_ranking(binned.n_rows, y.shape[1], n_bins)
+            self._by_target = y.argsort(axis=0, kind="stable").T
         shuffled = np.empty(n_columns, np.int64)
         self._job = _Job(state, tree, binned.columns, codes, as_input(y), tally, order, spill, shuffled)
 
@@ -251,7 +252,7 @@ def _examine(index: int, job: _Job, weights: Array, sparse: NodeCells | None, ra
     node.gain = state.best / (state.unit * y.shape[1])
     if state.best >= 0 and node.gain >= state.min_gain_fraction * total_weight:
         offer(tree, index)
-    return work * (state.stride // 4 if ranking is None else 10 * y.shape[1])
+    return work * (state.stride // 4 if ranking is None else 4 * y.shape[1])
 
 
 @kernel_part(inline=True)

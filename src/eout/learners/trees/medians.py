@@ -1,7 +1,8 @@
 """The absolute error of a regression tree's splits, which sums by bin cannot give.
 
-Each node's rows are kept in the order of each target. As bins move to the left child, their rows enter a
-Fenwick tree over that order. Descending it finds either child's median, and its error, in log n steps.
+Each node's rows are kept in the order of each target. They leave a linked list over that order one at a time,
+in the order of a column's bins, and the median follows a step or so each time. Leaving from the first bin on
+gives the right child's error at every cut, and from the last bin back, the left child's.
 """
 
 from typing import Any, NamedTuple
@@ -10,71 +11,93 @@ import numpy as np
 
 from eout.core.arrays import Array
 from eout.core.jit import kernel_entry, kernel_part
+from eout.core.vectors import item
 from eout.learners.trees.grower import Tree
 from eout.learners.trees.quantiles import weighted_quantile
 from eout.learners.trees.tally import ROUNDING, Tally
 
-WHOLE, LEFT = 0, 1
+LEFT, RIGHT = 0, 1
 
 
 class Ranking(NamedTuple):
     orders: Array  # targets x rows: each node's rows, by rising target.
     ranks: Array  # targets x rows: each row's position there, from 1.
     items: Array  # targets x ranks x 2: the weight, and the target less the node's median.
-    sums: Array  # targets x ranks x (whole, left) x 2: Fenwick trees of weights and weighted targets.
     centres: Array  # The node's medians.
-    totals: Array  # targets x (whole, left): the weighted targets.
-    latest: Array  # For each bin, the position in the node of its last row,
-    earlier: Array  # and for each position, that of the bin's row before.
+    by_bin: Array  # The node's rows in the order of a column's bins.
+    ends: Array  # Where each bin's rows end there.
+    links: Array  # ranks x 2: the lower and the higher neighbour. 0 is none.
+    errors: Array  # For each number of rows on the left, both children's error,
+    medians: Array  # and each one's median of the last target.
 
 
 def new_ranking(n_rows: int, n_targets: int, n_bins: int) -> Ranking:
-    orders, ranks = np.empty((2, n_targets, n_rows), np.uint32)
-    items, sums = np.empty((n_targets, n_rows + 1, 2)), np.empty((n_targets, n_rows + 1, 2, 2))
-    links = np.empty(n_bins, np.int64), np.empty(n_rows, np.int64)
-    return Ranking(orders, ranks, items, sums, np.empty(n_targets), np.empty((n_targets, 2)), *links)
+    return Ranking(
+        orders=np.empty((n_targets, n_rows), np.uint32),
+        ranks=np.empty((n_targets, n_rows), np.uint32),
+        items=np.empty((n_targets, n_rows + 1, 2)),
+        centres=np.empty(n_targets),
+        by_bin=np.empty(n_rows, np.uint32),
+        ends=np.empty(n_bins, np.int64),
+        links=np.empty((n_rows + 1, 2), np.uint32),
+        errors=np.empty(n_rows + 1),
+        medians=np.empty((2, n_rows + 1)),
+    )
 
 
 @kernel_part()
 def rank_node(node: Any, y: Array, weights: Array, state: Any, ranking: Ranking) -> None:
     """Prepare to search a node, and give it its mean absolute error as its impurity."""
-    error, n = 0.0, node.count
+    error = 0.0
     for target in range(y.shape[1]):
-        rows, reached, total = ranking.orders[target, node.start : node.start + n], 0.0, 0.0
+        rows, reached = ranking.orders[target][node.start : node.start + node.count], 0.0
         for row in rows:
             ranking.centres[target], reached = y[row, target], reached + weights[row]
             if 2 * reached >= node.weight:
                 break
-        items, sums = ranking.items[target], ranking.sums[target]
-        for rank in range(1, n + 1):
-            row = rows[rank - 1]
+        for rank, row in enumerate(rows, 1):
             weight, value = weights[row] * state.unit, y[row, target] - ranking.centres[target]
-            ranking.ranks[target, row], items[rank, 0], items[rank, 1] = rank, weight, value
-            sums[rank, WHOLE, 0], sums[rank, WHOLE, 1] = weight, weight * value
-            error, total = error + weight * abs(value), total + weight * value
-        for rank in range(1, n + 1):
-            for part in range(2 if rank + (rank & -rank) <= n else 0):
-                sums[rank + (rank & -rank), WHOLE, part] += sums[rank, WHOLE, part]
-        ranking.totals[target, WHOLE] = total
+            ranking.ranks[target, row], error = rank, error + weight * abs(value)
+            ranking.items[target, rank, 0], ranking.items[target, rank, 1] = weight, value
     state.own, state.perfect, state.slack = -error, 0.0, ROUNDING * error
     node.impurity = error / (node.weight * state.unit * y.shape[1])
 
 
-@kernel_part(inline=True)
-def _child_error(
-    ranking: Ranking, target: int, n: int, top: int, weight: float, side: float
-) -> tuple[float, float]:
-    """Return the error and the lower median of the left child (`side` 0) or the right (1), which has this weight."""
-    sums, sign, rank, below, sum_below, step = ranking.sums[target], 1 - 2 * side, 0, 0.0, 0.0, top
-    while step:
-        ahead = np.uint64(min(rank + step, n))
-        more = side * sums[ahead, WHOLE, 0] + sign * sums[ahead, LEFT, 0]
-        goes = (rank + step < n) & (below + more < weight * (0.5 - ROUNDING))
-        sum_below += goes * (side * sums[ahead, WHOLE, 1] + sign * sums[ahead, LEFT, 1])
-        rank, below, step = rank + goes * step, below + goes * more, step >> 1
-    median = ranking.items[target, rank + 1, 1]
-    total = side * ranking.totals[target, WHOLE] + sign * ranking.totals[target, LEFT]
-    return total - 2 * sum_below + median * (2 * below - weight), median + ranking.centres[target]
+@kernel_part()
+def _add_child_errors(ranking: Ranking, target: int, n: int, side: int) -> None:
+    """Add one child's error at every cut, and note its lower median."""
+    items, links, ranks = ranking.items[target], ranking.links, ranking.ranks[target]
+    # The excess is the weight, or weighted target, of the rows from the median up less that of those below.
+    median, excess, excess_sum = np.uint32(1), 0.0, 0.0
+    for rank in range(1, n + 1):
+        links[rank, 0], links[rank, 1] = rank - 1, rank + 1 if rank < n else 0
+        excess, excess_sum = excess + items[rank, 0], excess_sum + items[rank, 0] * items[rank, 1]
+    slack = ROUNDING * excess
+    for step in range(1, n):
+        n_left = np.uint64(step if side == RIGHT else n - step)
+        leaving = ranks[ranking.by_bin[np.uint64(step - 1 if side == RIGHT else n - step)]]
+        lower, higher = links[leaving, 0], links[leaving, 1]
+        links[lower, 1], links[higher, 0] = higher, lower
+        change = items[leaving, 0] * (2.0 * (leaving < median) - 1.0)
+        excess, excess_sum = excess + change, excess_sum + change * items[leaving, 1]
+        if leaving == median:
+            median = higher if higher else lower
+            change = 0.0 if higher else 2 * items[median, 0]
+            excess, excess_sum = excess + change, excess_sum + change * items[median, 1]
+        while excess <= slack and links[median, 0]:
+            median = links[median, 0]
+            excess, excess_sum = (
+                excess + 2 * items[median, 0],
+                excess_sum + 2 * items[median, 0] * items[median, 1],
+            )
+        while excess - 2 * items[median, 0] > slack and links[median, 1]:
+            excess, excess_sum = (
+                excess - 2 * items[median, 0],
+                excess_sum - 2 * items[median, 0] * items[median, 1],
+            )
+            median = links[median, 1]
+        ranking.errors[n_left] += excess_sum - excess * items[median, 1]
+        ranking.medians[side, n_left] = items[median, 1] + ranking.centres[target]
 
 
 @kernel_part()
@@ -91,46 +114,28 @@ def sweep_medians(
     ranking: Ranking,
 ) -> int:
     """Do as the sweep over sums does, for absolute error."""
-    n, n_targets, top = len(rows), len(ranking.centres), 1
-    while 2 * top < n:
-        top *= 2
+    n, ends, cells, end, i = len(rows), ranking.ends, tally.cells, 0, begin
+    while end < n:  # If missing values go right, their bin comes last.
+        code = item(tally.occupied, i) if end < n - begin * cells[0] else 0
+        ends[code], end, i = end, end + int(cells[state.stride * code]), i + 1
+    for place in range(n):
+        code = item(codes, rows[place])
+        ranking.by_bin[ends[code]], ranking.errors[place] = rows[place], 0.0
+        ends[code] += 1
+    for target in range(len(ranking.centres)):
+        for side in range(2):
+            _add_child_errors(ranking, target, n, side)
+    left_weight, n_left = 0.0, 0
     for i in range(begin, last):
-        ranking.latest[tally.occupied[i]] = -1
-    for i in range(n):
-        ranking.earlier[i], ranking.latest[codes[rows[i]]] = ranking.latest[codes[rows[i]]], i
-    for target in range(n_targets):
-        ranking.totals[target, LEFT] = 0.0
-        for rank in range(n + 1):
-            ranking.sums[target, rank, LEFT, 0] = ranking.sums[target, rank, LEFT, 1] = 0.0
-    count, left_weight, n_left = 0, 0.0, 0
-    for i in range(begin, last):
-        place = ranking.latest[tally.occupied[i]]
-        while place >= 0:
-            for target in range(n_targets):
-                rank, sums = np.int64(ranking.ranks[target, rows[place]]), ranking.sums[target]
-                weight, value = ranking.items[target, rank]
-                ranking.totals[target, LEFT] += weight * value
-                while rank <= n:
-                    sums[np.uint64(rank), LEFT, 0] += weight
-                    sums[np.uint64(rank), LEFT, 1] += weight * value
-                    rank += rank & -rank
-            count, left_weight, place = count + 1, left_weight + weight, ranking.earlier[place]
-        right_weight = tally.totals[1] - left_weight
-        if (
-            i < first
-            or min(count, n - count) < state.min_leaf
-            or min(left_weight, right_weight) < state.min_weight
-        ):
+        count = ends[tally.occupied[i]]
+        left_weight += cells[state.stride * item(tally.occupied, i) + 1]
+        gain = max(0.0, -state.own - ranking.errors[count])
+        if i < first or gain <= state.best or min(count, n - count) < state.min_leaf:
             continue
-        gain = -state.own
-        for target in range(n_targets):
-            left_error, low = _child_error(ranking, target, n, top, left_weight, 0.0)
-            right_error, high = _child_error(ranking, target, n, top, right_weight, 1.0)
-            gain -= left_error + right_error
+        low, high = ranking.medians[LEFT, count], ranking.medians[RIGHT, count]
         allowed = (high - low) * direction >= 0 and min(low, high) >= node.low and max(low, high) <= node.high
-        if max(0.0, gain) > state.best and (allowed or not direction):
-            state.best, state.position, n_left = max(0.0, gain) + state.slack, i, count
-            node.middle = (low + high) / 2
+        if min(left_weight, tally.totals[1] - left_weight) >= state.min_weight and (allowed or not direction):
+            state.best, state.position, n_left, node.middle = gain + state.slack, i, count, (low + high) / 2
     return n_left
 
 

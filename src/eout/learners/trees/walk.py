@@ -87,7 +87,7 @@ def walk_few_rows(
 
 @kernel_part(inline=True)
 def _descend(
-    X: Array, tree: Any, sets: Array, by_sets: bool, n: int, rows: Array, at: Array, ends: Array
+    X: Array, tree: Any, sets: Array, by_sets: bool, n: Any, rows: Array, at: Array, ends: Array
 ) -> None:
     """Take n rows from the root to their `ends`, setting each aside as it arrives."""
     while n and tree[0].left:
@@ -107,7 +107,7 @@ def _descend_roughly(
     tree: Any,
     rough_tree: Any,
     sets: Array,
-    n: int,
+    n: Any,
     rows: Array,
     at: Array,
     ends: Array,

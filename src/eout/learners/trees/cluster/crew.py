@@ -37,11 +37,9 @@ class Crew(NamedTuple):
 def gather_crew(client: Any, layout: Layout, n_rows: int, context: Context) -> Iterator[Crew]:
     """Share the rows among the workers. Dask drops their actors at the end, or if the client dies."""
     if client is None:
-        seat = _OwnSeat(Member(layout, n_rows, Store(context.memory_allowance() / 2, None), context.threads))
-        yield Crew([seat], np.array([0, n_rows]), [context.threads], seat.call)
+        own = _OwnSeat(Member(layout, n_rows, Store(context.memory_allowance() / 2, None), context.threads))
+        yield Crew([own], np.array([0, n_rows]), [context.threads], own.call)
         return
-    import distributed
-
     # In the order of their addresses, members of fits that run at once never wait for each other in a ring.
     workers = sorted(client.nthreads().items())
     if not workers:
@@ -60,13 +58,12 @@ def gather_crew(client: Any, layout: Layout, n_rows: int, context: Context) -> I
         except (OSError, KeyError) as error:
             raise ConnectionError(LOST) from error
 
-    actors = []
+    actors: list[Any] = []
     try:
         for i, (seat, share) in enumerate(zip(seats, np.diff(bounds).tolist(), strict=True)):
             given = Parcel((layout, share, seats[FAN_OUT * i + 1 :][:FAN_OUT]))
             actors.append(client.submit(_Actor, given, key=seat.key, workers=[seat.address], actor=True))
-        _wait(functools.partial(distributed.wait, actors), client, seats, context)
-        head, *_ = client.gather(actors)
+        head, *_ = (_wait(actor.result, client, seats, context) for actor in actors)
         yield Crew(seats, bounds, list(threads.values()), lead)
     finally:
         client.cancel(actors)

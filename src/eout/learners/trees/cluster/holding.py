@@ -13,6 +13,7 @@ from eout.learners.trees.binning import Binned, aligned_zeros
 from eout.learners.trees.cluster.shard import Answer, Order, Shard
 from eout.learners.trees.cluster.store import Store
 from eout.learners.trees.columns import Columns
+from eout.learners.trees.losses import Targets
 from eout.learners.trees.recipe import Recipe
 from eout.learners.trees.workspace import bin_starts, new_histograms, new_shards
 
@@ -75,12 +76,13 @@ class Holding:
         rows = as_input(piece.training, np.uint32), as_input(piece.validation, np.uint32)
         benches = [new_shards(binned.n_rows, *rows, layout.n_places, 1) for _ in range(layout.n_benches)]
         own = [array for bench in benches for array in (bench.order, bench.spans, bench.words)]
-        arrays, release = self._store.keep([binned.codes, binned.codes_by_row, *rows, *targets[2:], *own])
-        kept = iter(arrays)
-        codes, by_row, training, validation = (next(kept) for _ in range(4))
-        targets = targets._make([*targets[:2], *(next(kept) for _ in targets[2:])])
+        arrays, release = self._store.keep([binned.codes, binned.codes_by_row, *rows, *own, *targets[2:]])
+        codes, by_row, training, validation, *own, y, labels, weights, scores, normalisers = arrays
+        targets = Targets(targets.loss, targets.quantile, y, labels, weights, scores, normalisers)
         shared = benches[0]._replace(training=training, validation=validation, spill=self._spills[0])
-        benches = [shared._replace(order=next(kept), spans=next(kept), words=next(kept)) for _ in benches]
+        benches = [
+            shared._replace(order=own[i], spans=own[i + 1], words=own[i + 2]) for i in range(0, len(own), 3)
+        ]
         histograms = self._histograms[0]._replace(codes=by_row)
         self._shards[first_row] = Shard(piece.rows_before, codes, targets, benches, histograms), release
 
