@@ -19,7 +19,7 @@ from eout.core.text import counted
 from eout.core.threads import serial_blas
 from eout.estimators.base import Estimator
 from eout.estimators.checks import check_weights, context_for, draw_seed, encode_classes
-from eout.estimators.inputs import check_features, require_loadable
+from eout.estimators.inputs import check_features, frame_cells, require_loadable
 from eout.model.inputs import Inputs, Schema
 from eout.study.options import Options
 from eout.study.roles import Roles
@@ -99,13 +99,26 @@ class _Ladder(Estimator):
     def _estimate(self, X: Any) -> tuple[Inputs, Array]:
         if "model_" not in vars(self):
             check_is_fitted(self, "model_")
-        if self._plain_columns is None or is_into_dataframe(X):
-            inputs = self.model_.parse(self._table(X))[0]
-        else:  # An array has nothing to parse.
-            X = check_features(self, X, finite="allow-nan")
-            numbers = np.asarray(X[:, self._plain_columns], np.float64)
-            inputs = Inputs(numbers, np.empty((len(X), 0), np.int32), np.empty((len(X), 0), bool))
+        inputs = self._plain_inputs(X) or self.model_.parse(self._table(X))[0]
         return inputs, self.model_.ensemble.predict(inputs, context_for(self.n_jobs))
+
+    def _plain_inputs(self, X: Any) -> Inputs | None:
+        """Return the inputs if X holds numbers with nothing to parse."""
+        if self._plain_columns is None:
+            return None
+        if not is_into_dataframe(X):
+            X = check_features(self, X, finite="allow-nan")
+        else:
+            X, names = frame_cells(X)
+            if (
+                X is None
+                or not len(X)
+                or names != list(getattr(self, "feature_names_in_", ()))
+                or np.isinf(X).any()
+            ):
+                return None
+        numbers = np.asarray(X[:, self._plain_columns], np.float64)
+        return Inputs(numbers, np.empty((len(X), 0), np.int32), np.empty((len(X), 0), bool))
 
 
 def _plain_columns(schema: Schema, names: Sequence[str]) -> Array | slice | None:

@@ -17,6 +17,12 @@ from eout.model.inputs import Inputs, Schema
 BLOCK_CELLS = 2**17  # Keeps the float64 temporaries in cache.
 
 
+def _chosen(numbers: Array, columns: Array) -> Array:
+    """Return these columns, without a copy if they are all of a sizeable block's."""
+    is_all = numbers.size > 2**12 and np.array_equal(columns, np.arange(numbers.shape[1]))
+    return numbers if is_all else numbers[:, columns]
+
+
 def _stored_columns(arrays: Mapping[str, Array], name: str, n_inputs: int, width: int | None = None) -> Array:
     return stored_array(arrays, name, np.int64, (width,), within=(0, n_inputs - 1))
 
@@ -34,11 +40,12 @@ class Scaled:
     fill: Array  # The feature's value where the number is missing; NaN keeps the gap.
 
     def features(self, inputs: Inputs) -> Array:
-        values = inputs.numbers[:, self.columns]
-        np.minimum(np.maximum(values, self.low, out=values), self.high, out=values)
+        values = np.maximum(_chosen(inputs.numbers, self.columns), self.low)
+        np.minimum(values, self.high, out=values)
         values -= self.center
         values *= self.scale
-        np.copyto(values, self.fill, where=np.isnan(values))
+        if (gaps := np.isnan(values)).any():
+            np.copyto(values, self.fill, where=gaps)
         return values
 
     @classmethod

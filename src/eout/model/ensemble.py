@@ -10,7 +10,7 @@ from eout.core.context import Context
 from eout.core.threads import run_blocks, serial_blas
 from eout.learners.links import softmax
 from eout.model.inputs import Inputs
-from eout.model.member import Features, Member
+from eout.model.member import CLASS_LINKS, Features, Member
 
 BLOCK_ROWS = 4096
 
@@ -40,6 +40,8 @@ class Ensemble:
 
         def predict_block(start: int, stop: int) -> Array:
             features = Features(inputs.take(slice(start, stop)), inner)
+            if self.weights == (1.0,) and (only := self.members[0]).link.name in CLASS_LINKS:
+                return only.link.probabilities(only.scores(features))  # Pooling would only undo a log.
             return pool(self.weights, (member.predict(features) for member in self.members), self.lowest)
 
         with serial_blas():

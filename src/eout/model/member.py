@@ -30,9 +30,18 @@ class Link(NamedTuple):
             return scores
         if self.name == "log":
             return self.scale * np.exp(np.minimum(scores, self.most)) - self.offset
-        probabilities = softmax(scores) if self.name == "logit" else np.clip(scores, 0, 1)
+        return np.log(self.probabilities(scores))
+
+    def probabilities(self, scores: Array) -> Array:
+        if self.name == "logit":
+            probabilities = softmax(scores)
+            totals = 1 + self.offset * probabilities.shape[1]
+        else:
+            probabilities = np.clip(scores, 0, 1)
+            totals = (probabilities + self.offset).sum(axis=1, keepdims=True)
         probabilities += self.offset
-        return np.log(probabilities / probabilities.sum(axis=1, keepdims=True))
+        probabilities /= totals
+        return probabilities
 
 
 class Part(NamedTuple):
@@ -61,12 +70,15 @@ class Member:
     link: Link
 
     def predict(self, features: Features) -> Array:
+        return self.link.apply(self.scores(features))
+
+    def scores(self, features: Features) -> Array:
         predictors = self._for_one_row if len(features.inputs.numbers) == 1 else self._predictors
         scores = (
             part.weight * predictor.scores(features[part.encoder], features.context)
             for part, predictor in zip(self.parts, predictors, strict=True)
         )
-        return self.link.apply(sum(scores, start=next(scores)))
+        return sum(scores, start=next(scores))
 
     @property
     def _predictors(self) -> list[Any]:
