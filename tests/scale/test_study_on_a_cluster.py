@@ -114,3 +114,16 @@ def test_without_dask_the_message_says_how_to_install_it(monkeypatch):
     monkeypatch.setitem(sys.modules, "distributed", None)
     with pytest.raises(eout.InputError, match=r"pip install 'eout\[dask\]'"):
         eout.learn(curved(100), "y", scheduler="local")
+
+
+def test_a_budget_holds_when_no_worker_is_free():
+    distributed = pytest.importorskip("distributed")
+    with distributed.LocalCluster(n_workers=0, host="127.0.0.1", dashboard_address=None) as empty:
+        result = eout.learn(curved(200), "y", scheduler=empty, budget=0.5).to_dict()
+    assert result["chosen"]["family"] == "constant"
+    assert any("budget" in note for note in result["notes"])
+
+
+def test_a_workers_address_is_no_scheduler(client):
+    with pytest.raises(eout.InputError, match="a Dask worker is there"):
+        eout.learn(curved(100), "y", scheduler=min(client.nthreads()))

@@ -122,7 +122,9 @@ def _run(
     context.report("Reading the table")
     table = read_table(data, expected=[options.target], sheet=options.sheet)
     roles = Roles.of(table, options)
-    require_room(table.n_rows, len(table.names) - len(roles.dropped) - 1, 0, context)
+    require_room(
+        table.n_rows, len(table.names) - len(roles.dropped) - 1, 0, workers.n_local_processes, context
+    )
     sides = seal(table, roles, options)
     population = None
     if options.population is not None:

@@ -1,11 +1,11 @@
 """From the `scheduler` option to the workers of a study."""
 
-import importlib.metadata
+import asyncio
 import importlib.util
 import logging
-import threading
-from collections.abc import Callable, Iterator
-from concurrent.futures import Future
+import pkgutil
+from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager
 from typing import Any
 
@@ -16,6 +16,7 @@ from eout.core.text import listed
 from eout.study.workers import THREADS, Workers
 
 CONNECT_SECONDS = 8
+IGNORE_INTERRUPTS = "import signal; signal.signal(signal.SIGINT, signal.SIG_IGN)"
 
 
 @contextmanager
@@ -31,7 +32,7 @@ def workers_for(scheduler: Any, context: Context) -> Iterator[Workers]:
     with ExitStack() as stack:
         client = _connect(scheduler, stack, context)
         _require_our_version(client)
-        cluster = Cluster(client)
+        cluster = Cluster(client, context.threads if scheduler == "local" else 0)
         stack.callback(cluster.release)
         yield cluster
 
@@ -51,29 +52,30 @@ def _connect(scheduler: Any, stack: ExitStack, context: Context) -> Any:
     context.report("Connecting to the cluster")
     if scheduler == "local":
         scheduler = stack.enter_context(_start_local_cluster(context.threads))
-    try:
-        client = _within_time(lambda: Client(scheduler, timeout=CONNECT_SECONDS, set_as_default=False))
-    except (OSError, ValueError, TypeError, RuntimeError) as error:
-        raise InputError(
-            f"Cannot reach a Dask scheduler at {scheduler}: {str(error).rstrip('.') or 'it did not answer'}. "
-            "Give the address that `dask scheduler` prints, or --scheduler local."
-        ) from None
+    if isinstance(scheduler, str):
+        try:
+            with ThreadPoolExecutor(1) as thread:  # A notebook's own thread already runs an event loop.
+                thread.submit(asyncio.run, _knock(scheduler)).result()
+        except Exception as error:  # Whatever listens there may answer anything.
+            raise InputError(
+                f"Cannot reach a Dask scheduler at {scheduler}: {str(error).rstrip('.') or 'it did not answer'}. "
+                "Give the address that `dask scheduler` prints, or --scheduler local."
+            ) from None
+    client = Client(scheduler, set_as_default=False)
     stack.callback(client.close, timeout=CONNECT_SECONDS)
     return client
 
 
-def _within_time(connect: Callable[[], Any]) -> Any:
-    """Dask's own timeout ends once a port accepts, so it would wait for ever on one that then says nothing."""
-    outcome: Future[Any] = Future()
+async def _knock(address: str) -> None:
+    """Ask who is there. A client would wait for ever on a port that accepts and then says nothing."""
+    from distributed import Security, rpc
 
-    def attempt() -> None:
-        try:
-            outcome.set_result(connect())
-        except Exception as error:
-            outcome.set_exception(error)
-
-    threading.Thread(target=attempt, daemon=True).start()
-    return outcome.result(CONNECT_SECONDS + 1)
+    async with (
+        asyncio.timeout(CONNECT_SECONDS),
+        rpc(address, connection_args=Security().get_connection_args("client")) as server,
+    ):
+        if (kind := (await server.identity())["type"]) != "Scheduler":
+            raise ValueError(f"a Dask {kind.lower()} is there")
 
 
 def _start_local_cluster(n_workers: int) -> Any:
@@ -88,6 +90,7 @@ def _start_local_cluster(n_workers: int) -> Any:
             dashboard_address=None,
             scheduler_kwargs={"dashboard_address": "127.0.0.1:0"},  # Its status page is served even so.
             memory_limit=0,  # An equal share each would kill the one that holds the largest fit.
+            preload=[IGNORE_INTERRUPTS],  # Ctrl-C reaches them too, and it is for this process to close them.
             silence_logs=logging.CRITICAL,
         )
     except RuntimeError as error:
@@ -99,9 +102,10 @@ def _start_local_cluster(n_workers: int) -> Any:
 
 def _require_our_version(client: Any) -> None:
     """Other code would fit other models, or fail to read the tasks."""
-    versions = client.run(importlib.metadata.version, "eout", on_error="return")
+    ask = pkgutil.resolve_name, "eout:__version__"
+    versions = client.run(*ask, on_error="return")
     try:
-        versions["the scheduler"] = client.run_on_scheduler(importlib.metadata.version, "eout")
+        versions["the scheduler"] = client.run_on_scheduler(*ask)
     except ImportError:
         versions["the scheduler"] = None
     if others := [

@@ -77,7 +77,8 @@ def _hashed(read: Callable[[int], Array], n_columns: int, n_rows: int) -> list[H
 def _is_common(table: Table, names: Sequence[str], rows: Array, counts: Array) -> Array:
     """Mark the much-repeated records that their values' frequencies predict, or that fill much of the table."""
     is_common = counts > COMMON_ROWS
-    rows, expected = rows[is_common], float(table.n_rows)
+    rows = rows[is_common]
+    expected = np.full(len(rows), float(table.n_rows))
     for values in (value_bits(table, name) for name in (names if len(rows) else ())):
         ordered, own = np.sort(values), values[rows]
         expected *= (np.searchsorted(ordered, own, "right") - np.searchsorted(ordered, own)) / table.n_rows

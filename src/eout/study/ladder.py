@@ -4,8 +4,8 @@ import dataclasses
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
-from eout.learners.trees.boosting import BoostingSettings
 from eout.learners.trees.forest import ForestSettings
+from eout.learners.trees.recipe import BoostingSettings
 from eout.study.candidate import Candidate
 from eout.study.designs.linear import additive_encoder, count_monomials, linear_encoder, polynomial_encoder
 from eout.study.options import FAMILIES

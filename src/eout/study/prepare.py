@@ -63,7 +63,7 @@ def prepare(table: Table, roles: Roles, options: Options, context: Context) -> T
     y = parse_target(table, target)
     if not target.classes:
         _refuse_extremes(y, table)
-    require_room(table.n_rows, len(table.names) - len(roles.dropped) - 1, len(target.classes), context)
+    require_room(table.n_rows, len(table.names) - len(roles.dropped) - 1, len(target.classes), 0, context)
     columns = _type_columns(table, roles)
     left_out = {column.name: reason for column in columns if (reason := _why_unused(column, roles))}
     values = _ParsedOnDemand(table, columns)

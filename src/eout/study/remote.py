@@ -6,7 +6,7 @@ import queue
 import threading
 import time
 import uuid
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import CancelledError
 from dataclasses import dataclass
 from typing import Any, NamedTuple, TypeVar
@@ -23,7 +23,10 @@ R = TypeVar("R")
 
 POLL_SECONDS = 0.5
 PATIENCE_SECONDS = 30.0  # For a cluster without workers: a lost one is usually back in a few seconds.
+FETCH_SECONDS = 5.0
+GRACE_SECONDS = 1.0  # Past a deadline, for the fits that it cut short to come back.
 MOST_LOST_SENDINGS = 3
+NEEDS_MEMORY = "Each worker needs about as much memory as the whole study does on one machine."
 
 _large_fit = threading.Lock()
 
@@ -48,8 +51,13 @@ class Call:
         if self.sample_rows is not None:
             problem = _sample_of(problem, self.sample_rows)
         threads = 1 if self.serial and not problem.is_large else worker.state.nthreads
-        context = Context(threads, time.monotonic() + self.deadline - time.time(), _Released(worker, key))
         with _large_fit if problem.is_large else contextlib.nullcontext(), serial_blas():
+            deadline, limit = (
+                time.monotonic() + self.deadline - time.time(),
+                worker.memory_manager.memory_limit,
+            )
+            memory = limit - worker.monitor.get_process_memory() if limit else None
+            context = Context(threads, deadline, _Released(worker, key), memory)
             return self.function(problem, *self.arguments, context)
 
 
@@ -62,10 +70,12 @@ class Lacking(NamedTuple):
 class Cluster(Workers):
     """Each worker holds the rows under a key of its own, since Dask discards idle copies of a shared one."""
 
-    def __init__(self, client: distributed.Client) -> None:
+    def __init__(self, client: distributed.Client, n_local_processes: int) -> None:
         self.client, self.name = client, f"eout-rows-{uuid.uuid4().hex}"
+        self.n_local_processes = n_local_processes
         self.sent: dict[str, distributed.Future] = {}
         self.lost_sendings = 0
+        self.give_up = math.inf
 
     def map(
         self,
@@ -79,33 +89,23 @@ class Cluster(Workers):
         whole, sample_rows = problem.sampled_from or (problem, None)
         deadline = time.time() + context.deadline - time.monotonic()
         calls = [Call(function, task, self.name, sample_rows, deadline, serial) for task in tasks]
-        running: dict[distributed.Future, int] = {}
-        done: queue.SimpleQueue[distributed.Future] = queue.SimpleQueue()
         results: dict[int, R] = {}
-
-        def submit(position: int) -> None:
-            key = f"eout-fit-{uuid.uuid4().hex}"
-            future = self.client.submit(calls[position], key=key, priority=-position)
-            running[future] = position
-            future.add_done_callback(done.put)
-
+        context.report(f"On the cluster: 0 of {len(calls)} fits, {len(problem):,} rows")
         try:
-            for position in range(len(calls)):
-                submit(position)
-            while running:
+            for position, result in self._run(calls, whole, context):
+                results[position] = result
                 context.report(f"On the cluster: {len(results)} of {len(calls)} fits, {len(problem):,} rows")
-                future = self._wait_for(done, context)
-                position, result = running.pop(future), _result_of(future)
-                if isinstance(result, Lacking):
-                    self._send(whole, result.address)
-                    submit(position)
-                else:
-                    results[position] = result
-        except OSError:
-            raise _lost_scheduler() from None
-        finally:
-            for future in running:
-                future.release()
+        except (OSError, CancelledError):
+            raise InputError("The Dask scheduler went away, or cancelled the study's fits.") from None
+        except distributed.KilledWorker:
+            raise InputError(
+                f"Several of the cluster's workers died on the same fit. {NEEDS_MEMORY}"
+            ) from None
+        # The cluster has let the budget pass. Here, each task at once does the least that it must.
+        late = [position for position in range(len(calls)) if position not in results]
+        results.update(
+            zip(late, super().map(function, problem, [tasks[i] for i in late], context), strict=True)
+        )
         return [results[position] for position in range(len(calls))]
 
     def release(self) -> None:
@@ -113,50 +113,69 @@ class Cluster(Workers):
         for future in self.sent.values():
             future.release()
 
+    def _run(self, calls: list[Call], whole: Problem, context: Context) -> Iterator[tuple[int, Any]]:
+        """Yield each call's position and result as it arrives, until the deadline is well past."""
+        running: dict[distributed.Future, int] = {}
+        done: queue.SimpleQueue[distributed.Future] = queue.SimpleQueue()
+
+        def submit(position: int) -> None:
+            future = self.client.submit(
+                calls[position], key=f"eout-fit-{uuid.uuid4().hex}", priority=-position
+            )
+            running[future] = position
+            future.add_done_callback(done.put)
+
+        try:
+            for position in range(len(calls) if time.monotonic() < context.deadline else 0):
+                submit(position)
+            while running and time.monotonic() < context.deadline + GRACE_SECONDS:
+                context.untimed().check()
+                try:
+                    future = done.get(timeout=POLL_SECONDS)
+                    result = future.result(timeout=FETCH_SECONDS)
+                except (queue.Empty, TimeoutError) as waited:
+                    if isinstance(
+                        waited, TimeoutError
+                    ):  # The result was lost with its worker, and is redone.
+                        future.add_done_callback(done.put)
+                    self._require_a_worker()
+                    continue
+                position, self.give_up = running.pop(future), math.inf
+                if isinstance(result, Lacking):
+                    self._send(whole, result.address)
+                    submit(position)
+                else:
+                    yield position, result
+        finally:
+            for future in running:
+                future.release()
+
     def _send(self, problem: Problem, address: str) -> None:
         if address in self.sent and self.client.who_has([self.sent[address]]).get(self.sent[address].key):
             return
         key = self.name + address
         try:
             self.sent[address] = self.client.scatter({key: problem}, workers=[address], timeout=2)[key]
-        except (OSError, KeyError) as error:  # The worker has gone. Another will ask in its place.
+        except (OSError, KeyError):  # The worker has gone. Another will ask in its place.
             self.lost_sendings += 1
             if self.lost_sendings > MOST_LOST_SENDINGS:
                 raise InputError(
-                    f"The cluster's workers keep dying as they are sent the table ({error}). Each needs the "
-                    "memory for all of it."
+                    f"The cluster's workers keep dying as they get the table. {NEEDS_MEMORY}"
                 ) from None
 
-    def _wait_for(self, done: queue.SimpleQueue[distributed.Future], context: Context) -> distributed.Future:
-        give_up = math.inf
-        while True:
-            context.untimed().check()
-            with contextlib.suppress(queue.Empty):
-                return done.get(timeout=POLL_SECONDS)
-            if self.client.status != "running":
-                raise _lost_scheduler()
-            has_workers = bool(self.client.nthreads())
-            give_up = math.inf if has_workers else min(give_up, time.monotonic() + PATIENCE_SECONDS)
-            if time.monotonic() > give_up:
-                raise InputError(
-                    f"The Dask cluster has had no worker for {PATIENCE_SECONDS:.0f} s. Start some with `dask worker`."
-                )
-
-
-def _result_of(future: distributed.Future) -> Any:
-    try:
-        return future.result()
-    except CancelledError:
-        raise _lost_scheduler() from None
-    except distributed.KilledWorker:
-        raise InputError(
-            "Several of the cluster's workers died on the same fit, most likely for want of memory. "
-            "Give them more, or run without a scheduler."
-        ) from None
-
-
-def _lost_scheduler() -> InputError:
-    return InputError("The Dask scheduler went away, or cancelled the study's fits. Nothing was saved.")
+    def _require_a_worker(self) -> None:
+        if self.client.status != "running":
+            raise ConnectionError
+        states = {worker["status"] for worker in self.client.scheduler_info(n_workers=-1)["workers"].values()}
+        is_working = "running" in states or any(self.client.call_stack().values())
+        self.give_up = math.inf if is_working else min(self.give_up, time.monotonic() + PATIENCE_SECONDS)
+        if time.monotonic() >= self.give_up:
+            advice = (
+                f"Dask has paused them all. {NEEDS_MEMORY}" if states else "Start some with `dask worker`."
+            )
+            raise InputError(
+                f"The Dask cluster has had no worker to use for {PATIENCE_SECONDS:.0f} s. {advice}"
+            )
 
 
 def _sample_of(problem: Problem, n_rows: int) -> Problem:

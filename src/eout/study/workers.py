@@ -11,6 +11,8 @@ R = TypeVar("R")
 
 
 class Workers:
+    n_local_processes = 0  # Those that were started on this machine, each with its own copy of the rows.
+
     def map(
         self,
         function: Callable[..., R],

@@ -9,9 +9,10 @@ import numpy as np
 
 from eout.core.arrays import Array
 from eout.core.context import Context
-from eout.learners.trees.boosting import Booster, BoostingSettings
+from eout.learners.trees.boosting import Booster
 from eout.learners.trees.flat import Trees
 from eout.learners.trees.predictor import TreePredictor
+from eout.learners.trees.recipe import BoostingSettings
 from eout.model.ensemble import Ensemble
 from eout.model.member import Link, Member, Part
 from eout.study.candidate import Candidate, Step
