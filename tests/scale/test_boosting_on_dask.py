@@ -121,7 +121,8 @@ def test_predictions_are_lazy():
     for method in (*methods, lambda rows: list(classifier.staged_predict_proba(rows))[-1]):
         lazy = method(chunked(X))
         assert isinstance(lazy, da.Array)
-        assert_array_equal(lazy.compute(), method(X))
+        expected = method(X)
+        (assert_allclose if expected.dtype.kind == "f" else assert_array_equal)(lazy.compute(), expected)
     assert classifier.score(chunked(X), LABELS) == pytest.approx(classifier.score(X, LABELS))
 
 

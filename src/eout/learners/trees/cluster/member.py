@@ -36,7 +36,7 @@ class Member:
         self._layout, self._n_rows, self._helpers = layout, n_rows, helpers
         self._holding, self._n_trips = Holding(layout, store, threads), 0
         self._leader: Leader | None = None
-        self._costs: Counter[str] = Counter(rows=n_rows, helpers=len(helpers))
+        self._costs: Counter[str] = Counter()
 
     def answer(self, call: Parcel) -> Parcel:
         method, *arguments = call.contents
@@ -47,7 +47,9 @@ class Member:
 
     def begin(self, baseline: Array | None, weighted: bool) -> tuple[Array, Array]:
         self._leader = Leader(self._layout)
-        return self._leader.begin(self._ask, baseline, weighted)
+        begun = self._leader.begin(self._ask, baseline, weighted)
+        self._costs = Counter(rows=self._n_rows, helpers=len(self._helpers))  # Only the rounds count.
+        return begun
 
     def grow(self, most_rounds: int) -> tuple[Grown, Counter[str]]:
         """Return some rounds, and what the fit has cost so far."""
