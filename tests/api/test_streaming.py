@@ -221,3 +221,24 @@ def test_na_beside_one_label_is_a_gap_and_no_unseen_class(folder):
     new = shop(100, 1).assign(back=["yes"] * 90 + ["NA"] * 10)
     test = eout.evaluate(folder, new).to_dict()["test"]
     assert test["rows"] == 90 and test["notes"] == ["Left out 10 rows with no 'back' (first on row 91)."]
+
+
+def test_a_run_of_words_in_a_numeric_target_is_left_out_in_any_batch(tmp_path, monkeypatch):
+    model, new = learn(None, "amount"), shop(N, 1).astype({"amount": object})
+    new.loc[2000:, "amount"] = "pending"
+    new.to_csv(path := tmp_path / "new.csv", index=False)
+    in_small_batches(monkeypatch)
+    monkeypatch.setattr(evaluation, "HELD_BYTES", 100_000)
+    assert eout.evaluate(model, path).to_dict()["test"]["rows"] == 2000
+
+
+@pytest.mark.parametrize(
+    ("data", "out", "status"),
+    [("parts", "parts/p.parquet", 2), ("parts/*", "parts/p.parquet", 2), ("parts/0*", "parts/p.parquet", 0)],
+)
+def test_predictions_do_not_become_a_part_of_their_input(data, out, status, folder, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    (tmp_path / "parts").mkdir()
+    shop(20, 1).to_parquet("parts/0.parquet")
+    assert run(["predict", str(folder), data, "--out", out]) == status
+    assert (tmp_path / out).exists() == (status == 0)

@@ -133,3 +133,12 @@ def test_a_study_that_cannot_fit_is_refused_with_advice(monkeypatch):
     table = {name: np.broadcast_to(1.0, 5_000_000) for name in "aby"}
     with pytest.raises(eout.InputError, match=r"5,000,000 rows by 2 .* 0\.6 GB is free.* about 500,000 rows"):
         eout.learn(table, "y")
+
+
+def test_a_long_table_keeps_more_than_its_commonest_words(monkeypatch):
+    monkeypatch.setattr("eout.study.schema.MOST_WORD_CELLS", 1)
+    rng = np.random.default_rng(0)
+    telling = rng.integers(40, size=1000)
+    texts = [" ".join([*(f"usual{i}" for i in rng.choice(25, 12)), f"rare{word}"]) for word in telling]
+    result = eout.learn({"text": texts, "y": telling % 2}, "y", models=["linear"])
+    assert result.to_dict()["test"]["estimate"] < 0.05

@@ -34,6 +34,8 @@ from eout.study.workers import Workers
 from eout.table.read import read_table
 from eout.table.table import Table
 
+MOST_POPULATION_ROWS = 200_000  # More would not change what the comparison finds.
+
 
 def learn(
     data: Any,
@@ -122,9 +124,8 @@ def _run(
     context.report("Reading the table")
     table = read_table(data, expected=[options.target], sheet=options.sheet)
     roles = Roles.of(table, options)
-    require_room(
-        table.n_rows, len(table.names) - len(roles.dropped) - 1, 0, workers.n_local_processes, context
-    )
+    n_inputs = len(table.names) - len(roles.dropped) - 1
+    require_room(table.n_rows, n_inputs, context, n_workers=workers.n_local_processes)
     sides = seal(table, roles, options)
     population = None
     if options.population is not None:
@@ -182,8 +183,11 @@ def _test(
 
 def _compare_with(population: Table, study: Study, context: Context) -> Shift:
     context.report("Comparing the data with the population")
-    group = study.roles.group
+    n_rows, group = population.n_rows, study.roles.group
+    if n_rows > MOST_POPULATION_ROWS:
+        rng = np.random.default_rng(study.options.seed)
+        population = population.take(np.sort(rng.choice(n_rows, MOST_POPULATION_ROWS, replace=False)))
     groups = group_numbers(population, group) if group and population.match([group]) else None
     shift = learn_shift(study.problem, study.model.parse(population)[0], groups, context)
     study.findings += shift_findings(shift)
-    return shift
+    return dataclasses.replace(shift, n_rows=n_rows)

@@ -5,7 +5,7 @@ import itertools
 import os
 import re
 import secrets
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 from typing import BinaryIO
@@ -13,6 +13,7 @@ from typing import BinaryIO
 from eout.core.errors import InputError
 
 PARTIAL_SUFFIX = ".eout-partial"
+PARQUET_SUFFIXES = ".parquet", ".parq", ".pq"
 _WILDCARD = re.compile(r"[*?[]")
 
 
@@ -97,7 +98,7 @@ def _natural_order(path: Path) -> list[tuple[str, str]]:
 
 
 def _is_parquet(path: Path) -> bool:
-    if path.suffix.lower() in (".parquet", ".parq", ".pq"):
+    if path.suffix.lower() in PARQUET_SUFFIXES:
         return not path.is_dir()
     if path.suffix.lower() not in ("", ".snappy", ".gz", ".gzip", ".zstd") or not path.is_file():
         return False
@@ -111,7 +112,7 @@ def _is_parquet(path: Path) -> bool:
 def input_files(sources: Iterable[object]) -> list[Path]:
     """Return the files among these sources. For "-" that is whichever file standard input may be."""
     files = []
-    for source in (os.fsdecode(source) for source in sources if isinstance(source, str | os.PathLike)):
+    for source in _paths(sources):
         if root := parts_root(source):
             files += parquet_parts(source, root)
         else:
@@ -126,9 +127,24 @@ def input_stem(source: str) -> str:
     return "stdin" if source == "-" else Path(Path(source).name.removesuffix(".gz")).stem
 
 
-def refuse_overwriting(outputs: Iterable[Path], inputs: Iterable[object]) -> None:
-    """Raise `InputError` if one of the outputs is one of the input files, under any name."""
+def refuse_overwriting(outputs: Iterable[Path], inputs: Sequence[object]) -> None:
+    """Raise `InputError` if an output is one of the input files, under any name, or would become one."""
     files = list(filter(os.path.isfile, input_files(inputs)))
-    for output in filter(os.path.exists, outputs):
-        if any(os.path.samefile(output, file) for file in files):
+    for output in outputs:
+        if os.path.exists(output) and any(os.path.samefile(output, file) for file in files):
             raise InputError(f"Writing {output} would overwrite an input. Choose another place with --out.")
+        if any(_would_join(output.absolute(), source) for source in _paths(inputs)):
+            raise InputError(
+                f"{output} would become a part of the input table. Choose another place with --out."
+            )
+
+
+def _would_join(output: Path, source: str) -> bool:
+    if (root := parts_root(source)) is None or output.suffix.lower() not in PARQUET_SUFFIXES:
+        return False
+    pattern = Path(glob.escape(str(root)), Path(os.path.expanduser(source)).absolute().relative_to(root))
+    return any(place.match(str(pattern)) for place in (output, *output.parents))
+
+
+def _paths(sources: Iterable[object]) -> list[str]:
+    return [os.fsdecode(source) for source in sources if isinstance(source, str | os.PathLike)]

@@ -37,6 +37,10 @@ def check_chunked_features(estimator: Any, X: Any, *, fitting: bool = False) -> 
     if X.ndim != 2:
         raise InputError(f"Expected a 2D array, got a {X.ndim}D Dask collection. Reshape your data.")
     if hasattr(X, "to_dask_array"):
+        if others := [name for name, kind in X.dtypes.items() if not _holds_numbers(kind)]:
+            raise InputError(
+                f"Column {others[0]!r} of X holds {X.dtypes[others[0]]}, not numbers. Convert or drop it."
+            )
         dtype: Any = np.float32 if all(kind == np.float32 for kind in X.dtypes) else np.float64
         stand_in = type(X._meta)(np.zeros((1, len(X.columns)), dtype), columns=X.columns)
         X = X.astype(dtype)
@@ -169,6 +173,11 @@ class ChunkedRegressorMixin(RegressorMixin):
         error, spread = np.sqrt(dask.compute(*(_mean(each, weights) for each in squares))).reshape(2, -1)
         # Two rows with this error and spread leave the conventions for a constant target to scikit-learn.
         return r2_score([-spread, spread], [error - spread, error + spread])
+
+
+def _holds_numbers(dtype: Any) -> bool:
+    """Objects and categories may be numbers too, which converting them will show."""
+    return dtype.kind not in "mMSU" and not str(dtype).startswith("str")
 
 
 def _shaped_like(predicted: Any, y: Any) -> Any:

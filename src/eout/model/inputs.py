@@ -58,6 +58,9 @@ class Inputs(NamedTuple):
         return Inputs(*(matrix[:, ~own] for matrix, own in zip(self, schema.comes_from(names), strict=True)))
 
 
+NO_INPUTS = Inputs(*np.empty((3, 0, 0)))
+
+
 @dataclass(frozen=True)
 class Schema:
     """The columns that a model reads, and the source of each column of its `Inputs`."""

@@ -86,7 +86,7 @@ class FoldFit:
 def fit_fold(problem: Problem, candidate: Candidate, fold: Fold, points: range, context: Context) -> FoldFit:
     """Walk these points of the path until the assessment loss stops falling or time runs out.
 
-    On a large problem one fold settles the best point, so only that is kept.
+    On a large problem a fold's own rows settle its best point, so only that is kept.
     """
     started = time.perf_counter()
     fewer, its_fold = _worthwhile(problem, candidate, fold, context)

@@ -8,7 +8,7 @@ import numpy as np
 from eout.core.arrays import Array
 from eout.core.context import Context
 from eout.core.text import counted, listed
-from eout.model.inputs import Inputs
+from eout.model.inputs import NO_INPUTS, Inputs
 from eout.model.model import Model
 from eout.study.assess import DELTA, Assessment, Json
 from eout.study.findings import Finding
@@ -21,7 +21,6 @@ from eout.table.table import Table
 from eout.table.target import parse_target
 
 TIME_BLOCKS = 5  # Few and long, so that errors in one block say little about the next.
-NO_INPUTS = Inputs(*np.empty((3, 0, 0)))
 
 
 @dataclass(frozen=True)

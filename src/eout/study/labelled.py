@@ -13,7 +13,7 @@ from eout.table.meaning.labels import MISSING, label_text
 from eout.table.meaning.numbers import parse_numbers
 from eout.table.notes import Notes
 from eout.table.table import Table
-from eout.table.target import Target, labelled_rows, parse_target
+from eout.table.target import Target, labelled_rows, parse_target, refuse_infinite
 
 
 @dataclass
@@ -62,7 +62,10 @@ class Labelled:
             gaps = np.isnan(reading.values)
             if reading.unreadable is not None:
                 gaps, words = gaps & ~reading.unreadable, reading.unreadable.copy()
-                words[labelled_rows(table, name)[0]] = False  # Too many to be strays: they are labels.
+                if self.target.classes:
+                    words[labelled_rows(table, name)[0]] = False  # Too many to be strays: they are labels.
+                else:
+                    refuse_infinite(table, name, words)
         if words.any():
             sentence = f"Left out {{}} whose {shown(name)} is not a number ({table.example(name, words)})."
             self.notes.count((1,), words.sum(), "row", sentence)

@@ -9,10 +9,10 @@ import numpy as np
 from eout.core.arrays import Array
 from eout.core.context import Context
 from eout.model.batches import Reader, overlapped
-from eout.model.inputs import Inputs
+from eout.model.inputs import NO_INPUTS, Inputs
 from eout.model.model import Model
 from eout.study.assess import Assessment
-from eout.study.exam import NO_INPUTS, TIME_BLOCKS, Exam, exam_notes, in_training, is_covered, unseen_labels
+from eout.study.exam import TIME_BLOCKS, Exam, exam_notes, in_training, is_covered, unseen_labels
 from eout.study.labelled import Labelled
 from eout.study.metrics import Outcomes
 from eout.study.pooled import N_POOLS, Batch, Pooled

@@ -31,7 +31,7 @@ class PackedColumn(NamedTuple):
 
 
 class PackedNumbers:
-    """Reads like a float64 matrix, by `[rows]`, `[:, column]` or `.T`. `[:, mask]` stays packed."""
+    """Reads like a float64 matrix, by `[rows]`, `[:, column]` or `.T`. `[:, columns]` stays packed."""
 
     def __init__(self, columns: Iterable[PackedColumn], n_rows: int) -> None:
         self.columns = list(columns)
@@ -53,7 +53,7 @@ class PackedNumbers:
     def __getitem__(self, index: Any) -> Any:
         if isinstance(index, tuple):
             if np.ndim(chosen := index[1]):
-                return PackedNumbers((self.columns[i] for i in np.flatnonzero(chosen)), len(self))
+                return PackedNumbers((self.columns[i] for i in np.arange(self.shape[1])[chosen]), len(self))
             return self.columns[chosen].read()
         n_rows = len(range(len(self))[index] if isinstance(index, slice) else index)
         block = np.empty((n_rows, len(self.columns)), order="F")

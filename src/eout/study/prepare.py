@@ -63,7 +63,6 @@ def prepare(table: Table, roles: Roles, options: Options, context: Context) -> T
     y = parse_target(table, target)
     if not target.classes:
         _refuse_extremes(y, table)
-    require_room(table.n_rows, len(table.names) - len(roles.dropped) - 1, len(target.classes), 0, context)
     columns = _type_columns(table, roles)
     left_out = {column.name: reason for column in columns if (reason := _why_unused(column, roles))}
     values = _ParsedOnDemand(table, columns)
@@ -78,6 +77,9 @@ def prepare(table: Table, roles: Roles, options: Options, context: Context) -> T
             f"There is no column to learn from in {table.title}{f': {reasons}' if reasons else ''}."
         )
 
+    n_folds = options.folds or (DEFAULT_FOLDS if len(y) <= LARGE_ROWS else 1)
+    n_inputs = len(schema.sources) - len(schema.words) / 2  # A word is held in a single byte.
+    require_room(len(y), n_inputs, context, n_classes=len(target.classes), n_folds=n_folds)
     copies = find_copies(table, roles)
     split = _make_split(table, roles, copies)
     problem = Problem(
@@ -92,7 +94,6 @@ def prepare(table: Table, roles: Roles, options: Options, context: Context) -> T
         absolute=options.metric == "mae",
         trend_column=roles.time,
     )
-    n_folds = options.folds or (DEFAULT_FOLDS if len(y) <= LARGE_ROWS else 1)
     return Training(table, target, columns, left_out, copies, problem.refolded(split, n_folds))
 
 

@@ -94,7 +94,9 @@ class Problem:
 
     def for_round(self, n_rows: int) -> "Problem":
         """Return the sample that an early round of the race runs on."""
-        return dataclasses.replace(self.sample(n_rows, SAMPLE_FOLDS), sampled_from=(self, n_rows))
+        return dataclasses.replace(
+            self.sample(n_rows, 1 if n_rows > LARGE_ROWS else SAMPLE_FOLDS), sampled_from=(self, n_rows)
+        )
 
     def take(self, rows: Array) -> "Problem":
         """Return the problem on these rows, as yet without folds."""

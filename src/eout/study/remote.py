@@ -14,7 +14,7 @@ from typing import Any, NamedTuple, TypeVar
 import distributed
 
 from eout.core.context import Context
-from eout.core.errors import InputError
+from eout.core.errors import InputError, Stopped
 from eout.core.threads import serial_blas
 from eout.study.problem import Problem, SharedWork
 from eout.study.workers import Workers
@@ -58,7 +58,10 @@ class Call:
             )
             memory = limit - worker.monitor.get_process_memory() if limit else None
             context = Context(threads, deadline, _Released(worker, key), memory)
-            return self.function(problem, *self.arguments, context)
+            try:
+                return self.function(problem, *self.arguments, context)
+            except Stopped as stopped:  # Dask would log it as a failure.
+                return stopped
 
 
 class Lacking(NamedTuple):
@@ -93,6 +96,8 @@ class Cluster(Workers):
         context.report(f"On the cluster: 0 of {len(calls)} fits, {len(problem):,} rows")
         try:
             for position, result in self._run(calls, whole, context):
+                if isinstance(result, Stopped):
+                    raise result
                 results[position] = result
                 context.report(f"On the cluster: {len(results)} of {len(calls)} fits, {len(problem):,} rows")
         except (OSError, CancelledError):

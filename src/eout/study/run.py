@@ -12,6 +12,7 @@ import numpy as np
 from eout.core.context import Context
 from eout.core.errors import InputError, Stopped
 from eout.core.threads import map_tasks
+from eout.model.inputs import NO_INPUTS
 from eout.model.model import Model
 from eout.model.profile import Profile
 from eout.study.affordable import affordable
@@ -103,7 +104,8 @@ class Study:
         units = problem.split.units[rows]
         is_independent = len(np.unique(units)) == len(units)
         times = None if problem.split.times is None else problem.split.times[rows]
-        return Assessment(problem.inputs.take(rows), outcomes, None if is_independent else units, times)
+        inputs = NO_INPUTS if self.options.population is None else problem.inputs.take(rows)
+        return Assessment(inputs, outcomes, None if is_independent else units, times)
 
     def _set_aside(self, seconds: float) -> None:
         self.context = dataclasses.replace(self.context, deadline=self.context.deadline - seconds)

@@ -12,6 +12,7 @@ from eout.table.columns import Column
 INPUT_KINDS = ("number", "category", "date", "text")
 LEAST_WORD_ROWS = 5
 MOST_WORDS = 1000
+LEAST_WORDS = 300  # However many rows there are: the very commonest words say least.
 MOST_WORD_CELLS = 20_000_000
 MOST_COUNTED_TEXTS = 20_000
 
@@ -21,7 +22,7 @@ def make_schema(columns: Sequence[Column], values: Mapping[str, Array], n_rows: 
     numbers: list[Source] = []
     words: list[Source] = []
     n_texts = max(1, sum(column.kind == "text" for column in columns))
-    most_words = max(20, min(MOST_WORDS, MOST_WORD_CELLS // n_rows) // n_texts)
+    most_words = max(20, min(MOST_WORDS, max(LEAST_WORDS, MOST_WORD_CELLS // n_rows)) // n_texts)
     for column in columns:
         if column.kind in ("number", "date"):
             numbers.append(Source(column.name))

@@ -73,7 +73,7 @@ def labelled_rows(table: Table, name: str, classes: Sequence[Any] | None = None)
         reading = numeric[1]
         labelled = ~np.isnan(reading.values)
         if reading.unreadable is not None:
-            _refuse_infinite(table, name, reading.unreadable)
+            refuse_infinite(table, name, reading.unreadable)
             count, example = int(reading.unreadable.sum()), table.example(name, reading.unreadable)
             notes.append(f"Left out {counted(count, 'row')} whose {shown(name)} is not a number ({example}).")
         gaps = ~labelled if reading.unreadable is None else ~labelled & ~reading.unreadable
@@ -142,7 +142,7 @@ def _as_numbers(table: Table, name: str) -> tuple[NumberRule, Reading] | None:
         return None
     rule, reading = learn_numbers(table, name)
     if reading.unreadable is not None and not np.isnan(reading.values).all():
-        _refuse_infinite(table, name, reading.unreadable)
+        refuse_infinite(table, name, reading.unreadable)
     return (rule, reading) if only_strays(table, name, reading) else None
 
 
@@ -251,7 +251,7 @@ def _check_class_count(table: Table, name: str, classes: list[Any], n_classes: i
         )
 
 
-def _refuse_infinite(table: Table, name: str, unreadable: Array) -> None:
+def refuse_infinite(table: Table, name: str, unreadable: Array) -> None:
     suspects = table.take(unreadable)
     cells = suspects.column(name).coded()
     infinite = cells.spread([bool(_INFINITY.fullmatch(str(cell).strip())) for cell in cells.distinct], bool)
@@ -264,7 +264,7 @@ def _refuse_infinite(table: Table, name: str, unreadable: Array) -> None:
 
 def _refuse_words(table: Table, name: str, reading: Reading) -> None:
     if reading.unreadable is not None:
-        _refuse_infinite(table, name, reading.unreadable)
+        refuse_infinite(table, name, reading.unreadable)
     if (unusable := np.isnan(reading.values)).any():
         raise InputError(
             f"Regression needs numbers, but the target {shown(name)} has {table.example(name, unusable)} "

@@ -26,6 +26,7 @@ MOST_TRAITS, MOST_EACH = 8, {"level": 2, "word": 6}
 TEXT_LENGTH = 2.0  # Of a text's vector: most of it is noise, so it gets more room than one number.
 SAMPLED_ROWS = 5000
 MOST_STRETCH = 500
+CELL_BYTES = 8 + 8 + 2 * 4  # As it was read, among the inputs, and in each of two spaces.
 
 
 class TableRows:
@@ -41,6 +42,10 @@ class TableRows:
             column.name: column.reason for column in columns if column.kind not in INPUT_KINDS
         } | left_out
         used = [column for column in columns if column.name not in left_out]
+        job = f"Clustering {table.n_rows:,} rows by {len(used):,} columns"
+        context.require_memory(
+            CELL_BYTES * table.n_rows * len(used), job, "Use a sample of the rows, or --drop."
+        )
         values = parse_columns(table, used).values
         schema = make_schema(used, values, table.n_rows)
         # A date's month, weekday and hour would outvote the other columns six to one.
