@@ -17,7 +17,7 @@ import eout
 from eout.learners.kernel.functions import Kernel
 from eout.learners.neighbors.local import Shape
 from eout.model.file import FORMAT_VERSION, write_model
-from eout.study.ladder import Portfolio
+from eout.study.rungs.ladder import Portfolio
 from tests.made_up import customers, noisy_line
 
 FOLDER = Path(__file__).parent / "saved"

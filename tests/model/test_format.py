@@ -17,7 +17,7 @@ from eout.model.inputs import DATE_PARTS
 from eout.model.manifest import PREDICTORS
 from eout.model.member import CLASS_LINKS, NUMBER_LINKS
 from eout.model.output import Decision, ErrorBand
-from eout.study.schema import INPUT_KINDS
+from eout.study.rows.schema import INPUT_KINDS
 from eout.table.meaning.dates import ORDER_WORDS
 from eout.table.target import Label
 from tests.model.reader import Reader

@@ -7,10 +7,10 @@ from hypothesis import strategies as st
 import eout
 from eout.core.context import Context
 from eout.model.inputs import Inputs, Schema
-from eout.study.packed import PackedNumbers, pack
-from eout.study.problem import Problem
+from eout.study.rows.packed import PackedNumbers, pack
+from eout.study.rows.problem import Problem
+from eout.study.rows.thinning import thinned
 from eout.study.split import Fold, Split, make_folds
-from eout.study.thinning import thinned
 
 ROWS = np.random.default_rng(0).normal(size=5000)
 
@@ -81,11 +81,11 @@ def test_a_huge_table_spares_a_smaller_share_unless_events_are_rare(one_in, n_as
 def small_is_large(monkeypatch):
     """Makes 2,000 rows a large table, of which a matrix holds about as many."""
     for module in "problem", "prepare", "thinning":
-        monkeypatch.setattr(f"eout.study.{module}.LARGE_ROWS", 2000)
+        monkeypatch.setattr(f"eout.study.rows.{module}.LARGE_ROWS", 2000)
     monkeypatch.setattr("eout.study.run.PROBE_ROWS", 1000)
     monkeypatch.setattr("eout.study.checks.dependence.PROBE_ROWS", 1000)
-    monkeypatch.setattr("eout.study.thinning.MATRIX_CELLS", 1)
-    monkeypatch.setattr("eout.study.thinning.ASSESSED_ROWS", 500)
+    monkeypatch.setattr("eout.study.rows.thinning.MATRIX_CELLS", 1)
+    monkeypatch.setattr("eout.study.rows.thinning.ASSESSED_ROWS", 500)
 
 
 def mixed_table(n_rows, classes):
@@ -136,7 +136,7 @@ def test_a_study_that_cannot_fit_is_refused_with_advice(monkeypatch):
 
 
 def test_a_long_table_keeps_more_than_its_commonest_words(monkeypatch):
-    monkeypatch.setattr("eout.study.schema.MOST_WORD_CELLS", 1)
+    monkeypatch.setattr("eout.study.rows.schema.MOST_WORD_CELLS", 1)
     rng = np.random.default_rng(0)
     telling = rng.integers(40, size=1000)
     texts = [" ".join([*(f"usual{i}" for i in rng.choice(25, 12)), f"rare{word}"]) for word in telling]

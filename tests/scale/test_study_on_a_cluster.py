@@ -96,7 +96,7 @@ def test_what_is_no_scheduler_is_refused(scheduler):
 
 def test_a_cluster_without_workers_is_given_up(monkeypatch):
     distributed = pytest.importorskip("distributed")
-    monkeypatch.setattr("eout.study.remote.PATIENCE_SECONDS", 0.0)
+    monkeypatch.setattr("eout.study.selection.remote.PATIENCE_SECONDS", 0.0)
     with (
         distributed.LocalCluster(n_workers=0, host="127.0.0.1", dashboard_address=None) as empty,
         pytest.raises(eout.InputError, match="no worker"),

@@ -5,9 +5,9 @@ from scipy.optimize import minimize
 
 import eout
 from eout.learners.links import softmax
-from eout.study.blend import PRIOR_PRECISION, blend_weights
 from eout.study.options import FAMILIES
 from eout.study.rungs.forest import Forest
+from eout.study.selection.blend import PRIOR_PRECISION, blend_weights
 from tests.made_up import findings, noisy_line, study
 
 
@@ -145,15 +145,15 @@ def test_blend_weights_minimise_the_log_loss():
 
 
 def test_a_model_that_would_outlast_the_budget_says_so(monkeypatch):
-    monkeypatch.setattr("eout.study.affordable.MOST_SHARE", 0)
-    monkeypatch.setattr("eout.study.affordable.ALWAYS_AFFORDABLE", 0)
+    monkeypatch.setattr("eout.study.selection.affordable.MOST_SHARE", 0)
+    monkeypatch.setattr("eout.study.selection.affordable.ALWAYS_AFFORDABLE", 0)
     result = study(noisy_line(), models=["linear"], budget=600)
     assert result["chosen"]["family"] == "constant"
     assert result["ladder"][1]["note"] == "it would predict too slowly for the budget"
 
 
 def test_a_sample_that_is_less_skewed_than_the_table_can_still_fit_the_log(monkeypatch):
-    monkeypatch.setattr("eout.study.race.FIRST_SAMPLE_ROWS", 100)
+    monkeypatch.setattr("eout.study.selection.race.FIRST_SAMPLE_ROWS", 100)
     table = noisy_line(3000, noise=0.3)
     table["y"] += 20 + 40 * (table.index % 1000 == 3)
     result = study(table, models=["linear"], test_size=0)

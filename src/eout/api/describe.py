@@ -8,13 +8,13 @@ from pathlib import Path
 from typing import Any
 
 from eout import __version__
-from eout.study.assess import DELTA, Json
-from eout.study.coefficients import coefficients
+from eout.study.explanation.coefficients import coefficients
 from eout.study.findings import Finding
 from eout.study.options import Options
+from eout.study.rows.seal import Sides
 from eout.study.run import Study
 from eout.study.rungs.constant import best_guess
-from eout.study.seal import Sides
+from eout.study.scoring.assess import DELTA, Json
 
 
 def describe(study: Study, sides: Sides, command: str) -> Json:

@@ -12,14 +12,14 @@ from eout.core.errors import InputError
 from eout.model.file import load
 from eout.model.model import Model
 from eout.report.terminal import evaluation_text
-from eout.study.assess import Json
-from eout.study.drift import drift_in_counts
-from eout.study.exam import sit_exam
-from eout.study.labelled import Labelled
-from eout.study.long_exam import LongExam, Sitting
 from eout.study.metrics import METRICS
-from eout.study.roles import Roles
-from eout.study.seal import LEAST_SEALED_ROWS
+from eout.study.rows.roles import Roles
+from eout.study.rows.seal import LEAST_SEALED_ROWS
+from eout.study.scoring.assess import Json
+from eout.study.scoring.drift import drift_in_counts
+from eout.study.scoring.exam import sit_exam
+from eout.study.scoring.labelled import Labelled
+from eout.study.scoring.long_exam import LongExam, Sitting
 from eout.table.table import Table
 
 HELD_BYTES = 96 * 2**20  # A table that needs more is scored in batches.

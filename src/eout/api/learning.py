@@ -20,17 +20,17 @@ from eout.core.context import Context, count_threads
 from eout.core.files import input_files
 from eout.core.threads import serial_blas
 from eout.model.manifest import Packer
-from eout.study.assess import DELTA, Assessment, Json
-from eout.study.diagnostics import diagnose
-from eout.study.exam import sit_exam
-from eout.study.memory import require_room
+from eout.study.explanation.diagnostics import diagnose
 from eout.study.options import Options
 from eout.study.overlap import find_overlap
-from eout.study.population import Shift, learn_shift, shift_findings, weigh_for_population
-from eout.study.roles import Roles, group_numbers
+from eout.study.rows.memory import require_room
+from eout.study.rows.roles import Roles, group_numbers
+from eout.study.rows.seal import Sides, seal
 from eout.study.run import Study
-from eout.study.seal import Sides, seal
-from eout.study.workers import Workers
+from eout.study.scoring.assess import DELTA, Assessment, Json
+from eout.study.scoring.exam import sit_exam
+from eout.study.scoring.population import Shift, learn_shift, shift_findings, weigh_for_population
+from eout.study.selection.workers import Workers
 from eout.table.read import read_table
 from eout.table.table import Table
 

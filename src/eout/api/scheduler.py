@@ -13,7 +13,7 @@ from eout import __version__
 from eout.core.context import Context
 from eout.core.errors import InputError
 from eout.core.text import listed
-from eout.study.workers import THREADS, Workers
+from eout.study.selection.workers import THREADS, Workers
 
 CONNECT_SECONDS = 8
 IGNORE_INTERRUPTS = "import signal; signal.signal(signal.SIGINT, signal.SIG_IGN)"
@@ -27,7 +27,7 @@ def workers_for(scheduler: Any, context: Context) -> Iterator[Workers]:
         return
     if importlib.util.find_spec("distributed") is None:
         raise InputError("--scheduler needs Dask. Install it with: pip install 'eout[dask]'")
-    from eout.study.remote import Cluster
+    from eout.study.selection.remote import Cluster
 
     with ExitStack() as stack:
         client = _connect(scheduler, stack, context)

@@ -2,9 +2,9 @@
 
 import numpy as np
 
-from eout.study.exam import times_of
 from eout.study.findings import Doubt, Finding
 from eout.study.run import Study
+from eout.study.scoring.exam import times_of
 from eout.table.keys import group_hashes
 from eout.table.table import Table
 

@@ -15,25 +15,25 @@ from eout.core.threads import map_tasks
 from eout.model.inputs import NO_INPUTS
 from eout.model.model import Model
 from eout.model.profile import Profile
-from eout.study.affordable import affordable
-from eout.study.assemble import assemble
-from eout.study.assess import Assessment, Json
-from eout.study.band import fit_band
 from eout.study.checks import counts, dependence, leaks
 from eout.study.checks.second_opinion import SecondOpinion
-from eout.study.choose import Choice, Standings, choose
-from eout.study.curve import learning_curve
+from eout.study.explanation.curve import learning_curve
+from eout.study.explanation.insight import column_insight, training_share
 from eout.study.findings import Finding
-from eout.study.insight import column_insight, training_share
-from eout.study.ladder import candidates
 from eout.study.options import Options
-from eout.study.prepare import prepare
-from eout.study.probe import PROBE_FOLDS, PROBE_ROWS
 from eout.study.question import Question
-from eout.study.race import Race, Record
-from eout.study.records import distinctive_records
-from eout.study.roles import Roles
-from eout.study.workers import THREADS, Workers
+from eout.study.rows.prepare import prepare
+from eout.study.rows.records import distinctive_records
+from eout.study.rows.roles import Roles
+from eout.study.rungs.ladder import candidates
+from eout.study.scoring.assess import Assessment, Json
+from eout.study.selection.affordable import affordable
+from eout.study.selection.assemble import assemble
+from eout.study.selection.band import fit_band
+from eout.study.selection.choose import Choice, Standings, choose
+from eout.study.selection.probe import PROBE_FOLDS, PROBE_ROWS
+from eout.study.selection.race import Race, Record
+from eout.study.selection.workers import THREADS, Workers
 from eout.table.table import Table
 
 T = TypeVar("T")

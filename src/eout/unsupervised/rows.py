@@ -12,8 +12,8 @@ from eout.model.encoder import Gaps, Indicators, Squashed, Words
 from eout.model.inputs import Schema
 from eout.study.designs.distances import distance_encoder
 from eout.study.designs.summary import design
-from eout.study.problem import Problem
-from eout.study.schema import INPUT_KINDS, make_schema
+from eout.study.rows.problem import Problem
+from eout.study.rows.schema import INPUT_KINDS, make_schema
 from eout.study.split import Split
 from eout.table.columns import infer_columns
 from eout.table.parse import parse_columns

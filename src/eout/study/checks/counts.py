@@ -4,9 +4,9 @@ import numpy as np
 
 from eout.core.text import amount, counted, listed
 from eout.study.findings import Finding
-from eout.study.prepare import Training
-from eout.study.problem import Problem
-from eout.study.seal import LEAST_SEALED_GROUPS, LEAST_SEALED_ROWS
+from eout.study.rows.prepare import Training
+from eout.study.rows.problem import Problem
+from eout.study.rows.seal import LEAST_SEALED_GROUPS, LEAST_SEALED_ROWS
 from eout.theory.bounds import ROWS_PER_DEGREE_OF_FREEDOM
 
 LEAST_CLASS_ROWS = 10

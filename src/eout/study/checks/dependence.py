@@ -11,10 +11,10 @@ from eout.core.context import Context
 from eout.core.hashing import uniform_hash
 from eout.study.checks.second_opinion import SecondOpinion
 from eout.study.findings import Finding
-from eout.study.prepare import TIME_BLOCKS, Training
-from eout.study.probe import PROBE_FOLDS, PROBE_ROWS
-from eout.study.problem import Problem
 from eout.study.question import Question
+from eout.study.rows.prepare import TIME_BLOCKS, Training
+from eout.study.rows.problem import Problem
+from eout.study.selection.probe import PROBE_FOLDS, PROBE_ROWS
 from eout.study.split import Split, time_blocks
 from eout.table.keys import value_codes
 

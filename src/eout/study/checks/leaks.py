@@ -10,7 +10,7 @@ from eout.study.checks.giveaways import clock_columns, find_recodings, find_sum,
 from eout.study.checks.second_opinion import SecondOpinion
 from eout.study.findings import Finding
 from eout.study.metrics import ranks
-from eout.study.problem import Problem
+from eout.study.rows.problem import Problem
 from eout.table.target import Target
 
 # The share of a blind guess's error that one column must remove to be a suspect.

@@ -6,12 +6,12 @@ import numpy as np
 
 from eout.core.arrays import Array
 from eout.core.context import Context
-from eout.study.choose import Standings
 from eout.study.findings import Doubt
 from eout.study.metrics import METRICS, Undefined, mean_of, row_losses, spread_of
-from eout.study.probe import PROBE_FOLDS, probe
-from eout.study.problem import Problem
 from eout.study.question import Question
+from eout.study.rows.problem import Problem
+from eout.study.selection.choose import Standings
+from eout.study.selection.probe import PROBE_FOLDS, probe
 from eout.study.split import Split
 
 CLEARLY_WORSE = 1.1  # Times the log loss or the squared error,

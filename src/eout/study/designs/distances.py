@@ -5,7 +5,7 @@ import numpy as np
 from eout.core.context import Context
 from eout.model.encoder import Encoder, Squashed
 from eout.study.designs.summary import flag_terms, shared, summarise_numbers
-from eout.study.problem import Problem
+from eout.study.rows.problem import Problem
 
 MOST_FLAGS = 200
 KNEE = 2.0  # Typical deviations from the median, past which a number counts by its logarithm.

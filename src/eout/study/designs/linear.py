@@ -9,7 +9,7 @@ from eout.core.arrays import Array
 from eout.core.context import Context
 from eout.model.encoder import Encoder, Scaled
 from eout.study.designs.summary import NumberSummary, flag_terms, shared, summarise_numbers
-from eout.study.problem import Problem
+from eout.study.rows.problem import Problem
 
 MOST_FLAGS = 1000
 MOST_FLAG_CELLS = 10**8

@@ -9,7 +9,7 @@ import numpy as np
 from eout.core.arrays import Array
 from eout.core.context import Context
 from eout.model.encoder import Encoder, Gaps, Indicators, Words
-from eout.study.problem import Problem
+from eout.study.rows.problem import Problem
 
 T = TypeVar("T")
 

@@ -9,7 +9,7 @@ from eout.core.context import Context
 from eout.learners.trees.binning import BYTE_BINS, Binned, bin_blocks
 from eout.model.encoder import Contrasts, Encoder, Gaps, Lookup, Scaled, Term, Words
 from eout.study.designs.summary import NumberSummary, count_levels, shared, summarise_numbers
-from eout.study.problem import Problem
+from eout.study.rows.problem import Problem
 
 LEAST_BINS = 32
 BIN_ROWS = 6

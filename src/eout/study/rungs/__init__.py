@@ -1,1 +1,1 @@
-"""The candidates of each family, as thin adapters from a problem to a learner."""
+"""The candidates: what one is, the portfolio, and each family as a thin adapter from a problem to a learner."""

@@ -7,10 +7,10 @@ from typing import ClassVar
 from eout.core.context import Context
 from eout.learners.adaboost.trees import fit_adaboost
 from eout.model.member import Member, Part
-from eout.study.candidate import Candidate, Step
 from eout.study.designs.summary import shared_matrix
 from eout.study.designs.trees import tree_design
-from eout.study.problem import Problem
+from eout.study.rows.problem import Problem
+from eout.study.rungs.candidate import Candidate, Step
 from eout.study.rungs.constant import class_link
 from eout.study.split import Fold
 

@@ -15,17 +15,17 @@ from eout.learners.trees.predictor import TreePredictor
 from eout.learners.trees.recipe import BoostingSettings
 from eout.model.ensemble import Ensemble
 from eout.model.member import Link, Member, Part
-from eout.study.candidate import Candidate, Step
 from eout.study.designs.linear import tamed_encoder
 from eout.study.designs.summary import shared, shared_matrix
 from eout.study.designs.trees import TreeDesign, tree_design
-from eout.study.problem import Problem
+from eout.study.rows.problem import Problem
+from eout.study.rows.thinning import thinned
+from eout.study.rungs.candidate import Candidate, Step
 from eout.study.rungs.constant import class_link
 from eout.study.rungs.level_means import level_means, many_level_columns
 from eout.study.rungs.linear import LeastSquares, Penalty
 from eout.study.rungs.targets import log_link
 from eout.study.split import Fold
-from eout.study.thinning import thinned
 
 GROWTH = 1.25
 

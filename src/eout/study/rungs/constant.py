@@ -11,8 +11,8 @@ from eout.core.context import Context
 from eout.learners.linear.predictor import LinearPredictor
 from eout.model.encoder import Encoder
 from eout.model.member import Link, Member, Part
-from eout.study.candidate import Candidate, Step
-from eout.study.problem import Problem
+from eout.study.rows.problem import Problem
+from eout.study.rungs.candidate import Candidate, Step
 from eout.study.split import Fold
 
 

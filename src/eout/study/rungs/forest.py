@@ -8,10 +8,10 @@ from typing import ClassVar
 from eout.core.context import Context
 from eout.learners.trees.forest import ForestSettings, fit_forest
 from eout.model.member import Link, Member, Part
-from eout.study.candidate import Candidate, Step
 from eout.study.designs.summary import shared_matrix
 from eout.study.designs.trees import tree_design
-from eout.study.problem import Problem
+from eout.study.rows.problem import Problem
+from eout.study.rungs.candidate import Candidate, Step
 from eout.study.rungs.constant import class_link
 from eout.study.split import Fold
 

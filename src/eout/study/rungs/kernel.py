@@ -11,13 +11,13 @@ from eout.core.context import Context
 from eout.learners.kernel.functions import Kernel
 from eout.learners.kernel.nystrom import NystromMap
 from eout.model.member import Member, Part
-from eout.study.candidate import Candidate, Step
 from eout.study.designs.distances import distance_encoder
 from eout.study.designs.summary import design, shared, shared_matrix
-from eout.study.problem import Problem
+from eout.study.rows.problem import Problem
+from eout.study.rows.thinning import rows_for_matrix
+from eout.study.rungs.candidate import Candidate, Step
 from eout.study.rungs.linear import Penalty, ridge_steps
 from eout.study.split import Fold
-from eout.study.thinning import rows_for_matrix
 
 MOST_FEATURE_CELLS = 10**8
 

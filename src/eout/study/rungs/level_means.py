@@ -5,7 +5,7 @@ import numpy as np
 from eout.core.arrays import Array
 from eout.core.hashing import uniform_hash
 from eout.model.encoder import Lookup
-from eout.study.problem import Problem
+from eout.study.rows.problem import Problem
 
 LEAST_LEVELS = 32  # With fewer, the trees do better by grouping the levels themselves.
 MOST_CLASSES = 6

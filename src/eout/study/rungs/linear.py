@@ -17,13 +17,13 @@ from eout.learners.linear.predictor import LinearPredictor
 from eout.learners.linear.ridge import ridge_path
 from eout.model.encoder import Encoder
 from eout.model.member import Link, Member, Part
-from eout.study.candidate import Candidate, Step
 from eout.study.designs.summary import design, shared, shared_matrix
-from eout.study.problem import Problem
+from eout.study.rows.problem import Problem
+from eout.study.rows.thinning import rows_for_matrix
+from eout.study.rungs.candidate import Candidate, Step
 from eout.study.rungs.constant import class_link
 from eout.study.rungs.targets import least_squares_targets, log_link, log_offset
 from eout.study.split import Fold
-from eout.study.thinning import rows_for_matrix
 
 MOST_DIRECTIONS = 1200  # A wider design is first turned to its principal directions.
 MEAN_ROWS = 5000  # Enough to correct the mean of a log model.

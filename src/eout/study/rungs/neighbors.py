@@ -14,10 +14,10 @@ from eout.learners.neighbors.search import Index, Neighbors
 from eout.learners.neighbors.votes import Targets, make_targets, vote
 from eout.learners.predictor import Predictor
 from eout.model.member import Link, Member, Part
-from eout.study.candidate import Candidate, Step
 from eout.study.designs.distances import distance_encoder
 from eout.study.designs.summary import design, shared_matrix
-from eout.study.problem import Problem
+from eout.study.rows.problem import Problem
+from eout.study.rungs.candidate import Candidate, Step
 from eout.study.rungs.constant import class_link
 from eout.study.split import Fold
 

@@ -6,7 +6,7 @@ import numpy as np
 
 from eout.core.arrays import Array
 from eout.model.member import Link
-from eout.study.problem import Problem
+from eout.study.rows.problem import Problem
 from eout.study.split import time_blocks
 
 LEAST_SKEW = 1.0

@@ -1,0 +1,1 @@
+"""What the chosen model has learned, and the numbers behind the charts."""

@@ -1,0 +1,1 @@
+"""The training rows: which they are, and how candidates see them."""

@@ -1,0 +1,1 @@
+"""From candidates to one model: the race, the choice, the refit, and where the fits run."""

@@ -1,0 +1,79 @@
+"""From the chosen entry to a model of all the training rows."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from eout.core.context import Context
+from eout.core.errors import Stopped
+from eout.learners.linear.predictor import LinearPredictor
+from eout.learners.trees.predictor import TreePredictor
+from eout.model.ensemble import Ensemble
+from eout.model.member import Member, Part
+from eout.study.rows.problem import Problem
+from eout.study.rungs.candidate import Candidate, refit
+from eout.study.selection.heat import Entry, Heat, Trial
+from eout.study.selection.workers import THREADS, Workers
+
+LEAST_AVERAGED_FOLDS = 4  # With fewer, each fold's model misses too many rows.
+NEGLIGIBLE_SHARE = 0.06  # A model that missed no more of a large table is not worth fitting twice.
+
+
+def assemble(
+    entry: Entry, heat: Heat, problem: Problem, context: Context, workers: Workers = THREADS
+) -> Ensemble:
+    """Refit each member. Its fold models stand in where they do as well, or where time runs out."""
+    weights, trials = zip(*entry.members, strict=True)
+    wanted = [trial for trial in trials if _gains_from_refit(trial, heat, problem)]
+    refits = workers.map(
+        _refit_in_time, problem, [(trial.candidate, trial.point) for trial in wanted], context
+    )
+    refitted = dict(zip(wanted, refits, strict=True))
+    members = (refitted.get(trial) or _from_folds(trial, heat) for trial in trials)
+    return Ensemble(weights, tuple(members), problem.lowest)
+
+
+def _gains_from_refit(trial: Trial, heat: Heat, problem: Problem) -> bool:
+    if heat.problem is not problem or problem.split.times is not None:
+        return heat.problem is problem or trial is heat.trials[0]
+    if problem.is_large and len(problem.folds[0].assessment) <= NEGLIGIBLE_SHARE * len(problem):
+        return False
+    return not (
+        trial.candidate.is_cumulative
+        and len(heat.rows) == len(problem)
+        and heat.n_folds >= LEAST_AVERAGED_FOLDS
+    )
+
+
+def _refit_in_time(problem: Problem, candidate: Candidate, point: int, context: Context) -> Member | None:
+    try:
+        context.check()
+        return refit(problem, candidate, point, context)
+    except Stopped:
+        if context.cancelled.is_set():
+            raise
+        return None
+
+
+def _from_folds(trial: Trial, heat: Heat) -> Member:
+    averages = trial.candidate.is_cumulative and heat.problem.split.times is None
+    return _average([trial.fold_member(fold) for fold in range(heat.n_folds if averages else 1)])
+
+
+def _average(members: Sequence[Member]) -> Member:
+    """Return the member whose scores are the mean of these members', with as few predictors as can be."""
+    parts: list[Part] = []
+    for alike in zip(*(member.parts for member in members), strict=True):
+        predictors: list[Any] = [part.predictor for part in alike]
+        if len(alike) == 1 or len({part.encoder for part in alike}) > 1:
+            parts += [part._replace(weight=1 / len(alike)) for part in alike]
+        elif isinstance(predictors[0], TreePredictor):
+            parts.append(alike[0]._replace(predictor=TreePredictor.average(predictors)))
+        else:
+            coef, intercept = (
+                np.mean([p.coef for p in predictors], 0),
+                np.mean([p.intercept for p in predictors], 0),
+            )
+            parts.append(alike[0]._replace(predictor=LinearPredictor(coef, intercept)))
+    return Member(tuple(parts), members[0].link)

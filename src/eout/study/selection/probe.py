@@ -1,0 +1,24 @@
+"""A quick, small ladder, for the questions that a study asks along the way."""
+
+import dataclasses
+from collections.abc import Sequence
+
+from eout.core.context import Context
+from eout.study.question import Question
+from eout.study.rows.problem import Problem
+from eout.study.rungs.candidate import Candidate
+from eout.study.rungs.constant import Constant
+from eout.study.rungs.ladder import quick_candidates
+from eout.study.selection.choose import Standings
+from eout.study.selection.race import Race
+
+PROBE_ROWS = 6000
+PROBE_FOLDS = 3
+
+
+def probe(problem: Problem, context: Context, candidates: Sequence[Candidate] | None = None) -> Standings:
+    """Run the constant and a few cheap candidates on every fold, judged by log loss or squared error."""
+    metric = "log_loss" if problem.n_classes else "rmse"
+    question = Question(metric, metric, 1 if problem.n_classes else None, "", None)
+    entrants = [Constant(), *(quick_candidates(problem) if candidates is None else candidates)]
+    return Race(entrants, question, False, dataclasses.replace(context, progress=None)).run_once(problem)

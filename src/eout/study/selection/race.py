@@ -1,0 +1,212 @@
+"""The ladder as a race: rounds over growing samples and more folds, with losers dropped between rounds."""
+
+import math
+import time
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from itertools import takewhile
+
+from eout.core.context import Context
+from eout.core.errors import Stopped
+from eout.study.question import Question
+from eout.study.rows.problem import Problem
+from eout.study.rungs.candidate import Candidate, FoldFit, fit_fold
+from eout.study.selection.choose import Standings
+from eout.study.selection.heat import Entry, Heat, Trial
+from eout.study.selection.workers import THREADS, Workers
+
+FIRST_SAMPLE_ROWS = 8000
+SAMPLE_GROWTH = 5
+LEAST_RACED_ROWS = 1500  # On fewer, two folds say too little to drop anyone, and all of them cost little.
+FIRST_FOLDS = 2
+NEARBY_POINTS = 2  # Later folds walk only this far around the best point of the earlier ones.
+USEFUL_SHARE = 0.06  # Of the blend's weight.
+STILL_CLOSE = 0.01  # Of the best loss, on top of two standard errors.
+TOO_LATE = "the budget ran out"
+
+
+@dataclass
+class Record:
+    """A line of the ladder."""
+
+    name: str
+    family: str
+    loss: float | None = None
+    standard_error: float | None = None  # Of its gap to the best.
+    training_loss: float | None = None
+    seconds: float = 0.0
+    setting: str = ""
+    rows: int | None = None  # That it was last fitted on.
+    status: str = "finished"  # Or "dropped" (its loss is then scaled from an earlier round), or "skipped".
+    note: str = ""
+
+
+class Race:
+    """Runs the candidates, the first of which is the constant. Only a deadline makes the clock matter."""
+
+    def __init__(
+        self,
+        candidates: Sequence[Candidate],
+        question: Question,
+        blending: bool,
+        context: Context,
+        workers: Workers = THREADS,
+    ):
+        self.candidates, self.question, self.blending, self.context = candidates, question, blending, context
+        self.workers = workers
+        self.records = {candidate.name: Record(candidate.name, candidate.family) for candidate in candidates}
+        self.last_seen: dict[str, tuple[Entry, Standings]] = {}
+        self.out_of_time = False
+
+    def run(self, problem: Problem) -> Standings:
+        rounds = _plan_rounds(problem, hurried=self.context.deadline < math.inf)
+        standings = self._run_round([Trial(candidate) for candidate in self.candidates], *next(rounds))
+        self._record(standings, None)
+        for next_problem, n_folds in takewhile(lambda _: not self.out_of_time, rounds):
+            same_rows = next_problem is standings.heat.problem
+            survivors = _survivors(standings, more_rows_follow=not same_rows)
+            trials = [Trial(trial.candidate, list(trial.fits) if same_rows else []) for trial in survivors]
+            if not same_rows:
+                standings.heat.problem.shared.forget()
+            newer = self._run_round(trials, next_problem, n_folds)
+            if not self.out_of_time or (not same_rows and _relative_loss(newer) < _relative_loss(standings)):
+                self._record(newer, standings)
+                standings = newer
+        return standings
+
+    def run_once(self, problem: Problem) -> Standings:
+        """Run every candidate on every fold in a single round, or raise `Stopped`."""
+        standings = self._run_round(
+            [Trial(candidate) for candidate in self.candidates], problem, len(problem.folds)
+        )
+        if self.out_of_time:
+            raise Stopped("The job ran out of time.")
+        return standings
+
+    def keep_only(self, standings: Standings, why_not: str) -> None:
+        """Put these standings in place of the last round's, and say why the other finishers have left."""
+        for record in self.records.values():
+            if record.status == "finished":
+                record.status, record.note = "skipped", why_not
+        self._record(standings, None)
+
+    def _run_round(self, trials: list[Trial], problem: Problem, n_folds: int) -> Standings:
+        tasks = [
+            (trial, fold, _points_to_walk(trial))
+            for trial in trials
+            for fold in range(len(trial.fits), n_folds)
+        ]
+        # Costly tasks go first so that the threads end together; against a deadline, cheap ones do.
+        tasks.sort(key=lambda task: task[0].candidate.cost, reverse=self.context.deadline == math.inf)
+        # With few tasks to share out, each one's solver takes whichever threads are idle.
+        serial = n_folds > 1 and len(tasks) >= 2 * self.context.threads
+        calls = [(trial.candidate, fold, points) for trial, fold, points in tasks]
+        outcomes = self.workers.map(_attempt, problem, calls, self.context, serial=serial)
+        for (trial, _, _), outcome in zip(tasks, outcomes, strict=True):
+            self._note(trial, outcome)
+        finished = [Trial(trial.candidate, trial.fits) for trial in trials if len(trial.fits) == n_folds]
+        return Standings(Heat(problem, finished, self.blending), self.question)
+
+    def _note(self, trial: Trial, outcome: FoldFit | str) -> None:
+        record = self.records[trial.candidate.name]
+        if isinstance(outcome, FoldFit):
+            record.seconds += outcome.seconds
+            trial.fits.append(outcome)
+            self.out_of_time |= outcome.cut_short
+            return
+        self.out_of_time |= outcome == TOO_LATE
+        if outcome != TOO_LATE or record.loss is None:
+            record.status, record.note = "skipped", outcome
+
+    def _record(self, standings: Standings, earlier: Standings | None) -> None:
+        """Note this round's results, and bring those of earlier rounds to its scale."""
+        started = time.perf_counter()
+        entries = {entry.name: entry for entry in standings.heat.entries}
+        if earlier is not None:
+            link = min((e for e in earlier.heat.entries if e.name in entries), key=earlier.losses.__getitem__)
+            scale = (
+                standings.losses[entries[link.name]] / earlier.losses[link] if earlier.losses[link] else 1.0
+            )
+            for record in self.records.values():
+                if record.name not in entries and record.loss is not None:
+                    record.loss *= scale
+                    record.standard_error = None
+                    record.status = "dropped" if record.status == "finished" else record.status
+        for entry in entries.values():
+            record = self.records.setdefault(entry.name, Record(entry.name, entry.family))
+            record.loss, record.standard_error = standings.losses[entry], standings.gap(entry).standard_error
+            self.last_seen[entry.name] = entry, standings
+            record.setting, record.status, record.note = _setting(entry), "finished", ""
+            record.rows = entry.lead.fits[0].n_rows
+        if "blend" in entries:
+            self.records["blend"].seconds += time.perf_counter() - started
+
+
+def _attempt(
+    problem: Problem, candidate: Candidate, fold: int, points: range, context: Context
+) -> FoldFit | str:
+    """Return a fold's fit, or why there is none. The constant is fitted however late it is."""
+    context.report(
+        f"Trying models: {candidate.name}, fold {fold + 1} of {len(problem.folds)}, {len(problem):,} rows"
+    )
+    if candidate.family == "constant":
+        return fit_fold(problem, candidate, problem.folds[fold], points, context.untimed())
+    try:
+        context.check()
+        return fit_fold(problem, candidate, problem.folds[fold], points, context)
+    except Stopped:
+        if context.cancelled.is_set():
+            raise
+        return TOO_LATE
+    except Exception as error:
+        return f"it failed: {str(error) or type(error).__name__}"
+
+
+def _plan_rounds(problem: Problem, hurried: bool) -> Iterator[tuple[Problem, int]]:
+    """Yield each round's rows, and how many of their folds it covers."""
+    n_rows = FIRST_SAMPLE_ROWS // SAMPLE_GROWTH if hurried else FIRST_SAMPLE_ROWS
+    while n_rows * 2 <= len(problem):
+        sample = problem.for_round(n_rows)
+        yield sample, min(len(sample.folds), FIRST_FOLDS if n_rows <= FIRST_SAMPLE_ROWS else 1)
+        n_rows *= SAMPLE_GROWTH
+    if len(problem) >= LEAST_RACED_ROWS and len(problem.folds) > FIRST_FOLDS and problem.split.times is None:
+        yield problem, FIRST_FOLDS
+    yield problem, len(problem.folds)
+
+
+def _points_to_walk(trial: Trial) -> range:
+    n_points = len(trial.candidate.path)
+    if not trial.fits or trial.candidate.is_cumulative:
+        return range(n_points)
+    return range(max(0, trial.point - NEARBY_POINTS + 1), min(n_points, trial.point + NEARBY_POINTS))
+
+
+def _survivors(standings: Standings, more_rows_follow: bool) -> list[Trial]:
+    """Return the trials that can still win, or that help the blend."""
+    heat, loss_of = standings.heat, standings.losses.__getitem__
+    singles = [entry for entry in heat.entries if entry.family != "blend"]
+    leader = min(singles, key=loss_of)
+    kept = {heat.trials[0], leader.lead}
+    for entry in singles[: singles.index(leader)]:
+        gap = standings.gap(entry)
+        if gap.size <= 2 * gap.standard_error + standings.margin(STILL_CLOSE):
+            kept.add(entry.lead)
+    if (blend := heat.entries[-1]).family == "blend":
+        total = sum(weight for weight, _ in blend.members)
+        kept |= {trial for weight, trial in blend.members if weight >= USEFUL_SHARE * total}
+    boosters = [entry for entry in singles if entry.family == "boosting"]
+    if more_rows_follow and boosters:  # They gain the most from more rows.
+        kept.add(min(boosters, key=loss_of).lead)
+    return [trial for trial in heat.trials if trial in kept]
+
+
+def _relative_loss(standings: Standings) -> float:
+    return standings.losses[standings.best] / (standings.losses[standings.constant] or 1.0)
+
+
+def _setting(entry: Entry) -> str:
+    if entry.family != "blend":
+        return entry.lead.candidate.describe(entry.lead.candidate.path[entry.lead.point])
+    members = sorted((m for m in entry.members if m[1].candidate.family != "constant"), key=lambda m: -m[0])
+    total = sum(weight for weight, _ in members)
+    return ", ".join(f"{weight / total:.0%} {trial.candidate.name}" for weight, trial in members)
