@@ -13,7 +13,7 @@ from eout.study.split import enough_units
 from eout.theory.intervals import Spread, clustered_spread
 
 if TYPE_CHECKING:
-    from eout.study.scoring.pooled import Pooled
+    from eout.study.pooled import Pooled
 
 LEAST_PROBABILITY = 1e-6  # What a class that training never saw is taken to have been given.
 RANK_BINS, WIDEST_LOG_ODDS = 2**17, 40.0
