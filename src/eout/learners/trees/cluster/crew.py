@@ -3,6 +3,7 @@
 import asyncio
 import functools
 from collections.abc import Callable, Iterator
+from concurrent.futures import CancelledError
 from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import Any, NamedTuple, NoReturn
@@ -24,6 +25,8 @@ HEAD_START_CELLS = 6 * 10**6
 POLL_SECONDS = 0.25
 SPILL_SHARE = 0.6  # Of a worker's memory limit: where Dask itself starts to spill.
 KERNEL_BYTES = 10**8  # What loading or compiling the kernels will add.
+# What Dask raises when a worker has gone, its actor has, or the caller's own worker is closing.
+GONE = OSError, KeyError, RuntimeError, CancelledError
 
 
 class Crew(NamedTuple):
@@ -55,7 +58,7 @@ def gather_crew(client: Any, layout: Layout, n_rows: int, context: Context) -> I
         # Not a task, which would wait for ever on a worker that has paused for want of memory.
         try:
             return _wait(head.answer(Parcel(call)).result, client, seats, context).contents
-        except (OSError, KeyError) as error:
+        except GONE as error:
             raise ConnectionError(LOST) from error
 
     actors: list[Any] = []
@@ -125,7 +128,7 @@ class _Seat:
         def wait() -> Any:
             try:
                 reply = future.result()
-            except (OSError, KeyError) as error:  # The worker has gone, or its actor.
+            except GONE as error:
                 raise ConnectionError(LOST) from error
             if reply["status"] != "OK":
                 raise reply["exception"]
