@@ -125,7 +125,7 @@ class Model:
             from eout.model.partitions import predict_partitions
 
             return predict_partitions(partial(self._in_batches, function), data, self.schema.columns, like)
-        if isinstance(data, Mapping) and (row := read_row(self.schema, data)):
+        if isinstance(data, Mapping) and (row := read_row(self.schema, data, self.table_names)):
             _warn(row[1])
             return function(row[0], Context(threads=1))
         return self._in_batches(function, data, Context())

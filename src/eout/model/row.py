@@ -13,21 +13,28 @@ from eout.table.limits import MAX_CELL_CHARACTERS
 from eout.table.meaning.labels import MISSING, label_text
 from eout.table.meaning.moments import read_moment
 from eout.table.meaning.numbers import plain_number
+from eout.table.names import match_names
 from eout.table.parse import parse_columns
 from eout.table.sources.frames import is_column
 from eout.table.sources.joining import LazyColumns
 from eout.table.table import Table
 
-_ABSENT = object()
 
-
-def read_row(schema: Schema, row: Mapping[Any, Any]) -> tuple[Inputs, list[str]] | None:
-    """Return the row's inputs and notes, or None unless it has one cell under each column's exact name."""
+def read_row(
+    schema: Schema, row: Mapping[Any, Any], training_names: tuple[str, ...]
+) -> tuple[Inputs, list[str]] | None:
+    """Return the row's inputs and notes, or None unless it has one cell for each of the model's columns."""
+    keys = {key for key in row if isinstance(key, str)}
+    if "0" in keys and "1" in training_names:  # Positions from 0, for a table whose own count from 1.
+        return None
+    found = match_names([column.name for column in schema.columns], keys, training_names)
+    if not found or len(found) < len(schema.columns):
+        return None
     values, others = {}, []
     for column in schema.columns:
-        cell = row.get(column.name, _ABSENT)
+        cell = row[found[column.name]]
         if type(cell) not in (str, int):
-            if cell is _ABSENT or is_column(cell):
+            if is_column(cell):
                 return None
             cell = plain_cell(cell)
         elif type(cell) is str and len(cell) > MAX_CELL_CHARACTERS:
@@ -35,12 +42,10 @@ def read_row(schema: Schema, row: Mapping[Any, Any]) -> tuple[Inputs, list[str]]
         values[column.name] = value = _plain_value(column, cell)
         if value is None:
             others.append(column)
-    if not values:
-        return None
     if not others:
         return schema.inputs(values, 1), []
     cells = {str(name): partial(from_objects, [cell]) for name, cell in row.items()}
-    parsed = parse_columns(Table(LazyColumns(cells), 1), others)
+    parsed = parse_columns(Table(LazyColumns(cells), 1, training_names=training_names), others)
     return schema.inputs(values | parsed.values, 1), parsed.notes
 
 
