@@ -36,8 +36,9 @@ def test_text_stays_text(folder, capsys):
     assert run(["inspect", str(folder)]) == 0
     text = " ".join(capsys.readouterr().out.split())
     assert text.isprintable()
-    for words in "[red]plan", "threshold of 0.25", "'income': number; had gaps", "On new rows", "--cost 3:1":
+    for words in "[red]plan", "'income': number; had gaps", "On new rows", "--cost 3:1":
         assert words in text
+    assert text.count("from a probability of 0.25 up") == 1
 
 
 @pytest.mark.parametrize("sample", SAMPLES, ids=lambda sample: sample.stem)

@@ -26,3 +26,9 @@ def test_the_ladder_says_which_models_saw_only_a_sample():
     ]
     notes = [sentences.ladder_note(line, {"ladder": ladder, "chosen": ladder[0]}) for line in ladder]
     assert notes == ["chosen, fitted on 150,000 rows", "dropped early", ""]
+
+
+def test_the_threshold_is_stated_without_a_test_score_too():
+    table = noisy_line(200, classes=True)
+    result = eout.learn(table, "y", cost=(3, 1), models=["linear"], keep_sealed=True)
+    assert "from a probability of 0.25 up" in " ".join(str(result).split())

@@ -22,6 +22,7 @@ def inspection_text(facts: Json) -> str:
         f"{facts['file']}: model {facts['id']}, in format {facts['format_version']}, saved by eout "
         f"{facts['eout']} on {facts['saved']}."
     )
+    promise = [said for said in sentences.verdict(facts) if said not in sentences.threshold_sentences(facts)]
     return join_blocks(
         wrap([origin, *([] if facts["unchanged"] else [CHANGED])]),
         wrap(_answers(facts)),
@@ -29,7 +30,7 @@ def inspection_text(facts: Json) -> str:
         section("Members", [_member(member) for member in facts["members"]]),
         wrap([sentences.seal_sentence(facts), sentences.choice_sentence(facts)]),
         section("Findings", [f"[{finding['code']}] {finding['message']}" for finding in facts["findings"]]),
-        section("What it promised", [*sentences.verdict(facts), *sentences.doubts(facts)]),
+        section("What it promised", [*promise, *sentences.doubts(facts)]),
         ["Made by", f"  {printable(facts['command'])}"],
     )
 
@@ -41,7 +42,7 @@ def _answers(facts: Json) -> list[str]:
         floor = "" if facts["lowest"] is None else f", never below {facts['lowest']:g}"
         return [f"It predicts the number {target}{floor}, with a 95% interval."]
     if facts["threshold"] is not None:
-        rule = f"It says {positive} at a threshold of {facts['threshold']:.3g}."
+        (rule,) = sentences.threshold_sentences(facts)
     elif facts["boosts"] is not None:
         rule = "It says the likeliest class, after weighing rare classes up."
     else:

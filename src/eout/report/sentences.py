@@ -82,8 +82,15 @@ def verdict(result: Json) -> list[str]:
             f"{why}, so there is no test score. In validation, which also chose the model, the "
             f"{METRIC_NAMES[score['metric']]} was {figure(score['metric'], score['estimate'])}, against "
             f"{figure(score['metric'], score['constant']['estimate'])} for the constant.",
+            *threshold_sentences(result),
         ]
     return score_sentences(result, test)
+
+
+def threshold_sentences(result: Json) -> list[str]:
+    if result.get("threshold") is None:
+        return []
+    return [f"It says {result['positive']!r} from a probability of {result['threshold']:.3g} up."]
 
 
 def score_sentences(result: Json, test: Json) -> list[str]:
@@ -105,11 +112,8 @@ def score_sentences(result: Json, test: Json) -> list[str]:
         *_rare_class_sentences(result, test),
         f"On new rows {claim}: {level} {span(metric, test)}, {kind}, {source}.",
         _constant_sentence(result, test),
+        *threshold_sentences(result),
     ]
-    if result.get("threshold") is not None:
-        sentences.append(
-            f"It says {result['positive']!r} from a probability of {result['threshold']:.3g} up."
-        )
     if "coverage" in test:
         in_time = result.get("settings", {}).get("time") is not None
         sentences.append(
