@@ -38,6 +38,7 @@ def trees() -> None:
     drill(eout.AdaBoostClassifier(n_estimators=2), by_gini, eout.DecisionStump(), classes=(2, 3, 20))
     X, y = made_up(200, 2, 3)
     eout.AdaBoostClassifier(n_estimators=2).fit(X.round(), y)
+    eout.RandomForestRegressor(8).fit(X, y).predict(X)
     words = csr_array(X * (X > 2))
     eout.DecisionTreeRegressor().fit(words, y).predict(words)
     for max_bins in None, 255:

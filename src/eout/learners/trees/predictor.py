@@ -17,7 +17,6 @@ from eout.learners.trees.flat import CATEGORY, NO_TREES, NODE, SET_WORDS, Trees,
 from eout.learners.trees.sweep import LANES, Sweep, plan_sweep, sweep_block
 from eout.learners.trees.walk import (
     CROWD,
-    NOT_ROUGH,
     Rough,
     roughen,
     walk_few_rows,
@@ -29,7 +28,6 @@ STORED_FIELDS = ("threshold", "left", "feature", "n_entries", "rule")
 FEW_ROWS = 16  # Too few to keep each other's steps from waiting.
 SWEEP_ROWS = 2048  # Enough to repay planning a sweep. With a million walks, a quarter of them is.
 ROUGH_TREES = 8  # Enough to repay rounding the rows.
-NO_ROUGH_ROWS = as_input(np.empty((0, 0)), np.float32)
 
 
 @dataclass(frozen=True)
@@ -78,11 +76,11 @@ class TreePredictor:
             return
         # Rounding pays once rows take more steps than they have columns.
         roughly = len(self.trees.sizes) >= max(ROUGH_TREES, X.shape[1] // 4) and not len(self.trees.sets)
-        rough = self._rough if roughly else NOT_ROUGH
+        rough = self._rough if roughly else None
 
         def walk_block(start: int, stop: int, X: Any) -> None:
             with np.errstate(over="ignore"):
-                rough_X = as_input(X[start:stop], np.float32) if roughly else NO_ROUGH_ROWS
+                rough_X = as_input(X[start:stop], np.float32) if roughly else None
             outputs = np.empty((3, stop - start), np.uint32), scores[start:stop], leaves[start:stop]
             walk_trees(dense_rows(X, start, stop), rough_X, self._inputs, rough, *outputs)
 

@@ -27,9 +27,6 @@ class Rough(NamedTuple):
     values: Array  # nodes x outputs, if those are few. Otherwise empty.
 
 
-NOT_ROUGH = Rough(np.empty(0, ROUGH_NODE), np.empty((0, 0)))
-
-
 def roughen(trees: Trees, n_outputs: int) -> Rough:
     shape = (len(trees.nodes), n_outputs) if n_outputs <= DENSE_OUTPUTS else (0, 0)
     rough = Rough(np.empty(len(trees.nodes), ROUGH_NODE), np.zeros(shape))
@@ -136,27 +133,30 @@ def _descend_roughly(
 
 @kernel_entry
 def walk_trees(
-    X: Array, rough_X: Array, trees: Trees, rough: Rough, lanes: Array, scores: Array, leaves: Array
+    X: Array, rough_X: Any, trees: Trees, rough: Rough | None, lanes: Array, scores: Array, leaves: Array
 ) -> None:
     """Move many rows down a tree a level at a time, so that no step waits for another or branches.
 
-    `rough_X` is X in float32, or else empty, and then `rough` is not read either.
+    `rough_X` is X in float32, or None if `rough` is.
     """
     sizes, nodes, sets, outputs, values = trees
     rows, at, ends, root = lanes[0], lanes[1], lanes[2], 0
     for index in range(len(sizes)):
         span, root = slice(root, root + sizes[index]), root + sizes[index]
-        tree, rough_tree, dense = nodes[span], rough.nodes[span], rough.values[span]
+        tree, by_entries = nodes[span], True
+        if rough is not None:
+            rough_tree, dense, by_entries = rough.nodes[span], rough.values[span], len(rough.values) == 0
         # Reading a tree in order is far quicker than finding each node missing.
         for node in range(0, len(tree) if 8 * len(X) > len(tree) else 0, 2):
-            prefetch(rough_tree, node * (len(rough_X) > 0))
-            prefetch(dense, node * dense.shape[1])
-            prefetch(tree, node * (len(dense) == 0))
+            prefetch(tree, node * by_entries)
+            if rough is not None:
+                prefetch(rough_tree, node)
+                prefetch(dense, node * dense.shape[1])
         for first in range(0, len(X), TILE_ROWS):
             n = min(TILE_ROWS, len(X) - first)
             for i in range(n):
                 rows[i], at[i], ends[first + i] = first + i, 0, 0
-            if len(rough_X):
+            if rough is not None:
                 _descend_roughly(X, rough_X, tree, rough_tree, sets, n, rows, at, ends)
             elif len(sets):  # Two copies of the loop, so that one is spared the categories.
                 _descend(X, tree, sets, True, n, rows, at, ends)
@@ -164,11 +164,12 @@ def walk_trees(
                 _descend(X, tree, sets, False, n, rows, at, ends)
         for row in range(len(X) if leaves.shape[1] else 0):
             leaves[row, index] = ends[row]
-        for output in range(scores.shape[1] if len(dense) else 0):
-            for row in range(len(X)):
-                scores[row, output] += dense[ends[row], output]
-        for row in range(len(X) if scores.shape[1] and not len(dense) else 0):
+        for row in range(len(X) if scores.shape[1] and by_entries else 0):
             _add_leaf(tree[ends[row]], outputs, values, scores, row)
+        if rough is not None:
+            for output in range(0 if by_entries else scores.shape[1]):
+                for row in range(len(X)):
+                    scores[row, output] += dense[ends[row], output]
 
 
 @kernel_part(inline=True)
