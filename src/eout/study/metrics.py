@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import cached_property, wraps
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 
@@ -11,9 +11,6 @@ from eout.core.arrays import Array
 from eout.model.output import Decision
 from eout.study.split import enough_units
 from eout.theory.intervals import Spread, clustered_spread
-
-if TYPE_CHECKING:
-    from eout.study.pooled import Pooled
 
 LEAST_PROBABILITY = 1e-6  # What a class that training never saw is taken to have been given.
 RANK_BINS, WIDEST_LOG_ODDS = 2**17, 40.0
@@ -24,6 +21,16 @@ Terms = tuple[Array, Array]
 
 class Undefined(Exception):
     """A metric has no value on these rows. The message says why."""
+
+
+class Whole(Protocol):
+    """Scored rows that are too many to hold at once. Their units are dealt into pools."""
+
+    @property
+    def weights(self) -> Array: ...
+    def total(self, sums: Callable[..., Array], *arguments: Any) -> Array: ...
+    def guessing(self, constant: Array, decision: Decision | None) -> "Outcomes": ...
+    def influence(self, metric: "Metric") -> Array: ...
 
 
 @dataclass(frozen=True)
@@ -38,7 +45,7 @@ class Outcomes:
     weights: Array
     decision: Decision | None = None
     costs: tuple[float, float] | None = None  # Of a miss and of a false alarm.
-    whole: "Pooled | None" = None
+    whole: Whole | None = None
 
     @cached_property
     def decided(self) -> Array:

@@ -182,10 +182,11 @@ class _ParquetWriter:
         def shared_type(examples: dict[type, Any]) -> pa.DataType:
             if set(examples) == {int, float}:
                 return pa.float64()
-            return pa.array(examples.values()).type if len(examples) == 1 else pa.string()
+            is_text = len(examples) != 1 or str in examples
+            return pa.large_string() if is_text else pa.array(examples.values()).type
 
         def array(values: Array, kind: pa.DataType) -> pa.Array:
-            if kind == pa.string():
+            if kind == pa.large_string():
                 return pa.array(_texts(values), kind)
             if values.dtype.kind in "bifM":
                 return pa.array(values, from_pandas=True).cast(kind, safe=False)

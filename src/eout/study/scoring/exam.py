@@ -75,11 +75,9 @@ def sit_exam(
         is_known = in_training(model, inputs, y)
     if len(rows := np.flatnonzero(~(is_copy | is_known))) < len(y):
         table, inputs, y = table.take(rows), _keep_in_place(inputs, rows), y[rows]
-    n_repeats, n_unseen = (
-        np.count_nonzero(is_copy & ~is_known),
-        np.count_nonzero(y < 0) if model.decision else 0,
-    )
-    notes += exam_notes(int(n_repeats), int(n_unseen), unseen_labels(model, table, roles.target, y))
+    n_repeats = int(np.count_nonzero(is_copy & ~is_known))
+    n_unseen = int(np.count_nonzero(y < 0)) if model.decision else 0
+    notes += exam_notes(n_repeats, n_unseen, unseen_labels(model, table, roles.target, y))
 
     predicted = model.ensemble.predict(inputs, context)
     weights = read_weights(table, roles.weight) if len(y) else np.ones(0)

@@ -12,10 +12,10 @@ from eout.model.batches import Reader, overlapped
 from eout.model.inputs import NO_INPUTS, Inputs
 from eout.model.model import Model
 from eout.study.metrics import Outcomes
-from eout.study.pooled import N_POOLS, Batch, Pooled
 from eout.study.scoring.assess import Assessment
 from eout.study.scoring.exam import TIME_BLOCKS, Exam, exam_notes, in_training, is_covered, unseen_labels
 from eout.study.scoring.labelled import Labelled
+from eout.study.scoring.pooled import N_POOLS, Batch, Pooled
 from eout.study.scoring.repeats import Repeats
 from eout.study.split import enough_units, time_blocks
 from eout.table.columns import Column, infer_columns
