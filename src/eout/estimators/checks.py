@@ -1,6 +1,7 @@
 """Parameter and input checks that all estimators share."""
 
 import math
+import threading
 from collections.abc import Collection, Mapping
 from numbers import Integral, Real
 from typing import Any
@@ -18,11 +19,16 @@ from eout.core.errors import InputError
 MANY_LABELS = 2000  # From here on, counting small whole labels is quicker than sorting them.
 
 ClassWeight = Mapping[Any, float] | str | None
+_latest = threading.local()
 
 
 def context_for(n_jobs: int | None = None) -> Context:
     """Return the context of one call. Unlike in scikit-learn, None means all cores."""
-    return Context(threads=count_threads(n_jobs))
+    threads, context = count_threads(n_jobs), getattr(_latest, "context", None)
+    # Making one would take a fifth of a one-row call, so each thread keeps its own until it is cancelled.
+    if context is None or context.threads != threads or context.cancelled.is_set():
+        context = _latest.context = Context(threads=threads)
+    return context
 
 
 def check_number(
@@ -35,7 +41,7 @@ def check_number(
 
 
 def check_integer(name: str, value: Any, low: int, high: float = math.inf) -> int:
-    if not (isinstance(value, Integral) and low <= int(value) <= high):
+    if not (isinstance(value, (int, Integral)) and low <= int(value) <= high):
         bounds = f"of at least {low}" if high == math.inf else f"from {low} to {high}"
         raise InputError(f"{name} must be a whole number {bounds}, got {value!r}.")
     return int(value)

@@ -85,7 +85,7 @@ def check_training_rows(
 
 def require_finite(estimator: Any, X: Any, *, allow_nan: bool = False) -> None:
     """Raise scikit-learn's own error if X holds NaN or infinity."""
-    cells = X.data if issparse(X) else X
+    cells = X if type(X) is np.ndarray or not issparse(X) else X.data
     if not (type(cells) is np.ndarray and cells.dtype in FLOATS and _looks_finite(cells)):
         assert_all_finite(X, allow_nan=allow_nan, estimator_name=type(estimator).__name__, input_name="X")
 
@@ -102,7 +102,7 @@ def require_loadable(estimator: Any, X: Any) -> None:
 def _looks_finite(cells: Array) -> bool:
     """Return True only if every cell is finite. Cells too large to square also give False."""
     if cells.size < 2**14 or not cells.flags.forc:
-        return bool(cells.size < 2**16 and np.isfinite(cells).all())
+        return cells.size < 2**16 and b"\0" not in np.isfinite(cells).tobytes()  # Far quicker than `all`.
     flat = cells.ravel(order="K")
 
     @np.errstate(all="ignore")

@@ -12,7 +12,7 @@ from eout.core.chunks import is_dask, require_finite_chunk
 from eout.estimators.base import Estimator
 from eout.estimators.dask_inputs import predict_lazily
 from eout.estimators.inputs import check_features, require_finite
-from eout.learners.linear.predictor import Link, decisions, predictions, winners
+from eout.learners.linear.predictor import Link, decisions, places, predictions, winners
 
 
 class LinearModel(Estimator):
@@ -56,4 +56,7 @@ class LinearClassifier(ClassifierMixin, LinearModel):
 
     def predict(self, X: Any) -> Array:
         """Return the class with the highest score. A tie goes to the first, so sign(0) is -1."""
-        return self._scores(X, partial(winners, getattr(self, "classes_", np.empty(0))))  # Empty if unfitted.
+        classes = getattr(self, "classes_", np.empty(0))  # Empty if unfitted.
+        if classes.dtype == object and not is_dask(X):  # Threads would take turns at copying objects.
+            return classes.take(self._scores(X, places))
+        return self._scores(X, partial(winners, classes))

@@ -69,6 +69,8 @@ def build_index(
 
 def match_layout(queries: Any, index: Index, context: Context) -> Any:
     """Return the queries sparse if the index is, and dense if it is."""
+    if type(queries) is type(index.X) is np.ndarray:
+        return queries
     if isinstance(index, PairwiseIndex) and index.name == "precomputed":
         return queries
     if sparse.issparse(index.X):

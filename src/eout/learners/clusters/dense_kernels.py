@@ -13,38 +13,55 @@ from eout.core.arrays import Array
 from eout.core.cpu import HAS_AVX512
 from eout.core.jit import kernel
 from eout.core.vectors import choose, count_true, item, load, prefetch, store, sum_of_floats, where
+from eout.learners.registers import EIGHT, narrowed, transpose_eight, widened
 
 LANES = 32 if HAS_AVX512 else 8  # Eight such vectors must fit in registers.
 TILE = 8  # Centres measured at once.
 UNSURE = -1
+NARROW = 256  # With fewer columns, the whole of the next panel is fetched ahead.
 CLAMP = 1e15  # Keeps float32 squares finite.
 
 
-@kernel(reorder=True)
+@kernel(fuse=True)
 def pack(start: int, stop: int, X: Array, shift: Array, scale: float, panels: Array, sums: Array) -> float:
     """Write `(X - shift) * scale` down the columns of panels, above half the squared norms.
 
     Adds the shifted rows to `sums`, and returns their sum of squares.
     """
     n, d = X.shape
-    squares, cells = 0.0, np.empty(LANES * (d + 1), np.float32)
+    squares, columns, real = 0.0, np.empty(EIGHT * LANES, X.dtype), np.empty(LANES)
+    ahead = LANES * d if d < NARROW else 8 * EIGHT
     for p in range(start, stop):
+        first, at = p * LANES, p * (d + 1) * LANES
         for lane in range(LANES):
-            row, at, norm = np.uintp(min(p * LANES + lane, n - 1)), lane * (d + 1), 0.0
-            is_real = 1.0 if p * LANES + lane < n else 0.0  # The last row pads the last panel.
-            for j in range(d):
-                value = X[row, j] - shift[j]
-                sums[j] += value * is_real
-                norm += value * value
-                cells[np.uintp(at + j)] = min(max(value * scale, -CLAMP), CLAMP)
-            squares += norm * is_real
-            # An infinite norm leaves a clamped row unsure.
-            cells[np.uintp(at + d)] = (
-                norm * scale * scale / 2 if norm * scale * scale < CLAMP**2 else math.inf
-            )
-        for j in range(d + 1):  # Gathering a column is several times faster than scattering a row.
-            for lane in range(LANES):
-                panels[np.uintp(p), j, lane] = item(cells, lane * (d + 1) + j)
+            real[lane] = first + lane < n  # The last row pads the last panel.
+        is_real = load(real, 0, LANES)
+        norms = is_real * 0.0
+        for left in range(0, d, EIGHT):
+            right = min(left + EIGHT, d)
+            # Past the end of a row lies the next one, whose cells go unused.
+            if (first + LANES - 1) * d + left + EIGHT <= n * d:
+                for lane in range(LANES):
+                    prefetch(X, (first + lane) * d + left + ahead)
+                for lane in range(0, LANES, EIGHT):
+                    transpose_eight(X, (first + lane) * d + left, d, columns, lane, LANES)
+            else:
+                for lane in range(LANES):
+                    for j in range(left, right):
+                        columns[np.uintp((j - left) * LANES + lane)] = item(
+                            X, min(first + lane, n - 1) * d + j
+                        )
+            for j in range(left, right):
+                values = widened(load(columns, (j - left) * LANES, LANES)) - shift[j]
+                sums[np.uintp(j)] += sum_of_floats(values * is_real)
+                norms = norms + values * values
+                cells = narrowed(values * scale)
+                cells = where(cells < -CLAMP, -CLAMP, cells)
+                store(panels, at + j * LANES, where(cells > CLAMP, CLAMP, cells))
+        squares += sum_of_floats(norms * is_real)
+        norms = norms * scale * scale
+        # An infinite norm leaves a clamped row unsure.
+        store(panels, at + d * LANES, narrowed(where(norms < CLAMP**2, norms * 0.5, math.inf)))
     return squares
 
 

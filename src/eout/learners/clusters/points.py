@@ -1,6 +1,5 @@
 """Dense and sparse rows behind the few operations that k-means needs."""
 
-import math
 from collections.abc import Callable, Iterator
 from functools import cached_property
 from typing import Any
@@ -11,6 +10,7 @@ from eout.core.arrays import Array, as_input
 from eout.core.context import Context
 from eout.core.rows import by_rows
 from eout.core.threads import run_blocks, serial_blas
+from eout.learners.aligned import aligned
 from eout.learners.clusters import dense_kernels, sparse_kernels
 from eout.learners.clusters.dense_kernels import LANES
 
@@ -40,15 +40,7 @@ def _frame(rows: Array) -> Frame:
     spread = float((sample[-1 - quarter] / 2 - sample[quarter] / 2).max()) or float(
         np.ptp(sample / 2, axis=0).max()
     )
-    return sample[len(sample) // 2], 1 / spread if spread > 1e-300 else 1.0
-
-
-def _aligned(shape: tuple[int, ...], dtype: type) -> Array:
-    """Return an empty array that starts on a cache line, so that no vector straddles two."""
-    size = math.prod(shape)
-    cells: Array = np.empty(size + 16, dtype)
-    first = -cells.ctypes.data % 64 // cells.itemsize if size > 1024 else 0
-    return cells[first : first + size].reshape(shape)
+    return sample[len(sample) // 2].copy(), 1 / spread if spread > 1e-300 else 1.0
 
 
 class DensePoints:
@@ -75,7 +67,7 @@ class DensePoints:
         context.require_memory(
             4 * size + 64 * n, f"k-means on {n:,} rows of {d:,} columns", "Use fewer rows."
         )
-        self.panels = _aligned((self.n_runs, d + 1, LANES), np.float32) if room is None else room
+        self.panels = aligned((self.n_runs, d + 1, LANES), np.float32) if room is None else room
         self._moments = self._run(self._pack, 64)
 
     def variance(self) -> float:
@@ -224,7 +216,7 @@ class SparsePoints:
         k = len(centers)
         width = -(-k // sparse_kernels.TILE) * sparse_kernels.TILE
         if self._columns.shape[1] != width:
-            self._columns = _aligned((len(self._used) + 1, width), np.float64)
+            self._columns = aligned((len(self._used) + 1, width), np.float64)
             self._columns[:, k:] = 0
         sparse_kernels.by_columns(centers, self._used, self._columns)
         self._columns[-1, :k] = np.einsum("ij,ij->i", centers, centers)

@@ -8,6 +8,7 @@ import numpy as np
 from eout.core.arrays import Array
 from eout.core.context import Context
 from eout.core.threads import map_tasks, run_blocks
+from eout.learners.narrow import Offset, multiply
 
 BLOCK_CELLS = 2**16
 LEAST_BLOCK_ROWS = 512
@@ -63,14 +64,20 @@ def cross(Y: Array, Z: Array) -> Array:
 def project(X: Array, before: Array | float, matrix: Array, after: Array | float, context: Context) -> Array:
     """Return `(X - before) @ matrix.T + after`, in the type of X."""
     out, weights = np.empty((len(X), len(matrix)), X.dtype), np.ascontiguousarray(matrix.T)
+    size = max(2 * BLOCK_CELLS // X.shape[1], min(len(matrix), LEAST_BLOCK_ROWS))
+    if len(X) <= size:
+        np.matmul(X - before, weights, out=out)
+        return np.add(out, after, out=out) if np.ndim(after) else out
+    centring, shift, dtype = Offset(-before), Offset(after), np.result_type(X, before)
 
     def run(start: int, stop: int) -> None:
-        np.matmul(X[start:stop] - before, weights, out=out[start:stop])
+        rows, result = X[start:stop], out[start:stop]
+        multiply(centring.add(rows, np.empty_like(rows, dtype)), weights, result)
         if np.ndim(after):
-            out[start:stop] += after
+            shift.add(result, result)
 
-    size = max(BLOCK_CELLS // X.shape[1], min(len(matrix), LEAST_BLOCK_ROWS))
-    run_blocks(run, len(X), block_rows=size, context=context)
+    n_blocks = -(-len(X) // (2 * size)) * 2  # An even number, which threads share better.
+    run_blocks(run, len(X), block_rows=-(-len(X) // n_blocks), context=context)
     return out
 
 

@@ -12,7 +12,7 @@ import numpy as np
 from eout.core.arrays import Array, as_input
 from eout.core.context import Context
 from eout.core.errors import InputError
-from eout.core.rows import Block, Rows
+from eout.core.rows import BLOCK_CELLS, Block, Rows
 from eout.learners.linear.columns import ColumnSummary, summarise_columns
 from eout.learners.linear.gram import Moments, moments_of, require_squarable
 from eout.learners.linear.logloss import LogLoss, Point, column_sums, pieces, squared, to_slopes
@@ -73,7 +73,12 @@ class Cost:
         ):
             return self.at(theta).loss
         _, X, y, weights = (self.log_loss or self).rows.whole()
-        scores = np.ascontiguousarray(linear_scores(X, theta[:-1].T, 0.0, self.context).T)
+        if not np.count_nonzero(theta):
+            scores = np.zeros((theta.shape[1], len(y)))
+        elif X.size * theta.shape[1] < 2 * BLOCK_CELLS:  # Another thread would first have to fetch the rows.
+            scores = np.ascontiguousarray((X @ theta[:-1]).T)
+        else:
+            scores = np.ascontiguousarray(linear_scores(X, theta[:-1].T, 0.0, self.context).T)
         if self.log_loss:
             return self._mean_with_penalty(to_slopes(scores, theta[-1], y, weights), theta)
         errors = scores[0] + theta[-1, 0] - y

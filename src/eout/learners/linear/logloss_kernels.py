@@ -1,27 +1,14 @@
 """The log loss and its slopes. `y` holds class positions, and empty `weights` are all ones."""
 
-from typing import Any
-
 import numpy as np
-from numba import types
-from numba.extending import intrinsic
 
 from eout.core.arrays import Array
 from eout.core.jit import kernel
 from eout.core.vecmath import exp64, log64
-from eout.core.vectors import Vector, item, load, prefetch, store, sum_of_floats
+from eout.core.vectors import item, load, prefetch, store, sum_of_floats
+from eout.learners.registers import widened
 
 TILE = 32  # Rows whose cells wait in the nearest cache between their two uses.
-
-
-@intrinsic
-def widened(typing_context: Any, vector: Any) -> Any:
-    """Return a vector of float32 or float64 as one of float64."""
-
-    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        return builder.fpext(arguments[0], context.get_value_type(signature.return_type))
-
-    return Vector(types.float64, vector.width)(vector), generate
 
 
 @kernel(reorder=True)

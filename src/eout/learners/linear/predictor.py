@@ -1,6 +1,7 @@
 """A fitted linear model."""
 
 from collections.abc import Callable, Mapping
+from contextlib import nullcontext
 from dataclasses import dataclass
 from typing import Any, ClassVar, Self
 
@@ -11,6 +12,7 @@ from eout.core.context import Context
 from eout.core.rows import BLOCK_CELLS, row_range
 from eout.core.stored import stored_array
 from eout.core.threads import run_blocks, serial_blas
+from eout.learners.narrow import Offset, multiply
 
 CACHED_CELLS = 2**16  # So many cells, converted to float64, stay in a core's own cache.
 SCORE_CELLS = 4  # A further score takes about as long as reading so many cells.
@@ -60,20 +62,23 @@ def linked_scores(
     like = np.zeros((1, *weights.shape[1:]), weights.dtype)
     like = like if link is None else link(like)
     out = np.empty((n_rows, *like.shape[1:]), like.dtype)
-    is_dense = isinstance(X, np.ndarray)
+    is_dense, offset = isinstance(X, np.ndarray), Offset(intercept)
     step = max(1, CACHED_CELLS // max(n_outputs, X.shape[1] * (is_dense and X.dtype != weights.dtype)))
 
     @np.errstate(invalid="ignore")
     def run(start: int, stop: int) -> None:
         for first in range(start, stop, step):
             last = min(first + step, stop)
-            scores = row_range(X, first, last) @ weights
-            scores += intercept
+            piece = row_range(X, first, last)
+            scores = multiply(piece, weights) if is_dense and n_outputs > 1 else piece @ weights
+            offset.add(scores, scores)
             out[first:last] = scores if link is None else link(scores)
 
-    # An even number of blocks, which threads share better. A sparse cell costs as much as a few dense ones.
-    n_blocks = (work * (1 if is_dense else 2) // BLOCK_CELLS + 1) // 2 * 2 or 1
-    with serial_blas():
+    # An even number of blocks, which threads share better.
+    n_blocks = (work // BLOCK_CELLS + 1) // 2 * 2 or 1
+    if not is_dense and 2 * work > BLOCK_CELLS:  # A sparse cell costs more, but so does cutting out a block.
+        n_blocks = max(2, n_blocks // 4 * 2)
+    with serial_blas() if is_dense else nullcontext():
         run_blocks(run, n_rows, block_rows=-(-n_rows // n_blocks), context=context or Context())
     return out
 
@@ -105,10 +110,14 @@ def decisions(scores: Array) -> Array:
     return scores.ravel() if scores.shape[1:] == (1,) else scores
 
 
-def winners(classes: Array, scores: Array) -> Array:
-    """Return the class with the highest score, or the second of two where the one score is positive."""
+def places(scores: Array) -> Array:
+    """Return the position of the highest score, or 1 where the only score is positive."""
     scores = decisions(scores)
-    return classes.take((scores > 0).view(np.uint8) if scores.ndim == 1 else scores.argmax(axis=1))
+    return (scores > 0).view(np.uint8) if scores.ndim == 1 else scores.argmax(axis=1)
+
+
+def winners(classes: Array, scores: Array) -> Array:
+    return classes.take(places(scores))
 
 
 def log_softmax(scores: Array) -> Array:

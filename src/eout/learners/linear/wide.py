@@ -4,6 +4,7 @@ from functools import cached_property
 from typing import Any
 
 import numpy as np
+from scipy.linalg.blas import dger
 
 from eout.core.arrays import Array
 from eout.core.context import Context
@@ -13,6 +14,7 @@ from eout.learners.linear.gram import FAR, Centred, as_columns, dense, moments_o
 from eout.learners.linear.predictor import linear_scores
 from eout.learners.linear.solution import Analysis, Cholesky, Solution
 from eout.learners.linear.spectrum import PLAIN_SPREAD, first_independent, noise_of
+from eout.learners.linear.tridiagonal import Tridiagonal
 
 SAFE_CONDITION = 1e7
 
@@ -37,7 +39,7 @@ class WideProblem:
         require_squarable(self.products.diagonal())
         # Centring leaves the direction `flat` empty. Filling it makes AA' invertible and changes no answer.
         self.flat, self.filling = np.sqrt(self.shares), self.products.trace() / n or 1.0
-        self.products += np.outer(self.filling * self.flat, self.flat)
+        self.products = dger(self.filling, self.flat, self.flat, a=self.products.T, overwrite_a=True).T
 
     def solve(self, penalty: float, analyse: bool) -> Solution:
         factor = Cholesky.of(self.products, penalty)
@@ -51,22 +53,25 @@ class WideProblem:
     def path(self, penalties: Array) -> tuple[Array, Array]:
         """Return coefficients (penalties x targets x features) and intercepts."""
         if self._is_plain(penalties):
-            values, vectors = self._eigen
-            along = (self.y.T @ vectors) / (values + penalties[:, None, None])
-            coef = self._combine_rows(vectors @ along.reshape(-1, len(values)).T)
-            coef = coef.reshape(*along.shape[:2], -1)
+            dual = self._tridiagonal.solve(self.y, penalties).swapaxes(1, 2)
+            coef = self._combine_rows(dual.reshape(len(dual), -1)).reshape(*dual.shape[1:], -1)
         else:
             coef = self._path_by_svd(penalties)
         return coef, self._intercepts(coef)
 
     def left_out_residuals(self, penalties: Array) -> Array:
         """Return each row's residual in the fit without it: rows x targets x penalties."""
-        values, vectors = self._eigen if self._is_plain(penalties) else (self._svd[1] ** 2, self._svd[0])
-        vectors = vectors - np.outer(self.flat, self.flat @ vectors)  # The intercept has no penalty.
-        inverse = 1 / (np.maximum(values, 0)[:, None] + penalties)
-        dual = np.tensordot(vectors, (vectors.T @ self.y)[:, :, None] * inverse[:, None], axes=1)
+        if self._is_plain(penalties):
+            form = self._tridiagonal
+        else:
+            left, lengths, _ = self._svd
+            form = Tridiagonal(left.T, lengths**2, np.zeros(len(lengths) - 1))
+        # The intercept has no penalty.
+        along = np.einsum("ij,j", form.basis, self.flat)
+        form = form._replace(basis=dger(-1.0, self.flat, along, a=form.basis.T).T)
+        dual = form.solve(self.y, penalties)
         residuals = np.zeros((self.n_rows, *dual.shape[1:]))
-        residuals[self.kept] = dual / (np.square(vectors, out=vectors) @ inverse * self.root)[:, None]
+        residuals[self.kept] = dual / (form.inverse_diagonals(penalties) * self.root)[:, None]
         return residuals
 
     def _multiply(self, rows: Rows) -> Array:
@@ -85,11 +90,12 @@ class WideProblem:
             products = np.empty((len(rows), len(rows)))
             arguments = self.X, self.X.T.tocsr(), products
             run_blocks(_multiply_rows, len(rows), *arguments, block_rows=256, context=self.context)
-        at_mean = products @ self.shares
+        at_mean = np.einsum("ij,j", products, self.shares)  # BLAS would leave its threads spinning.
         products -= at_mean
         products -= at_mean[:, None] - at_mean @ self.shares
-        products *= self.root
-        products *= self.root.T
+        if rows.weights is not None:
+            products *= self.root
+            products *= self.root.T
         return products
 
     def _combine_rows(self, dual: Array) -> Array:
@@ -100,15 +106,14 @@ class WideProblem:
         return linear_scores(self.X.T, dual, 0.0, self.context).T
 
     def _intercepts(self, coef: Array) -> Array:
-        return self.y_mean - coef @ self.x_mean
+        return self.y_mean - np.einsum("...j,j", coef, self.x_mean)
 
     def _is_plain(self, penalties: Array) -> bool:
-        values = self._eigen[0]
-        return values[0] + penalties.min() > PLAIN_SPREAD * values[-1]
+        return self._tridiagonal.is_within(PLAIN_SPREAD, penalties.min())
 
     @cached_property
-    def _eigen(self) -> tuple[Array, Array]:
-        return np.linalg.eigh(self.products)
+    def _tridiagonal(self) -> Tridiagonal:
+        return Tridiagonal.of(self.products)
 
     @cached_property
     def _svd(self) -> tuple[Array, Array, Array]:

@@ -9,6 +9,7 @@ from eout.core.arrays import Array, as_input
 from eout.core.context import Context
 from eout.core.jit import kernel_entry
 from eout.core.threads import run_blocks
+from eout.learners.aligned import aligned
 from eout.learners.neighbors.best import RUN, bound_kth, merge, new_candidates
 from eout.learners.neighbors.lanes import CHUNK, fill_chunk, mask_within, padded
 from eout.learners.neighbors.metric import Metric
@@ -23,17 +24,30 @@ def suits_direct(n_rows: int, n_columns: int, n_queries: int) -> bool:
 
 class Direct:
     def __init__(self, X: Array, metric: Metric, context: Context) -> None:
-        points = np.full((X.shape[1], padded(len(X))), math.inf)
-        points[:, : len(X)] = X.T
+        points = aligned((X.shape[1], padded(len(X))), np.float64)
+        points[:, : len(X)], points[:, len(X) :] = X.T, math.inf
         self.table = points, len(X), metric.weights_for(X), metric.power
         self.block_rows = TASK_CELLS // (points.size + 2**11) + 1
+        self.spare: list[tuple[Array, ...]] = []  # Scratch arrays that no thread is using.
 
     def improve(self, queries: Array, keys: Array, rows: Array, context: Context) -> None:
+        if len(keys) <= self.block_rows:  # Handing out the one task would take as long as a query.
+            context.check()
+            self._improve(queries, keys, rows)
+            return
+
         def search(start: int, stop: int) -> None:
-            scratch = np.empty(self.table[0].shape[1]), *new_candidates()
-            _search(*self.table, as_input(queries[start:stop]), *scratch, keys[start:stop], rows[start:stop])
+            self._improve(queries[start:stop], keys[start:stop], rows[start:stop])
 
         run_blocks(search, len(keys), block_rows=self.block_rows, context=context)
+
+    def _improve(self, queries: Array, keys: Array, rows: Array) -> None:
+        try:
+            scratch = self.spare.pop()
+        except IndexError:
+            scratch = aligned(self.table[0].shape[1:], np.float64), *new_candidates()
+        _search(*self.table, as_input(queries), *scratch, keys, rows)
+        self.spare.append(scratch)
 
 
 @kernel_entry

@@ -11,7 +11,8 @@ from llvmlite import ir
 from numba.core import cgutils
 from numba.extending import intrinsic
 
-EIGHT = 8
+from eout.learners.registers import EIGHT, transposed
+
 _INT, _WORD = ir.IntType(32), ir.IntType(64)
 _KEYS = ir.VectorType(ir.DoubleType(), EIGHT)
 
@@ -35,17 +36,6 @@ def _load(builder: Any, cells: Any, column: Any, mask: Any) -> Any:
     return values if kind == _KEYS else builder.fpext(values, _KEYS)
 
 
-def _transpose(builder: Any, lines: list[Any]) -> list[Any]:
-    for step in 1, 2, 4:
-        low = [lane + EIGHT - step if lane & step else lane for lane in range(EIGHT)]
-        picks = [ir.VectorType(_INT, EIGHT)([lane + shift for lane in low]) for shift in (0, step)]
-        lines = [
-            builder.shuffle_vector(lines[i & ~step], lines[i | step], picks[bool(i & step)])
-            for i in range(EIGHT)
-        ]
-    return lines
-
-
 def _add_columns(
     builder: Any, lines: list[Any], power: Any, totals: Any, column: Any, mask: Any = None
 ) -> None:
@@ -56,7 +46,7 @@ def _add_columns(
     gaps = [builder.fsub(row, query) for row in rows]
     sizes = [builder.select(is_square, builder.fmul(gap, gap), builder.call(size, [gap])) for gap in gaps]
     added, largest = map(builder.load, totals)
-    for terms in _transpose(builder, [builder.fmul(weights, each) for each in sizes]):
+    for terms in transposed(builder, [builder.fmul(weights, each) for each in sizes]):
         added = builder.fadd(added, terms)
         largest = builder.select(builder.fcmp_ordered(">", largest, terms), largest, terms)
     builder.store(added, totals[0])

@@ -8,6 +8,7 @@ import numpy as np
 from eout.core.arrays import Array, as_input
 from eout.core.context import Context
 from eout.core.threads import run_blocks
+from eout.learners.aligned import aligned
 from eout.learners.neighbors import tiles
 from eout.learners.neighbors.best import new_candidates
 from eout.learners.neighbors.metric import Metric
@@ -18,16 +19,9 @@ MODES = {2.0: tiles.PRODUCTS, 1.0: tiles.GAP_SUM, math.inf: tiles.GAP_MAX}
 ROUNDING = 2.0**-24
 # Norms in int16. Up to the limit, no level overflows; the rows leave room for queries further out.
 ROW_NORM, NORM_LIMIT = 24_000, 32_000
+LEAST_ROUNDED = 1024  # Among fewer rows, rounding a query to int16 takes longer than it saves.
 BLOCK_QUERIES = 192
 STRETCH_CELLS = 2**30  # The work between checks for cancellation.
-
-
-def _aligned(shape: tuple[int, int, int], dtype: type) -> Array:
-    """Return an empty array of 32-bit cells that starts on a cache line."""
-    size = math.prod(shape)
-    cells: Array = np.empty(size + 16, dtype)
-    start = -cells.ctypes.data % 64 // 4
-    return cells[start : start + size].reshape(shape)
 
 
 def _fill(function: Any, panels: Array, *arguments: Any, context: Context) -> Array:
@@ -38,7 +32,7 @@ def _fill(function: Any, panels: Array, *arguments: Any, context: Context) -> Ar
 
 
 def _pairs(panels: Array, zoom: float, context: Context) -> Array:
-    pairs = _aligned((len(panels), 1 + panels.shape[1] // 2, panels.shape[2]), np.int32)
+    pairs = aligned((len(panels), 1 + panels.shape[1] // 2, panels.shape[2]), np.int32)
     return _fill(round_to_pairs, pairs, panels, np.float32(zoom), context=context)
 
 
@@ -47,8 +41,9 @@ class Scan:
 
     def __init__(self, X: Array, metric: Metric, context: Context) -> None:
         self.X, self.power, self.weights = X, metric.power, metric.weights_for(X)
-        sample = np.sort(X[:: len(X) // 32 + 1].astype(np.float64), axis=0)
-        self.center = sample[len(sample) // 2]  # Rounding errors grow with the distance from here.
+        sample = X[:: len(X) // 32 + 1].astype(np.float64)
+        sample.sort(axis=0)
+        self.center = sample[len(sample) // 2].copy()  # Rounding errors grow with the distance from here.
         stretch = metric.stretch_for(X)
         with np.errstate(all="ignore"):
             spread = float(((sample[-1] - sample[0]) * stretch).max())
@@ -62,13 +57,14 @@ class Scan:
         self.pairs: Array | None = None
 
     def _pack(self, X: Array, scales: Array, width: int, context: Context) -> Array:
-        panels = _aligned((-(-len(X) // width), 1 + X.shape[1], width), np.float32)
+        panels = aligned((-(-len(X) // width), 1 + X.shape[1], width), np.float32)
         return _fill(pack, panels, X, self.center, scales, context=context)
 
     def _choose_zoom(self) -> float:
         """Return the factor that takes the rows to int16, or 0 if that would be too coarse to pay."""
         n_columns = self.X.shape[1]
-        if not (tiles.HAS_WHOLE_PRODUCTS and self.power == 2 and n_columns >= 16 and self.X.size >= 2**16):
+        is_large = n_columns >= 16 and len(self.X) >= LEAST_ROUNDED and self.X.size >= 2**16
+        if not (tiles.HAS_WHOLE_PRODUCTS and self.power == 2 and is_large):
             return 0.0
         norms = np.sqrt(2 * self.panels[:, 0])
         zoom = ROW_NORM / max(float(norms.max()), 1e-6)
@@ -97,7 +93,7 @@ class Scan:
             np.empty((len(block), room), np.int32),
             np.zeros(len(block), np.int64),
             np.zeros(len(slacks), np.int32),
-            _aligned((1, TILE_QUERIES, PANEL_ROWS), np.int32)[0],
+            aligned((1, TILE_QUERIES, PANEL_ROWS), np.int32)[0],
             np.empty(TILE_QUERIES, np.int64),
         )
         exact = self.X, self.weights, self.power, *new_candidates()

@@ -10,9 +10,10 @@ from eout.core.arrays import Array
 from eout.core.jit import kernel_entry, kernel_part
 from eout.core.vecmath import bits_of_float32, float32_from_bits
 from eout.learners.neighbors.best import RUN, merge
-from eout.learners.neighbors.exact import EIGHT, measure_eight
+from eout.learners.neighbors.exact import measure_eight
 from eout.learners.neighbors.lanes import precedes
 from eout.learners.neighbors.tiles import PANEL_ROWS, TILE_QUERIES, WHOLE_PRODUCTS, measure_tile
+from eout.learners.registers import EIGHT
 
 ANY_LEVEL = 2**31 - 1
 CLAMP = 1e15  # Keeps float32 squares finite.

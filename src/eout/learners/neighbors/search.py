@@ -43,14 +43,16 @@ def batches(n_queries: int, cells_each: int) -> Iterator[slice]:
 
 def _blank_lists(shape: tuple[int, int], context: Context) -> tuple[Array, Array]:
     keys, rows = np.empty(shape), np.empty(shape, np.int64)
+    if keys.size < FILL_CELLS:
+        keys.fill(LARGEST_KEY)
+        rows.fill(-1)
+        return keys, rows
 
     def fill(start: int, stop: int) -> None:
         keys[start:stop], rows[start:stop] = LARGEST_KEY, -1
 
-    if keys.size < FILL_CELLS:
-        fill(0, len(keys))
-    else:  # Touching fresh memory is slow enough to share out.
-        run_blocks(fill, len(keys), block_rows=FILL_CELLS // shape[1] + 1, context=context)
+    # Touching fresh memory is slow enough to share out.
+    run_blocks(fill, len(keys), block_rows=FILL_CELLS // shape[1] + 1, context=context)
     return keys, rows
 
 
@@ -87,7 +89,7 @@ class Index:
         if len(keys):
             method = self._method(self._choose(queries, context), context)
             method.improve(self.metric.prepare(queries, queries=True), keys, rows, context)
-            if keys[keys[:, -1].argmax(), -1] == LARGEST_KEY:
+            if keys.item(keys.argmax()) == LARGEST_KEY:
                 raise InputError(TOO_FAR)
         return Neighbors(self.metric.to_distances(keys), rows)
 

@@ -9,12 +9,11 @@ from typing import Any
 
 import numba
 from llvmlite import ir
-from numba.core import cgutils, codegen
+from numba.core import cgutils
 from numba.extending import intrinsic
 
-_FEATURES = (
-    codegen.get_host_cpu_features() if numba.config.CPU_FEATURES is None else numba.config.CPU_FEATURES
-)
+from eout.core.cpu import _FEATURES
+
 # The lanes of a register, and the instruction that multiplies int16 and adds them in pairs.
 _LANES, _PAIRED_PRODUCT = 8, ""
 if "+avx512bw" in _FEATURES:
