@@ -1,5 +1,6 @@
 """Features for trees, binned once."""
 
+from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
@@ -32,9 +33,9 @@ def tree_design(
     context: Context,
     with_contrasts: bool,
     means: Lookup | None = None,
-    values: Array | None = None,
+    values_of: Callable[[Array | slice], Array] | None = None,
 ) -> TreeDesign:
-    """Bin the numbers, words and categories. A category in `means` is replaced by these `values` of it."""
+    """Bin the numbers, words and categories. A category in `means` is replaced by `values_of` its rows."""
     numbers = shared(summarise_numbers, problem, context)
     levels, n_levels = _ranked_levels(problem, context, () if means is None else tuple(means.columns))
     frequent = np.argsort(-problem.inputs.words.sum(axis=0), kind="stable")[:MOST_WORDS]
@@ -46,8 +47,9 @@ def tree_design(
 
     def features_of(rows: Array | slice) -> Array:
         X = encoder.transform(problem.inputs.take(rows), context)
-        if values is not None:
-            X[:, X.shape[1] - values.shape[1] :] = values[rows]
+        if values_of is not None:
+            values = values_of(rows)
+            X[:, X.shape[1] - values.shape[1] :] = values
         return X
 
     n_categories = np.zeros(encoder.width, dtype=np.int64)
