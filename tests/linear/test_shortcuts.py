@@ -3,7 +3,9 @@
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
+from scipy import sparse
 
+from eout import LogisticRegression, Perceptron, Ridge
 from eout.estimators.checks import context_for
 from eout.learners.linear.tridiagonal import Tridiagonal
 from eout.learners.narrow import Offset, multiply
@@ -42,3 +44,31 @@ def test_an_interrupted_call_does_not_cancel_the_next():
     context_for().cancelled.set()
     assert not context_for().cancelled.is_set()
     assert context_for(1).threads == 1
+
+
+@pytest.mark.parametrize("dtype", [np.float64, np.float32])
+@pytest.mark.parametrize(("n", "d", "k"), [(70_001, 1, 3), (9001, 8, 4), (30_003, 19, 37), (600, 128, 5)])
+def test_a_large_prediction_takes_the_first_of_the_best_classes(n, d, k, dtype):
+    rng = np.random.default_rng(0)  # Small whole numbers give exact scores, and many ties.
+    X = rng.integers(-2, 3, (n, d)).astype(dtype)
+    model = Perceptron(max_iter=2, tol=None).fit(X[:500], 2 * (np.arange(500) % k))
+    assert_array_equal(model.predict(X), 2 * (X @ model.coef_.T + model.intercept_).argmax(axis=1))
+    for row, bad in (0, np.nan), (n // 2, np.inf), (n - 1, np.nan):
+        spoiled = X.copy()
+        spoiled[row, -1] = bad
+        with pytest.raises(ValueError, match="Input X contains"):
+            model.predict(spoiled)
+
+
+@pytest.mark.parametrize("model", [Ridge(), Ridge(fit_intercept=False), LogisticRegression()])
+def test_a_large_sparse_prediction_equals_the_dense_one(model):
+    rng = np.random.default_rng(0)
+    X = rng.normal(size=(20_001, 60)) * (rng.random((20_001, 60)) < 0.5)
+    X[::7] = 0
+    model, words = model.fit(X[:200], X[:200, 0] > 0), sparse.csr_array(X)
+    for name in "predict", "decision_function", "predict_proba":
+        if method := getattr(model, name, None):
+            assert_allclose(method(words), method(X), atol=1e-12, strict=True)
+    words.data[-1] = np.nan
+    with pytest.raises(ValueError, match="NaN"):
+        model.predict(words)

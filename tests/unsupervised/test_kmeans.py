@@ -120,3 +120,12 @@ def test_bad_input_is_refused():
         KMeans(2, init=np.zeros((2, 5))).fit(rows())
     with pytest.raises(InputError, match="init must be one of"):
         KMeans(2, init="best").fit(rows())
+
+
+@pytest.mark.parametrize("dtype", [np.float64, np.float32])
+@pytest.mark.parametrize("shape", [(17_003, 8), (30_011, 21), (29, 5003)])
+def test_large_rows_stored_by_column_give_the_same_clusters(shape, dtype):
+    X = rows(*shape).astype(dtype)
+    by_row, by_column = (KMeans(3, max_iter=3, random_state=0).fit(np.asarray(X, order=way)) for way in "CF")
+    assert_array_equal(by_column.cluster_centers_, by_row.cluster_centers_)
+    assert_array_equal(by_column.predict(np.asfortranarray(X)), by_row.labels_)

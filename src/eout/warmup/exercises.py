@@ -73,6 +73,7 @@ def features() -> None:
 
 def linear_classifiers() -> None:
     drill(eout.LogisticRegression(max_iter=1), classes=(2,), shape=LARGE)
+    drill(eout.Perceptron(max_iter=1), classes=CLASSES, shape=(8000, 120))
     for shape in (60, 4), WIDE:
         drill(eout.LogisticRegression(max_iter=3), classes=CLASSES, shape=shape)
     drill(eout.LogisticRegression(l1_ratio=1, max_iter=2), eout.Perceptron(max_iter=2), classes=CLASSES)
@@ -94,6 +95,7 @@ def kernel_machines() -> None:
 
 def clusters() -> None:
     drill(eout.KMeans(3, max_iter=3), eout.FastICA(max_iter=3))
+    drill(eout.KMeans(2, max_iter=1), shape=(1100, 120))
     for dtype in np.float64, np.float32:  # A row halfway between two centres is settled by another kernel.
         eout.KMeans(2).fit(np.array([[0], [2]], dtype)).predict(np.array([[1]], dtype))
 

@@ -9,10 +9,14 @@ from sklearn.utils.validation import check_is_fitted
 
 from eout.core.arrays import Array
 from eout.core.chunks import is_dask, require_finite_chunk
+from eout.core.rows import BLOCK_CELLS
 from eout.estimators.base import Estimator
+from eout.estimators.checks import context_for
 from eout.estimators.dask_inputs import predict_lazily
 from eout.estimators.inputs import check_features, require_finite
-from eout.learners.linear.predictor import Link, decisions, places, predictions, winners
+from eout.learners.linear.predictor import CACHED_CELLS, Link, decisions, places, predictions, winners
+
+NARROW = 128  # With more columns, nearly all the time is in the product, which BLAS does as well.
 
 
 class LinearModel(Estimator):
@@ -28,7 +32,28 @@ class LinearModel(Estimator):
             checked = partial(predictions, require_finite_chunk)
             return predict_lazily(self, X, checked, self.coef_, self.intercept_, link)
         X = check_features(self, X, sparse=True, finite=False)
+        if X.size > CACHED_CELLS and (found := self._by_kernel(X, link)) is not None:
+            return found
         return predictions(partial(require_finite, self), X, self.coef_, self.intercept_, link)
+
+    def _by_kernel(self, X: Any, link: Link | None) -> Array | None:
+        """Return what `_scores` should, if a kernel suits these rows and finds nothing wrong with them."""
+        coef, is_dense = self.coef_, isinstance(X, np.ndarray)
+        if np.result_type(X.dtype, coef.dtype) != X.dtype or coef.shape[-1] != X.shape[1]:
+            return None
+        is_single = coef.size == X.shape[1]
+        if is_dense and not is_single and link is places and X.flags.c_contiguous and X.shape[1] <= NARROW:
+            from eout.learners.linear.score_kernels import best_classes  # Small jobs never need Numba.
+
+            return best_classes(X, coef, self.intercept_, context_for())
+        if not is_dense and is_single and X.dtype == np.float64 and X.size > BLOCK_CELLS // 2:
+            from eout.learners.linear.score_kernels import sparse_scores
+
+            scores = sparse_scores(X, coef.ravel(), float(np.ravel(self.intercept_)[0]), context_for())
+            if np.isfinite(scores).all():
+                scores = scores.reshape(-1, *coef.shape[:-1])
+                return scores if link is None else link(scores)
+        return None
 
     def __sklearn_is_fitted__(self) -> bool:
         return hasattr(self, "coef_")
@@ -57,6 +82,7 @@ class LinearClassifier(ClassifierMixin, LinearModel):
     def predict(self, X: Any) -> Array:
         """Return the class with the highest score. A tie goes to the first, so sign(0) is -1."""
         classes = getattr(self, "classes_", np.empty(0))  # Empty if unfitted.
-        if classes.dtype == object and not is_dask(X):  # Threads would take turns at copying objects.
-            return classes.take(self._scores(X, places))
-        return self._scores(X, partial(winners, classes))
+        # Where NumPy scores the rows, its threads can also name them, unless that means copying objects.
+        if (len(classes) == 2 and classes.dtype != object) or (self._takes_dask and is_dask(X)):
+            return self._scores(X, partial(winners, classes))
+        return classes.take(self._scores(X, places))

@@ -22,6 +22,17 @@ NARROW = 256  # With fewer columns, the whole of the next panel is fetched ahead
 CLAMP = 1e15  # Keeps float32 squares finite.
 
 
+@kernel
+def turn(start: int, stop: int, columns: Array, out: Array) -> None:
+    """Write these rows, a multiple of eight, from at least eight `columns`."""
+    d, n = columns.shape
+    for first in range(start, stop, 8 * EIGHT):
+        for j in range(0, d, EIGHT):
+            left = min(j, d - EIGHT)
+            for row in range(first, min(first + 8 * EIGHT, stop), EIGHT):
+                transpose_eight(columns, left * n + row, n, out, row * d + left, d)
+
+
 @kernel(fuse=True)
 def pack(start: int, stop: int, X: Array, shift: Array, scale: float, panels: Array, sums: Array) -> float:
     """Write `(X - shift) * scale` down the columns of panels, above half the squared norms.

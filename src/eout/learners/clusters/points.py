@@ -13,6 +13,7 @@ from eout.core.threads import run_blocks, serial_blas
 from eout.learners.aligned import aligned
 from eout.learners.clusters import dense_kernels, sparse_kernels
 from eout.learners.clusters.dense_kernels import LANES
+from eout.learners.registers import EIGHT
 
 TOO_LARGE = "X holds values too large to square. Rescale them."
 SAMPLE_ROWS = 31
@@ -43,6 +44,24 @@ def _frame(rows: Array) -> Frame:
     return sample[len(sample) // 2].copy(), 1 / spread if spread > 1e-300 else 1.0
 
 
+def _piece_rows(X: Array) -> int:
+    """Return how many rows the cache holds, in whole panels."""
+    return (2 * CACHED_CELLS // (X.shape[1] + 1) // LANES + 1) * LANES
+
+
+def _by_rows(X: Array, context: Context) -> Array:
+    """Return X as a kernel's input. Data frames come stored by column."""
+    is_by_column = X.flags.f_contiguous or (X.strides[0] == X.itemsize and X.size < 4 * CACHED_CELLS)
+    if not is_by_column or X.size < CACHED_CELLS or min(X.shape) < EIGHT:
+        return as_input(by_rows(X, context), X.dtype)
+    out = np.empty(X.shape, X.dtype)
+    size = EIGHT * _task_size(len(X) // EIGHT, 32 * EIGHT * X.shape[1])
+    whole = len(X) // EIGHT * EIGHT
+    run_blocks(dense_kernels.turn, whole, as_input(X.T, X.dtype), out, block_rows=size, context=context)
+    out[whole:] = X[whole:]
+    return as_input(out, X.dtype)
+
+
 class DensePoints:
     """Rows of float32 or float64, with a packed float32 copy. Labels are padded to `length`."""
 
@@ -57,7 +76,7 @@ class DensePoints:
         room: Array | None = None,
     ) -> None:
         """`room` is the `panels` of as many rows or more, to be overwritten."""
-        self.X, self.context = as_input(by_rows(X, context), X.dtype), context
+        self.X, self.context = _by_rows(X, context), context
         self.shape = n, d = X.shape
         self.weights = as_input(() if weights is None else weights)
         self.shift, self.scale = frame or _frame(X)
@@ -246,7 +265,7 @@ def dense_pieces(
 
     They share one packed copy, since fresh memory can cost more than packing into it.
     """
-    step, serial, room = (2 * CACHED_CELLS // (X.shape[1] + 1) // LANES + 1) * LANES, Context(threads=1), None
+    step, serial, room = _piece_rows(X), Context(threads=1), None
     frame = frame or _frame(X)
     for start in range(0, len(X), step):
         part = slice(start, start + step)
@@ -266,13 +285,17 @@ def nearest(X: Any, centers: Array, context: Context | None = None) -> Array | N
     context = context or Context()
     if not isinstance(X, np.ndarray):
         return labels[:-LANES] if SparsePoints(X, None, context).label(centers, labels) else None
-    frame = _frame(centers)
+    (shift, scale), step, serial = _frame(centers), _piece_rows(X), context.serial()
 
     def run(start: int, stop: int) -> bool:
-        for first, points in dense_pieces(X[start:stop], None, frame):
-            if not all(squares < np.inf for _, squares in points._moments):
+        panels = aligned((-(-min(step, stop - start) // LANES), X.shape[1] + 1, LANES), np.float32)
+        for first in range(start, stop, step):
+            rows, found = _by_rows(X[first : min(first + step, stop)], serial), labels[first:]
+            n_runs = -(-len(rows) // LANES)
+            if not dense_kernels.pack(0, n_runs, rows, shift, scale, panels, np.zeros(len(shift))) < np.inf:
                 return False
-            points.label(centers, labels[start + first :])
+            if dense_kernels.assign(0, n_runs, panels, centers, shift, scale, found):
+                dense_kernels.settle(0, n_runs, rows, centers, found)
         return True
 
     block_rows = LANES * _task_size(-(-len(X) // LANES), LANES * (X.shape[1] + 4) * (len(centers) + 40))

@@ -11,7 +11,7 @@ from eout.core.jit import kernel
 from eout.core.threads import map_tasks, run_blocks, serial_blas
 from eout.learners.linear.gram import Centred
 from eout.learners.linear.solution import Solution
-from eout.learners.linear.sparse_row import sparse_add, sparse_dot
+from eout.learners.linear.sparse_row import MOST_FETCHED, sparse_add, sparse_dot, sparse_fetch
 
 BLOCK_CELLS = 2**17
 MAX_BLOCKS = 8  # Each block returns a value per column, so more would cost more than they share.
@@ -64,8 +64,9 @@ def _apply_twice(
     start: int, stop: int, cells: Array, columns: Array, starts: Array, weights: Array, v: Array, level: float
 ) -> Array:
     """Return X'W(Xv - level) for these rows, reading each row from memory once."""
-    out = np.zeros(len(v))
+    out, usual = np.zeros(len(v)), len(cells) // len(weights)
     for i in range(start, stop):
+        sparse_fetch(cells, columns, starts[i] + MOST_FETCHED, usual)
         score = sparse_dot(cells, columns, starts[i], starts[i + 1], v, 0) - level
         sparse_add(cells, columns, starts[i], starts[i + 1], score * weights[i], out, 0)
     return out

@@ -11,7 +11,7 @@ from eout.core.chunked_rows import ChunkedRows
 from eout.core.chunks import ALL_WEIGHTS_ZERO
 from eout.core.context import Context
 from eout.core.errors import InputError
-from eout.core.rows import MIN_BLOCK_ROWS, Block, Rows
+from eout.core.rows import BLOCK_CELLS, MIN_BLOCK_ROWS, Block, Rows, row_range
 from eout.core.threads import serial_blas
 from eout.learners.linear.predictor import CACHED_CELLS
 
@@ -172,7 +172,16 @@ class Centred(NamedTuple):
 def _column_squares(X: Any, weights: Array) -> Array:
     if isinstance(X, np.ndarray):
         return np.einsum("i,ij,ij->j", weights, X, X)
-    return weights @ type(X)((X.data**2, X.indices, X.indptr), shape=X.shape)
+    # In pieces, since fresh memory for all the squares would take longer than adding them.
+    total, step = (
+        np.zeros(X.shape[1]),
+        1 + max(BLOCK_CELLS // 2, 8 * X.shape[1]) * len(weights) // (X.nnz + 1),
+    )
+    for start in range(0, len(weights), step):
+        piece = row_range(X, start, start + step)
+        squares = type(X)((piece.data**2, piece.indices, piece.indptr), shape=piece.shape)
+        total += weights[start : start + step] @ squares
+    return total
 
 
 def with_ones(X: Any) -> Any:

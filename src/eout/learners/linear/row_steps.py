@@ -12,7 +12,7 @@ from eout.core.jit import kernel_entry, kernel_part
 from eout.core.rows import Rows, by_rows
 from eout.core.vectors import item, load, prefetch, store, sum_of_floats
 from eout.learners.linear.logloss import gathered
-from eout.learners.linear.sparse_row import sparse_add, sparse_dot
+from eout.learners.linear.sparse_row import sparse_add, sparse_dot, sparse_fetch
 from eout.learners.registers import widened
 
 AHEAD = 12  # Rows. Shuffled rows come from memory in time only if they are asked for early.
@@ -30,7 +30,7 @@ class Cells(NamedTuple):
     column_of: Array
     starts: Array
     width: int
-    reach: int = 0  # How many cells of a sparse row to fetch ahead.
+    usual: int = 0  # The mean length of a sparse row.
 
 
 class Stretch(NamedTuple):
@@ -81,7 +81,7 @@ def stretches(
         part = order[start : start + step]
         if not is_dense:
             arrays = as_input(X.data, X.dtype), as_input(X.indices, np.int32), as_input(X.indptr, np.int64)
-            yield Stretch(Cells(*arrays, width, min(X.nnz // X.shape[0] + 16, 512)), y, weights, part)
+            yield Stretch(Cells(*arrays, width, X.nnz // X.shape[0]), y, weights, part)
         elif in_place:
             yield Stretch(Cells(as_input(X, X.dtype).ravel(), NO_INDICES, NO_STARTS, width), y, weights, part)
         else:
@@ -104,11 +104,7 @@ def _fetch_ahead(rows: Stretch, position: int) -> None:
     start, stop = _span(rows.cells, row)
     if len(rows.cells.starts):
         prefetch(rows.cells.starts, item(rows.order, min(position + 2 * AHEAD, len(rows.order) - 1)))
-        # As far as a usual row reaches: a loop of each row's own length would end in a mispredicted branch.
-        for k in range(start, start + rows.cells.reach, 16):
-            prefetch(rows.cells.values, k)
-            prefetch(rows.cells.values, k + 8)
-            prefetch(rows.cells.column_of, k)
+        sparse_fetch(rows.cells.values, rows.cells.column_of, start, rows.cells.usual)
     else:
         for k in range(start, min(stop, start + 512) + 7, 8):
             prefetch(rows.cells.values, k)

@@ -1,10 +1,21 @@
-"""The two things that kernels do with a row of a CSR matrix, whose cells run from `start` to `stop`."""
+"""What kernels do with a row of a CSR matrix, whose cells run from `start` to `stop`."""
 
 import numpy as np
 
 from eout.core.arrays import Array
 from eout.core.jit import kernel_part
-from eout.core.vectors import item
+from eout.core.vectors import item, prefetch
+
+MOST_FETCHED = 512  # Cells. On longer rows the processor soon fetches ahead by itself.
+
+
+@kernel_part(inline=True)
+def sparse_fetch(values: Array, columns: Array, start: int, usual: int) -> None:
+    """Ask early for a row of the `usual` length. A loop of its own length would end in a mispredicted branch."""
+    for k in range(start, start + min(usual + 16, MOST_FETCHED), 16):
+        prefetch(values, k)
+        prefetch(values, k + 8)
+        prefetch(columns, k)
 
 
 @kernel_part(inline=True)

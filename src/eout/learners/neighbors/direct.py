@@ -28,7 +28,7 @@ class Direct:
         points[:, : len(X)], points[:, len(X) :] = X.T, math.inf
         self.table = points, len(X), metric.weights_for(X), metric.power
         self.block_rows = TASK_CELLS // (points.size + 2**11) + 1
-        self.spare: list[tuple[Array, ...]] = []  # Scratch arrays that no thread is using.
+        self.spare: list[tuple[Array, Array, Array]] = []  # Scratch arrays that no thread is using.
 
     def improve(self, queries: Array, keys: Array, rows: Array, context: Context) -> None:
         if len(keys) <= self.block_rows:  # Handing out the one task would take as long as a query.

@@ -20,6 +20,7 @@ ROUNDING = 2.0**-24
 # Norms in int16. Up to the limit, no level overflows; the rows leave room for queries further out.
 ROW_NORM, NORM_LIMIT = 24_000, 32_000
 LEAST_ROUNDED = 1024  # Among fewer rows, rounding a query to int16 takes longer than it saves.
+SAMPLE_CELLS = 2**15
 BLOCK_QUERIES = 192
 STRETCH_CELLS = 2**30  # The work between checks for cancellation.
 
@@ -41,7 +42,7 @@ class Scan:
 
     def __init__(self, X: Array, metric: Metric, context: Context) -> None:
         self.X, self.power, self.weights = X, metric.power, metric.weights_for(X)
-        sample = X[:: len(X) // 32 + 1].astype(np.float64)
+        sample = X[:: len(X) // max(9, min(32, SAMPLE_CELLS // X.shape[1])) + 1].astype(np.float64)
         sample.sort(axis=0)
         self.center = sample[len(sample) // 2].copy()  # Rounding errors grow with the distance from here.
         stretch = metric.stretch_for(X)
