@@ -13,6 +13,7 @@ from eout.study.rows.problem import Problem
 
 MOST_FLAGS = 1000
 MOST_FLAG_CELLS = 10**8
+LARGE_TABLE_FLAGS = 300  # Fixed, so that a sample's matrix is as wide as was planned for.
 FARTHEST = 1e4  # Deviations from the mean. Keeps a wild new value within the range of float32.
 # Eases the penalty on the slope in time, which ramps would otherwise share and then drop.
 TREND_SCALE = 5.0
@@ -65,7 +66,8 @@ def count_monomials(n_numbers: int, degree: int) -> int:
 
 
 def _flags(problem: Problem, context: Context) -> tuple:
-    return flag_terms(problem, context, min(MOST_FLAGS, max(100, MOST_FLAG_CELLS // len(problem))))
+    most = LARGE_TABLE_FLAGS if problem.is_large else min(MOST_FLAGS, MOST_FLAG_CELLS // len(problem))
+    return flag_terms(problem, context, most)
 
 
 def _tamed(numbers: NumberSummary) -> Scaled:
