@@ -4,8 +4,9 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse
+from sklearn.exceptions import ConvergenceWarning
 
-from eout import LogisticRegression, Perceptron, Ridge
+from eout import GradientDescentClassifier, GradientDescentRegressor, LogisticRegression, Perceptron, Ridge
 from eout.estimators.checks import context_for
 from eout.learners.linear.tridiagonal import Tridiagonal
 from eout.learners.narrow import Offset, multiply
@@ -72,3 +73,17 @@ def test_a_large_sparse_prediction_equals_the_dense_one(model):
     words.data[-1] = np.nan
     with pytest.raises(ValueError, match="NaN"):
         model.predict(words)
+
+
+@pytest.mark.parametrize("kind", [GradientDescentRegressor, GradientDescentClassifier])
+def test_measuring_costs_beside_the_next_pass_changes_nothing(kind):
+    rng = np.random.default_rng(0)
+    X = rng.normal(size=(3000, 200)) * (rng.random((3000, 200)) < 0.2)
+    X, y = sparse.csr_array(X), (X[:, 0] > 0) * 1.0
+    model = kind(learning_rate=1e-3, batch_size=1, max_iter=4, tol=None).fit(X, y)
+    with pytest.warns(ConvergenceWarning):
+        in_turn = kind(learning_rate=1e-3, batch_size=1, max_iter=4, tol=0.0).fit(X, y)
+    assert_array_equal(model.cost_history_, in_turn.cost_history_)
+    assert_array_equal(model.theta_, in_turn.theta_)
+    with pytest.raises(ValueError, match="diverges"):
+        model.set_params(learning_rate=1e200).fit(X, y)

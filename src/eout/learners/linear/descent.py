@@ -4,8 +4,9 @@
 """
 
 import math
+from collections.abc import Callable
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -13,6 +14,7 @@ from eout.core.arrays import Array, as_input
 from eout.core.context import Context
 from eout.core.errors import InputError
 from eout.core.rows import BLOCK_CELLS, Block, Rows
+from eout.core.threads import map_tasks
 from eout.learners.linear.columns import ColumnSummary, summarise_columns
 from eout.learners.linear.gram import Moments, moments_of, require_squarable
 from eout.learners.linear.logloss import LogLoss, Point, column_sums, pieces, squared, to_slopes
@@ -233,10 +235,22 @@ def _descend_by_rows(cost: Cost, theta: Array, settings: DescentSettings, seed: 
     costs, n_cuts, converged = [cost.value(theta)], 0, False
     ceiling = _ceiling(cost, theta, costs[0])
     theta = _levelled(cost, theta) if is_automatic else theta
-    while len(costs) <= settings.max_epochs and not converged:
+
+    def advance(theta: Array) -> Array:
         turns = shuffled(order, random) if settings.shuffle else order
-        theta = _run_epoch(cost, theta, turns, batch_size, rate, scaling)
-        costs.append(cost.value(theta))
+        return _run_epoch(cost, theta, turns, batch_size, rate, scaling)
+
+    # Where no cost steers the next pass, another thread measures it meanwhile.
+    is_steered = is_automatic or settings.tol is not None
+    overlaps = not is_steered and cost.moments is None and cost.rows.X.size > CACHED_CELLS
+    ahead = None
+    while len(costs) <= settings.max_epochs and not converged:
+        theta, ahead = advance(theta) if ahead is None else ahead, None
+        if overlaps and len(costs) < settings.max_epochs:
+            ahead, value = _side_by_side(advance, cost.value, theta, cost.context)
+        else:
+            value = cost.value(theta)
+        costs.append(value)
         _require_below(costs, RUNAWAY * ceiling, rate)
         if not is_automatic:
             converged = _has_settled(costs, settings.tol)
@@ -245,6 +259,12 @@ def _descend_by_rows(cost: Cost, theta: Array, settings: DescentSettings, seed: 
             converged = n_cuts == MOST_CUTS
     _require_below(costs, 3 * ceiling, rate)
     return DescentFit(theta, costs, rate, converged)
+
+
+def _side_by_side(
+    advance: Callable[[Array], Array], measure: Callable[[Array], float], theta: Array, context: Context
+) -> list[Any]:
+    return map_tasks(np.errstate(all="ignore")(lambda step: step(theta)), (advance, measure), context)
 
 
 def _levelled(cost: Cost, theta: Array) -> Array:

@@ -103,6 +103,20 @@ def moments_of(rows: Rows, context: Context) -> Moments:
     return moments
 
 
+def row_products(X: Array, context: Context) -> Array:
+    """Return XX' in float64."""
+    columns = Rows(X.T, np.empty((X.shape[1], 0)))
+    if X.dtype != np.float64 or X.size > PANEL_CELLS or not X.flags.forc:
+        return moments_of(columns, context).about_zero().scatter
+    with blas_for(columns, context):
+        return columns.reduce(_plain_products, context=context, min_rows=X.shape[1] // 2 + 1)[0]
+
+
+@np.errstate(all="ignore")
+def _plain_products(block: Block) -> tuple[Array]:
+    return (block.X.T @ block.X,)
+
+
 def _chunk_moments(rows: Rows, context: Context) -> tuple[Moments]:
     moments = moments_of(rows, context)
     require_squarable(moments.scatter.diagonal())  # Adding would pass over a chunk of no weight.

@@ -10,7 +10,7 @@ from eout.core.arrays import Array
 from eout.core.context import Context
 from eout.core.rows import Rows, row_range
 from eout.core.threads import run_blocks
-from eout.learners.linear.gram import FAR, Centred, as_columns, dense, moments_of, require_squarable
+from eout.learners.linear.gram import FAR, Centred, as_columns, dense, require_squarable, row_products
 from eout.learners.linear.predictor import linear_scores
 from eout.learners.linear.solution import Analysis, Cholesky, Solution
 from eout.learners.linear.spectrum import PLAIN_SPREAD, first_independent, noise_of
@@ -82,8 +82,7 @@ class WideProblem:
             if self.x_mean @ self.x_mean > (4 * FAR) ** 2 * np.square(sample).sum(axis=1).min():
                 self.X = self.X - self.x_mean
                 self.offset = self.shares @ self.X
-            columns = Rows(self.X.T, np.empty((len(self.x_mean), 0)))
-            products = moments_of(columns, self.context).about_zero().scatter
+            products = row_products(self.X, self.context)
         else:
             centred = Centred.of(rows, self.fit_intercept)
             self.X, self.x_mean, self.offset = centred.X, centred.x_mean, centred.offset

@@ -20,7 +20,7 @@ ROUNDING = 2.0**-24
 # Norms in int16. Up to the limit, no level overflows; the rows leave room for queries further out.
 ROW_NORM, NORM_LIMIT = 24_000, 32_000
 LEAST_ROUNDED = 1024  # Among fewer rows, rounding a query to int16 takes longer than it saves.
-SAMPLE_CELLS = 2**15
+SAMPLE_CELLS, CACHED_CELLS = 2**15, 2**18
 BLOCK_QUERIES = 192
 STRETCH_CELLS = 2**30  # The work between checks for cancellation.
 
@@ -76,7 +76,9 @@ class Scan:
         if self.zoom and self.pairs is None and len(queries) >= 64:
             self.pairs = _pairs(self.panels, self.zoom, context)
         n_tiles = -(-len(queries) // TILE_QUERIES)
-        most = min(BLOCK_QUERIES, 2**20 // keys.shape[1]) // TILE_QUERIES or 1
+        # Wide queries are packed into fresh memory, which only a long scan repays.
+        packed = max(CACHED_CELLS // queries.shape[1], len(self.X) // 8)
+        most = min(BLOCK_QUERIES, packed, 2**20 // keys.shape[1]) // TILE_QUERIES or 1
         n_blocks = -(-n_tiles // most)
         if len(queries) * (self.X.size + 2**16) > 2**24:
             n_blocks += -n_blocks % context.threads
