@@ -70,7 +70,7 @@ def test_no_penalty_averages_the_targets_of_copied_rows():
     "options", [{"kernel": "linear"}, {"kernel": "rbf"}, {"kernel": "rbf", "n_components": 90}]
 )
 def test_wide_sparse_rows_give_the_dense_answer(options):
-    X, y = sparse.random_array((300, 900), density=0.01, format="csr", rng=0), np.arange(300.0)
+    X, y = sparse.random_array((300, 900), density=0.01, format="csr", random_state=0), np.arange(300.0)
     thin, full = (KernelRidge(**options, random_state=0).fit(rows, y) for rows in (X, X.toarray()))
     assert_allclose(thin.predict(X), full.predict(X), rtol=1e-7)
 

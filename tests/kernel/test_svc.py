@@ -167,7 +167,7 @@ def test_a_class_without_weight_is_never_predicted(kernel):
 
 @pytest.mark.parametrize("kernel", ["linear", "poly", "rbf"])
 def test_wide_sparse_rows_give_the_dense_answer(kernel):
-    X = sparse.random_array((560, 900), density=0.01, format="csr", rng=0)
+    X = sparse.random_array((560, 900), density=0.01, format="csr", random_state=0)
     y = X @ np.random.default_rng(0).normal(size=900) > 0
     thin, full = (SVC(kernel=kernel, tol=1e-8).fit(rows, y) for rows in (X, X.toarray()))
     assert sparse.issparse(thin.support_vectors_)

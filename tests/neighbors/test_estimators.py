@@ -96,7 +96,7 @@ def test_predictions_match_scikit_learn(weights, several):
 @pytest.mark.parametrize("density", [0.02, 0.5])
 @pytest.mark.parametrize("metric", ["euclidean", "cosine", "chebyshev"])
 def test_sparse_and_dense_rows_agree(density, metric):
-    rows = sparse.random_array((80, 300), density=density, rng=0, format="csr")
+    rows = sparse.random_array((80, 300), density=density, random_state=0, format="csr")
     expected = NearestNeighbors(metric=metric).fit(rows.toarray()).kneighbors(rows[:9])[0]
     for queries in rows[:9].tocoo(), rows[:9].toarray():
         assert_allclose(

@@ -108,7 +108,7 @@ def test_predict_refuses_cells_that_are_not_finite(form, cell):
 
 
 def test_sparse_rows_that_use_few_of_their_columns():
-    X = sparse.random_array((60, 5000), density=0.002, format="csr", rng=0)
+    X = sparse.random_array((60, 5000), density=0.002, format="csr", random_state=0)
     model = KMeans(9, random_state=0).fit(X)
     assert_allclose(model.transform(X), cdist(X.toarray(), model.cluster_centers_), atol=1e-7)
 

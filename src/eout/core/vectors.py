@@ -204,7 +204,7 @@ def where(typing_context: Any, mask: Any, chosen: Any, other: Any) -> Any:
     return kind(mask, chosen, other), generate
 
 
-def _converter(instruction: str, dtype: Any) -> Any:
+def converter(instruction: str, dtype: Any) -> Any:
     @intrinsic
     def convert(typing_context: Any, vector: Any) -> Any:
         def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
@@ -215,8 +215,8 @@ def _converter(instruction: str, dtype: Any) -> Any:
     return convert
 
 
-as_floats = _converter("sitofp", types.float64)
-bits_of = _converter("bitcast", types.int64)
+as_floats = converter("sitofp", types.float64)
+bits_of = converter("bitcast", types.int64)
 
 
 @intrinsic

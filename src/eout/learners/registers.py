@@ -6,7 +6,7 @@ from llvmlite import ir
 from numba import types
 from numba.extending import intrinsic
 
-from eout.core.vectors import INT32, _converter, address
+from eout.core.vectors import INT32, address, converter
 
 EIGHT = 8
 
@@ -48,5 +48,5 @@ def transpose_eight(
 
 
 # From a vector of float32 or float64 to one of float64, and back to float32.
-widened = _converter("fpext", types.float64)
-narrowed = _converter("fptrunc", types.float32)
+widened = converter("fpext", types.float64)
+narrowed = converter("fptrunc", types.float32)

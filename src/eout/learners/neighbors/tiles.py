@@ -12,13 +12,13 @@ from llvmlite import ir
 from numba.core import cgutils
 from numba.extending import intrinsic
 
-from eout.core.cpu import _FEATURES
+from eout.core.cpu import FEATURES
 
 # The lanes of a register, and the instruction that multiplies int16 and adds them in pairs.
 _LANES, _PAIRED_PRODUCT = 8, ""
-if "+avx512bw" in _FEATURES:
+if "+avx512bw" in FEATURES:
     _LANES, _PAIRED_PRODUCT = 16, "llvm.x86.avx512.pmaddw.d.512"
-elif "+avx2" in _FEATURES:
+elif "+avx2" in FEATURES:
     _PAIRED_PRODUCT = "llvm.x86.avx2.pmadd.wd"
 
 HAS_WHOLE_PRODUCTS = bool(_PAIRED_PRODUCT)
