@@ -208,6 +208,6 @@ def kill():
 if __name__ == "__main__":
     parts = {part.__name__: part for part in (race, costs, memory, kill)}
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("parts", nargs="*", choices=parts, metavar="PART")
+    parser.add_argument("parts", nargs="*", metavar="PART")
     for chosen in parser.parse_args().parts or parts:
         parts[chosen]()

@@ -116,7 +116,7 @@ def beyond_memory(n_columns, dtype):
         processes = client.run(lambda: psutil.Process().pid)
         seconds, model = timed(ours, X, y, 3, {"early_stopping": True, "learning_rate": 1.0})
         accuracy = model.score(X.blocks[0].compute(), y.blocks[0].compute())
-        peak = max(client.run(lambda: __import__("resource").getrusage(0).ru_maxrss).values()) * 1024
+        peak = max(client.run(lambda dask_worker: max(dask_worker.monitor.quantities["memory"])).values())
         restarted = client.run(lambda: psutil.Process().pid) != processes
         has_sklearn = any(client.run(lambda: "sklearn" in __import__("sys").modules).values())
         print(
@@ -153,7 +153,7 @@ PARTS = {
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("parts", nargs="*", choices=PARTS, metavar="PART")
+    parser.add_argument("parts", nargs="*", metavar="PART")
     parser.add_argument("--alone", action="store_true", help="leave XGBoost out")
     options = parser.parse_args()
     warnings.filterwarnings("ignore", "Sending large graph")

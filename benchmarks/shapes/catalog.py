@@ -33,6 +33,9 @@ class Entry:
     sizes: dict[str, tuple[int, int] | None] = field(default_factory=dict)  # None leaves a shape out.
     tolerance: float = 0.01
     is_lazy: bool = False  # The first query does the work of fitting, so "fit" is timed with one batch.
+    n_seeds: int = (
+        1  # Where time and loss hang on the start, "fit" is one fit for each seed, and the loss their mean.
+    )
 
     def size(self, shape: str) -> tuple[int, int] | None:
         if shape == "classes" and self.task not in ("classes", "clusters"):
@@ -304,6 +307,7 @@ UNSUPERVISED = [
         options={"n_clusters": 7, **SEED},
         by_shape={"classes": {"n_clusters": MANY_CLASSES}},
         tolerance=0.05,  # Each library starts from other rows.
+        n_seeds=5,
     ),
     Entry(
         "FastICA",

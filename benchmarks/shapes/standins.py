@@ -35,7 +35,7 @@ class FaissKMeans(Options):
     def fit(self, X, y=None):
         import faiss
 
-        self.model = faiss.Kmeans(X.shape[1], self.n_clusters)
+        self.model = faiss.Kmeans(X.shape[1], self.n_clusters, seed=self.random_state)
         self.model.train(np.ascontiguousarray(X, np.float32))
         self.cluster_centers_, self.labels_ = self.model.centroids, self.predict(X)
         return self

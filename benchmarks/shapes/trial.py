@@ -2,7 +2,7 @@
 
 import importlib
 import itertools
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from functools import cache
 from types import SimpleNamespace
 from typing import Any
@@ -54,10 +54,16 @@ def measure(
     batch = data.new_X[: len(data.y)]
     rows = itertools.cycle([batch[at : at + 1] for at in range(50)])
 
+    def fits() -> Iterator[Any]:
+        for seed in range(entry.n_seeds):
+            if entry.n_seeds > 1:
+                model.random_state = seed
+            yield model.fit(data.X, data.y)
+
     def fit() -> None:
-        model.fit(data.X, data.y)
-        if entry.is_lazy:
-            use(batch)
+        for _ in fits():
+            if entry.is_lazy:
+                use(batch)
 
     calls = {"fit": fit, "predict": lambda: use(next(rows) if memory.shape == "row" else batch)}
     if "fit" not in hopeless:
@@ -71,6 +77,8 @@ def measure(
         figures["predict"] = min(figures["predict"], alone, key=lambda times: times["seconds"])
     has_all = memory.shape != "row" and len(data.y) == len(data.new_y)
     losses = row_losses(entry.task, data, model, answers["predict"] if has_all else use(data.new_X))
+    if entry.n_seeds > 1:
+        losses = np.mean([row_losses(entry.task, data, fitted, use(data.new_X)) for fitted in fits()], axis=0)
     is_sampled = entry.task in ("classes", "numbers")  # Equally good models differ by chance on these rows.
     quality = {"loss": float(losses.mean()), "noise": float(is_sampled * losses.std() / len(losses) ** 0.5)}
     return {step: times | quality for step, times in figures.items()}
