@@ -52,10 +52,8 @@ class Call:
             problem = _sample_of(problem, self.sample_rows)
         threads = 1 if self.serial and not problem.is_large else worker.state.nthreads
         with _large_fit if problem.is_large else contextlib.nullcontext(), serial_blas():
-            deadline, limit = (
-                time.monotonic() + self.deadline - time.time(),
-                worker.memory_manager.memory_limit,
-            )
+            deadline = time.monotonic() + self.deadline - time.time()
+            limit = worker.memory_manager.memory_limit
             memory = limit - worker.monitor.get_process_memory() if limit else None
             context = Context(threads, deadline, _Released(worker, key), memory)
             try:
@@ -78,7 +76,7 @@ class Cluster(Workers):
         self.n_local_processes = n_local_processes
         self.sent: dict[str, distributed.Future] = {}
         self.lost_sendings = 0
-        self.give_up = math.inf
+        self.give_up, self.fetch_seconds = math.inf, FETCH_SECONDS
 
     def map(
         self,
@@ -135,16 +133,10 @@ class Cluster(Workers):
                 submit(position)
             while running and time.monotonic() < context.deadline + GRACE_SECONDS:
                 context.untimed().check()
-                try:
-                    future = done.get(timeout=POLL_SECONDS)
-                    result = future.result(timeout=FETCH_SECONDS)
-                except (queue.Empty, TimeoutError) as waited:
-                    if isinstance(
-                        waited, TimeoutError
-                    ):  # The result was lost with its worker, and is redone.
-                        future.add_done_callback(done.put)
+                if (arrived := self._next_result(done)) is None:
                     self._require_a_worker()
                     continue
+                future, result = arrived
                 position, self.give_up = running.pop(future), math.inf
                 if isinstance(result, Lacking):
                     self._send(whole, result.address)
@@ -154,6 +146,19 @@ class Cluster(Workers):
         finally:
             for future in running:
                 future.release()
+
+    def _next_result(
+        self, done: queue.SimpleQueue[distributed.Future]
+    ) -> tuple[distributed.Future, Any] | None:
+        try:
+            future = done.get(timeout=POLL_SECONDS)
+            return future, future.result(timeout=self.fetch_seconds)
+        except TimeoutError:  # It was lost with its worker, and is being redone; or the network is slow.
+            self.fetch_seconds *= 2
+            future.add_done_callback(done.put)
+        except queue.Empty:
+            pass
+        return None
 
     def _send(self, problem: Problem, address: str) -> None:
         if address in self.sent and self.client.who_has([self.sent[address]]).get(self.sent[address].key):
