@@ -135,9 +135,7 @@ def _leave(status: int) -> NoReturn:
         show_cursor = "\x1b[?25h" if os.isatty(2) else ""
         with contextlib.suppress(OSError):
             os.write(2, f"{show_cursor}Interrupted.\n".encode())
-    if (
-        _uses_a_cluster()
-    ):  # Dask and multiprocessing close connections and end workers in their exit handlers.
+    if _uses_a_cluster():  # Dask and multiprocessing end their workers in exit handlers.
         threading.Timer(CLUSTER_GRACE_SECONDS, os._exit, [status]).start()
         atexit._run_exitfuncs()
     os._exit(status)

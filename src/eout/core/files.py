@@ -75,8 +75,7 @@ def parts_root(source: str) -> Path | None:
 
 def parquet_parts(source: str, root: Path) -> list[Path]:
     """Return the Parquet files in a folder or under a pattern, with part-2 before part-10."""
-    pattern = str(Path(os.path.expanduser(source)).absolute().relative_to(root))
-    found = glob.glob(pattern, root_dir=root, recursive=True)
+    found = glob.glob(_pattern_under(root, source), root_dir=root, recursive=True)
     inside = (
         glob.glob(os.path.join(glob.escape(name), "**"), root_dir=root, recursive=True) for name in found
     )
@@ -86,6 +85,10 @@ def parquet_parts(source: str, root: Path) -> list[Path]:
     for file in filter(_is_parquet, files):
         parts.setdefault(os.path.realpath(file), file)  # A link must not bring the same rows twice.
     return list(parts.values())
+
+
+def _pattern_under(root: Path, source: str) -> str:
+    return str(Path(os.path.expanduser(source)).absolute().relative_to(root))
 
 
 def _is_private(place: Path) -> bool:
@@ -142,7 +145,7 @@ def refuse_overwriting(outputs: Iterable[Path], inputs: Sequence[object]) -> Non
 def _would_join(output: Path, source: str) -> bool:
     if (root := parts_root(source)) is None or output.suffix.lower() not in PARQUET_SUFFIXES:
         return False
-    pattern = Path(glob.escape(str(root)), Path(os.path.expanduser(source)).absolute().relative_to(root))
+    pattern = Path(glob.escape(str(root)), _pattern_under(root, source))
     return any(place.match(str(pattern)) for place in (output, *output.parents))
 
 

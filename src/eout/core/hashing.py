@@ -13,6 +13,11 @@ def scramble(keys: Array) -> Array:
     return bits ^ (bits >> np.uint64(31))
 
 
+def float_bits(values: Array) -> Array:
+    """Return each number as 64 bits, the same for every NaN and for both zeros."""
+    return np.where(np.isnan(values), np.inf, values + 0.0).view(np.uint64)
+
+
 def uniform_hash(keys: Array) -> Array:
     """Return a number in [0, 1) for each key."""
     return (scramble(keys) >> np.uint64(11)) / 2.0**53

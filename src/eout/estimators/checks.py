@@ -166,6 +166,16 @@ def weigh_classes(
     return product
 
 
+def borrowed_random(random_state: Any) -> np.random.RandomState:
+    """Return `check_random_state`'s numbers. Seeding this thread's generator is far quicker than making one."""
+    if not isinstance(random_state, Integral):
+        return check_random_state(random_state)
+    if not hasattr(_latest, "random"):
+        _latest.random = np.random.RandomState()
+    _latest.random.seed(int(random_state))
+    return _latest.random
+
+
 def draw_seed(random_state: Any) -> int:
     """Turn scikit-learn's `random_state` into the integer seed that learners take."""
     if isinstance(random_state, Integral):  # Building a RandomState would take longer than a small fit.

@@ -1,6 +1,5 @@
 """Independent component analysis."""
 
-import threading
 import warnings
 from functools import partial
 from typing import Any, Self
@@ -8,7 +7,7 @@ from typing import Any, Self
 import numpy as np
 from sklearn.base import ClassNamePrefixFeaturesOutMixin, TransformerMixin
 from sklearn.exceptions import ConvergenceWarning
-from sklearn.utils import check_array, check_random_state
+from sklearn.utils import check_array
 from sklearn.utils.validation import check_is_fitted
 
 from eout.core.arrays import Array
@@ -16,14 +15,13 @@ from eout.core.context import Context
 from eout.core.errors import InputError
 from eout.core.threads import serial_blas
 from eout.estimators.base import Estimator
-from eout.estimators.checks import check_choice, check_integer, check_number, context_for
+from eout.estimators.checks import borrowed_random, check_choice, check_integer, check_number, context_for
 from eout.estimators.inputs import FLOATS, check_features, require_finite
 from eout.learners.ica.fastica import look_gaussian, rotate_in_turn, rotate_together
 from eout.learners.ica.signals import Bend, Signals, cube, exp, logcosh, project
 from eout.learners.ica.whiten import Whitening, find_whitening
 
 ALGORITHMS = {"parallel": rotate_together, "deflation": rotate_in_turn}
-_spare = threading.local()  # Building a RandomState takes a third of a small fit; seeding one does not.
 
 
 class FastICA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Estimator):
@@ -177,13 +175,8 @@ class FastICA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Estimator):
         return whitening
 
     def _start(self, width: int) -> Array:
-        if self.w_init is None and isinstance(self.random_state, int):
-            if not hasattr(_spare, "random"):
-                _spare.random = np.random.RandomState()
-            _spare.random.seed(self.random_state)
-            return _spare.random.normal(size=(width, width))
         if self.w_init is None:
-            return check_random_state(self.random_state).normal(size=(width, width))
+            return borrowed_random(self.random_state).normal(size=(width, width))
         start = check_array(self.w_init, dtype=np.float64, input_name="w_init")
         if start.shape != (width, width):
             raise InputError(f"w_init has invalid shape {start.shape}; it should be {width, width}.")

@@ -1,10 +1,8 @@
 """k-means clustering."""
 
-import threading
 import warnings
 from collections.abc import Callable, Iterator
 from functools import partial
-from numbers import Integral
 from typing import Any, NoReturn, Self
 
 import numpy as np
@@ -19,7 +17,14 @@ from eout.core.chunks import is_dask
 from eout.core.context import Context
 from eout.core.errors import InputError
 from eout.estimators.base import Estimator
-from eout.estimators.checks import check_choice, check_integer, check_number, check_weights, context_for
+from eout.estimators.checks import (
+    borrowed_random,
+    check_choice,
+    check_integer,
+    check_number,
+    check_weights,
+    context_for,
+)
 from eout.estimators.dask_inputs import aligned, check_chunked_features, check_chunked_rows, predict_lazily
 from eout.estimators.inputs import check_features, require_finite
 from eout.learners.clusters.chunked import ChunkedPoints, chunked_inertia, label_chunk, measure_chunk
@@ -28,8 +33,6 @@ from eout.learners.clusters.points import TOO_LARGE, as_points, distances_to, ne
 from eout.learners.linear.gram import dense
 
 RANDOM_STARTS = 10
-
-_own = threading.local()
 
 
 class KMeans(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin, Estimator):
@@ -186,7 +189,7 @@ class KMeans(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin, Es
             yield from (_checked_start(init(X, k, random_state=random), k, X) for _ in range(count))
         else:
             check_choice("init", init, ("k-means++", "random"))
-            yield from draw(k, init == "k-means++", count, _borrowed_random(self.random_state))
+            yield from draw(k, init == "k-means++", count, borrowed_random(self.random_state))
 
     def __getstate__(self) -> dict[str, Any]:
         # Lazy labels would bring the training rows along, or point at a cluster that is gone.
@@ -197,16 +200,6 @@ class KMeans(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin, Es
         tags.input_tags.sparse = True
         tags.transformer_tags.preserves_dtype = ["float64", "float32"]
         return tags
-
-
-def _borrowed_random(random_state: Any) -> np.random.RandomState:
-    """Return `check_random_state`'s numbers. Seeding this thread's generator is far quicker than making one."""
-    if not isinstance(random_state, Integral):
-        return check_random_state(random_state)
-    if not hasattr(_own, "random"):
-        _own.random = np.random.RandomState()
-    _own.random.seed(int(random_state))
-    return _own.random
 
 
 def _check_size(X: Any, k: int) -> None:

@@ -1,18 +1,17 @@
 """From new rows to a model's inputs, a batch at a time."""
 
 import itertools
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from functools import partial
 from typing import Any, TypeVar
 
 import numpy as np
 
-from eout.core.arrays import Array
 from eout.core.context import Context
 from eout.core.threads import map_tasks
 from eout.model.inputs import Inputs, Schema
 from eout.table.columns import Column
-from eout.table.parse import Parser
+from eout.table.parse import ParsedOnDemand, Parser
 from eout.table.sources.source import Source
 from eout.table.table import Table
 from eout.table.witness import Witness
@@ -33,8 +32,7 @@ class Reader:
         return [*self.table_notes, *self.parser.sentences()]
 
     def inputs(self, table: Table) -> Inputs:
-        values = _Values(partial(self.parser.parse, table), self.parser.find(table), self.parser.columns)
-        return self.schema.inputs(values, table.n_rows)
+        return self.schema.inputs(ParsedOnDemand(self.parser, table), table.n_rows)
 
     def batches(self, source: Source, n_outputs: int) -> Iterator[tuple[Table, Inputs]]:
         return ((table, self.inputs(table)) for table in self.tables(source, n_outputs))
@@ -54,19 +52,6 @@ class Reader:
                     else batch.take(np.arange(start, min(start + step, batch.n_rows)))
                 )
                 yield witness.attend(part) if witness else part
-
-
-class _Values(dict[str, Array]):
-    """Parses a column when it is asked for. Only dates are kept, since each is asked for several times."""
-
-    def __init__(
-        self, parse: Callable[[str, str], Array], found: Mapping[str, str], columns: Mapping[str, Column]
-    ) -> None:
-        self.parse, self.found, self.columns = parse, found, columns
-
-    def __missing__(self, name: str) -> Array:
-        values = self.parse(name, self.found[name])
-        return self.setdefault(name, values) if self.columns[name].kind == "date" else values
 
 
 def overlapped(

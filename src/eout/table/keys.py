@@ -8,7 +8,7 @@ import numpy as np
 
 from eout.core.arrays import Array
 from eout.core.errors import InputError
-from eout.core.hashing import scramble
+from eout.core.hashing import float_bits, scramble
 from eout.table.cells import EXACT_INTEGERS, Cell, Coder, Numbers, factorize, shown
 from eout.table.columns import Column, holds_dates
 from eout.table.meaning.dates import ambiguous_dates, learn_dates, parse_dates
@@ -34,12 +34,7 @@ def value_bits(table: Table, name: str) -> Array:
     cells = table.column(name)
     if not isinstance(cells, Numbers):
         return value_codes(table, name).astype(np.uint64)
-    values = (
-        cells.values
-        if cells.values.dtype.kind == "i"
-        else np.where(np.isnan(cells.values), np.inf, cells.values + 0.0)
-    )
-    return values.view(np.uint64)
+    return cells.values.view(np.uint64) if cells.values.dtype.kind == "i" else float_bits(cells.values)
 
 
 def group_hashes(table: Table, name: str) -> Array:

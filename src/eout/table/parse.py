@@ -63,6 +63,17 @@ class Parser:
         return [sentence for name in noted for sentence in about(name, self.notes[name].sentences())]
 
 
+class ParsedOnDemand(dict[str, Array]):
+    """Parses a column when it is asked for. Only dates and text are kept, being asked for more than once."""
+
+    def __init__(self, parser: Parser, table: Table) -> None:
+        self.parser, self.table, self.found = parser, table, parser.find(table)
+
+    def __missing__(self, name: str) -> Array:
+        values = self.parser.parse(self.table, name, self.found[name])
+        return self.setdefault(name, values) if self.parser.columns[name].kind in ("date", "text") else values
+
+
 def _missing_columns(table: Table, missing: list[str], found: dict[str, str]) -> InputError:
     spare = set(table.names) - {*found.values(), *table.training_names}
     nearest = nearest_name(missing[0], sorted(spare))

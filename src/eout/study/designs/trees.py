@@ -10,6 +10,7 @@ from eout.core.context import Context
 from eout.learners.trees.binning import BYTE_BINS, Binned, bin_blocks
 from eout.model.encoder import Contrasts, Encoder, Gaps, Lookup, Scaled, Term, Words
 from eout.study.designs.summary import NumberSummary, count_levels, shared, summarise_numbers
+from eout.study.rows.packed import FLOAT32_RANGE
 from eout.study.rows.problem import Problem
 
 LEAST_BINS = 32
@@ -20,7 +21,6 @@ MOST_CONTRASTS = 12
 MOST_COMPARED_COLUMNS = 200
 LEAST_CORRELATION = 0.6
 CORRELATED_ROWS = 2000
-FLOAT32_RANGE = 1e30
 
 
 class TreeDesign(NamedTuple):
@@ -54,9 +54,8 @@ def tree_design(
 
     n_categories = np.zeros(encoder.width, dtype=np.int64)
     n_categories[: len(n_levels)] = n_levels
-    n_bins = min(
-        BYTE_BINS, max(LEAST_BINS, len(problem) // BIN_ROWS)
-    )  # On few rows, scanning bins is the work.
+    # On few rows, scanning bins is the work.
+    n_bins = min(BYTE_BINS, max(LEAST_BINS, len(problem) // BIN_ROWS))
     return TreeDesign(encoder, bin_blocks(features_of, len(problem), n_categories, context, max_bins=n_bins))
 
 

@@ -64,7 +64,7 @@ def _of_classes(rows: Outcomes) -> Json:
 
 def _ranking(scores: Array, is_positive: Array, weights: Array) -> Json:
     """Return what is caught as the threshold falls: the ROC, precision-recall and gains curves in one."""
-    rank = np.unique(-scores, return_inverse=True)[1]
+    negated, rank = np.unique(-scores, return_inverse=True)
     hits, called = np.bincount(rank, weights * is_positive).cumsum(), np.bincount(rank, weights).cumsum()
     share, recall = called / called[-1], hits / hits[-1]
     kept = np.unique(
@@ -72,7 +72,7 @@ def _ranking(scores: Array, is_positive: Array, weights: Array) -> Json:
     )
     false_alarms = (called - hits) / (called[-1] - hits[-1])
     curves = _stored(
-        threshold=np.unique(scores)[::-1][kept],
+        threshold=-negated[kept],
         share=share[kept],
         recall=recall[kept],
         precision=(hits / called)[kept],

@@ -135,6 +135,10 @@ def _chance_pairs(columns: Sequence[Hashes]) -> tuple[float, float]:
     return max(all_pairs * float(agreement.prod()), near_misses / max(odds_against, 1e-9)), equal
 
 
+def pairs_within(counts: Array) -> float:
+    """Return how many pairs lie within groups of these sizes."""
+    return float(counts.astype(np.float64) @ (counts - 1)) / 2
+
+
 def _equal_pairs(values: Array) -> float:
-    counts = np.unique(values, return_counts=True)[1].astype(np.float64)
-    return float(counts @ (counts - 1)) / 2
+    return pairs_within(np.unique(values, return_counts=True)[1])

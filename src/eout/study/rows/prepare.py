@@ -21,7 +21,7 @@ from eout.study.rows.schema import INPUT_KINDS, make_schema
 from eout.study.split import Split, time_blocks
 from eout.table.columns import Column, infer_columns
 from eout.table.keys import time_axis
-from eout.table.parse import parse_columns
+from eout.table.parse import ParsedOnDemand, Parser
 from eout.table.table import Table
 from eout.table.target import Target, infer_target, parse_target
 
@@ -43,18 +43,7 @@ class Training:
         """Yield each column of the problem's numbers as it was read, since packing may have rounded it."""
         if not problem.is_large:
             return iter(problem.inputs.numbers.T)
-        return problem.schema.number_columns(_ParsedOnDemand(self.table, self.columns))
-
-
-class _ParsedOnDemand(dict[str, Array]):
-    """Parses a column when it is asked for. Numbers are read once, so they are not kept a second time."""
-
-    def __init__(self, table: Table, columns: list[Column]) -> None:
-        self.table, self.columns = table, {column.name: column for column in columns}
-
-    def __missing__(self, name: str) -> Array:
-        values = parse_columns(self.table, [self.columns[name]]).values[name]
-        return values if self.columns[name].kind == "number" else self.setdefault(name, values)
+        return problem.schema.number_columns(ParsedOnDemand(Parser(self.columns), self.table))
 
 
 def prepare(table: Table, roles: Roles, options: Options, context: Context) -> Training:
@@ -65,7 +54,7 @@ def prepare(table: Table, roles: Roles, options: Options, context: Context) -> T
         _refuse_extremes(y, table)
     columns = _type_columns(table, roles)
     left_out = {column.name: reason for column in columns if (reason := _why_unused(column, roles))}
-    values = _ParsedOnDemand(table, columns)
+    values = ParsedOnDemand(Parser(columns), table)
     schema = make_schema([column for column in columns if column.name not in left_out], values, table.n_rows)
     used = {column.name for column in schema.columns}
     for column in columns:
@@ -97,7 +86,7 @@ def prepare(table: Table, roles: Roles, options: Options, context: Context) -> T
     return Training(table, target, columns, left_out, copies, problem.refolded(split, n_folds))
 
 
-def _inputs(schema: Schema, values: _ParsedOnDemand, n_rows: int) -> Inputs:
+def _inputs(schema: Schema, values: ParsedOnDemand, n_rows: int) -> Inputs:
     if n_rows <= LARGE_ROWS:
         return schema.inputs(values, n_rows)
     numbers = PackedNumbers(map(pack, schema.number_columns(values)), n_rows)

@@ -6,7 +6,7 @@ from itertools import chain
 import numpy as np
 
 from eout.core.arrays import Array
-from eout.core.hashing import scramble
+from eout.core.hashing import float_bits, scramble
 from eout.model.inputs import Inputs
 from eout.study.rows.copies import chance_of_a_match
 
@@ -32,8 +32,8 @@ def distinctive_records(inputs: Inputs, y: Array, numbers: Iterable[Array], firs
 
 
 def _columns(inputs: Inputs, y: Array, numbers: Iterable[Array] | None = None) -> Iterator[Array]:
-    """Yield each input and the target as 64 bits a row, the same for every NaN and for both zeros."""
+    """Yield each input and the target as 64 bits a row."""
     for values in chain(inputs.numbers.T if numbers is None else numbers, [y]):
-        yield np.where(np.isnan(values), np.inf, values + 0.0).view(np.uint64)
+        yield float_bits(values)
     for codes in (*inputs.codes.T, *np.packbits(inputs.words, 1).T):
         yield codes.astype(np.uint64)

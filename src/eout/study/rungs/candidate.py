@@ -12,7 +12,7 @@ from eout.core.arrays import Array
 from eout.core.context import Context
 from eout.core.errors import Stopped
 from eout.core.threads import run_blocks
-from eout.model.ensemble import pool
+from eout.model.ensemble import BLOCK_ROWS, pool
 from eout.model.member import Features, Member
 from eout.study.rows.problem import Problem
 from eout.study.rows.thinning import thinned
@@ -21,7 +21,6 @@ from eout.study.split import Fold
 # Gains count against the loss so far, but against no less than these shares of the first step's.
 NEGLIGIBLE_LOG_LOSS = 0.3
 NEGLIGIBLE_ERROR = 0.01
-SCORED_ROWS = 4096
 
 
 class Step(NamedTuple):
@@ -138,7 +137,7 @@ def _outputs(member: Member, problem: Problem, rows: Array, context: Context) ->
     def predict(start: int, stop: int) -> Array:
         return member.predict(Features(problem.inputs.take(rows[start:stop]), context.serial()))
 
-    return np.concatenate(run_blocks(predict, len(rows), block_rows=SCORED_ROWS, context=context))
+    return np.concatenate(run_blocks(predict, len(rows), block_rows=BLOCK_ROWS, context=context))
 
 
 def _walk(

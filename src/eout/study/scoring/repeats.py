@@ -13,6 +13,7 @@ from eout.study.rows.copies import (
     TIMES_CHANCE,
     chance_of_a_match,
     first_copies,
+    pairs_within,
 )
 from eout.study.rows.roles import Roles, record_columns
 from eout.table.cells import evenly_spaced
@@ -47,7 +48,9 @@ class Repeats:
             predicted = (
                 chance_of_a_match([group_hashes(some, name) for name in self.names]) if some.n_rows > 1 else 1
             )
-            self.chance = max(predicted, _pairs(counts[~is_common]) / max(1, _pairs(np.array([head.n_rows]))))
+            self.chance = max(
+                predicted, pairs_within(counts[~is_common]) / max(1, pairs_within(np.array([head.n_rows])))
+            )
         self.are_copies = False
 
     def add(self, table: Table) -> None:
@@ -73,13 +76,13 @@ class Repeats:
             is_common = np.isin(records, self.common) | (
                 counts > max(COMMON_ROWS, COMMON_SHARE * self.n_rows)
             )
-            n_pairs += _pairs(counts[~is_common])
+            n_pairs += pairs_within(counts[~is_common])
             is_new, at = np.zeros(len(hashes), bool), 0
             is_new[first] = True
             for batch, part in pairs:
                 own = slice(at, at := at + part.stop - part.start)
                 batch.is_new()[part], batch.is_common()[part] = is_new[own], is_common[record[own]]
-        self.are_copies = n_pairs > TIMES_CHANCE * self.chance * _pairs(np.array([self.n_rows]))
+        self.are_copies = n_pairs > TIMES_CHANCE * self.chance * pairs_within(np.array([self.n_rows]))
 
     def is_copy(self, index: int) -> Array:
         """Mark the rows of one batch that repeat an earlier row."""
@@ -102,7 +105,3 @@ def _within(ordered: Array, start: np.uint64, end: np.uint64 | None) -> slice:
     return slice(
         int(ordered.searchsorted(start)), len(ordered) if end is None else int(ordered.searchsorted(end))
     )
-
-
-def _pairs(counts: Array) -> float:
-    return float(counts.astype(np.float64) @ (counts - 1)) / 2
