@@ -19,9 +19,9 @@ import psutil
 from dask.distributed import Client, wait
 
 import eout
-from eout.core.chunked_rows import ChunkedRows
 from eout.core.context import Context
 from eout.core.rows import Rows
+from eout.distributed.chunked_rows import ChunkedRows
 
 COLUMNS, CLUSTERS, CHUNK_ROWS = 40, 16, 100_000
 WORKER_BYTES = 400_000_000

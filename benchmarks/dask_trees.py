@@ -18,7 +18,7 @@ import psutil
 import eout
 from benchmarks.dask_linear import cluster, persisted, timed
 from benchmarks.workloads.trees import numbers
-from eout.learners.trees.cluster import crew
+from eout.distributed.boosting import worker_group as crew
 
 ROUNDS, WORKER_BYTES = 100, 500_000_000
 GROWTHS = {

@@ -12,7 +12,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 import eout
 from eout.api import evaluation
 from eout.cli.main import run
-from eout.study.scoring import repeats
+from eout.study.evaluation import repeats
 from tests.table.helpers import in_small_batches
 
 N = 3000

@@ -14,7 +14,7 @@ def refuse(dir=None, make=tempfile.TemporaryFile):
 
 tempfile.TemporaryFile = refuse
 compile_listeners.append(lambda: print("compiling"))
-from eout.core.vecmath import log64
+from eout.core.simd.vecmath import log64
 log64(2.0)
 """
 

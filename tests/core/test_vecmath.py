@@ -1,7 +1,7 @@
 import numpy as np
 from numpy.testing import assert_allclose
 
-from eout.core.vecmath import exp32, exp64, log64
+from eout.core.simd.vecmath import exp32, exp64, log64
 
 
 def test_exp64_matches_numpy():

@@ -8,7 +8,7 @@ from sklearn.model_selection import ShuffleSplit
 
 from eout import ElasticNet, Lasso, LassoCV, LinearRegression
 from eout.core.context import Context
-from eout.learners.linear.coordinate import Columns, solve_columns, solve_gram
+from eout.learners.linear.lasso.coordinate import Columns, solve_columns, solve_gram
 from tests.linear.squares_naive import FORMS, table
 
 

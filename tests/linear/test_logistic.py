@@ -15,7 +15,7 @@ from threadpoolctl import threadpool_limits
 from eout import InputError, LogisticRegression, LogisticRegressionCV, Perceptron
 from eout.core.context import Context
 from eout.core.rows import Rows
-from eout.learners.linear.logistic import logistic_path
+from eout.learners.linear.logistic.solve import logistic_path
 from eout.learners.links import softmax
 from tests.linear.logistic_naive import classes_data, objective, optimality_gap
 

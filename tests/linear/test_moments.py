@@ -11,8 +11,8 @@ from scipy import sparse
 from eout.core.context import Context
 from eout.core.rows import Rows
 from eout.learners.linear.gram import moments_of
+from eout.learners.linear.least_squares.path import ridge_path
 from eout.learners.linear.predictor import LinearPredictor
-from eout.learners.linear.ridge import ridge_path
 from tests.linear.squares_naive import FORMS, ridge, table
 
 
@@ -78,7 +78,7 @@ import sys, numpy as np
 from eout.core.context import Context
 from eout.core.rows import Rows
 from eout.learners.linear.gram import moments_of
-from eout.learners.linear.ridge import ridge_path
+from eout.learners.linear.least_squares.path import ridge_path
 ridge_path(moments_of(Rows(np.eye(300), np.arange(300.0)), Context()), [0, 1], Context())
 assert not {"scipy", "numba"} & sys.modules.keys()
 """

@@ -5,7 +5,7 @@ from scipy import sparse
 from sklearn import linear_model
 
 from eout import LinearRegression, Perceptron, PocketPerceptron
-from eout.learners.linear.row_steps import shuffled
+from eout.learners.linear.online.row_steps import shuffled
 from tests.linear.logistic_naive import classes_data
 
 

@@ -8,8 +8,8 @@ from sklearn.exceptions import ConvergenceWarning
 
 from eout import GradientDescentClassifier, GradientDescentRegressor, LogisticRegression, Perceptron, Ridge
 from eout.estimators.checks import context_for
-from eout.learners.linear.tridiagonal import Tridiagonal
-from eout.learners.narrow import Offset, multiply
+from eout.learners.linear.least_squares.tridiagonal import Tridiagonal
+from eout.learners.small_matmul import Offset, multiply
 
 
 @pytest.mark.parametrize("order", "CF")

@@ -47,7 +47,7 @@ def test_forward_selection_matches_refitting(form, shape):
 
 
 def test_refuses_a_search_that_is_too_long(monkeypatch):
-    monkeypatch.setattr("eout.learners.linear.subset.MAX_WORK", 1e6)
+    monkeypatch.setattr("eout.learners.linear.least_squares.subset.MAX_WORK", 1e6)
     with pytest.raises(InputError, match="forward"):
         BestSubsetRegressor(20).fit(*table(100, 60)[:2])
     with pytest.raises(InputError, match="2,000 columns"):

@@ -15,9 +15,9 @@ import pandas as pd
 
 import eout
 from eout.learners.kernel.functions import Kernel
-from eout.learners.neighbors.local import Shape
+from eout.learners.neighbors.models.local import Shape
 from eout.model.file import FORMAT_VERSION, write_model
-from eout.study.rungs.ladder import Portfolio
+from eout.study.families.ladder import Portfolio
 from tests.made_up import customers, noisy_line
 
 FOLDER = Path(__file__).parent / "saved"

@@ -4,8 +4,8 @@ from numpy.testing import assert_array_equal
 
 import eout
 from eout.core.context import Context
-from eout.learners.trees.predictor import TreePredictor
-from eout.model.abreast import plan_abreast
+from eout.learners.trees.predict.predictor import TreePredictor
+from eout.learners.trees.predict.single_row import plan_single_row
 
 
 def predictor_of(estimator):
@@ -26,7 +26,7 @@ def test_scores_are_exactly_those_of_the_plain_walk(n_classes):
     predictor = TreePredictor.average([deep, leaves_only, deep])
     thresholds = predictor.trees.nodes["threshold"][:300].clip(-1e30, 1e30).astype(np.float32)
     at_edges = np.column_stack([thresholds, np.nextafter(thresholds, 9), np.arange(300) - 2])
-    rows, abreast = np.vstack([X, at_edges]).astype(np.float32).astype(np.float64), plan_abreast(predictor)
+    rows, abreast = np.vstack([X, at_edges]).astype(np.float32).astype(np.float64), plan_single_row(predictor)
     assert_array_equal(
         [abreast.scores(row[None], None)[0] for row in rows], predictor.scores(rows, Context())
     )
@@ -34,4 +34,4 @@ def test_scores_are_exactly_those_of_the_plain_walk(n_classes):
 
 def test_leaves_of_several_values_are_declined():
     X = np.random.default_rng(0).normal(size=(60, 2))
-    assert plan_abreast(predictor_of(eout.RandomForestClassifier(3).fit(X, np.arange(60) % 3))) is None
+    assert plan_single_row(predictor_of(eout.RandomForestClassifier(3).fit(X, np.arange(60) % 3))) is None

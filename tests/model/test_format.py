@@ -10,15 +10,15 @@ import pytest
 
 import eout
 from eout.learners.kernel.functions import NAMES
-from eout.learners.neighbors.votes import WEIGHTINGS
+from eout.learners.neighbors.models.votes import WEIGHTINGS
 from eout.learners.trees.flat import CATEGORY
 from eout.model.encoder import TERMS
 from eout.model.inputs import DATE_PARTS
 from eout.model.manifest import PREDICTORS
 from eout.model.member import CLASS_LINKS, NUMBER_LINKS
-from eout.model.output import Decision, ErrorBand
-from eout.study.rows.schema import INPUT_KINDS
-from eout.table.meaning.dates import ORDER_WORDS
+from eout.model.output import ConformalInterval, Decision
+from eout.study.data.schema import INPUT_KINDS
+from eout.table.inference.dates import ORDER_WORDS
 from eout.table.target import Label
 from tests.model.reader import Reader
 from tests.model.samples import SAMPLES, predictions, rows_for
@@ -35,7 +35,7 @@ KINDS = {
     "label": typing.get_args(Label),
     "link": CLASS_LINKS + NUMBER_LINKS,
     "decision": [field.name for field in dataclasses.fields(Decision)],
-    "band": [field.name for field in dataclasses.fields(ErrorBand)],
+    "band": [field.name for field in dataclasses.fields(ConformalInterval)],
     "tree rule": range(CATEGORY + 1),
     "kernel": range(len(NAMES)),
     "weighting": range(len(WEIGHTINGS)),

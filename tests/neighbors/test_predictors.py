@@ -4,10 +4,10 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 from eout.core.context import Context
 from eout.core.errors import InputError
-from eout.learners.neighbors.local import Shape, fit_locally
-from eout.learners.neighbors.predictor import LocalPredictor, NeighborsPredictor
-from eout.learners.neighbors.search import Index
-from eout.learners.neighbors.votes import make_targets, vote
+from eout.learners.neighbors.models.local import Shape, fit_locally
+from eout.learners.neighbors.models.predictor import LocalPredictor, NeighborsPredictor
+from eout.learners.neighbors.models.votes import make_targets, vote
+from eout.learners.neighbors.search.index import Index
 from tests.neighbors import naive
 
 CONTEXT = Context()

@@ -14,13 +14,13 @@ from sklearn.metrics.pairwise import cosine_distances
 
 from eout.core.context import Context
 from eout.core.errors import InputError, Stopped
-from eout.learners.neighbors import tiles
-from eout.learners.neighbors.direct import Direct
-from eout.learners.neighbors.line import Line
-from eout.learners.neighbors.metric import Cosine, Gower, Metric
-from eout.learners.neighbors.scan import Scan
-from eout.learners.neighbors.search import Index
-from eout.learners.neighbors.tree import Tree
+from eout.learners.neighbors.search import tiles
+from eout.learners.neighbors.search.direct import Direct
+from eout.learners.neighbors.search.index import Index
+from eout.learners.neighbors.search.line import Line
+from eout.learners.neighbors.search.metric import Cosine, Gower, Metric
+from eout.learners.neighbors.search.scan import Scan
+from eout.learners.neighbors.search.tree import Tree
 from tests.neighbors import naive
 
 CONTEXT = Context(threads=2)
@@ -199,7 +199,7 @@ def test_threads_batches_and_pickling_change_nothing():
 
 
 def test_a_scan_may_pause_between_panels(monkeypatch):
-    monkeypatch.setattr("eout.learners.neighbors.scan.STRETCH_CELLS", 1)
+    monkeypatch.setattr("eout.learners.neighbors.search.scan.STRETCH_CELLS", 1)
     X = np.random.default_rng(0).normal(size=(1000, 5)).round()
     assert_exact(Scan(Index(X).X, Metric(), CONTEXT), X, X[:20], 100, Metric())
 
@@ -235,7 +235,7 @@ def test_limits():
 def test_a_cpu_without_wide_registers_gets_the_same_rows():
     program = (
         "import numpy as np; from eout.core.context import Context; "
-        "from eout.learners.neighbors.search import Index; "
+        "from eout.learners.neighbors.search.index import Index; "
         "X = np.random.default_rng(0).normal(size=(900, 9)); "
         "print(Index(X).search(X, 5, Context()).rows.tolist())"
     )

@@ -10,10 +10,10 @@ from numpy.testing import assert_allclose, assert_array_equal
 from eout import HistGradientBoostingClassifier as Classifier
 from eout import HistGradientBoostingRegressor as Regressor
 from eout import InputError
-from eout.learners.trees import binning
-from eout.learners.trees.cluster import crew
-from eout.learners.trees.cluster.member import Member
-from eout.learners.trees.cluster.store import Store
+from eout.distributed.boosting import worker_group as crew
+from eout.distributed.boosting.member import Member
+from eout.distributed.boosting.store import Store
+from eout.learners.trees.binning import binned as binning
 
 dask = pytest.importorskip("dask")
 da = pytest.importorskip("dask.array")

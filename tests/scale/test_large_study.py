@@ -7,9 +7,9 @@ from hypothesis import strategies as st
 import eout
 from eout.core.context import Context
 from eout.model.inputs import Inputs, Schema
-from eout.study.rows.packed import PackedNumbers, pack
-from eout.study.rows.problem import Problem
-from eout.study.rows.thinning import thinned
+from eout.study.data.packed import PackedNumbers, pack
+from eout.study.data.problem import Problem
+from eout.study.data.subsampling import subsampled
 from eout.study.split import Fold, Split, make_folds
 
 ROWS = np.random.default_rng(0).normal(size=5000)
@@ -62,7 +62,7 @@ def test_thinning_keeps_a_rare_class_and_its_share_of_the_weight():
     y, rows = (np.arange(n_rows) % 499 == 0).astype(int), np.arange(n_rows)
     inputs = Inputs(rows[:, None].astype(float), np.empty((n_rows, 0), np.int32), np.empty((n_rows, 0), bool))
     problem = Problem(Schema((), (), ()), inputs, y, 2, Split(np.ones(n_rows), rows), [], 0)
-    fewer, fold = thinned(problem, Fold(rows[:90_000], rows[90_000:]), 5000)
+    fewer, fold = subsampled(problem, Fold(rows[:90_000], rows[90_000:]), 5000)
     assert len(fold.analysis) == pytest.approx(5200, rel=0.05)
     assert fewer.y[fold.analysis].sum() == y[:90_000].sum()
     share = np.average(fewer.y[fold.analysis], weights=fewer.weights[fold.analysis])
@@ -84,8 +84,8 @@ def small_is_large(monkeypatch):
         monkeypatch.setattr(f"eout.study.rows.{module}.LARGE_ROWS", 2000)
     monkeypatch.setattr("eout.study.run.PROBE_ROWS", 1000)
     monkeypatch.setattr("eout.study.checks.dependence.PROBE_ROWS", 1000)
-    monkeypatch.setattr("eout.study.rows.thinning.MATRIX_CELLS", 1)
-    monkeypatch.setattr("eout.study.rows.thinning.ASSESSED_ROWS", 500)
+    monkeypatch.setattr("eout.study.data.subsampling.MATRIX_CELLS", 1)
+    monkeypatch.setattr("eout.study.data.subsampling.ASSESSED_ROWS", 500)
 
 
 def mixed_table(n_rows, classes):
@@ -136,7 +136,7 @@ def test_a_study_that_cannot_fit_is_refused_with_advice(monkeypatch):
 
 
 def test_a_long_table_keeps_more_than_its_commonest_words(monkeypatch):
-    monkeypatch.setattr("eout.study.rows.schema.MOST_WORD_CELLS", 1)
+    monkeypatch.setattr("eout.study.data.schema.MOST_WORD_CELLS", 1)
     rng = np.random.default_rng(0)
     telling = rng.integers(40, size=1000)
     texts = [" ".join([*(f"usual{i}" for i in rng.choice(25, 12)), f"rare{word}"]) for word in telling]

@@ -11,7 +11,7 @@ from sklearn.base import clone
 from sklearn.exceptions import ConvergenceWarning, NotFittedError
 
 from eout import KMeans, Lasso, LinearRegression, LogisticRegression, Ridge
-from eout.core.chunked_rows import ChunkedRows
+from eout.distributed.chunked_rows import ChunkedRows
 
 da = pytest.importorskip("dask.array")
 dd = pytest.importorskip("dask.dataframe")
@@ -188,7 +188,7 @@ def test_a_filtered_data_frame_on_a_cluster(client, model):
 
 
 def test_workers_need_no_scikit_learn():
-    code = "import eout.learners.linear.logistic, eout.learners.clusters.chunked, sys; "
+    code = "import eout.learners.linear.logistic.solve, eout.distributed.kmeans, sys; "
     code += "sys.exit('sklearn' in sys.modules or 'dask' in sys.modules)"
     assert os.spawnl(os.P_WAIT, sys.executable, sys.executable, "-c", code) == 0
 

@@ -3,7 +3,7 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
 import eout
-from eout.model.partitions import _Job
+from eout.distributed.partitions import _Job
 from tests.made_up import customers
 
 dd = pytest.importorskip("dask.dataframe")

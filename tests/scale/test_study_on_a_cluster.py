@@ -79,7 +79,7 @@ def test_the_command_starts_a_local_cluster(tmp_path):
 
 @pytest.mark.parametrize("listens", [False, True])
 def test_an_unreachable_scheduler_is_a_clear_error(listens, monkeypatch):
-    monkeypatch.setattr("eout.api.scheduler.CONNECT_SECONDS", 0.5)
+    monkeypatch.setattr("eout.distributed.scheduler.CONNECT_SECONDS", 0.5)
     with socket.socket() as silent:
         silent.bind(("127.0.0.1", 0))
         if listens:
@@ -96,7 +96,7 @@ def test_what_is_no_scheduler_is_refused(scheduler):
 
 def test_a_cluster_without_workers_is_given_up(monkeypatch):
     distributed = pytest.importorskip("distributed")
-    monkeypatch.setattr("eout.study.selection.remote.PATIENCE_SECONDS", 0.0)
+    monkeypatch.setattr("eout.distributed.study.PATIENCE_SECONDS", 0.0)
     with (
         distributed.LocalCluster(n_workers=0, host="127.0.0.1", dashboard_address=None) as empty,
         pytest.raises(eout.InputError, match="no worker"),
@@ -105,7 +105,7 @@ def test_a_cluster_without_workers_is_given_up(monkeypatch):
 
 
 def test_workers_with_another_version_are_named(client, monkeypatch):
-    monkeypatch.setattr("eout.api.scheduler.__version__", "0.0.1")
+    monkeypatch.setattr("eout.distributed.scheduler.__version__", "0.0.1")
     with pytest.raises(eout.InputError, match=r"needs eout 0\.0\.1\. Install it on tcp://"):
         eout.learn(curved(100), "y", scheduler=client)
 

@@ -5,8 +5,8 @@ from scipy.optimize import minimize
 
 import eout
 from eout.learners.links import softmax
+from eout.study.families.forest import Forest
 from eout.study.options import FAMILIES
-from eout.study.rungs.forest import Forest
 from eout.study.selection.blend import PRIOR_PRECISION, blend_weights
 from tests.made_up import findings, noisy_line, study
 

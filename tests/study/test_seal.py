@@ -7,9 +7,9 @@ from numpy.testing import assert_array_equal
 
 import eout
 from eout.core.hashing import scramble
+from eout.study.data.roles import Roles
+from eout.study.data.seal import seal
 from eout.study.options import Options
-from eout.study.rows.roles import Roles
-from eout.study.rows.seal import seal
 from eout.study.split import Split, make_folds
 from eout.table.read import read_table
 from tests.made_up import QUICK, customers, findings, noisy_line, study

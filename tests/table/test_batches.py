@@ -15,7 +15,7 @@ import pytest
 from eout.core.context import Context
 from eout.core.errors import InputError
 from eout.table.read import open_table, read_table
-from eout.table.sources import delimited, joining, raw
+from eout.table.readers import delimited, joining, raw
 from tests.table.helpers import in_small_batches, save
 
 N = 1500

@@ -14,7 +14,7 @@ import polars as pl
 import pyarrow as pa
 import pytest
 
-from eout.table.sources import delimited
+from eout.table.readers import delimited
 from tests.table.helpers import as_csv, assert_same_values, fit, predict, save
 
 HEADER = ["id", "city", "day", "price", "share", "count", "code", "y"]

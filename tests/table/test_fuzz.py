@@ -14,12 +14,12 @@ from hypothesis import strategies as st
 from eout.core.errors import InputError
 from eout.table.columns import KINDS, Column, find_ids, infer_columns
 from eout.table.formulas import protect, restore
+from eout.table.inference.moments import read_moment
+from eout.table.inference.numerals import read_numeral
 from eout.table.keys import group_hashes, time_axis, value_codes
-from eout.table.meaning.moments import read_moment
-from eout.table.meaning.numerals import read_numeral
 from eout.table.parse import parse_columns
 from eout.table.read import read_table
-from eout.table.sources import delimited
+from eout.table.readers import delimited
 from eout.table.target import Target, infer_target, labelled_rows, parse_target
 from tests.table.helpers import as_csv, assert_same_values, learn_column, save
 

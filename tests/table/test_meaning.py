@@ -8,8 +8,8 @@ from numpy.testing import assert_array_equal
 
 from eout.core.errors import InputError
 from eout.table.columns import Column, find_ids, infer_columns
-from eout.table.meaning.moments import read_moment
-from eout.table.meaning.numerals import read_numeral
+from eout.table.inference.moments import read_moment
+from eout.table.inference.numerals import read_numeral
 from eout.table.read import read_table
 from tests.table.helpers import fit, learn_column, parse_new, save
 

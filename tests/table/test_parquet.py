@@ -13,7 +13,7 @@ from eout.core.errors import InputError
 from eout.core.files import input_files, input_stem, refuse_overwriting
 from eout.table.cells import plain_cell
 from eout.table.read import read_table
-from eout.table.sources import joining
+from eout.table.readers import joining
 
 DAY = datetime.datetime(2024, 3, 1)
 

@@ -16,7 +16,7 @@ from eout.core.errors import InputError
 from eout.table import limits
 from eout.table.cells import Numbers
 from eout.table.read import read_table
-from eout.table.sources import delimited
+from eout.table.readers import delimited
 from tests.table.helpers import as_csv, assert_same_values, fit, predict, save
 
 BODY = "".join(f"{row * 1.5},k{row % 3},{row % 2}\n" for row in range(150))

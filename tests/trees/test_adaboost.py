@@ -15,10 +15,10 @@ from sklearn.utils.estimator_checks import parametrize_with_checks
 
 from eout import AdaBoostClassifier, DecisionStump, DecisionTreeClassifier, InputError
 from eout.core.context import Context
-from eout.learners.adaboost.trees import fit_adaboost
 from eout.learners.links import softmax
-from eout.learners.trees.binning import bin_features
-from eout.learners.trees.predictor import TreePredictor
+from eout.learners.trees.adaboost.trees import fit_adaboost
+from eout.learners.trees.binning.binned import bin_features
+from eout.learners.trees.predict.predictor import TreePredictor
 
 
 class SlowStump(DecisionStump):

@@ -7,7 +7,7 @@ from scipy import sparse
 
 from eout import InputError
 from eout.core.context import Context
-from eout.learners.trees.binning import MAX_CATEGORIES, bin_blocks, bin_features
+from eout.learners.trees.binning.binned import MAX_CATEGORIES, bin_blocks, bin_features
 
 
 def bin_column(x, **options):

@@ -11,10 +11,10 @@ from sklearn.metrics import log_loss
 from eout.core.context import Context
 from eout.core.errors import Stopped
 from eout.learners.links import softmax
-from eout.learners.trees import recipe
-from eout.learners.trees.binning import bin_features
-from eout.learners.trees.boosting import Booster, BoostingSettings
-from eout.learners.trees.predictor import TreePredictor
+from eout.learners.trees.binning.binned import bin_features
+from eout.learners.trees.boosting import config as recipe
+from eout.learners.trees.boosting.booster import Booster, BoostingSettings
+from eout.learners.trees.predict.predictor import TreePredictor
 from tests.trees import naive
 
 ALONE = Context(threads=1)

@@ -6,8 +6,8 @@ from sklearn.metrics import mean_absolute_error
 
 from eout import DecisionTreeRegressor, InputError, RandomForestClassifier, RandomForestRegressor
 from eout.core.context import Context
-from eout.learners.trees.binning import bin_features
-from eout.learners.trees.forest import ForestSettings, fit_forest
+from eout.learners.trees.binning.binned import bin_features
+from eout.learners.trees.cart.forest import ForestSettings, fit_forest
 from tests.trees import naive
 
 X, y = naive.table(800, missing=0.03)

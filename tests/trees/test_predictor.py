@@ -8,10 +8,10 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 from eout import InputError, RandomForestRegressor
 from eout.core.context import Context
-from eout.learners.trees.binning import bin_features
-from eout.learners.trees.boosting import Booster, BoostingSettings
-from eout.learners.trees.forest import ForestSettings, fit_forest
-from eout.learners.trees.predictor import TreePredictor
+from eout.learners.trees.binning.binned import bin_features
+from eout.learners.trees.boosting.booster import Booster, BoostingSettings
+from eout.learners.trees.cart.forest import ForestSettings, fit_forest
+from eout.learners.trees.predict.predictor import TreePredictor
 from tests.trees import naive
 
 CONTEXT = Context()

@@ -5,8 +5,8 @@ from scipy import sparse
 
 import eout
 from eout.core.context import Context
-from eout.learners.trees.binning import bin_features
-from eout.learners.trees.sparse import bin_sparse, is_sparse
+from eout.learners.trees.binning.binned import bin_features
+from eout.learners.trees.binning.sparse import bin_sparse, is_sparse
 from tests.trees import naive
 
 rng = np.random.default_rng(0)

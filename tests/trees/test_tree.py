@@ -10,7 +10,7 @@ from sklearn.inspection import partial_dependence
 
 import eout
 from eout import DecisionTreeClassifier, DecisionTreeRegressor, InputError
-from eout.learners.trees import cart
+from eout.learners.trees.cart import grow as cart
 from tests.trees import naive
 
 X, y = naive.table(1500, values=1000)

@@ -12,8 +12,8 @@ from sklearn.utils.estimator_checks import parametrize_with_checks
 
 from eout import InputError, KMeans
 from eout.core.context import Context
-from eout.learners.clusters.kmeans import best_of, spread_start
-from eout.learners.clusters.points import as_points
+from eout.learners.kmeans.lloyd import best_of, spread_start
+from eout.learners.kmeans.points import as_points
 
 RANDOM_START = "A start draws rows at random, and repeating or shuffling them changes the draw."
 

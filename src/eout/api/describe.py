@@ -8,21 +8,23 @@ from pathlib import Path
 from typing import Any
 
 from eout import __version__
-from eout.study.explanation.coefficients import coefficients
+from eout.study.data.seal import Sides
+from eout.study.evaluation.assess import DELTA, Json
+from eout.study.explain.coefficients import coefficients
+from eout.study.families.constant import baseline_prediction
 from eout.study.findings import Finding
 from eout.study.options import Options
-from eout.study.rows.seal import Sides
 from eout.study.run import Study
-from eout.study.rungs.constant import best_guess
-from eout.study.scoring.assess import DELTA, Json
 
 
 def describe(study: Study, sides: Sides, command: str) -> Json:
     """Return all that is known before the test."""
-    training, question, roles, entry = study.training, study.question, study.roles, study.choice.entry
-    target, decision, constant = training.target, study.model.decision, best_guess(study.problem)
+    training, objective, roles, entry = study.training, study.objective, study.roles, study.choice.entry
+    target, decision, constant = training.target, study.model.decision, baseline_prediction(study.problem)
     ladder = [dataclasses.asdict(record) for record in study.ladder]
-    validation = study.validation.summary(question.metric, study.standings.constant.predicted, target.classes)
+    validation = study.validation.summary(
+        objective.metric, study.leaderboard.constant.predicted, target.classes
+    )
     return {
         "eout": __version__,
         "data": sides.training.title,
@@ -31,15 +33,15 @@ def describe(study: Study, sides: Sides, command: str) -> Json:
         "task": target.task,
         "task_reason": target.reason,
         "classes": list(target.classes) or None,
-        "positive": None if question.positive is None else target.classes[question.positive],
-        "positive_reason": question.positive_reason or None,
+        "positive": None if objective.positive is None else target.classes[objective.positive],
+        "positive_reason": objective.positive_reason or None,
         "threshold": decision and decision.threshold,
         "constant": constant.tolist(),
         "rows": {"train": sides.training.n_rows, "test": 0 if sides.sealed is None else sides.sealed.n_rows},
         "seal": sides.how,
         "settings": {
-            "metric": question.metric,
-            "costs": question.costs and list(question.costs),
+            "metric": objective.metric,
+            "costs": objective.costs and list(objective.costs),
             "group": roles.group,
             "time": roles.time,
             "weight": roles.weight,
@@ -60,8 +62,8 @@ def describe(study: Study, sides: Sides, command: str) -> Json:
             *target.notes,
             *(note for column in study.problem.schema.columns for note in column.notes),
         ],
-        "folds": study.standings.heat.n_folds,
-        "ladder_metric": study.standings.metric,
+        "folds": study.leaderboard.results.n_folds,
+        "ladder_metric": study.leaderboard.metric,
         "ladder": ladder,
         "chosen": {
             "name": entry.name,
@@ -79,7 +81,7 @@ def describe(study: Study, sides: Sides, command: str) -> Json:
 def _coefficients(study: Study) -> Json | None:
     if study.choice.entry.family != "linear":
         return None
-    return coefficients(study.model.ensemble.members[0], study.model.schema, study.question.positive)
+    return coefficients(study.model.ensemble.members[0], study.model.schema, study.objective.positive)
 
 
 def repeat_look(number: int) -> Finding:

@@ -12,14 +12,14 @@ from eout.core.errors import InputError
 from eout.model.file import load
 from eout.model.model import Model
 from eout.report.terminal import evaluation_text
+from eout.study.data.roles import Roles
+from eout.study.data.seal import LEAST_SEALED_ROWS
+from eout.study.evaluation.assess import Json
+from eout.study.evaluation.drift import drift_in_counts
+from eout.study.evaluation.holdout import evaluate_holdout
+from eout.study.evaluation.labelled import Labelled
+from eout.study.evaluation.streamed import LongExam, Sitting
 from eout.study.metrics import METRICS
-from eout.study.rows.roles import Roles
-from eout.study.rows.seal import LEAST_SEALED_ROWS
-from eout.study.scoring.assess import Json
-from eout.study.scoring.drift import drift_in_counts
-from eout.study.scoring.exam import sit_exam
-from eout.study.scoring.labelled import Labelled
-from eout.study.scoring.long_exam import LongExam, Sitting
 from eout.table.table import Table
 
 HELD_BYTES = 96 * 2**20  # A table that needs more is scored in batches.
@@ -88,7 +88,7 @@ def _sit_at_once(
 ) -> Sitting:
     rows = labelled.pick(table)[0]
     labelled.refuse_if_none(table.title)
-    exam = sit_exam(model, rows, labelled.roles, costs, None, context)
+    exam = evaluate_holdout(model, rows, labelled.roles, costs, None, context)
     units = exam.scored.units if labelled.roles.group is not None else None
     n_independent = len(exam.scored.outcomes.y if units is None else np.unique(units))
     return Sitting(exam, table.notes, model.profile.count(exam.scored.inputs), n_independent)

@@ -15,21 +15,21 @@ from eout.api.folder import check_folder
 from eout.api.looks import Look, record_look
 from eout.api.notebook import notebook_progress
 from eout.api.result import Result
-from eout.api.scheduler import workers_for
 from eout.core.context import Context, count_threads
 from eout.core.files import input_files
 from eout.core.threads import serial_blas
+from eout.distributed.scheduler import workers_for
 from eout.model.manifest import Packer
-from eout.study.explanation.diagnostics import diagnose
+from eout.study.data.memory import require_room
+from eout.study.data.roles import Roles, group_numbers
+from eout.study.data.seal import Sides, seal
+from eout.study.evaluation.assess import DELTA, Assessment, Json
+from eout.study.evaluation.holdout import evaluate_holdout
+from eout.study.evaluation.overlap import find_overlap
+from eout.study.evaluation.population import Shift, learn_shift, shift_findings, weigh_for_population
+from eout.study.explain.diagnostics import diagnose
 from eout.study.options import Options
-from eout.study.overlap import find_overlap
-from eout.study.rows.memory import require_room
-from eout.study.rows.roles import Roles, group_numbers
-from eout.study.rows.seal import Sides, seal
 from eout.study.run import Study
-from eout.study.scoring.assess import DELTA, Assessment, Json
-from eout.study.scoring.exam import sit_exam
-from eout.study.scoring.population import Shift, learn_shift, shift_findings, weigh_for_population
 from eout.study.selection.workers import Workers
 from eout.table.read import read_table
 from eout.table.table import Table
@@ -144,7 +144,7 @@ def _run(
         **diagnose(scored),
     }
     summary["population"] = shift and weigh_for_population(
-        shift, study.model.schema, scored, study.question.metric, untimed
+        shift, study.model.schema, scored, study.objective.metric, untimed
     )
     summary["findings"] = [finding.to_json(command) for finding in study.findings]
     summary["notes"] += study.notes
@@ -162,12 +162,12 @@ def _test(
         )
         return None, study.validation
     context.report("Testing on the sealed rows")
-    exam = sit_exam(
+    exam = evaluate_holdout(
         study.model,
         sides.sealed,
         study.roles,
-        study.question.costs,
-        sides.sealed_copies,
+        study.objective.costs,
+        sides.sealed_duplicates,
         context,
         keep_inputs=study.options.population is not None,
     )
@@ -176,7 +176,7 @@ def _test(
     study.findings += find_overlap(study, sides.sealed) if sides.how == "file" else []
     study.findings += [*exam.findings(), *([repeat_look(number)] if number > 1 else [])]
     is_trusted = number == 1 and study.checks_finished and all(f.doubt is None for f in study.findings)
-    test = exam.summary(study.question.metric, np.array(summary["constant"]), is_trusted, DELTA / number)
+    test = exam.summary(study.objective.metric, np.array(summary["constant"]), is_trusted, DELTA / number)
     summary["test"] = {**test, "look": number, "on": "sealed rows", "notes": exam.notes}
     return look, dataclasses.replace(exam.scored, delta=DELTA / number) if test["rows"] else study.validation
 

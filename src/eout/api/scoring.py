@@ -14,7 +14,7 @@ from eout.model.batches import Reader, overlapped
 from eout.model.inputs import Inputs
 from eout.model.model import Model
 from eout.model.output import Decision
-from eout.table.sources.source import Source
+from eout.table.readers.source import Source
 from eout.table.table import Table
 from eout.table.write import Columns, holds_days, writing_table
 
@@ -88,7 +88,7 @@ def _outputs(
         outputs |= {f"p_{label}": p for label, p in zip(model.target.classes, predicted.T, strict=True)}
     if explain:
         sizes = np.abs(predicted).reshape(len(predicted), -1).max(axis=1, keepdims=True)
-        outputs |= _reasons(model, table, model.pushes(inputs, predicted, context), 1e-9 * sizes)
+        outputs |= _reasons(model, table, model.contributions(inputs, predicted, context), 1e-9 * sizes)
     return outputs
 
 
@@ -118,12 +118,12 @@ class _Best:
         self.columns = {name: values[rows] for name, values in self.columns.items()}
 
 
-def _reasons(model: Model, table: Table, pushes: Array, rounding: Array) -> dict[str, Array]:
-    """Return each row's strongest pushes, as "column = cell" beside the size of the push."""
+def _reasons(model: Model, table: Table, contributions: Array, rounding: Array) -> dict[str, Array]:
+    """Return each row's strongest contributions, as "column = cell" beside the size of the push."""
     names = [column.name for column in model.schema.columns]
     found = table.match(names)
-    strongest = np.argsort(-np.abs(pushes), axis=1, kind="stable")[:, :MOST_REASONS]
-    sizes = np.take_along_axis(pushes, strongest, axis=1)
+    strongest = np.argsort(-np.abs(contributions), axis=1, kind="stable")[:, :MOST_REASONS]
+    sizes = np.take_along_axis(contributions, strongest, axis=1)
     reasons = np.full(strongest.shape, None, dtype=object)
     for position, name in enumerate(names):
         rows, ranks = np.nonzero((strongest == position) & (np.abs(sizes) > rounding))

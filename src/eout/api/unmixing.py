@@ -18,8 +18,8 @@ from eout.core.files import refuse_overwriting, replacing
 from eout.core.threads import serial_blas
 from eout.report.sources import sources_text
 from eout.study.options import Options
+from eout.unsupervised.audio_sources import Separation, separate
 from eout.unsupervised.sound import Recording, read_recording, write_sound
-from eout.unsupervised.voices import Separation, separate
 
 File = str | os.PathLike[str]
 WRITTEN_NAME = ".sources"  # The checksum and name of each file that the last run wrote.

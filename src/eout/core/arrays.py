@@ -16,3 +16,8 @@ def as_input(values: ArrayLike, dtype: DTypeLike = np.float64) -> Array:
     view = np.ascontiguousarray(values, dtype=dtype).view()
     view.flags.writeable = False
     return view
+
+
+def is_dask(value: Any) -> bool:
+    """Tell whether `value` is a Dask array, data frame or series."""
+    return hasattr(type(value), "__dask_graph__") and type(value).__module__.startswith("dask.")

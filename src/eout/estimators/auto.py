@@ -21,9 +21,9 @@ from eout.estimators.base import Estimator
 from eout.estimators.checks import check_weights, context_for, draw_seed, encode_classes
 from eout.estimators.inputs import check_features, frame_cells, require_loadable
 from eout.model.inputs import Inputs, Schema
+from eout.study.data.roles import Roles
+from eout.study.data.seal import LEAST_TRAINING_ROWS
 from eout.study.options import Options
-from eout.study.rows.roles import Roles
-from eout.study.rows.seal import LEAST_TRAINING_ROWS
 from eout.study.run import Study
 from eout.table.read import read_table
 from eout.table.table import Table

@@ -12,9 +12,9 @@ from sklearn.utils.class_weight import compute_class_weight
 from sklearn.utils.multiclass import check_classification_targets
 
 from eout.core.arrays import Array
-from eout.core.chunks import ALL_WEIGHTS_ZERO
 from eout.core.context import Context, count_threads
 from eout.core.errors import InputError
+from eout.distributed.chunks import ALL_WEIGHTS_ZERO
 
 MANY_LABELS = 2000  # From here on, counting small whole labels is quicker than sorting them.
 

@@ -11,20 +11,19 @@ from sklearn.metrics import r2_score
 from sklearn.utils import column_or_1d
 from sklearn.utils.multiclass import check_classification_targets
 
-from eout.core.arrays import Array
-from eout.core.chunked_rows import ChunkedRows
-from eout.core.chunks import (
+from eout.core.arrays import Array, is_dask
+from eout.core.context import Context
+from eout.core.errors import InputError
+from eout.distributed.chunked_rows import ChunkedRows
+from eout.distributed.chunks import (
     ALL_WEIGHTS_ZERO,
     as_dask_array,
     checked_weights,
     finite_numbers,
     held,
-    is_dask,
     map_rows,
     with_known_lengths,
 )
-from eout.core.context import Context
-from eout.core.errors import InputError
 from eout.estimators.checks import ClassWeight, class_weights, require_two_classes
 from eout.estimators.inputs import check_features
 

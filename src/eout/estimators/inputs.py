@@ -11,11 +11,11 @@ from sklearn.base import BaseEstimator
 from sklearn.utils import assert_all_finite, check_consistent_length
 from sklearn.utils.validation import check_is_fitted, validate_data
 
-from eout.core.arrays import Array
-from eout.core.chunks import estimated_cells, is_dask
+from eout.core.arrays import Array, is_dask
 from eout.core.context import Context
 from eout.core.rows import BLOCK_CELLS
 from eout.core.threads import run_blocks, serial_blas
+from eout.distributed.chunks import estimated_cells
 
 FLOATS = (np.float64, np.float32)
 FOR_DASK = (

@@ -11,11 +11,11 @@ from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils import check_array, check_random_state
 from sklearn.utils.validation import check_is_fitted
 
-from eout.core.arrays import Array
-from eout.core.chunked_rows import ChunkedRows
-from eout.core.chunks import is_dask
+from eout.core.arrays import Array, is_dask
 from eout.core.context import Context
 from eout.core.errors import InputError
+from eout.distributed.chunked_rows import ChunkedRows
+from eout.distributed.kmeans import ChunkedPoints, chunked_inertia, label_chunk, measure_chunk
 from eout.estimators.base import Estimator
 from eout.estimators.checks import (
     borrowed_random,
@@ -27,9 +27,8 @@ from eout.estimators.checks import (
 )
 from eout.estimators.dask_inputs import aligned, check_chunked_features, check_chunked_rows, predict_lazily
 from eout.estimators.inputs import check_features, require_finite
-from eout.learners.clusters.chunked import ChunkedPoints, chunked_inertia, label_chunk, measure_chunk
-from eout.learners.clusters.kmeans import Solution, best_of, draw_starts, inertia_of
-from eout.learners.clusters.points import TOO_LARGE, as_points, distances_to, nearest
+from eout.learners.kmeans.lloyd import Solution, best_of, draw_starts, inertia_of
+from eout.learners.kmeans.points import TOO_LARGE, as_points, distances_to, nearest
 from eout.learners.linear.gram import dense
 
 RANDOM_STARTS = 10

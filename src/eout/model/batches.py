@@ -10,11 +10,11 @@ import numpy as np
 from eout.core.context import Context
 from eout.core.threads import map_tasks
 from eout.model.inputs import Inputs, Schema
+from eout.table.ambiguity_sample import AmbiguitySample
 from eout.table.columns import Column
 from eout.table.parse import ParsedOnDemand, Parser
-from eout.table.sources.source import Source
+from eout.table.readers.source import Source
 from eout.table.table import Table
-from eout.table.witness import Witness
 
 T = TypeVar("T")
 R = TypeVar("R")
@@ -44,7 +44,7 @@ class Reader:
             assert batch is not None
             self.table_notes += batch.notes
             if witness is None and (following is not None or batch.n_rows > step):
-                witness = Witness(source, [*self.schema.columns, *others])
+                witness = AmbiguitySample(source, [*self.schema.columns, *others])
             for start in range(0, batch.n_rows, step):
                 part = (
                     batch

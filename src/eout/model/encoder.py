@@ -58,7 +58,7 @@ class Scaled:
 
 
 @dataclass(frozen=True)
-class Squashed:
+class ArcsinhScaled:
     """Numbers whose long tails are drawn in by arcsinh, so that distances are not all about outliers."""
 
     kind: ClassVar[str] = "squashed"
@@ -82,7 +82,7 @@ class Squashed:
 
 
 @dataclass(frozen=True)
-class Gaps:
+class MissingFlags:
     """1 where a number is missing."""
 
     kind: ClassVar[str] = "gaps"
@@ -173,9 +173,9 @@ class Words:
         return cls(_stored_columns(arrays, "columns", len(schema.words)))
 
 
-Term = Scaled | Squashed | Gaps | Contrasts | Indicators | Lookup | Words
+Term = Scaled | ArcsinhScaled | MissingFlags | Contrasts | Indicators | Lookup | Words
 TERMS: dict[str, type[Term]] = {
-    term.kind: term for term in (Scaled, Squashed, Gaps, Contrasts, Indicators, Lookup, Words)
+    term.kind: term for term in (Scaled, ArcsinhScaled, MissingFlags, Contrasts, Indicators, Lookup, Words)
 }
 
 

@@ -17,16 +17,16 @@ from eout.model.ensemble import Ensemble
 from eout.model.inputs import Schema
 from eout.model.member import CLASS_LINKS, NUMBER_LINKS, Link, Member, Part
 from eout.model.model import Model
-from eout.model.output import Decision, ErrorBand
+from eout.model.output import ConformalInterval, Decision
 from eout.model.profile import Profile
 from eout.table.target import Target
 
 # Where each kind of predictor lives today. A file holds only the kind, and only those it holds are imported.
 PREDICTORS = {
     "linear": ("eout.learners.linear.predictor", "LinearPredictor"),
-    "trees": ("eout.learners.trees.predictor", "TreePredictor"),
-    "neighbors": ("eout.learners.neighbors.predictor", "NeighborsPredictor"),
-    "local": ("eout.learners.neighbors.predictor", "LocalPredictor"),
+    "trees": ("eout.learners.trees.predict.predictor", "TreePredictor"),
+    "neighbors": ("eout.learners.neighbors.models.predictor", "NeighborsPredictor"),
+    "local": ("eout.learners.neighbors.models.predictor", "LocalPredictor"),
     "kernel": ("eout.learners.kernel.predictor", "KernelPredictor"),
 }
 
@@ -158,13 +158,13 @@ class Unpacker:
         predictor = kind.from_arrays(self._fetch(stored["arrays"]), encoder.width)
         return Part(_numbers([stored["weight"]])[0], encoder, predictor)
 
-    def _band(self, stored: Json) -> ErrorBand:
+    def _band(self, stored: Json) -> ConformalInterval:
         arrays = self._fetch(stored["arrays"])
         knots = stored_array(arrays, "knots", np.float64, (None,))
         require(len(knots), "its prediction interval is empty")
         below, above = (stored_array(arrays, name, np.float64, knots.shape) for name in ("below", "above"))
         stretch = None if stored["stretch"] is None else self._ensemble(stored["stretch"], 0)
-        return ErrorBand(knots, below, above, stretch)
+        return ConformalInterval(knots, below, above, stretch)
 
 
 def _numbers(values: Sequence[Any]) -> tuple[float, ...]:

@@ -88,9 +88,9 @@ class Member:
     def _for_one_row(self) -> list[Any]:
         if all(predictor.kind != "trees" for predictor in self._predictors):
             return self._predictors
-        from eout.model.abreast import plan_abreast
+        from eout.learners.trees.predict.single_row import plan_single_row
 
-        return [(each.kind == "trees" and plan_abreast(each)) or each for each in self._predictors]
+        return [(each.kind == "trees" and plan_single_row(each)) or each for each in self._predictors]
 
     def __reduce__(self) -> tuple[Any, ...]:
         return type(self), (self.parts, self.link)  # Without the second layout.

@@ -8,19 +8,18 @@ from typing import Any
 
 import numpy as np
 
-from eout.core.arrays import Array
-from eout.core.chunks import is_dask
+from eout.core.arrays import Array, is_dask
 from eout.core.context import Context
 from eout.core.errors import InputError
 from eout.model.batches import Reader, overlapped
+from eout.model.contributions import column_contributions
 from eout.model.ensemble import Ensemble
-from eout.model.explain import column_pushes
 from eout.model.inputs import Inputs, Schema
-from eout.model.output import Decision, ErrorBand
+from eout.model.output import ConformalInterval, Decision
 from eout.model.profile import Profile
 from eout.model.row import read_row
 from eout.table.read import open_table
-from eout.table.sources.source import Source
+from eout.table.readers.source import Source
 from eout.table.table import Table
 from eout.table.target import Target
 
@@ -45,7 +44,7 @@ class Model:
     id_columns: tuple[str, ...]
     ensemble: Ensemble
     decision: Decision | None
-    band: ErrorBand | None
+    band: ConformalInterval | None
     profile: Profile
     result: Mapping[str, Any] = field(default_factory=dict)  # As in result.json.
 
@@ -80,16 +79,16 @@ class Model:
         """Return, for each column, how far it pushed each row's prediction from what typical values would give.
 
         With two classes the prediction is the probability of the positive one; with more, of the predicted one.
-        Columns that act together each get the credit, so the pushes need not add up.
+        Columns that act together each get the credit, so the contributions need not add up.
         """
-        pushes = self._each_row(data, self._pushes, np.empty((0, len(self.schema.columns))))
-        return {column.name: push for column, push in zip(self.schema.columns, pushes.T, strict=True)}
+        contributions = self._each_row(data, self._contributions, np.empty((0, len(self.schema.columns))))
+        return {column.name: push for column, push in zip(self.schema.columns, contributions.T, strict=True)}
 
-    def pushes(self, inputs: Inputs, predicted: Array, context: Context) -> Array:
+    def contributions(self, inputs: Inputs, predicted: Array, context: Context) -> Array:
         labels = None if self.decision is None else self.decision.decide(predicted)
         if self.decision is not None and len(self.target.classes) == 2:
             labels = np.full(len(predicted), self.decision.positive)
-        return column_pushes(self.schema, self.ensemble, self.profile, inputs, labels, context)
+        return column_contributions(self.schema, self.ensemble, self.profile, inputs, labels, context)
 
     def interval(self, inputs: Inputs, predicted: Array, context: Context) -> Array:
         assert self.band is not None
@@ -117,12 +116,12 @@ class Model:
     def _intervals(self, inputs: Inputs, context: Context) -> Array:
         return self.interval(inputs, self.ensemble.predict(inputs, context), context)
 
-    def _pushes(self, inputs: Inputs, context: Context) -> Array:
-        return self.pushes(inputs, self.ensemble.predict(inputs, context), context)
+    def _contributions(self, inputs: Inputs, context: Context) -> Array:
+        return self.contributions(inputs, self.ensemble.predict(inputs, context), context)
 
     def _each_row(self, data: Any, function: RowFunction, like: Array) -> Array:
         if is_dask(data):
-            from eout.model.partitions import predict_partitions
+            from eout.distributed.partitions import predict_partitions
 
             return predict_partitions(partial(self._in_batches, function), data, self.schema.columns, like)
         if isinstance(data, Mapping) and (row := read_row(self.schema, data, self.table_names)):

@@ -24,7 +24,7 @@ class Decision:
 
 
 @dataclass(frozen=True)
-class ErrorBand:
+class ConformalInterval:
     """How far below and above a prediction 95% of true values fall."""
 
     knots: Array  # Rising predicted values, between which the two reaches are interpolated.

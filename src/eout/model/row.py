@@ -9,14 +9,14 @@ import numpy as np
 from eout.model.inputs import Inputs, Schema
 from eout.table.cells import from_objects, plain_cell
 from eout.table.columns import Column
+from eout.table.inference.labels import MISSING, label_text
+from eout.table.inference.moments import read_moment
+from eout.table.inference.numbers import plain_number
 from eout.table.limits import MAX_CELL_CHARACTERS
-from eout.table.meaning.labels import MISSING, label_text
-from eout.table.meaning.moments import read_moment
-from eout.table.meaning.numbers import plain_number
 from eout.table.names import match_names
 from eout.table.parse import parse_columns
-from eout.table.sources.frames import is_column
-from eout.table.sources.joining import LazyColumns
+from eout.table.readers.frames import is_column
+from eout.table.readers.joining import LazyColumns
 from eout.table.table import Table
 
 

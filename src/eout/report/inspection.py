@@ -7,7 +7,7 @@ from eout.report import sentences
 from eout.report.layout import join_blocks, section, wrap
 from eout.report.sentences import Json
 from eout.table.cells import shown
-from eout.table.meaning.dates import ORDER_WORDS
+from eout.table.inference.dates import ORDER_WORDS
 
 MOST_COLUMNS = 100
 MOST_LABELS = 8

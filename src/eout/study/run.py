@@ -16,21 +16,21 @@ from eout.model.inputs import NO_INPUTS
 from eout.model.model import Model
 from eout.model.profile import Profile
 from eout.study.checks import counts, dependence, leaks
-from eout.study.checks.second_opinion import SecondOpinion
-from eout.study.explanation.curve import learning_curve
-from eout.study.explanation.insight import column_insight, training_share
+from eout.study.checks.ablation import Ablation
+from eout.study.data.prepare import prepare
+from eout.study.data.records import distinctive_records
+from eout.study.data.roles import Roles
+from eout.study.evaluation.assess import Assessment, Json
+from eout.study.explain.curve import learning_curve
+from eout.study.explain.importance import column_insight, training_share
+from eout.study.families.ladder import candidates
 from eout.study.findings import Finding
+from eout.study.objective import Objective
 from eout.study.options import Options
-from eout.study.question import Question
-from eout.study.rows.prepare import prepare
-from eout.study.rows.records import distinctive_records
-from eout.study.rows.roles import Roles
-from eout.study.rungs.ladder import candidates
-from eout.study.scoring.assess import Assessment, Json
 from eout.study.selection.affordable import affordable
 from eout.study.selection.assemble import assemble
-from eout.study.selection.band import fit_band
-from eout.study.selection.choose import Choice, Standings, choose
+from eout.study.selection.choose import Choice, Leaderboard, choose
+from eout.study.selection.conformal import fit_conformal_interval
 from eout.study.selection.probe import PROBE_FOLDS, PROBE_ROWS
 from eout.study.selection.race import Race, Record
 from eout.study.selection.workers import THREADS, Workers
@@ -64,7 +64,7 @@ class Study:
         context.report("Reading the columns")
         self.training = prepare(table, roles, options, context)
         self.problem = self.training.problem
-        self.question = Question.of(options, self.training.target, self.problem.y)
+        self.objective = Objective.of(options, self.training.target, self.problem.y)
 
     def learn(self, n_sealed: int, too_few_to_seal: bool) -> None:
         self.n_sealed = n_sealed
@@ -80,7 +80,7 @@ class Study:
         self.if_time_allows("the training losses", EXTRA_SHARE, self._add_training_losses)
 
     def learn_without_checks(self) -> Model:
-        self.standings, self.race = self._race()
+        self.leaderboard, self.race = self._race()
         self.ladder = list(self.race.records.values())
         self.choice = self._choose()
         self.context.report(f"Fitting the choice: {self.choice.entry.name}")
@@ -99,8 +99,10 @@ class Study:
     @cached_property
     def validation(self) -> Assessment:
         """The chosen model's predictions of the rows that each fold held back."""
-        problem, rows = self.standings.heat.problem, self.standings.heat.rows
-        outcomes = self.question.outcomes(problem.y[rows], self.choice.entry.predicted, problem.weights[rows])
+        problem, rows = self.leaderboard.results.problem, self.leaderboard.results.rows
+        outcomes = self.objective.outcomes(
+            problem.y[rows], self.choice.entry.predicted, problem.weights[rows]
+        )
         units = problem.split.units[rows]
         is_independent = len(np.unique(units)) == len(units)
         times = None if problem.split.times is None else problem.split.times[rows]
@@ -119,28 +121,28 @@ class Study:
     def _check(self) -> None:
         training, problem = self.training, self.training.problem
         sample = problem.sample(PROBE_ROWS, PROBE_FOLDS)
-        giveaways, findings = leaks.find_giveaways(sample, training.target, self.roles.kept)
-        training.left_out.update(dict.fromkeys(sorted(giveaways), "gives the target away"))
-        problem, sample = problem.without(giveaways), sample.without(giveaways)
+        exact_leaks, findings = leaks.find_exact_leaks(sample, training.target, self.roles.kept)
+        training.left_out.update(dict.fromkeys(sorted(exact_leaks), "gives the target away"))
+        problem, sample = problem.without(exact_leaks), sample.without(exact_leaks)
         self.problem = problem
         self.findings += findings
 
         def test_suspicions(context: Context) -> None:
-            opinion = SecondOpinion(sample, self.question, context)
+            ablation = Ablation(sample, self.objective, context)
             cleared = [*self.roles.kept, *(name for finding in findings for name in finding.columns)]
-            self.findings += leaks.find_suspects(opinion, training.target, cleared)
+            self.findings += leaks.find_suspects(ablation, training.target, cleared)
             if self.roles.time is None and self.options.test_data is None:
-                self.findings += dependence.find_time_order(opinion)
+                self.findings += dependence.find_time_order(ablation)
                 if self.roles.group is None:
-                    self.findings += dependence.find_hidden_groups(training, problem, self.question, context)
+                    self.findings += dependence.find_hidden_groups(training, problem, self.objective, context)
             self.checks_finished = True
 
         self.if_time_allows("every check for leaks, groups and time order", CHECKS_SHARE, test_suspicions)
-        self.findings += counts.find_ids(training, self.roles.dropped) + counts.find_copies(training)
+        self.findings += counts.find_ids(training, self.roles.dropped) + counts.find_duplicates(training)
         self.notes += counts.note_wild_targets(training)
         self.findings += counts.find_rare_classes(training)
 
-    def _race(self) -> tuple[Standings, Race]:
+    def _race(self) -> tuple[Leaderboard, Race]:
         families = self.options.models
         entrants = candidates(self.problem, families, thorough=self.options.prefer == "accurate")
         if families and len(entrants) == 1 and "constant" not in families:
@@ -151,31 +153,40 @@ class Study:
         context = dataclasses.replace(
             context, deadline=max(context.deadline, time.monotonic() + LEAST_RACE_SECONDS)
         )
-        race = Race(entrants, self.question, families is None or "blend" in families, context, self.workers)
-        standings = race.run(self.problem)
+        race = Race(entrants, self.objective, families is None or "blend" in families, context, self.workers)
+        leaderboard = race.run(self.problem)
         if race.out_of_time:
-            self.notes.append(f"The budget ended the ladder early, at {len(standings.heat.problem):,} rows.")
+            self.notes.append(
+                f"The budget ended the ladder early, at {len(leaderboard.results.problem):,} rows."
+            )
         if self.context.deadline < math.inf:
-            standings, seconds = affordable(standings, self.n_sealed, self.context)
+            leaderboard, seconds = affordable(leaderboard, self.n_sealed, self.context)
             self._set_aside(1.3 * seconds)
-            race.keep_only(standings, "it would predict too slowly for the budget")
-        return standings, race
+            race.keep_only(leaderboard, "it would predict too slowly for the budget")
+        return leaderboard, race
 
     def _choose(self) -> Choice:
-        standings, families = self.standings, self.options.models
-        if standings.best is not standings.constant and not standings.found_pattern:
+        leaderboard, families = self.leaderboard, self.options.models
+        if leaderboard.best is not leaderboard.constant and not leaderboard.found_pattern:
             message = (
                 f"No model predicted {self.training.target.name!r} clearly better than the constant, which "
                 "ignores the inputs. Either these columns say little about it, or more rows are needed."
             )
             self.findings.append(Finding("no-pattern", (), message))
         return choose(
-            standings, self.options.prefer, families is None or not {"constant", "blend"}.isdisjoint(families)
+            leaderboard,
+            self.options.prefer,
+            families is None or not {"constant", "blend"}.isdisjoint(families),
         )
 
     def _build_model(self) -> Model:
-        training, problem, entry, heat = self.training, self.problem, self.choice.entry, self.standings.heat
-        ensemble = assemble(entry, heat, problem, self._within(REFIT_SHARE), self.workers)
+        training, problem, entry, results = (
+            self.training,
+            self.problem,
+            self.choice.entry,
+            self.leaderboard.results,
+        )
+        ensemble = assemble(entry, results, problem, self._within(REFIT_SHARE), self.workers)
         records = distinctive_records(
             problem.inputs, problem.y, training.exact_numbers(problem), training.copies
         )
@@ -186,23 +197,25 @@ class Study:
             id_columns=tuple(column.name for column in training.columns if column.kind == "id"),
             ensemble=ensemble,
             decision=self.validation.outcomes.decision,
-            band=None if problem.n_classes else fit_band(entry, heat, self._within(EXTRA_SHARE)),
+            band=None
+            if problem.n_classes
+            else fit_conformal_interval(entry, results, self._within(EXTRA_SHARE)),
             profile=Profile.of(problem.inputs, records),
         )
 
     def _curve(self, context: Context) -> Json | None:
-        standings = self.standings
+        leaderboard = self.leaderboard
         return (
-            learning_curve(self.choice.entry, standings.heat, context, self.workers)
-            if standings.found_pattern
+            learning_curve(self.choice.entry, leaderboard.results, context, self.workers)
+            if leaderboard.found_pattern
             else None
         )
 
     def _insight(self, context: Context) -> Json | None:
-        entry, standings = self.choice.entry, self.standings
-        if entry is standings.constant:
+        entry, leaderboard = self.choice.entry, self.leaderboard
+        if entry is leaderboard.constant:
             return None
-        return column_insight(entry, standings.heat, self.question.positive, context)
+        return column_insight(entry, leaderboard.results, self.objective.positive, context)
 
     def _add_training_losses(self, context: Context) -> None:
         def add(record: Record) -> None:

@@ -14,13 +14,13 @@ from eout.core.errors import InputError
 from eout.core.stored import require
 from eout.core.text import counted, listed
 from eout.table.cells import Coded, Numbers, evenly_spaced, shown
-from eout.table.meaning.dates import ORDER_WORDS, DateRule, learn_dates
-from eout.table.meaning.ids import label_id, whole_number_id
-from eout.table.meaning.labels import Levels, learn_labels
-from eout.table.meaning.moments import read_moment
-from eout.table.meaning.numbers import NumberRule, Reading, all_whole, learn_numbers
-from eout.table.meaning.numerals import read_numeral
-from eout.table.meaning.strays import only_strays, stray_note, worth_reading
+from eout.table.inference.dates import ORDER_WORDS, DateRule, learn_dates
+from eout.table.inference.ids import label_id, whole_number_id
+from eout.table.inference.labels import Levels, learn_labels
+from eout.table.inference.moments import read_moment
+from eout.table.inference.numbers import NumberRule, Reading, all_whole, learn_numbers
+from eout.table.inference.numerals import read_numeral
+from eout.table.inference.unparseable import only_strays, stray_note, worth_reading
 from eout.table.stored import from_plain, to_plain
 from eout.table.table import Table
 

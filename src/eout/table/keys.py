@@ -11,11 +11,11 @@ from eout.core.errors import InputError
 from eout.core.hashing import float_bits, scramble
 from eout.table.cells import EXACT_INTEGERS, Cell, Coder, Numbers, factorize, shown
 from eout.table.columns import Column, holds_dates
-from eout.table.meaning.dates import ambiguous_dates, learn_dates, parse_dates
-from eout.table.meaning.labels import label_key, label_text
-from eout.table.meaning.moments import read_moment
-from eout.table.meaning.numbers import learn_numbers
-from eout.table.meaning.numerals import read_numeral
+from eout.table.inference.dates import ambiguous_dates, learn_dates, parse_dates
+from eout.table.inference.labels import label_key, label_text
+from eout.table.inference.moments import read_moment
+from eout.table.inference.numbers import learn_numbers
+from eout.table.inference.numerals import read_numeral
 from eout.table.table import Table
 
 _PADDED = re.compile("0[0-9]+")  # A code's leading zeros matter.

@@ -10,11 +10,11 @@ from eout.core.errors import InputError
 from eout.core.text import counted, listed
 from eout.table.cells import shown
 from eout.table.columns import Column, about
-from eout.table.meaning.dates import parse_dates
-from eout.table.meaning.doubts import WHOLE_TABLE
-from eout.table.meaning.labels import MISSING, UNSEEN, label_text
-from eout.table.meaning.numbers import parse_numbers
-from eout.table.meaning.strays import stray_wording
+from eout.table.inference.ambiguities import WHOLE_TABLE
+from eout.table.inference.dates import parse_dates
+from eout.table.inference.labels import MISSING, UNSEEN, label_text
+from eout.table.inference.numbers import parse_numbers
+from eout.table.inference.unparseable import stray_wording
 from eout.table.names import nearest_name
 from eout.table.notes import Notes
 from eout.table.table import Table

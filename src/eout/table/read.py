@@ -9,10 +9,10 @@ from eout.core.errors import InputError
 from eout.core.text import counted, listed
 from eout.table.cells import Coded
 from eout.table.names import positions
-from eout.table.sources.frames import from_memory
-from eout.table.sources.joining import renamed
-from eout.table.sources.layout import Hints
-from eout.table.sources.source import Source
+from eout.table.readers.frames import from_memory
+from eout.table.readers.joining import renamed
+from eout.table.readers.layout import Hints
+from eout.table.readers.source import Source
 from eout.table.table import Table
 
 
@@ -40,7 +40,7 @@ def open_table(
     may be absent. They name the columns of a source that has no header.
     """
     if isinstance(source, str | os.PathLike):
-        from eout.table.sources.files import from_file
+        from eout.table.readers.files import from_file
 
         hints = Hints([str(name) for name in expected], like or ())
         return _Named(from_file(os.fsdecode(source), hints, sheet), like, target)

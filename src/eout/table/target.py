@@ -15,13 +15,13 @@ from eout.core.stored import require
 from eout.core.text import counted, listed
 from eout.table.cells import EXACT_INTEGERS, Coded, Numbers, shown
 from eout.table.columns import about, check_number_rule, has_leading_zeros
+from eout.table.inference.ids import named_as_id, whole_number_id
+from eout.table.inference.labels import TRUTH_WORDS, Levels, label_text, learn_labels
+from eout.table.inference.missing import is_gap, is_numeric_gap, na_is_a_code
+from eout.table.inference.numbers import NumberRule, Reading, learn_numbers, parse_numbers
+from eout.table.inference.numerals import read_numeral
+from eout.table.inference.unparseable import only_strays, worth_reading
 from eout.table.limits import MAX_CLASSES
-from eout.table.meaning.gaps import is_gap, is_numeric_gap, na_is_a_code
-from eout.table.meaning.ids import named_as_id, whole_number_id
-from eout.table.meaning.labels import TRUTH_WORDS, Levels, label_text, learn_labels
-from eout.table.meaning.numbers import NumberRule, Reading, learn_numbers, parse_numbers
-from eout.table.meaning.numerals import read_numeral
-from eout.table.meaning.strays import only_strays, worth_reading
 from eout.table.names import words_of
 from eout.table.stored import from_plain, to_plain
 from eout.table.table import Table

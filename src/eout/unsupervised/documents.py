@@ -16,11 +16,11 @@ from eout.core.context import Context
 from eout.core.errors import InputError
 from eout.core.text import counted, listed
 from eout.model.inputs import WORD
-from eout.table.sources.files import as_utf8
+from eout.table.readers.files import as_utf8
 from eout.unsupervised.axes import principal_coordinates
+from eout.unsupervised.cluster_profiles import Json, effects, inside_and_outside, median_trait, trait
+from eout.unsupervised.dip_test import Grain
 from eout.unsupervised.space import Space
-from eout.unsupervised.traits import Json, effects, inside_and_outside, median_trait, trait
-from eout.unsupervised.valleys import Grain
 
 MOST_FILES = 1_000_000
 MOST_BYTES = 64 * 2**20

@@ -8,19 +8,19 @@ from eout.core.arrays import Array
 from eout.core.context import Context
 from eout.core.errors import InputError
 from eout.core.text import listed
-from eout.model.encoder import Gaps, Indicators, Squashed, Words
+from eout.model.encoder import ArcsinhScaled, Indicators, MissingFlags, Words
 from eout.model.inputs import Schema
-from eout.study.designs.distances import distance_encoder
-from eout.study.designs.summary import design
-from eout.study.rows.problem import Problem
-from eout.study.rows.schema import INPUT_KINDS, make_schema
+from eout.study.data.problem import Problem
+from eout.study.data.schema import INPUT_KINDS, make_schema
+from eout.study.features.distances import distance_encoder
+from eout.study.features.summary import design
 from eout.study.split import Split
 from eout.table.columns import infer_columns
 from eout.table.parse import parse_columns
 from eout.table.table import Table
+from eout.unsupervised.cluster_profiles import Json, effects, inside_and_outside, median_trait, trait
+from eout.unsupervised.dip_test import Grain, spread_within_modes, usual_step
 from eout.unsupervised.space import Space, some_rows
-from eout.unsupervised.traits import Json, effects, inside_and_outside, median_trait, trait
-from eout.unsupervised.valleys import Grain, spread_within_modes, usual_step
 
 MOST_TRAITS, MOST_EACH = 8, {"level": 2, "word": 6}
 TEXT_LENGTH = 2.0  # Of a text's vector: most of it is noise, so it gets more room than one number.
@@ -144,8 +144,8 @@ class TableRows:
         return [] if X is None else [Space(X, space.grain._replace(steps=steps), note)]
 
     def _features_of(self, term: object) -> list[tuple[str, str, str | None]]:
-        if isinstance(term, Squashed | Gaps):
-            kind = "missing" if isinstance(term, Gaps) else "number"
+        if isinstance(term, ArcsinhScaled | MissingFlags):
+            kind = "missing" if isinstance(term, MissingFlags) else "number"
             return [(kind, self.schema.numbers[column].column, None) for column in term.columns]
         assert isinstance(term, Indicators)
         columns = [self.schema.categories[column] for column in term.columns]

@@ -9,8 +9,9 @@ from scipy.sparse.csgraph import connected_components
 from eout.core.arrays import Array
 from eout.core.context import Context
 from eout.core.threads import map_tasks
-from eout.learners.clusters.kmeans import Solution, best_of
-from eout.learners.clusters.points import DensePoints
+from eout.learners.kmeans.lloyd import Solution, best_of
+from eout.learners.kmeans.points import DensePoints
+from eout.unsupervised.dip_test import CLEAR, FAINT, VERY_CLEAR, valley_depths
 from eout.unsupervised.space import (
     MOST_K,
     STARTS,
@@ -22,7 +23,6 @@ from eout.unsupervised.space import (
     some_rows,
     stability_of,
 )
-from eout.unsupervised.valleys import CLEAR, FAINT, VERY_CLEAR, valley_depths
 
 SAMPLE_CELLS, SAMPLE_ROWS = 2_000_000, (2000, 10_000)
 LEAST_LINKING_ROWS = 20

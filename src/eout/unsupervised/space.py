@@ -9,10 +9,10 @@ from scipy import sparse
 from eout.core.arrays import Array
 from eout.core.context import Context
 from eout.core.threads import map_tasks
-from eout.learners.clusters.kmeans import Solution, best_of, spread_start
-from eout.learners.clusters.points import DensePoints
+from eout.learners.kmeans.lloyd import Solution, best_of, spread_start
+from eout.learners.kmeans.points import DensePoints
 from eout.learners.linear.gram import dense
-from eout.unsupervised.valleys import LEAST_ROWS, Grain
+from eout.unsupervised.dip_test import LEAST_ROWS, Grain
 
 MOST_K = 20
 STARTS, MOST_STEPS = 4, 50

@@ -4,6 +4,8 @@ import numpy as np
 
 from eout.core.arrays import Array
 from eout.unsupervised.axes import principal_coordinates
+from eout.unsupervised.cluster_profiles import Json
+from eout.unsupervised.dip_test import CLEAR
 from eout.unsupervised.documents import Documents
 from eout.unsupervised.rows import TableRows
 from eout.unsupervised.space import (
@@ -14,8 +16,6 @@ from eout.unsupervised.space import (
     explained,
     some_rows,
 )
-from eout.unsupervised.traits import Json
-from eout.unsupervised.valleys import CLEAR
 
 PICTURED_ROWS = 1000
 TYPICAL_ROWS = 3

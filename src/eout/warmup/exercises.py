@@ -9,7 +9,7 @@ from scipy.sparse import csr_array
 
 import eout
 from eout.study.options import FAMILIES
-from eout.warmup.drill import drill, made_up
+from eout.warmup.precompile import drill, made_up
 
 CLASSES = (2, 3)
 WIDE, TALL, LARGE = (20, 300), (2100, 3), (70_000, 30)

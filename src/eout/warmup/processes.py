@@ -23,7 +23,7 @@ def cache_folder() -> Path:
     """Return the folder under which compiled kernels are kept, or say why none will be."""
     import numba
 
-    from eout.core.vecmath import exp64
+    from eout.core.simd.vecmath import exp64
 
     if numba.config.DISABLE_JIT:
         raise InputError("NUMBA_DISABLE_JIT is set, so nothing can be compiled.")

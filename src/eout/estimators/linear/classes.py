@@ -18,7 +18,7 @@ from eout.estimators.checks import check_weights, encode_classes, require_two_cl
 from eout.estimators.inputs import check_features, check_training_rows
 from eout.estimators.linear.base import LinearClassifier
 from eout.learners.linear.gram import dense
-from eout.learners.linear.least_squares import least_squares
+from eout.learners.linear.least_squares.solve import least_squares
 from eout.learners.linear.predictor import LinearPredictor, Link, log_softmax
 from eout.learners.links import softmax
 

@@ -34,10 +34,10 @@ from eout.estimators.linear.classes import (
     weighted_rows,
 )
 from eout.learners.linear.columns import ColumnSummary, summarise_columns
-from eout.learners.linear.descent import Cost, DescentFit, DescentSettings, descend, descend_once
-from eout.learners.linear.least_squares import least_squares
-from eout.learners.linear.logloss import Point
-from eout.learners.linear.row_steps import laid_out
+from eout.learners.linear.least_squares.solve import least_squares
+from eout.learners.linear.logistic.logloss import Point
+from eout.learners.linear.online.descent import Cost, DescentFit, DescentSettings, descend, descend_once
+from eout.learners.linear.online.row_steps import laid_out
 
 
 class _GradientDescent(LinearModel):

@@ -8,10 +8,10 @@ import numpy as np
 from sklearn.model_selection import BaseCrossValidator, KFold
 
 from eout.core.arrays import Array
-from eout.core.chunked_rows import ChunkedRows
 from eout.core.context import Context
 from eout.core.errors import InputError
 from eout.core.rows import Rows
+from eout.distributed.chunked_rows import ChunkedRows
 from eout.estimators.inputs import require_finite
 from eout.learners.linear.folds import Split
 

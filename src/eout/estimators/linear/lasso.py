@@ -30,8 +30,8 @@ from eout.estimators.linear.squares import (
     warn_unconverged,
 )
 from eout.learners.linear.gram import as_columns
-from eout.learners.linear.lasso import GRAM_PATH_COLUMNS, Fit, Problem, Settings, problems_of, solve_net
-from eout.learners.linear.lasso_cv import LassoFolds
+from eout.learners.linear.lasso.cv import LassoFolds
+from eout.learners.linear.lasso.solve import GRAM_PATH_COLUMNS, Fit, Problem, Settings, problems_of, solve_net
 
 ADVICE = "Raise max_iter, or use a larger penalty."
 

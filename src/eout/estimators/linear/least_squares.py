@@ -19,7 +19,7 @@ from eout.estimators.linear.squares import (
     solve_targets,
     training_rows,
 )
-from eout.learners.linear.solution import Analysis
+from eout.learners.linear.least_squares.solution import Analysis
 
 
 class LinearRegression(MultiOutputMixin, ChunkedRegressorMixin, LinearRegressor):

@@ -8,8 +8,7 @@ from typing import Any, Self
 import numpy as np
 from sklearn.exceptions import ConvergenceWarning
 
-from eout.core.arrays import Array
-from eout.core.chunks import is_dask
+from eout.core.arrays import Array, is_dask
 from eout.core.context import Context
 from eout.core.errors import InputError
 from eout.core.rows import Rows
@@ -24,9 +23,9 @@ from eout.estimators.linear.classes import (
 )
 from eout.estimators.linear.fitting import naming_bad_cells
 from eout.learners.linear.gram import dense
-from eout.learners.linear.logistic import LogisticSettings, logistic_fits
+from eout.learners.linear.logistic.quasi_newton import Ending
+from eout.learners.linear.logistic.solve import LogisticSettings, logistic_fits
 from eout.learners.linear.predictor import LinearPredictor
-from eout.learners.linear.quasi_newton import Ending
 
 SOLVERS = ("lbfgs", "liblinear", "newton-cg", "newton-cholesky", "sag", "saga")
 L1_RATIO_OF = {"l2": 0.0, "l1": 1.0}

@@ -22,10 +22,10 @@ from eout.estimators.checks import check_choice, check_integer, check_number, co
 from eout.estimators.linear.classes import LogisticModel, labelled_rows, weighted_rows
 from eout.estimators.linear.fitting import naming_bad_cells, split_rows
 from eout.estimators.linear.logistic import L1_RATIO_OF, LogisticRegression, settings_of, warn_about
-from eout.learners.linear.logistic import LogisticSettings, logistic_fits
-from eout.learners.linear.logloss import pieces, slopes_of
+from eout.learners.linear.logistic.logloss import pieces, slopes_of
+from eout.learners.linear.logistic.quasi_newton import Ending
+from eout.learners.linear.logistic.solve import LogisticSettings, logistic_fits
 from eout.learners.linear.predictor import LinearPredictor
-from eout.learners.linear.quasi_newton import Ending
 
 BY_ACCURACY = (None, "warn", "accuracy")
 FOLD_SLACK = 100  # A fold is only scored, which takes fewer digits than the final weights.

@@ -31,8 +31,8 @@ from eout.estimators.linear.classes import (
 )
 from eout.estimators.linear.fitting import naming_bad_cells
 from eout.learners.linear.gram import dense
-from eout.learners.linear.perceptron import PerceptronFit, PerceptronSettings, fit_perceptron
-from eout.learners.linear.row_steps import laid_out
+from eout.learners.linear.online.perceptron import PerceptronFit, PerceptronSettings, fit_perceptron
+from eout.learners.linear.online.row_steps import laid_out
 
 SPARSE_INTERCEPT_RATE = 0.01  # As in scikit-learn: the intercept is updated far more often than any weight.
 

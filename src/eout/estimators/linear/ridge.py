@@ -32,7 +32,7 @@ from eout.estimators.linear.squares import (
     training_rows,
 )
 from eout.learners.linear.gram import as_columns, dense, with_ones
-from eout.learners.linear.penalty_choice import penalties_for_bound
+from eout.learners.linear.least_squares.penalty_choice import penalties_for_bound
 
 SOLVERS = ("auto", "svd", "cholesky", "lsqr", "sparse_cg", "sag", "saga", "lbfgs")
 

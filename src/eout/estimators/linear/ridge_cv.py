@@ -28,11 +28,11 @@ from eout.estimators.linear.squares import (
 )
 from eout.learners.linear.folds import Split, fold_moments
 from eout.learners.linear.gram import as_columns, blas_for, with_ones
-from eout.learners.linear.least_squares import is_iterative, is_tall
-from eout.learners.linear.penalty_choice import DIRECT_PATH, leave_one_out, path_of
+from eout.learners.linear.least_squares.path import ridge_path
+from eout.learners.linear.least_squares.penalty_choice import DIRECT_PATH, leave_one_out, path_of
+from eout.learners.linear.least_squares.solve import is_iterative, is_tall
+from eout.learners.linear.least_squares.tall import solve_tall
 from eout.learners.linear.predictor import linear_scores
-from eout.learners.linear.ridge import ridge_path
-from eout.learners.linear.tall import solve_tall
 
 
 class RidgeCV(MultiOutputMixin, LinearRegressor):

@@ -11,8 +11,7 @@ from sklearn.exceptions import ConvergenceWarning
 from sklearn.model_selection import check_cv
 from sklearn.utils.metadata_routing import MetadataRouter, MethodMapping
 
-from eout.core.arrays import Array
-from eout.core.chunks import is_dask
+from eout.core.arrays import Array, is_dask
 from eout.core.context import Context
 from eout.core.rows import Rows
 from eout.estimators.checks import check_weights
@@ -22,8 +21,8 @@ from eout.estimators.linear.base import LinearModel
 from eout.estimators.linear.fitting import naming_bad_cells, split_rows
 from eout.learners.linear.folds import Split
 from eout.learners.linear.gram import as_columns
-from eout.learners.linear.least_squares import solve_ridge
-from eout.learners.linear.solution import Solution
+from eout.learners.linear.least_squares.solution import Solution
+from eout.learners.linear.least_squares.solve import solve_ridge
 
 
 @contextmanager
@@ -55,7 +54,7 @@ def solve_targets(
             np.vstack([part.coef for part in parts]), np.hstack([part.intercept for part in parts])
         )
     if positive:
-        from eout.learners.linear.lasso import solve_nonnegative  # Most fits never need Numba.
+        from eout.learners.linear.lasso.solve import solve_nonnegative  # Most fits never need Numba.
 
         solution = solve_nonnegative(rows, float(penalties[0]), fit_intercept, context)
     else:

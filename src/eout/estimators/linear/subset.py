@@ -12,8 +12,8 @@ from eout.estimators.checks import (
 )
 from eout.estimators.linear.base import LinearRegressor
 from eout.estimators.linear.squares import keep_weights, training_rows
-from eout.learners.linear.least_squares import solve_ridge
-from eout.learners.linear.subset import choose_columns
+from eout.learners.linear.least_squares.solve import solve_ridge
+from eout.learners.linear.least_squares.subset import choose_columns
 
 
 class BestSubsetRegressor(LinearRegressor):

@@ -14,8 +14,8 @@ from eout.core.arrays import Array
 from eout.core.context import Context
 from eout.core.errors import InputError
 from eout.estimators.checks import check_choice, check_number
-from eout.learners.neighbors.metric import Cosine, Gower, Haversine, Metric
-from eout.learners.neighbors.search import BATCH_CELLS, Index, Neighbors
+from eout.learners.neighbors.search.index import BATCH_CELLS, Index, Neighbors
+from eout.learners.neighbors.search.metric import Cosine, Gower, Haversine, Metric
 
 POWERS = {"euclidean": 2.0, "l2": 2.0, "manhattan": 1.0, "cityblock": 1.0, "l1": 1.0}
 POWERS |= {"chebyshev": math.inf, "infinity": math.inf}

@@ -14,8 +14,8 @@ from eout.estimators.checks import (
     context_for,
 )
 from eout.estimators.inputs import check_features, check_training_rows
-from eout.learners.neighbors.local import Shape
-from eout.learners.neighbors.smoother import Smoother, best_span
+from eout.learners.neighbors.models.local import Shape
+from eout.learners.neighbors.models.smoother import Smoother, best_span
 
 
 class LocallyWeightedRegression(RegressorMixin, Estimator):

@@ -15,7 +15,7 @@ from eout.estimators.checks import check_choice, check_integer, check_number, co
 from eout.estimators.inputs import check_features, require_loadable
 from eout.estimators.neighbors.distances import build_index, match_layout, resolve_metric
 from eout.estimators.neighbors.mixed import MixedColumns
-from eout.learners.neighbors.search import Neighbors
+from eout.learners.neighbors.search.index import Neighbors
 
 ALGORITHMS = ("auto", "ball_tree", "kd_tree", "brute")
 

@@ -18,8 +18,8 @@ from eout.estimators.checks import (
     require_finite_target,
 )
 from eout.estimators.neighbors.search import NeighborsBase
-from eout.learners.neighbors.search import Neighbors, batches
-from eout.learners.neighbors.votes import WEIGHTINGS, Targets, make_targets, vote
+from eout.learners.neighbors.models.votes import WEIGHTINGS, Targets, make_targets, vote
+from eout.learners.neighbors.search.index import Neighbors, batches
 
 
 class VotingBase(MultiOutputMixin, NeighborsBase):

@@ -9,8 +9,8 @@ from eout.core.arrays import Array
 from eout.core.errors import InputError
 from eout.estimators.checks import check_choice, check_integer, context_for
 from eout.estimators.neighbors.voting import KNeighborsClassifier, KNeighborsRegressor, VotingBase
-from eout.learners.neighbors.search import Neighbors, batches
-from eout.learners.neighbors.votes import WEIGHTINGS, Targets, vote
+from eout.learners.neighbors.models.votes import WEIGHTINGS, Targets, vote
+from eout.learners.neighbors.search.index import Neighbors, batches
 
 LEAST_PROBABILITY = np.finfo(np.float64).eps
 

@@ -35,14 +35,14 @@ from eout.estimators.trees.members import (
 )
 from eout.estimators.trees.stump import DecisionStump, rows_with_weight
 from eout.estimators.trees.tree import DecisionTreeClassifier
-from eout.learners.adaboost.rounds import boost, first_distribution, next_distribution
-from eout.learners.adaboost.shortlist import search_stumps
-from eout.learners.adaboost.stump import StumpSearch
-from eout.learners.adaboost.trees import BoostedVote, WeakTrees
 from eout.learners.links import softmax
-from eout.learners.trees.binning import MAX_BINS
-from eout.learners.trees.cart import TreeSettings
-from eout.learners.trees.sparse import is_sparse
+from eout.learners.trees.adaboost.rounds import boost, first_distribution, next_distribution
+from eout.learners.trees.adaboost.shortlist import search_stumps
+from eout.learners.trees.adaboost.stump import StumpSearch
+from eout.learners.trees.adaboost.trees import BoostedVote, WeakTrees
+from eout.learners.trees.binning.binned import MAX_BINS
+from eout.learners.trees.binning.sparse import is_sparse
+from eout.learners.trees.cart.grow import TreeSettings
 
 GINI_STUMP = TreeSettings("gini", max_depth=1)
 

@@ -36,9 +36,9 @@ from eout.estimators.trees.members import (
 )
 from eout.estimators.trees.samples import Sample, Sampling
 from eout.estimators.trees.tree import DecisionTreeClassifier, DecisionTreeRegressor
+from eout.learners.trees.cart.forest import THREAD_CELLS, tree_seeds
 from eout.learners.trees.flat import Trees
-from eout.learners.trees.forest import THREAD_CELLS, tree_seeds
-from eout.learners.trees.predictor import TreePredictor
+from eout.learners.trees.predict.predictor import TreePredictor
 
 
 class _Bagging(MemberSequence, Estimator):

@@ -7,10 +7,10 @@ from typing import Any, Self
 import numpy as np
 from sklearn.utils.validation import check_is_fitted, validate_data
 
-from eout.core.arrays import Array
-from eout.core.chunks import is_dask, map_rows
+from eout.core.arrays import Array, is_dask
 from eout.core.context import Context
 from eout.core.errors import InputError
+from eout.distributed.chunks import map_rows
 from eout.estimators.base import Estimator
 from eout.estimators.checks import check_integer, check_number, context_for, draw_seed
 from eout.estimators.inputs import check_features
@@ -27,11 +27,11 @@ from eout.estimators.trees.options import (
     predicting_context,
 )
 from eout.estimators.trees.stopping import rounds_before_stop
-from eout.learners.trees.binning import BYTE_BINS
-from eout.learners.trees.boosting import BoostedRounds
+from eout.learners.trees.binning.binned import BYTE_BINS
+from eout.learners.trees.boosting.booster import BoostedRounds
+from eout.learners.trees.boosting.config import BoostingSettings
 from eout.learners.trees.flat import Trees
-from eout.learners.trees.predictor import TreePredictor
-from eout.learners.trees.recipe import BoostingSettings
+from eout.learners.trees.predict.predictor import TreePredictor
 
 
 class BoostingBase(Estimator):

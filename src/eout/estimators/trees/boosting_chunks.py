@@ -10,18 +10,18 @@ from typing import Any
 import numpy as np
 from sklearn.base import is_classifier
 
-from eout.core.arrays import Array
-from eout.core.chunked_rows import ChunkedRows
-from eout.core.chunks import as_dask_array, is_dask, unique_name
+from eout.core.arrays import Array, is_dask
 from eout.core.context import Context
 from eout.core.errors import InputError
+from eout.distributed.boosting.booster import cluster_booster
+from eout.distributed.boosting.loading import Roles
+from eout.distributed.chunked_rows import ChunkedRows
+from eout.distributed.chunks import as_dask_array, unique_name
 from eout.estimators.dask_inputs import check_chunked_features, check_chunked_rows, encode_chunked_classes
 from eout.estimators.trees.boosting_rows import Given, Scorer
 from eout.estimators.trees.categories import count_levels
 from eout.estimators.trees.stopping import plan_stopping
-from eout.learners.trees.boosting import BoostedRounds
-from eout.learners.trees.cluster.booster import cluster_booster
-from eout.learners.trees.cluster.loading import Roles
+from eout.learners.trees.boosting.booster import BoostedRounds
 
 
 @contextmanager

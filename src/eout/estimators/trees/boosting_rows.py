@@ -16,9 +16,9 @@ from eout.estimators.checks import check_weights
 from eout.estimators.inputs import check_training_rows
 from eout.estimators.trees.categories import count_levels
 from eout.estimators.trees.stopping import plan_stopping
-from eout.learners.trees.binning import bin_features
-from eout.learners.trees.boosting import BoostedRounds, Booster
-from eout.learners.trees.holdout import HoldOut, count_classes
+from eout.learners.trees.binning.binned import bin_features
+from eout.learners.trees.boosting.booster import BoostedRounds, Booster
+from eout.learners.trees.boosting.holdout import HoldOut, count_classes
 
 SCORED_TRAINING_ROWS = 10_000
 

@@ -34,11 +34,11 @@ from eout.estimators.trees.options import (
     check_splitter,
     predicting_context,
 )
-from eout.learners.trees.binning import MAX_BINS, Binned, bin_features
-from eout.learners.trees.cart import Statistics, TreeSettings
-from eout.learners.trees.predictor import TreePredictor
-from eout.learners.trees.sparse import bin_sparse, is_sparse
-from eout.learners.trees.structure import impurity_importances
+from eout.learners.trees.binning.binned import MAX_BINS, Binned, bin_features
+from eout.learners.trees.binning.sparse import bin_sparse, is_sparse
+from eout.learners.trees.cart.grow import Statistics, TreeSettings
+from eout.learners.trees.cart.structure import impurity_importances
+from eout.learners.trees.predict.predictor import TreePredictor
 
 CELL_BUDGET = 2**22  # Bins times classes.
 FEATURE_COUNTS: dict[str | None, Callable[[int], float]] = {None: int, "sqrt": math.sqrt, "log2": math.log2}

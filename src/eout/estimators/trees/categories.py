@@ -11,8 +11,8 @@ import numpy as np
 from eout.core.arrays import Array, as_input
 from eout.core.errors import InputError
 from eout.core.jit import kernel_entry
-from eout.core.vectors import choose, item
-from eout.learners.trees.binning import MAX_CATEGORIES
+from eout.core.simd.vectors import choose, item
+from eout.learners.trees.binning.binned import MAX_CATEGORIES
 from eout.learners.trees.flat import running_total
 
 

@@ -19,11 +19,11 @@ from eout.estimators.trees.cart_base import CartBase, CartClassification, CartRe
 from eout.estimators.trees.members import MemberSequence
 from eout.estimators.trees.options import store_parameters
 from eout.estimators.trees.tree import DecisionTreeClassifier, DecisionTreeRegressor
-from eout.learners.trees.binning import BYTE_BINS, MAX_ROWS
-from eout.learners.trees.cart import Statistics
+from eout.learners.trees.binning.binned import BYTE_BINS, MAX_ROWS
+from eout.learners.trees.cart.forest import draw_counts, grow_trees, out_of_bag_scores, tree_seeds
+from eout.learners.trees.cart.grow import Statistics
 from eout.learners.trees.flat import Trees, running_total
-from eout.learners.trees.forest import draw_counts, grow_trees, out_of_bag_scores, tree_seeds
-from eout.learners.trees.predictor import TreePredictor
+from eout.learners.trees.predict.predictor import TreePredictor
 
 # A tree splits each of few columns many times, so they need finer bins.
 FEW_COLUMNS, BINS_FOR_FEW = 8, 4096

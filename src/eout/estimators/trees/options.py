@@ -10,7 +10,7 @@ from eout.core.arrays import Array
 from eout.core.context import Context
 from eout.core.errors import InputError
 from eout.estimators.checks import check_choice, check_integer, context_for
-from eout.learners.trees.predictor import FEW_ROWS
+from eout.learners.trees.predict.predictor import FEW_ROWS
 
 LARGEST_TARGET = 1e140
 

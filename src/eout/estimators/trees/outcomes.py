@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from eout.core.arrays import Array
-from eout.core.chunks import map_rows
+from eout.distributed.chunks import map_rows
 from eout.learners.links import softmax
 
 

@@ -16,12 +16,12 @@ from eout.core.errors import InputError
 from eout.estimators.checks import check_integer, context_for, draw_seed
 from eout.estimators.trees.cart_base import CartBase, CartClassification, CartRegression
 from eout.estimators.trees.options import store_parameters
-from eout.learners.trees.binning import MAX_BINS
-from eout.learners.trees.cart import Statistics, TreeGrower
+from eout.learners.trees.binning.binned import MAX_BINS
+from eout.learners.trees.cart.grow import Statistics, TreeGrower
+from eout.learners.trees.cart.pruning import pruning_path
+from eout.learners.trees.cart.structure import TreeStructure
 from eout.learners.trees.flat import Trees
-from eout.learners.trees.predictor import TreePredictor
-from eout.learners.trees.pruning import pruning_path
-from eout.learners.trees.structure import TreeStructure
+from eout.learners.trees.predict.predictor import TreePredictor
 
 
 class _Tree(CartBase):

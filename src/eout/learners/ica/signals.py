@@ -8,7 +8,7 @@ import numpy as np
 from eout.core.arrays import Array
 from eout.core.context import Context
 from eout.core.threads import map_tasks, run_blocks
-from eout.learners.narrow import Offset, multiply
+from eout.learners.small_matmul import Offset, multiply
 
 BLOCK_CELLS = 2**16
 LEAST_BLOCK_ROWS = 512

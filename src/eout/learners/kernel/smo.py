@@ -8,7 +8,7 @@ import numpy as np
 
 from eout.core.arrays import Array
 from eout.core.jit import kernel
-from eout.core.vecmath import bits_of_float64
+from eout.core.simd.vecmath import bits_of_float64
 from eout.learners.kernel.values import decay
 
 ROW_MASK = 2**12 - 1  # So a block has at most 4,096 rows.

@@ -4,7 +4,7 @@ import numpy as np
 
 from eout.core.arrays import Array
 from eout.core.jit import kernel
-from eout.core.vecmath import exp32, exp64
+from eout.core.simd.vecmath import exp32, exp64
 
 UNDERFLOW = -708.0
 NEGLIGIBLE32 = np.float32(-40.0)  # Keeps products clear of subnormal numbers, which are slow.

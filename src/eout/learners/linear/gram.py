@@ -7,12 +7,12 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from eout.core.arrays import Array
-from eout.core.chunked_rows import ChunkedRows
-from eout.core.chunks import ALL_WEIGHTS_ZERO
 from eout.core.context import Context
 from eout.core.errors import InputError
 from eout.core.rows import BLOCK_CELLS, MIN_BLOCK_ROWS, Block, Rows, row_range
 from eout.core.threads import serial_blas
+from eout.distributed.chunked_rows import ChunkedRows
+from eout.distributed.chunks import ALL_WEIGHTS_ZERO
 from eout.learners.linear.predictor import CACHED_CELLS
 
 SAMPLE_ROWS = 32

@@ -7,10 +7,10 @@ vector registers, the next panel is fetched.
 import numpy as np
 
 from eout.core.arrays import Array, as_input
-from eout.core.cpu import HAS_AVX512
 from eout.core.jit import kernel
 from eout.core.rows import Block
-from eout.core.vectors import item, load, prefetch, store
+from eout.core.simd.cpu import HAS_AVX512
+from eout.core.simd.vectors import item, load, prefetch, store
 
 IS_FAST = HAS_AVX512  # A tile needs that many registers.
 PANEL_ROWS = 128

@@ -12,7 +12,7 @@ from eout.core.context import Context
 from eout.core.rows import BLOCK_CELLS, row_range
 from eout.core.stored import stored_array
 from eout.core.threads import run_blocks, serial_blas
-from eout.learners.narrow import Offset, multiply
+from eout.learners.small_matmul import Offset, multiply
 
 CACHED_CELLS = 2**16  # So many cells, converted to float64, stay in a core's own cache.
 SCORE_CELLS = 4  # A further score takes about as long as reading so many cells.

@@ -7,13 +7,13 @@ import numpy as np
 
 from eout.core.arrays import Array, as_input
 from eout.core.context import Context
-from eout.core.cpu import HAS_AVX512
 from eout.core.jit import kernel, kernel_entry
 from eout.core.rows import BLOCK_CELLS
+from eout.core.simd.cpu import HAS_AVX512
+from eout.core.simd.registers import EIGHT, transpose_eight
+from eout.core.simd.vectors import item, load, store, sum_of_floats, vector_of, where
 from eout.core.threads import run_blocks
-from eout.core.vectors import item, load, store, sum_of_floats, vector_of, where
 from eout.learners.linear.sparse_row import MOST_FETCHED, sparse_dot, sparse_fetch
-from eout.learners.registers import EIGHT, transpose_eight
 
 LANES = 32 if HAS_AVX512 else 8  # Rows.
 FIRST = (0,) * LANES

@@ -4,7 +4,7 @@ import numpy as np
 
 from eout.core.arrays import Array
 from eout.core.jit import kernel_part
-from eout.core.vectors import item, prefetch
+from eout.core.simd.vectors import item, prefetch
 
 MOST_FETCHED = 512  # Cells. On longer rows the processor soon fetches ahead by itself.
 

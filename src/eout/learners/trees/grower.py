@@ -12,9 +12,9 @@ import numpy as np
 
 from eout.core.arrays import Array
 from eout.core.jit import kernel_part
-from eout.core.vecmath import bits_of_float64, float64_from_bits
-from eout.core.vectors import count_true, item, load
-from eout.learners.trees.columns import Columns
+from eout.core.simd.vecmath import bits_of_float64, float64_from_bits
+from eout.core.simd.vectors import count_true, item, load
+from eout.learners.trees.binning.edges import Columns
 from eout.learners.trees.flat import CATEGORY, MISSING_LEFT, SET_WORDS
 
 NO_LIMIT = 2**31 - 1

@@ -3,10 +3,10 @@
 import numpy as np
 
 from eout.core.text import amount, counted, listed
+from eout.study.data.prepare import Training
+from eout.study.data.problem import Problem
+from eout.study.data.seal import LEAST_SEALED_GROUPS, LEAST_SEALED_ROWS
 from eout.study.findings import Finding
-from eout.study.rows.prepare import Training
-from eout.study.rows.problem import Problem
-from eout.study.rows.seal import LEAST_SEALED_GROUPS, LEAST_SEALED_ROWS
 from eout.theory.bounds import ROWS_PER_DEGREE_OF_FREEDOM
 
 LEAST_CLASS_ROWS = 10
@@ -24,7 +24,7 @@ def find_ids(training: Training, dropped: tuple[str, ...]) -> list[Finding]:
     ]
 
 
-def find_copies(training: Training) -> list[Finding]:
+def find_duplicates(training: Training) -> list[Finding]:
     n_copies = int(np.count_nonzero(training.copies != np.arange(len(training.copies))))
     message = (
         f"{counted(n_copies, 'training row')} only {'repeats' if n_copies == 1 else 'repeat'} an earlier record. "

@@ -9,11 +9,11 @@ import numpy as np
 from eout.core.arrays import Array
 from eout.core.context import Context
 from eout.core.hashing import uniform_hash
-from eout.study.checks.second_opinion import SecondOpinion
+from eout.study.checks.ablation import Ablation
+from eout.study.data.prepare import TIME_BLOCKS, Training
+from eout.study.data.problem import Problem
 from eout.study.findings import Finding
-from eout.study.question import Question
-from eout.study.rows.prepare import TIME_BLOCKS, Training
-from eout.study.rows.problem import Problem
+from eout.study.objective import Objective
 from eout.study.selection.probe import PROBE_FOLDS, PROBE_ROWS
 from eout.study.split import Split, time_blocks
 from eout.table.keys import value_codes
@@ -34,7 +34,7 @@ LEAST_ROWS = 60
 
 
 def find_hidden_groups(
-    training: Training, problem: Problem, question: Question, context: Context
+    training: Training, problem: Problem, objective: Objective, context: Context
 ) -> list[Finding]:
     """Find a repeated key whose rows give one another away across folds."""
     likeness = {
@@ -47,30 +47,32 @@ def find_hidden_groups(
     for name in suspects[:MOST_PROBED_KEYS]:
         keys = likeness[name][1]
         n_keys = len(np.unique(keys))
-        # Whole keys are sampled, or their rows would no longer meet; long ones are thinned instead.
+        # Whole keys are sampled, or their rows would no longer meet; long ones are subsampled instead.
         key_share = max(PROBE_ROWS / len(keys), min(1.0, 200 / n_keys))
         row_share = PROBE_ROWS / len(keys) / key_share
         rows = np.flatnonzero(
             (uniform_hash(keys) < key_share) & (uniform_hash(-np.arange(len(keys))) < row_share)
         )
         fewer = problem.take(rows)
-        opinion = SecondOpinion(fewer.refolded(fewer.split, PROBE_FOLDS), question, context)
-        by_key = Split(opinion.problem.weights, keys[rows])
-        if (strict := opinion.if_clearly_worse(by_key, {name})) is not None:
+        ablation = Ablation(fewer.refolded(fewer.split, PROBE_FOLDS), objective, context)
+        by_key = Split(ablation.problem.weights, keys[rows])
+        if (strict := ablation.if_clearly_worse(by_key, {name})) is not None:
             message = (
                 f"{name!r} repeats: {n_keys:,} values over {len(keys):,} rows, and rows that share one are alike. "
                 f"If the model will meet new values of {name!r}, this score is too good."
             )
             evidence = {"keys": n_keys, "rows": len(keys)}
             return [
-                Finding("hidden-groups", (name,), message, evidence, ("--group", name), opinion.doubt(strict))
+                Finding(
+                    "hidden-groups", (name,), message, evidence, ("--group", name), ablation.doubt(strict)
+                )
             ]
     return []
 
 
-def find_time_order(opinion: SecondOpinion) -> list[Finding]:
+def find_time_order(ablation: Ablation) -> list[Finding]:
     """Find a date under which predicting the future is clearly harder than filling in the past."""
-    problem = opinion.problem
+    problem = ablation.problem
     dates = {c.name for c in problem.schema.columns if c.kind == "date" and not TRAIT_NAME.search(c.name)}
     axes = [
         (name, times)
@@ -83,12 +85,12 @@ def find_time_order(opinion: SecondOpinion) -> list[Finding]:
     for name, times in axes[:MOST_PROBED_DATES] if len(problem) >= LEAST_ROWS else []:
         times = np.nan_to_num(times, nan=np.nanmin(times))
         forward = dataclasses.replace(problem.split, units=time_blocks(times, TIME_BLOCKS), times=times)
-        if (strict := opinion.if_clearly_worse(forward, set())) is not None:
+        if (strict := ablation.if_clearly_worse(forward, set())) is not None:
             message = (
                 f"Predicting later rows of {name!r} from earlier ones is clearly harder than predicting rows "
                 "at random. If the model will predict the future, this score is too good."
             )
-            return [Finding("time-order", (name,), message, {}, ("--time", name), opinion.doubt(strict))]
+            return [Finding("time-order", (name,), message, {}, ("--time", name), ablation.doubt(strict))]
     return []
 
 

@@ -6,11 +6,11 @@ import numpy as np
 
 from eout.core.arrays import Array
 from eout.core.text import listed, percent
-from eout.study.checks.giveaways import clock_columns, find_recodings, find_sum, whole_columns
-from eout.study.checks.second_opinion import SecondOpinion
+from eout.study.checks.ablation import Ablation
+from eout.study.checks.exact_leaks import clock_columns, find_recodings, find_sum, whole_columns
+from eout.study.data.problem import Problem
 from eout.study.findings import Finding
 from eout.study.metrics import ranks
-from eout.study.rows.problem import Problem
 from eout.table.target import Target
 
 # The share of a blind guess's error that one column must remove to be a suspect.
@@ -30,7 +30,7 @@ LEAST_PURE_ROWS = 30
 MOST_SUSPECTS = 4
 
 
-def find_giveaways(problem: Problem, target: Target, kept: Sequence[str]) -> tuple[set[str], list[Finding]]:
+def find_exact_leaks(problem: Problem, target: Target, kept: Sequence[str]) -> tuple[set[str], list[Finding]]:
     """Return the columns to leave out because they recode the target or add up to it, and the findings."""
     names = {column.name for column in problem.schema.columns}
     cases = [
@@ -57,9 +57,9 @@ def find_giveaways(problem: Problem, target: Target, kept: Sequence[str]) -> tup
     return left_out, findings
 
 
-def find_suspects(opinion: SecondOpinion, target: Target, cleared: Sequence[str]) -> list[Finding]:
+def find_suspects(ablation: Ablation, target: Target, cleared: Sequence[str]) -> list[Finding]:
     """Return a finding for each column that nearly settles the target by its value or by its gaps."""
-    problem = opinion.problem
+    problem = ablation.problem
     if len(problem.schema.columns) < 2:
         return []
     y = problem.y if problem.n_classes else ranks(problem.y)
@@ -85,53 +85,53 @@ def find_suspects(opinion: SecondOpinion, target: Target, cleared: Sequence[str]
         if name not in by_gaps and strength >= (CLASS_STRENGTH if problem.n_classes else NUMBER_STRENGTH):
             is_graded = problem.n_classes and strength < SHARP and len(np.unique(values)) > LEAST_GRADES
             # A measurement that nearly parts the classes, among others that go far too, is an easy problem.
-            if not (is_graded and is_ordered and opinion.share_left_without({name}) < STRONG_REST):
+            if not (is_graded and is_ordered and ablation.share_left_without({name}) < STRONG_REST):
                 by_value[name] = strength
 
     findings = []
     if by_gaps and len(by_gaps) < len(problem.schema.columns):
         evidence = f"Whether {listed([repr(name) for name in by_gaps])} is empty or 0 nearly settles {target.name!r}."
-        findings.append(_suspect(opinion, list(by_gaps), evidence, {"share_empty": by_gaps}))
+        findings.append(_suspect(ablation, list(by_gaps), evidence, {"share_empty": by_gaps}))
     parts = list(find_sum(problem.without({*cleared, *by_value}), target.classes, NEAR_SUM))
     if 0 < len(parts) < len(problem.schema.columns):
         evidence = f"{listed([repr(name) for name in parts], 12)} very nearly add up to {target.name!r}."
-        findings.append(_suspect(opinion, parts, evidence, {}))
+        findings.append(_suspect(ablation, parts, evidence, {}))
     strongest = sorted(by_value, key=lambda name: -by_value[name])[:MOST_SUSPECTS]
     # Two leaks stand in for each other, so the nearly perfect ones are also taken away together.
     twins = [name for name in strongest if by_value[name] >= TWIN_STRENGTH]
     can_spare = problem.n_classes and 1 < len(strongest) < len(problem.schema.columns)
-    if can_spare and len(twins) < 2 and opinion.share_left_without(set(strongest)) >= WEAK_REST:
+    if can_spare and len(twins) < 2 and ablation.share_left_without(set(strongest)) >= WEAK_REST:
         twins = strongest
     for names in (*([name] for name in strongest), *([twins] if len(twins) > 1 else [])):
         is_new = not any(name in finding.columns for finding in findings for name in names)
         leaves_some = len({*names, *by_gaps}) < len(problem.schema.columns)
-        if is_new and leaves_some and _carries_the_model(opinion, set(names), set(by_gaps)):
+        if is_new and leaves_some and _carries_the_model(ablation, set(names), set(by_gaps)):
             evidence = (
                 f"{listed([repr(name) for name in names])} alone removes {percent(by_value[names[0]])} of the "
                 f"error in guessing {target.name!r}, and the other columns come nowhere near."
             )
-            findings.append(_suspect(opinion, names, evidence, {"strength": by_value[names[0]]}))
+            findings.append(_suspect(ablation, names, evidence, {"strength": by_value[names[0]]}))
     return findings
 
 
-def _carries_the_model(opinion: SecondOpinion, names: set[str], other_leaks: set[str]) -> bool:
+def _carries_the_model(ablation: Ablation, names: set[str], other_leaks: set[str]) -> bool:
     """Say whether the loss leaps without these columns, while the other columns add little to them."""
-    others = {column.name for column in opinion.problem.schema.columns} - names - other_leaks
-    needed = opinion.times_worse_without(names | other_leaks) >= TIMES_WORSE
-    return needed and opinion.times_worse_without(others) < TIMES_WORSE
+    others = {column.name for column in ablation.problem.schema.columns} - names - other_leaks
+    needed = ablation.times_worse_without(names | other_leaks) >= TIMES_WORSE
+    return needed and ablation.times_worse_without(others) < TIMES_WORSE
 
 
-def _suspect(opinion: SecondOpinion, names: list[str], evidence: str, numbers: dict[str, object]) -> Finding:
+def _suspect(ablation: Ablation, names: list[str], evidence: str, numbers: dict[str, object]) -> Finding:
     advice = (
         "If it is known only after the target is, drop it; if it is known before, confirm that with --use."
     )
     fix = tuple(word for name in names for word in ("--drop", name))
-    doubt = opinion.doubt(opinion.without(set(names)))
+    doubt = ablation.doubt(ablation.without(set(names)))
     return Finding("target-leak", tuple(names), f"{evidence} {advice}", numbers, fix, doubt)
 
 
 def _cells(values: Array, is_ordered: bool, n_classes: int) -> Array:
-    """Number the rows by level, or by bin of about equal rows. Gaps have a cell of their own."""
+    """Number the rows by level, or by bin of about equal rows. MissingFlags have a cell of their own."""
     filled = np.where(np.isnan(values), np.inf, values)
     distinct, cells = np.unique(filled, return_inverse=True)
     n_bins = max(2 * n_classes, min(64, len(values) // 10), 2)

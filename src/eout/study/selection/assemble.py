@@ -8,12 +8,12 @@ import numpy as np
 from eout.core.context import Context
 from eout.core.errors import Stopped
 from eout.learners.linear.predictor import LinearPredictor
-from eout.learners.trees.predictor import TreePredictor
+from eout.learners.trees.predict.predictor import TreePredictor
 from eout.model.ensemble import Ensemble
 from eout.model.member import Member, Part
-from eout.study.rows.problem import Problem
-from eout.study.rungs.candidate import Candidate, refit
-from eout.study.selection.heat import Entry, Heat, Trial
+from eout.study.data.problem import Problem
+from eout.study.families.candidate import Candidate, refit
+from eout.study.selection.results import RoundResults, ScoredModel, Trial
 from eout.study.selection.workers import THREADS, Workers
 
 LEAST_AVERAGED_FOLDS = 4  # With fewer, each fold's model misses too many rows.
@@ -21,28 +21,28 @@ NEGLIGIBLE_SHARE = 0.06  # A model that missed no more of a large table is not w
 
 
 def assemble(
-    entry: Entry, heat: Heat, problem: Problem, context: Context, workers: Workers = THREADS
+    entry: ScoredModel, results: RoundResults, problem: Problem, context: Context, workers: Workers = THREADS
 ) -> Ensemble:
     """Refit each member. Its fold models stand in where they do as well, or where time runs out."""
     weights, trials = zip(*entry.members, strict=True)
-    wanted = [trial for trial in trials if _gains_from_refit(trial, heat, problem)]
+    wanted = [trial for trial in trials if _gains_from_refit(trial, results, problem)]
     refits = workers.map(
         _refit_in_time, problem, [(trial.candidate, trial.point) for trial in wanted], context
     )
     refitted = dict(zip(wanted, refits, strict=True))
-    members = (refitted.get(trial) or _from_folds(trial, heat) for trial in trials)
+    members = (refitted.get(trial) or _from_folds(trial, results) for trial in trials)
     return Ensemble(weights, tuple(members), problem.lowest)
 
 
-def _gains_from_refit(trial: Trial, heat: Heat, problem: Problem) -> bool:
-    if heat.problem is not problem or problem.split.times is not None:
-        return heat.problem is problem or trial is heat.trials[0]
+def _gains_from_refit(trial: Trial, results: RoundResults, problem: Problem) -> bool:
+    if results.problem is not problem or problem.split.times is not None:
+        return results.problem is problem or trial is results.trials[0]
     if problem.is_large and len(problem.folds[0].assessment) <= NEGLIGIBLE_SHARE * len(problem):
         return False
     return not (
         trial.candidate.is_cumulative
-        and len(heat.rows) == len(problem)
-        and heat.n_folds >= LEAST_AVERAGED_FOLDS
+        and len(results.rows) == len(problem)
+        and results.n_folds >= LEAST_AVERAGED_FOLDS
     )
 
 
@@ -56,9 +56,9 @@ def _refit_in_time(problem: Problem, candidate: Candidate, point: int, context: 
         return None
 
 
-def _from_folds(trial: Trial, heat: Heat) -> Member:
-    averages = trial.candidate.is_cumulative and heat.problem.split.times is None
-    return _average([trial.fold_member(fold) for fold in range(heat.n_folds if averages else 1)])
+def _from_folds(trial: Trial, results: RoundResults) -> Member:
+    averages = trial.candidate.is_cumulative and results.problem.split.times is None
+    return _average([trial.fold_member(fold) for fold in range(results.n_folds if averages else 1)])
 
 
 def _average(members: Sequence[Member]) -> Member:

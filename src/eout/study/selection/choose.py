@@ -5,8 +5,8 @@ from functools import cached_property
 from typing import NamedTuple
 
 from eout.study.metrics import METRICS, Score, Undefined, mean_of, ranks, spread_of
-from eout.study.question import Question
-from eout.study.selection.heat import Entry, Heat
+from eout.study.objective import Objective
+from eout.study.selection.results import RoundResults, ScoredModel
 
 SIMPLE_MARGIN = 0.01  # Of the best loss, as a log loss or a squared error.
 NEGLIGIBLE_MARGIN = 0.002  # A gap this small is not worth complexity, however well it is measured.
@@ -21,23 +21,25 @@ class Gap(NamedTuple):
 
 
 @dataclass(frozen=True, eq=False)
-class Standings:
-    """The entries of a heat, scored by the ladder's metric."""
+class Leaderboard:
+    """The entries of a results, scored by the ladder's metric."""
 
-    heat: Heat
-    question: Question
+    results: RoundResults
+    objective: Objective
 
     @cached_property
-    def _scored(self) -> tuple[str, dict[Entry, Score]]:
-        problem, rows = self.heat.problem, self.heat.rows
+    def _scored(self) -> tuple[str, dict[ScoredModel, Score]]:
+        problem, rows = self.results.problem, self.results.rows
         y, weights = problem.y[rows], problem.weights[rows]
-        outcomes = {entry: self.question.outcomes(y, entry.predicted, weights) for entry in self.heat.entries}
+        outcomes = {
+            entry: self.objective.outcomes(y, entry.predicted, weights) for entry in self.results.entries
+        }
 
-        def by(metric: str) -> tuple[str, dict[Entry, Score]]:
+        def by(metric: str) -> tuple[str, dict[ScoredModel, Score]]:
             return metric, {entry: METRICS[metric].score(scored) for entry, scored in outcomes.items()}
 
         try:
-            return by(self.question.ladder_metric)
+            return by(self.objective.ladder_metric)
         except Undefined:  # The assessed rows hold none of the positive class.
             return by("log_loss")
 
@@ -46,21 +48,21 @@ class Standings:
         return self._scored[0]
 
     @cached_property
-    def losses(self) -> dict[Entry, float]:
+    def losses(self) -> dict[ScoredModel, float]:
         return {entry: METRICS[self.metric].as_loss(score.value) for entry, score in self._scored[1].items()}
 
     @property
-    def constant(self) -> Entry:
-        return self.heat.entries[0]
+    def constant(self) -> ScoredModel:
+        return self.results.entries[0]
 
     @cached_property
-    def best(self) -> Entry:
+    def best(self) -> ScoredModel:
         """The entry with the least loss, leaving the constant aside while there is another."""
-        return min(self.heat.entries[1:] or [self.constant], key=self.losses.__getitem__)
+        return min(self.results.entries[1:] or [self.constant], key=self.losses.__getitem__)
 
-    def gap(self, entry: Entry) -> Gap:
+    def gap(self, entry: ScoredModel) -> Gap:
         """Return how much more `entry` loses than the best on the same rows."""
-        scores, split, rows = self._scored[1], self.heat.problem.split, self.heat.rows
+        scores, split, rows = self._scored[1], self.results.problem.split, self.results.rows
         influence = scores[entry].influence - scores[self.best].influence
         spread = spread_of(influence, split.weights[rows], split.units[rows])
         return Gap(self.losses[entry] - self.losses[self.best], spread.standard_error)
@@ -69,7 +71,7 @@ class Standings:
         """Return a share of the best loss. A root changes by half the share that its square does."""
         return share * self.losses[self.best] * (0.5 if self.metric == "rmse" else 1.0)
 
-    def is_as_good(self, entry: Entry) -> bool:
+    def is_as_good(self, entry: ScoredModel) -> bool:
         gap = self.gap(entry)
         negligible = max(self.margin(NEGLIGIBLE_MARGIN), ROUNDING * self.losses[self.constant])
         return gap.size <= max(min(gap.standard_error, self.margin(SIMPLE_MARGIN)), negligible)
@@ -79,14 +81,14 @@ class Standings:
         gap = self.gap(self.constant)
         if gap.size > CONSTANT_ERRORS * gap.standard_error:
             return True
-        return gap.size > 0 and not self.heat.problem.n_classes and self._ranks_agree()
+        return gap.size > 0 and not self.results.problem.n_classes and self._ranks_agree()
 
     def _ranks_agree(self) -> bool:
         """Say whether the best predictions clearly put the rows in order.
 
         A few huge targets can swamp the squared errors, however plain the pattern in the other rows.
         """
-        problem, rows = self.heat.problem, self.heat.rows
+        problem, rows = self.results.problem, self.results.rows
         products = (ranks(problem.y[rows]) - 0.5) * (ranks(self.best.predicted) - 0.5)
         agreement = mean_of(products, problem.weights[rows])
         spread = spread_of(agreement.influence, agreement.weights, problem.split.units[rows])
@@ -94,24 +96,24 @@ class Standings:
 
 
 class Choice(NamedTuple):
-    entry: Entry
+    entry: ScoredModel
     reason: str
 
 
-def choose(standings: Standings, prefer: str, may_be_constant: bool) -> Choice:
-    best = standings.best
-    if best is standings.constant:
+def choose(leaderboard: Leaderboard, prefer: str, may_be_constant: bool) -> Choice:
+    best = leaderboard.best
+    if best is leaderboard.constant:
         return Choice(best, "no other model finished")
-    if may_be_constant and not standings.found_pattern:
-        return Choice(standings.constant, "no model did clearly better in validation")
-    if standings.losses[standings.constant] < standings.losses[best]:
+    if may_be_constant and not leaderboard.found_pattern:
+        return Choice(leaderboard.constant, "no model did clearly better in validation")
+    if leaderboard.losses[leaderboard.constant] < leaderboard.losses[best]:
         return Choice(best, "it was the best of the models asked for, though the constant did better")
-    simplest = next(entry for entry in standings.heat.entries[1:] if standings.is_as_good(entry))
+    simplest = next(entry for entry in leaderboard.results.entries[1:] if leaderboard.is_as_good(entry))
     if prefer == "simple" and simplest is not best:
         return Choice(
             simplest, f"it is the simplest model that did as well in validation as the best, {best.name}"
         )
     unmatched = (
-        ", and no simpler model was as good" if simplest is best is not standings.heat.entries[1] else ""
+        ", and no simpler model was as good" if simplest is best is not leaderboard.results.entries[1] else ""
     )
     return Choice(best, f"it had the lowest validation loss{unmatched}")

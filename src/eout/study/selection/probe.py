@@ -4,21 +4,21 @@ import dataclasses
 from collections.abc import Sequence
 
 from eout.core.context import Context
-from eout.study.question import Question
-from eout.study.rows.problem import Problem
-from eout.study.rungs.candidate import Candidate
-from eout.study.rungs.constant import Constant
-from eout.study.rungs.ladder import quick_candidates
-from eout.study.selection.choose import Standings
+from eout.study.data.problem import Problem
+from eout.study.families.candidate import Candidate
+from eout.study.families.constant import Baseline
+from eout.study.families.ladder import quick_candidates
+from eout.study.objective import Objective
+from eout.study.selection.choose import Leaderboard
 from eout.study.selection.race import Race
 
 PROBE_ROWS = 6000
 PROBE_FOLDS = 3
 
 
-def probe(problem: Problem, context: Context, candidates: Sequence[Candidate] | None = None) -> Standings:
+def probe(problem: Problem, context: Context, candidates: Sequence[Candidate] | None = None) -> Leaderboard:
     """Run the constant and a few cheap candidates on every fold, judged by log loss or squared error."""
     metric = "log_loss" if problem.n_classes else "rmse"
-    question = Question(metric, metric, 1 if problem.n_classes else None, "", None)
-    entrants = [Constant(), *(quick_candidates(problem) if candidates is None else candidates)]
-    return Race(entrants, question, False, dataclasses.replace(context, progress=None)).run_once(problem)
+    objective = Objective(metric, metric, 1 if problem.n_classes else None, "", None)
+    entrants = [Baseline(), *(quick_candidates(problem) if candidates is None else candidates)]
+    return Race(entrants, objective, False, dataclasses.replace(context, progress=None)).run_once(problem)

@@ -8,11 +8,11 @@ from itertools import takewhile
 
 from eout.core.context import Context
 from eout.core.errors import Stopped
-from eout.study.question import Question
-from eout.study.rows.problem import Problem
-from eout.study.rungs.candidate import Candidate, FoldFit, fit_fold
-from eout.study.selection.choose import Standings
-from eout.study.selection.heat import Entry, Heat, Trial
+from eout.study.data.problem import Problem
+from eout.study.families.candidate import Candidate, FoldFit, fit_fold
+from eout.study.objective import Objective
+from eout.study.selection.choose import Leaderboard
+from eout.study.selection.results import RoundResults, ScoredModel, Trial
 from eout.study.selection.workers import THREADS, Workers
 
 FIRST_SAMPLE_ROWS = 8000
@@ -47,50 +47,57 @@ class Race:
     def __init__(
         self,
         candidates: Sequence[Candidate],
-        question: Question,
+        objective: Objective,
         blending: bool,
         context: Context,
         workers: Workers = THREADS,
     ):
-        self.candidates, self.question, self.blending, self.context = candidates, question, blending, context
+        self.candidates, self.objective, self.blending, self.context = (
+            candidates,
+            objective,
+            blending,
+            context,
+        )
         self.workers = workers
         self.records = {candidate.name: Record(candidate.name, candidate.family) for candidate in candidates}
-        self.last_seen: dict[str, tuple[Entry, Standings]] = {}
+        self.last_seen: dict[str, tuple[ScoredModel, Leaderboard]] = {}
         self.out_of_time = False
 
-    def run(self, problem: Problem) -> Standings:
+    def run(self, problem: Problem) -> Leaderboard:
         rounds = _plan_rounds(problem, hurried=self.context.deadline < math.inf)
-        standings = self._run_round([Trial(candidate) for candidate in self.candidates], *next(rounds))
-        self._record(standings, None)
+        leaderboard = self._run_round([Trial(candidate) for candidate in self.candidates], *next(rounds))
+        self._record(leaderboard, None)
         for next_problem, n_folds in takewhile(lambda _: not self.out_of_time, rounds):
-            same_rows = next_problem is standings.heat.problem
-            survivors = _survivors(standings, more_rows_follow=not same_rows)
+            same_rows = next_problem is leaderboard.results.problem
+            survivors = _survivors(leaderboard, more_rows_follow=not same_rows)
             trials = [Trial(trial.candidate, list(trial.fits) if same_rows else []) for trial in survivors]
             if not same_rows:
-                standings.heat.problem.shared.forget()
+                leaderboard.results.problem.shared.forget()
             newer = self._run_round(trials, next_problem, n_folds)
-            if not self.out_of_time or (not same_rows and _relative_loss(newer) < _relative_loss(standings)):
-                self._record(newer, standings)
-                standings = newer
-        return standings
+            if not self.out_of_time or (
+                not same_rows and _relative_loss(newer) < _relative_loss(leaderboard)
+            ):
+                self._record(newer, leaderboard)
+                leaderboard = newer
+        return leaderboard
 
-    def run_once(self, problem: Problem) -> Standings:
+    def run_once(self, problem: Problem) -> Leaderboard:
         """Run every candidate on every fold in a single round, or raise `Stopped`."""
-        standings = self._run_round(
+        leaderboard = self._run_round(
             [Trial(candidate) for candidate in self.candidates], problem, len(problem.folds)
         )
         if self.out_of_time:
             raise Stopped("The job ran out of time.")
-        return standings
+        return leaderboard
 
-    def keep_only(self, standings: Standings, why_not: str) -> None:
-        """Put these standings in place of the last round's, and say why the other finishers have left."""
+    def keep_only(self, leaderboard: Leaderboard, why_not: str) -> None:
+        """Put these leaderboard in place of the last round's, and say why the other finishers have left."""
         for record in self.records.values():
             if record.status == "finished":
                 record.status, record.note = "skipped", why_not
-        self._record(standings, None)
+        self._record(leaderboard, None)
 
-    def _run_round(self, trials: list[Trial], problem: Problem, n_folds: int) -> Standings:
+    def _run_round(self, trials: list[Trial], problem: Problem, n_folds: int) -> Leaderboard:
         tasks = [
             (trial, fold, _points_to_walk(trial))
             for trial in trials
@@ -105,7 +112,7 @@ class Race:
         for (trial, _, _), outcome in zip(tasks, outcomes, strict=True):
             self._note(trial, outcome)
         finished = [Trial(trial.candidate, trial.fits) for trial in trials if len(trial.fits) == n_folds]
-        return Standings(Heat(problem, finished, self.blending), self.question)
+        return Leaderboard(RoundResults(problem, finished, self.blending), self.objective)
 
     def _note(self, trial: Trial, outcome: FoldFit | str) -> None:
         record = self.records[trial.candidate.name]
@@ -118,14 +125,16 @@ class Race:
         if outcome != TOO_LATE or record.loss is None:
             record.status, record.note = "skipped", outcome
 
-    def _record(self, standings: Standings, earlier: Standings | None) -> None:
+    def _record(self, leaderboard: Leaderboard, earlier: Leaderboard | None) -> None:
         """Note this round's results, and bring those of earlier rounds to its scale."""
         started = time.perf_counter()
-        entries = {entry.name: entry for entry in standings.heat.entries}
+        entries = {entry.name: entry for entry in leaderboard.results.entries}
         if earlier is not None:
-            link = min((e for e in earlier.heat.entries if e.name in entries), key=earlier.losses.__getitem__)
+            link = min(
+                (e for e in earlier.results.entries if e.name in entries), key=earlier.losses.__getitem__
+            )
             scale = (
-                standings.losses[entries[link.name]] / earlier.losses[link] if earlier.losses[link] else 1.0
+                leaderboard.losses[entries[link.name]] / earlier.losses[link] if earlier.losses[link] else 1.0
             )
             for record in self.records.values():
                 if record.name not in entries and record.loss is not None:
@@ -134,8 +143,11 @@ class Race:
                     record.status = "dropped" if record.status == "finished" else record.status
         for entry in entries.values():
             record = self.records.setdefault(entry.name, Record(entry.name, entry.family))
-            record.loss, record.standard_error = standings.losses[entry], standings.gap(entry).standard_error
-            self.last_seen[entry.name] = entry, standings
+            record.loss, record.standard_error = (
+                leaderboard.losses[entry],
+                leaderboard.gap(entry).standard_error,
+            )
+            self.last_seen[entry.name] = entry, leaderboard
             record.setting, record.status, record.note = _setting(entry), "finished", ""
             record.rows = entry.lead.fits[0].n_rows
         if "blend" in entries:
@@ -181,30 +193,30 @@ def _points_to_walk(trial: Trial) -> range:
     return range(max(0, trial.point - NEARBY_POINTS + 1), min(n_points, trial.point + NEARBY_POINTS))
 
 
-def _survivors(standings: Standings, more_rows_follow: bool) -> list[Trial]:
+def _survivors(leaderboard: Leaderboard, more_rows_follow: bool) -> list[Trial]:
     """Return the trials that can still win, or that help the blend."""
-    heat, loss_of = standings.heat, standings.losses.__getitem__
-    singles = [entry for entry in heat.entries if entry.family != "blend"]
+    results, loss_of = leaderboard.results, leaderboard.losses.__getitem__
+    singles = [entry for entry in results.entries if entry.family != "blend"]
     leader = min(singles, key=loss_of)
-    kept = {heat.trials[0], leader.lead}
+    kept = {results.trials[0], leader.lead}
     for entry in singles[: singles.index(leader)]:
-        gap = standings.gap(entry)
-        if gap.size <= 2 * gap.standard_error + standings.margin(STILL_CLOSE):
+        gap = leaderboard.gap(entry)
+        if gap.size <= 2 * gap.standard_error + leaderboard.margin(STILL_CLOSE):
             kept.add(entry.lead)
-    if (blend := heat.entries[-1]).family == "blend":
+    if (blend := results.entries[-1]).family == "blend":
         total = sum(weight for weight, _ in blend.members)
         kept |= {trial for weight, trial in blend.members if weight >= USEFUL_SHARE * total}
     boosters = [entry for entry in singles if entry.family == "boosting"]
     if more_rows_follow and boosters:  # They gain the most from more rows.
         kept.add(min(boosters, key=loss_of).lead)
-    return [trial for trial in heat.trials if trial in kept]
+    return [trial for trial in results.trials if trial in kept]
 
 
-def _relative_loss(standings: Standings) -> float:
-    return standings.losses[standings.best] / (standings.losses[standings.constant] or 1.0)
+def _relative_loss(leaderboard: Leaderboard) -> float:
+    return leaderboard.losses[leaderboard.best] / (leaderboard.losses[leaderboard.constant] or 1.0)
 
 
-def _setting(entry: Entry) -> str:
+def _setting(entry: ScoredModel) -> str:
     if entry.family != "blend":
         return entry.lead.candidate.describe(entry.lead.candidate.path[entry.lead.point])
     members = sorted((m for m in entry.members if m[1].candidate.family != "constant"), key=lambda m: -m[0])

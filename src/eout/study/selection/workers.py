@@ -5,7 +5,7 @@ from typing import Any, TypeVar
 
 from eout.core.context import Context
 from eout.core.threads import map_tasks
-from eout.study.rows.problem import Problem
+from eout.study.data.problem import Problem
 
 R = TypeVar("R")
 

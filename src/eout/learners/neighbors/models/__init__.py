@@ -1,0 +1,1 @@
+"""Votes and local fits over the nearest rows."""

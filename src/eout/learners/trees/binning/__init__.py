@@ -1,0 +1,1 @@
+"""Columns as small whole numbers."""

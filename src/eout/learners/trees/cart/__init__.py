@@ -1,0 +1,1 @@
+"""Classification and regression trees, and forests of them."""

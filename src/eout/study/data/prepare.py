@@ -1,0 +1,143 @@
+"""From the training rows' cells to a `Problem`: the task, the column types and the folds."""
+
+import dataclasses
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import cast
+
+import numpy as np
+
+from eout.core.arrays import Array
+from eout.core.context import Context
+from eout.core.errors import InputError
+from eout.core.text import listed
+from eout.model.inputs import Inputs, Schema
+from eout.study.data.memory import require_room
+from eout.study.data.packed import PackedNumbers, pack
+from eout.study.data.problem import LARGE_ROWS, Problem
+from eout.study.data.roles import Roles, find_duplicates, group_numbers, read_weights
+from eout.study.data.schema import INPUT_KINDS, make_schema
+from eout.study.options import Options
+from eout.study.split import Split, time_blocks
+from eout.table.columns import Column, infer_columns
+from eout.table.keys import time_axis
+from eout.table.parse import ParsedOnDemand, Parser
+from eout.table.table import Table
+from eout.table.target import Target, infer_target, parse_target
+
+DEFAULT_FOLDS = 5
+TIME_BLOCKS = 40
+LARGEST_TARGET = 1e60  # Its fourth power must still be a number.
+
+
+@dataclass(frozen=True)
+class Training:
+    table: Table
+    target: Target
+    columns: list[Column]  # All but the target, used or not.
+    left_out: dict[str, str]  # Why each unused column is unused.
+    copies: Array  # The position of each row's first copy.
+    problem: Problem
+
+    def exact_numbers(self, problem: Problem) -> Iterator[Array]:
+        """Yield each column of the problem's numbers as it was read, since packing may have rounded it."""
+        if not problem.is_large:
+            return iter(problem.inputs.numbers.T)
+        return problem.schema.number_columns(ParsedOnDemand(Parser(self.columns), self.table))
+
+
+def prepare(table: Table, roles: Roles, options: Options, context: Context) -> Training:
+    """Learn what the cells mean. `table` holds the training rows and no others."""
+    target = infer_target(table, roles.target, options.task)
+    y = parse_target(table, target)
+    if not target.classes:
+        _refuse_extremes(y, table)
+    columns = _type_columns(table, roles)
+    left_out = {column.name: reason for column in columns if (reason := _why_unused(column, roles))}
+    values = ParsedOnDemand(Parser(columns), table)
+    schema = make_schema([column for column in columns if column.name not in left_out], values, table.n_rows)
+    used = {column.name for column in schema.columns}
+    for column in columns:
+        if column.name not in used:
+            left_out.setdefault(column.name, "no word recurs often enough")
+    if not schema.columns:
+        reasons = listed([f"{name!r} ({reason})" for name, reason in left_out.items()])
+        raise InputError(
+            f"There is no column to learn from in {table.title}{f': {reasons}' if reasons else ''}."
+        )
+
+    n_folds = options.folds or (DEFAULT_FOLDS if len(y) <= LARGE_ROWS else 1)
+    n_inputs = len(schema.sources) - len(schema.words) / 2  # A word is held in a single byte.
+    require_room(len(y), n_inputs, context, n_classes=len(target.classes), n_folds=n_folds)
+    copies = find_duplicates(table, roles)
+    split = _make_split(table, roles, copies)
+    problem = Problem(
+        schema,
+        _inputs(schema, values, table.n_rows),
+        y,
+        len(target.classes),
+        split,
+        folds=[],
+        seed=options.seed,
+        lowest=0.0 if not target.classes and y.min() >= 0 else None,
+        absolute=options.metric == "mae",
+        trend_column=roles.time,
+    )
+    return Training(table, target, columns, left_out, copies, problem.refolded(split, n_folds))
+
+
+def _inputs(schema: Schema, values: ParsedOnDemand, n_rows: int) -> Inputs:
+    if n_rows <= LARGE_ROWS:
+        return schema.inputs(values, n_rows)
+    numbers = PackedNumbers(map(pack, schema.number_columns(values)), n_rows)
+    return (
+        dataclasses.replace(schema, numbers=()).inputs(values, n_rows)._replace(numbers=cast(Array, numbers))
+    )
+
+
+def _refuse_extremes(y: Array, table: Table) -> None:
+    if np.abs(y).max() > LARGEST_TARGET:
+        where = table.where(int(np.abs(y).argmax()))
+        raise InputError(
+            f"The target on {where} is past the limit of {LARGEST_TARGET:g}. Is it a mark for missing?"
+        )
+    if np.ptp(y) < 1 / LARGEST_TARGET:
+        raise InputError(f"The target varies by less than the limit of {1 / LARGEST_TARGET:g}. Rescale it.")
+
+
+def _type_columns(table: Table, roles: Roles) -> list[Column]:
+    """Type every column. One that the user asked for as an input or as the time is never an id."""
+    columns = infer_columns(table, [name for name in table.names if name != roles.target], roles.types)
+    for position, column in enumerate(columns):
+        if (
+            column.kind == "id"
+            and column.name in (*roles.kept, roles.time)
+            and column.name not in roles.types
+        ):
+            try:
+                [columns[position]] = infer_columns(table, [column.name], {column.name: "number"})
+            except InputError:
+                [columns[position]] = infer_columns(table, [column.name], {column.name: "category"})
+    return columns
+
+
+def _why_unused(column: Column, roles: Roles) -> str | None:
+    if column.name in roles.dropped:
+        return "dropped on request"
+    if column.name == roles.weight:
+        return "the row weights"
+    if column.name == roles.group and column.name not in roles.kept:
+        return "the groups"
+    return None if column.kind in INPUT_KINDS else column.reason
+
+
+def _make_split(table: Table, roles: Roles, copies: Array) -> Split:
+    times = None if roles.time is None else time_axis(table, roles.time)
+    if roles.group is not None:
+        units = group_numbers(table, roles.group)
+    else:
+        units = copies if times is None else time_blocks(times, TIME_BLOCKS)
+    if roles.weight is None:
+        return Split(np.broadcast_to(1.0, table.n_rows), units, times)
+    weights = read_weights(table, roles.weight)
+    return Split(weights / weights.mean(), units, times)

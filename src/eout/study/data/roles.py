@@ -1,0 +1,107 @@
+"""What each column is for, and how the rows were drawn."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+
+from eout.core.arrays import Array
+from eout.core.errors import InputError
+from eout.study.data.duplicates import first_occurrences
+from eout.study.options import Options
+from eout.table.columns import find_ids
+from eout.table.inference.numbers import learn_numbers
+from eout.table.keys import group_hashes
+from eout.table.table import Table
+
+
+@dataclass(frozen=True)
+class Roles:
+    """The columns that the options name, spelled as the table spells them."""
+
+    target: str
+    group: str | None
+    time: str | None
+    weight: str | None
+    dropped: tuple[str, ...]
+    kept: tuple[str, ...]
+    types: dict[str, str]
+
+    @classmethod
+    def of(cls, table: Table, options: Options) -> Self:
+        def find(name: str | None, role: str) -> str | None:
+            return None if name is None else table.find(str(name), role)
+
+        def find_all(names: Sequence[str], role: str) -> tuple[str, ...]:
+            """Take "a,b" as two names, unless a column has that one."""
+            lists = ([name] if table.match([name]) else name.split(",") for name in names)
+            return tuple(table.find(name.strip(), role) for names in lists for name in names)
+
+        roles = cls(
+            table.find(options.target, "target"),
+            find(options.group, "--group"),
+            find(options.time, "--time"),
+            find(options.weight, "--weight"),
+            find_all(options.drop, "--drop"),
+            find_all(options.use, "--use"),
+            {table.find(name, "--type"): kind for name, kind in options.type.items()},
+        )
+        roles._refuse_clashes()
+        return roles
+
+    def _refuse_clashes(self) -> None:
+        named: dict[str, Sequence[str | None]] = {
+            "--target": [self.target],
+            "--group": [self.group],
+            "--time": [self.time],
+            "--weight": [self.weight],
+            "--drop": self.dropped,
+            "--use": self.kept,
+        }
+        clashes = [("--target", other) for other in list(named)[1:]]
+        for first, second in [*clashes, ("--use", "--drop"), ("--use", "--weight")]:
+            for name in filter(None, named[first]):
+                if name in named[second]:
+                    raise InputError(f"The column {name!r} cannot be given to both {first} and {second}.")
+        if self.target in self.types:
+            raise InputError(f"{self.target!r} is the target: say what it is with --task, not --type.")
+
+
+def find_duplicates(table: Table, roles: Roles) -> Array:
+    """Return the position of each row's first copy."""
+    return first_occurrences(table, record_columns(table, roles), roles.target)
+
+
+def record_columns(table: Table, roles: Roles) -> list[str]:
+    """Return the inputs in which copies agree. Ids may differ between copies; dropped columns may not."""
+    others = [name for name in table.names if name != roles.target]
+    ids = {*find_ids(table, others), *(name for name, kind in roles.types.items() if kind == "id")}
+    ids -= {roles.group, roles.time, *roles.kept}
+    return [name for name in others if name not in ids]
+
+
+def group_numbers(table: Table, name: str) -> Array:
+    return np.unique(group_hashes(table, table.find(name, "--group")), return_inverse=True)[1]
+
+
+def read_weights(table: Table, name: str | None) -> Array:
+    """Return each row's relative weight: 1, unless a column is named."""
+    if name is None:
+        return np.ones(table.n_rows)
+    weights = given_weights(table, name := table.find(name, "--weight"))
+    if not weights.any():
+        raise no_weight(name)
+    return weights / weights.max()
+
+
+def given_weights(table: Table, name: str) -> Array:
+    weights = learn_numbers(table, name)[1].values
+    if len(bad := np.flatnonzero(~(weights >= 0))):
+        fault = "negative" if weights[bad[0]] < 0 else "missing or not a number"
+        raise InputError(f"The weight in {name!r} is {fault} at {table.where(int(bad[0]))} of {table.title}.")
+    return weights
+
+
+def no_weight(name: str | None) -> InputError:
+    return InputError(f"Every weight in {name!r} is zero.")

@@ -1,0 +1,96 @@
+"""Setting the test rows aside, before anything is learned from the table."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from eout.core.arrays import Array
+from eout.core.errors import InputError
+from eout.core.hashing import uniform_hash
+from eout.core.text import counted
+from eout.study.data.roles import Roles, find_duplicates, read_weights
+from eout.study.options import DEFAULT_TEST_SIZE, Options
+from eout.table.keys import group_hashes, time_axis
+from eout.table.read import read_table
+from eout.table.table import Table
+from eout.table.target import labelled_rows
+
+LEAST_SEALED_ROWS = 20
+LEAST_SEALED_GROUPS = 5
+LEAST_TRAINING_ROWS = 5
+
+
+@dataclass(frozen=True)
+class Sides:
+    """The training rows, and the sealed rows that only the test may read."""
+
+    training: Table
+    sealed: Table | None
+    how: str  # "random", "group", "time", "file", "none" (not wanted) or "too-few".
+    notes: list[str]
+    sealed_duplicates: Array | None = None  # Which sealed rows repeat an earlier one, where the seal knows.
+
+
+def seal(table: Table, roles: Roles, options: Options) -> Sides:
+    rows, notes = usable_rows(table, roles.target, roles.weight, options.classes)
+    if len(rows) < LEAST_TRAINING_ROWS:
+        raise InputError(
+            f"Only {counted(len(rows), 'row')} of {table.title} {'has' if len(rows) == 1 else 'have'} a target. "
+            f"At least {LEAST_TRAINING_ROWS} are needed."
+        )
+    usable = table.take(rows)
+    if options.test_data is not None:
+        sealed, sealed_notes = _read_test_data(table, roles, options)
+        return Sides(usable, sealed, "file", [*notes, *sealed_notes])
+    share = DEFAULT_TEST_SIZE if options.test_size is None else options.test_size
+    if share == 0:
+        return Sides(usable, None, "none", notes)
+
+    first = find_duplicates(usable, roles)
+    groups = None if roles.group is None else group_hashes(usable, roles.group)
+    if roles.time is not None:
+        how, is_sealed = "time", _latest(time_axis(usable, roles.time), share)
+    elif groups is not None:
+        how, is_sealed = "group", uniform_hash(groups) < share
+    else:
+        how, is_sealed = "random", uniform_hash(rows[first]) < share
+
+    is_duplicate = first != np.arange(len(rows))
+    few_groups = groups is not None and len(np.unique(groups[is_sealed])) < LEAST_SEALED_GROUPS
+    if np.count_nonzero(is_sealed & ~is_duplicate) < LEAST_SEALED_ROWS or few_groups:
+        return Sides(usable, None, "too-few", notes)
+    if np.count_nonzero(~is_sealed) < LEAST_TRAINING_ROWS:
+        raise InputError(f"--test-size {share:g} leaves too few rows to train on.")
+    training, sealed = (usable.take(np.flatnonzero(side)) for side in (~is_sealed, is_sealed))
+    return Sides(training, sealed, how, notes, is_duplicate[is_sealed])
+
+
+def usable_rows(table: Table, target: str, weight: str | None, classes: Any) -> tuple[Array, list[str]]:
+    """Return the rows that have a target, of the classes asked for, and some weight; and say what was left."""
+    rows, notes = labelled_rows(table, target, classes)
+    if weight is None or not len(rows):
+        return rows, list(notes)
+    weighed = rows[read_weights(table.take(rows), weight) > 0]
+    unweighed = len(rows) - len(weighed)
+    return weighed, [
+        *notes,
+        *([f"Left out {counted(unweighed, 'row')} of weight zero."] if unweighed else []),
+    ]
+
+
+def _latest(times: Array, share: float) -> Array:
+    """Mark about the latest `share` of the rows, cutting between two different times."""
+    distinct, counts = np.unique(times, return_counts=True)
+    if len(distinct) < 3:
+        raise InputError("--time needs at least three different times: two to train on and one to test on.")
+    from_here_on = counts[::-1].cumsum()[::-1]
+    return times >= distinct[2 + np.abs(from_here_on[2:] - share * len(times)).argmin()]
+
+
+def _read_test_data(table: Table, roles: Roles, options: Options) -> tuple[Table, list[str]]:
+    sealed = read_table(options.test_data, expected=[roles.target], like=table.names, target=roles.target)
+    rows, notes = usable_rows(sealed, sealed.find(roles.target, "target"), roles.weight, options.classes)
+    if not len(rows):
+        raise InputError(f"The test data, {sealed.title}, has no row with a target.")
+    return sealed.take(rows), [f"In the test data: {note}" for note in (*sealed.notes, *notes)]

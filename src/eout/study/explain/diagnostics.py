@@ -1,0 +1,101 @@
+"""The numbers behind the report's charts of scored rows, kept small enough to store."""
+
+import numpy as np
+
+from eout.core.arrays import Array
+from eout.study.evaluation.assess import Assessment, Json
+from eout.study.metrics import Outcomes
+from eout.study.split import time_blocks
+
+MOST_CLASSES = 30
+CURVE_POINTS = 80
+CALIBRATION_ROWS = 30  # In each bin, at least.
+SCATTER_ROWS = 500
+TIME_POINTS = 60
+TOP_SHARE = 0.1
+
+
+def diagnose(scored: Assessment) -> Json:
+    rows = scored.outcomes
+    charts = _of_numbers(rows) if rows.predicted.ndim == 1 else _of_classes(rows)
+    return charts if scored.times is None else {**charts, "over_time": _over_time(rows, scored.times)}
+
+
+def _stored(**series: Array) -> Json:
+    return {name: [float(f"{value:.10g}") for value in values] for name, values in series.items()}
+
+
+def _means(bins: Array, weights: Array, **series: Array) -> Json:
+    totals = np.bincount(bins, weights)
+    used = totals > 0
+    return _stored(
+        **{name: np.bincount(bins, weights * values)[used] / totals[used] for name, values in series.items()}
+    )
+
+
+def _of_numbers(rows: Outcomes) -> Json:
+    some = np.random.default_rng(0).permutation(len(rows.y))[:SCATTER_ROWS]
+    return {"scatter": _stored(actual=rows.y[some], predicted=rows.predicted[some])}
+
+
+def _of_classes(rows: Outcomes) -> Json:
+    n_classes, known = rows.predicted.shape[1], rows.y >= 0
+    shown = np.sort(
+        np.argsort(-np.bincount(rows.y[known], minlength=n_classes), kind="stable")[:MOST_CLASSES]
+    )
+    counts = np.bincount(rows.y[known] * n_classes + rows.decided[known], minlength=n_classes**2)
+    confusion = {
+        "classes": shown.tolist(),
+        "counts": counts.reshape(n_classes, -1)[np.ix_(shown, shown)].tolist(),
+    }
+    if n_classes == 2:
+        claimed, came_true = rows.predicted[:, rows.positive], rows.y == rows.positive
+    else:
+        claimed, came_true = rows.predicted.max(axis=1), rows.y == rows.predicted.argmax(axis=1)
+    bins = time_blocks(claimed, min(10, len(claimed) // CALIBRATION_ROWS + 1))
+    charts = {
+        "confusion": confusion,
+        "calibration": _means(bins, rows.weights, claimed=claimed, observed=came_true),
+    }
+    if n_classes == 2 and came_true.any() and not came_true.all():
+        charts["ranking"] = _ranking(claimed, came_true, rows.weights)
+    return charts
+
+
+def _ranking(scores: Array, is_positive: Array, weights: Array) -> Json:
+    """Return what is caught as the threshold falls: the ROC, precision-recall and gains curves in one."""
+    negated, rank = np.unique(-scores, return_inverse=True)
+    hits, called = np.bincount(rank, weights * is_positive).cumsum(), np.bincount(rank, weights).cumsum()
+    share, recall = called / called[-1], hits / hits[-1]
+    kept = np.unique(
+        np.searchsorted(share + recall, np.linspace(0, 2, CURVE_POINTS)).clip(max=len(share) - 1)
+    )
+    false_alarms = (called - hits) / (called[-1] - hits[-1])
+    curves = _stored(
+        threshold=-negated[kept],
+        share=share[kept],
+        recall=recall[kept],
+        precision=(hits / called)[kept],
+        false_alarms=false_alarms[kept],
+    )
+    return {
+        **curves,
+        "top_share": TOP_SHARE,
+        "top_recall": float(np.interp(TOP_SHARE, [0, *share], [0, *recall])),
+    }
+
+
+def _over_time(rows: Outcomes, times: Array) -> Json:
+    if rows.predicted.ndim == 1:
+        actual, predicted, error = rows.y, rows.predicted, rows.y - rows.predicted
+    else:
+        actual, predicted, error = (
+            rows.y == rows.positive,
+            rows.predicted[:, rows.positive],
+            rows.decided != rows.y,
+        )
+    bins = time_blocks(
+        times,
+        TIME_POINTS if rows.predicted.ndim == 1 else min(TIME_POINTS, len(times) // CALIBRATION_ROWS + 1),
+    )
+    return _means(bins, rows.weights, time=times, actual=actual, predicted=predicted, error=error)

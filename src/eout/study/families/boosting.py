@@ -1,0 +1,119 @@
+"""Gradient-boosted trees. The path holds numbers of rounds, so walking it is early stopping."""
+
+import dataclasses
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from typing import ClassVar, cast
+
+import numpy as np
+
+from eout.core.arrays import Array
+from eout.core.context import Context
+from eout.learners.trees.boosting.booster import Booster
+from eout.learners.trees.boosting.config import BoostingSettings
+from eout.learners.trees.flat import Trees
+from eout.learners.trees.predict.predictor import TreePredictor
+from eout.model.ensemble import Ensemble
+from eout.model.member import Link, Member, Part
+from eout.study.data.problem import Problem
+from eout.study.data.subsampling import subsampled
+from eout.study.families.candidate import Candidate, Step
+from eout.study.families.constant import class_link
+from eout.study.families.linear import LeastSquares, Penalty
+from eout.study.families.targets import log_link
+from eout.study.features.linear import tamed_encoder
+from eout.study.features.summary import shared, shared_matrix
+from eout.study.features.target_encoding import many_level_columns, target_encoding
+from eout.study.features.trees import TreeDesign, tree_design
+from eout.study.split import Fold
+
+GROWTH = 1.25
+
+
+def rounds_path(learning_rate: float, most: int) -> tuple[int, ...]:
+    first = max(1.0, 0.4 / learning_rate)
+    steps = np.arange(int(np.log(most / first) / np.log(GROWTH)) + 1)
+    return tuple(np.unique(np.round(first * GROWTH**steps).astype(int)).tolist())
+
+
+@dataclass(frozen=True, kw_only=True)
+class Boosting(Candidate):
+    family: str = "boosting"
+    settings: BoostingSettings
+    with_contrasts: bool = False
+    with_target_encoding: bool = False
+    from_a_line: bool = False  # Start from a ridge fit, which carries a trend past the data as trees cannot.
+    log_offset: float | None = None  # With the Poisson loss, that fit is of the log of the target plus this.
+
+    is_cumulative: ClassVar[bool] = True
+    least_gain: ClassVar[float] = 1e-3
+
+    def walk(
+        self, problem: Problem, fold: Fold, path: Sequence[int], seed: int, context: Context
+    ) -> Iterator[Step]:
+        line, start = self._line(problem, fold, context) if self.from_a_line else ((), None)
+        encoder, binned = self._design(problem, fold, seed, context)
+        settings = self.settings
+        if settings.loss == "poisson":  # Its Hessian is in the target's units, and the penalty should not be.
+            settings = dataclasses.replace(settings, l2=settings.l2 * float(problem.y[fold.analysis].mean()))
+        booster = Booster(
+            binned,
+            problem.y,
+            settings,
+            n_classes=problem.n_classes,
+            weights=problem.uneven_weights,
+            training=fold.analysis,
+            validation=fold.assessment,
+            start=start,
+            seed=seed,
+        )
+        link = self._link(problem, fold)
+        for n_rounds in path:
+            booster.grow(n_rounds - booster.n_rounds, context)
+            member = Member((*line, Part(1.0, encoder, booster.predictor())), link)
+            yield Step(member, booster.scores[:, fold.assessment].T)
+
+    def truncate(self, member: Member, point: int) -> Member:
+        *line, last = member.parts
+        predictor = cast(TreePredictor, last.predictor)
+        n_trees = min(point * predictor.n_outputs, len(predictor.trees.sizes))
+        shorter = TreePredictor(Trees.join(predictor.trees.split([n_trees])), predictor.baseline)
+        return Member((*line, last._replace(predictor=shorter)), member.link)
+
+    def describe(self, point: int) -> str:
+        return f"{point:,} rounds of up to {self.settings.max_leaves} leaves"
+
+    def _design(self, problem: Problem, fold: Fold, seed: int, context: Context) -> TreeDesign:
+        if self.with_target_encoding and many_level_columns(problem):
+            return tree_design(
+                problem, context, self.with_contrasts, *target_encoding(problem, fold.analysis, seed)
+            )
+        return shared_matrix(tree_design, problem, context, self.with_contrasts)
+
+    def _link(self, problem: Problem, fold: Fold) -> Link:
+        if problem.n_classes:
+            return class_link(problem, "logit")
+        return (
+            log_link(problem, fold.analysis, None, 0.0)
+            if self.settings.loss == "poisson"
+            else Link("identity")
+        )
+
+    def _line(self, problem: Problem, fold: Fold, context: Context) -> tuple[tuple[Part, ...], Array]:
+        """Return a ridge fit as a part of the model, and its score for every row."""
+        ridge = LeastSquares(name="line", family="linear", features=tamed_encoder)
+        width = shared(tamed_encoder, problem, context).width
+        penalty = Penalty(0.1 * width, self.log_offset)
+        fewer = subsampled(problem, fold, ridge.most_rows(problem, context))
+        parts = next(ridge.walk(*fewer, [penalty], 0, context)).member.parts
+        return parts, Ensemble((1.0,), (Member(parts, Link("identity")),), None).predict(
+            problem.inputs, context
+        )
+
+
+def error_size_booster() -> Boosting:
+    """Return the small model that predicts how large an error will be, relative to the usual."""
+    settings = BoostingSettings(
+        "poisson", learning_rate=0.15, max_leaves=6, min_leaf_rows=40, column_fraction=0.5
+    )
+    return Boosting(name="error size", settings=settings, path=rounds_path(0.15, 80))

@@ -1,0 +1,64 @@
+"""Kernel ridge regression on the span of some landmark rows. Classes are fitted as indicators."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from typing import ClassVar
+
+import numpy as np
+
+from eout.core.arrays import Array
+from eout.core.context import Context
+from eout.learners.kernel.functions import Kernel
+from eout.learners.kernel.nystrom import NystromMap
+from eout.model.member import Member, Part
+from eout.study.data.problem import Problem
+from eout.study.data.subsampling import rows_for_matrix
+from eout.study.families.candidate import Candidate, Step
+from eout.study.families.linear import Penalty, ridge_steps
+from eout.study.features.distances import distance_encoder
+from eout.study.features.summary import design, shared, shared_matrix
+from eout.study.split import Fold
+
+MOST_FEATURE_CELLS = 10**8
+
+
+@dataclass(frozen=True, kw_only=True)
+class KernelRidge(Candidate):
+    family: str = "kernel"
+    sharpness: float  # The kernel's exponent at the typical distance between two rows.
+    n_landmarks: int
+
+    patience: ClassVar[int] = 1000  # One factorisation gives the whole path.
+    needs_calibration: ClassVar[bool] = True
+
+    def most_rows(self, problem: Problem, context: Context) -> int:
+        return rows_for_matrix(self.n_landmarks + shared(distance_encoder, problem, context).width)
+
+    def walk(
+        self, problem: Problem, fold: Fold, path: Sequence[Penalty], seed: int, context: Context
+    ) -> Iterator[Step]:
+        encoder = shared(distance_encoder, problem, context)
+        nystrom, features = shared_matrix(
+            _kernel_features, problem, context, self.sharpness, self.n_landmarks
+        )
+        assessed = features[fold.assessment].astype(np.float64)
+        for linear, link in ridge_steps(problem, features, self.name, fold, path, context):
+            part = Part(1.0, encoder, nystrom.predictor(linear.coef, linear.intercept))
+            yield Step(Member((part,), link), linear.scores(assessed, context))
+
+    def describe(self, point: Penalty) -> str:
+        return str(point)
+
+
+def _kernel_features(
+    problem: Problem, context: Context, sharpness: float, most: int
+) -> tuple[NystromMap, Array]:
+    X = shared_matrix(design, problem, context, distance_encoder).X
+    n_landmarks = min(most, len(X), max(100, MOST_FEATURE_CELLS // len(X)))
+    context.require_memory(4 * len(X) * n_landmarks, "The kernel's features", "Use fewer rows.")
+    landmarks = X[np.random.default_rng(problem.seed).choice(len(X), n_landmarks, replace=False)].astype(
+        np.float64
+    )
+    typical = 2 * float(landmarks.var(axis=0).sum()) or 1.0
+    nystrom = NystromMap(landmarks, Kernel("rbf", sharpness / typical), context)
+    return nystrom, nystrom.features(X, context, dtype=np.float32)

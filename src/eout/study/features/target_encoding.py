@@ -1,0 +1,59 @@
+"""Target statistics for categories with many levels, fitted inside a fold."""
+
+import math
+from collections.abc import Callable, Iterator
+
+import numpy as np
+
+from eout.core.arrays import Array
+from eout.core.hashing import uniform_hash
+from eout.model.encoder import Lookup
+from eout.study.data.problem import Problem
+
+LEAST_LEVELS = 32  # With fewer, the trees do better by grouping the levels themselves.
+MOST_CLASSES = 6
+INNER_FOLDS = 5
+PRIOR_ROWS = 10.0
+
+
+def many_level_columns(problem: Problem) -> list[int]:
+    return [i for i, column in enumerate(problem.schema.categories) if len(column.levels) >= LEAST_LEVELS]
+
+
+def target_encoding(
+    problem: Problem, analysis: Array, seed: int
+) -> tuple[Lookup, Callable[[Array | slice], Array]]:
+    """Return each level's smoothed mean target among the analysis rows, and what gives any rows' values of it.
+
+    An analysis row gets means taken without its own unit, or the trees would learn its target from them.
+    """
+    y, weights = problem.y[analysis], problem.weights[analysis]
+    part = np.full(len(problem), INNER_FOLDS, dtype=np.int8)  # The other rows get the means of all the parts.
+    part[analysis] = uniform_hash(problem.split.units[analysis] + seed) * INNER_FOLDS
+    columns, tables = [], []
+    for column in many_level_columns(problem):
+        shape = len(problem.schema.categories[column].levels) + 2, INNER_FOLDS + 1
+        cells = np.ravel_multi_index((problem.inputs.codes[analysis, column] + 2, part[analysis]), shape)
+        rows = np.bincount(cells, weights, math.prod(shape)).reshape(shape)
+        for target in _centred_targets(y, weights, problem.n_classes):
+            sums = np.bincount(cells, weights * target, rows.size).reshape(shape)
+            columns.append(column)
+            tables.append(_of_other_parts(sums) / (_of_other_parts(rows) + PRIOR_ROWS))
+
+    def values_of(rows: Array | slice) -> Array:
+        codes, parts = problem.inputs.codes[rows] + 2, part[rows]
+        return np.column_stack([table[codes[:, j], parts] for j, table in zip(columns, tables, strict=True)])
+
+    return Lookup.of(columns, [table[:, INNER_FOLDS] for table in tables]), values_of
+
+
+def _centred_targets(y: Array, weights: Array, n_classes: int) -> Iterator[Array]:
+    if not n_classes:
+        yield (y - np.average(y, weights=weights)) / (y.std() or 1.0)
+        return
+    for label in np.argsort(-np.bincount(y), kind="stable")[: 1 if n_classes == 2 else MOST_CLASSES]:
+        yield (y == label) - np.average(y == label, weights=weights)
+
+
+def _of_other_parts(totals: Array) -> Array:
+    return totals.sum(axis=1, keepdims=True) - totals

@@ -1,0 +1,101 @@
+"""What the user wants to be good at: the metric, the class of interest and the costs."""
+
+from dataclasses import dataclass
+from typing import Any, Self
+
+import numpy as np
+
+from eout.core.arrays import Array
+from eout.core.errors import InputError
+from eout.core.text import listed
+from eout.model.output import Decision
+from eout.study.metrics import Outcomes
+from eout.study.options import CLASS_METRICS, NUMBER_METRICS, Options
+from eout.table.target import Target
+
+
+@dataclass(frozen=True)
+class Objective:
+    metric: str  # What the test reports.
+    ladder_metric: str  # What the choice is made on.
+    positive: int | None  # None in regression.
+    positive_reason: str
+    costs: tuple[float, float] | None
+
+    @classmethod
+    def of(cls, options: Options, target: Target, y: Array) -> Self:
+        """Check the options against the task, which is known only now."""
+        if not target.classes:
+            _refuse_class_options(options, target)
+            return cls(options.metric or "rmse", options.metric or "rmse", None, "", None)
+        if options.metric in NUMBER_METRICS:
+            raise InputError(
+                f"--metric {options.metric} scores numbers, but {target.name!r} was read as classes. "
+                f"Add --task regression, or choose from {listed(CLASS_METRICS)}."
+            )
+        if options.positive is not None:
+            positive, reason = _find_class(options.positive, target), "as asked"
+        elif len(target.classes) > 2 and (options.cost or options.metric in ("auc", "f1")):
+            asked = "--cost" if options.cost else f"--metric {options.metric}"
+            raise InputError(f"{asked} sets one class against the rest. Name it with --positive.")
+        else:
+            counts = np.bincount(y, minlength=len(target.classes))
+            positive = len(counts) - 1 - int(counts[::-1].argmin())
+            reason = "the rarer class" if len(counts) == 2 else "the rarest class"
+        metric = options.metric or ("cost" if options.cost else "error_rate")
+        return cls(metric, options.metric or "log_loss", positive, reason, options.cost)
+
+    def outcomes(self, y: Array, predicted: Array, weights: Array) -> Outcomes:
+        """Pair out-of-fold predictions with the truth, under the decision rule that suits them."""
+        return Outcomes(y, predicted, weights, self.decision(y, predicted, weights), self.costs)
+
+    def decision(self, y: Array, probabilities: Array, weights: Array) -> Decision | None:
+        """Return the rule that does best by the metric.
+
+        For calibrated probabilities it has a closed form, which is steadier than a search over thresholds.
+        """
+        if self.positive is None:
+            return None
+        if self.costs is not None:
+            miss, false_alarm = self.costs
+            return Decision(self.positive, threshold=false_alarm / (miss + false_alarm))
+        if self.metric == "f1":
+            best = _best_f1(y == self.positive, probabilities[:, self.positive], weights)
+            return Decision(self.positive, threshold=best / 2)  # Lipton, Elkan and Naryanaswamy, 2014.
+        if self.metric == "balanced_error":
+            totals = np.maximum(np.bincount(y, weights, probabilities.shape[1]), weights.mean())
+            if len(totals) == 2:
+                return Decision(self.positive, threshold=float(totals[self.positive] / totals.sum()))
+            return Decision(self.positive, boosts=tuple((totals.sum() / totals).tolist()))
+        return Decision(self.positive)
+
+
+def _best_f1(actual: Array, probability: Array, weights: Array) -> float:
+    order = np.argsort(-probability, kind="stable")
+    hits, called = (weights * actual)[order].cumsum(), weights[order].cumsum()
+    cuts = np.append(np.diff(probability[order]) < 0, True)
+    return float((2 * hits / (called + hits[-1]))[cuts].max())
+
+
+def _refuse_class_options(options: Options, target: Target) -> None:
+    asked = {
+        f"--metric {options.metric}": options.metric in CLASS_METRICS,
+        "--cost": options.cost is not None,
+        "--positive": options.positive is not None,
+    }
+    for option in (option for option, given in asked.items() if given):
+        raise InputError(
+            f"{option} is for classes, but {target.name!r} was read as numbers. "
+            "Leave it out, or add --task classification."
+        )
+
+
+def _find_class(label: Any, target: Target) -> int:
+    """Return the position of a class that the user named, exactly or but for letter case."""
+    typed = str(int(label) if isinstance(label, float) and label.is_integer() else label).strip()
+    for fold_case in (str, str.casefold):
+        spellings = [{fold_case(str(c)), fold_case(str(c)).removesuffix(".0")} for c in target.classes]
+        for position in (i for i, spelling in enumerate(spellings) if fold_case(typed) in spelling):
+            return position
+    classes = listed([repr(label) for label in target.classes], 10)
+    raise InputError(f"--positive {label!r} is not a class of {target.name!r}. Its classes are {classes}.")

@@ -1,0 +1,149 @@
+"""Telling row numbers and ids from measurements that merely never repeat."""
+
+import itertools
+import re
+
+import numpy as np
+
+from eout.core.arrays import Array
+from eout.table.cells import Coded, Numbers, evenly_spaced
+from eout.table.inference.labels import label_text
+from eout.table.inference.moments import moment_from_number
+from eout.table.names import words_of
+from eout.table.table import Table
+
+_ID_WORD = re.compile(r"ids?|key|#|idx|ref|serial|obs|row(num|no|names?)?|unnamed|identifier|[ug]uid|sku|mrn")
+# These also end the names of measurements: copy number, lines of code, lactic acid.
+_DOUBTFUL_ID_WORD = re.compile(
+    r"no|nr|num|number|index|code|order|account|\w*(nummer|编号|番号)|(?!(.*aid|(max|min)?bid|grid|covid|valid)$)[a-z]+id"
+)
+_AMOUNT_WORD = re.compile(
+    r"(price|cost|amount|salary|income|revenue|sale|value|total|count|balance|population|area|size|weight"
+    r"|height|length|distance|score|temp|temperature|mileage|view|quantity|dose)s?"
+)
+# Measurements that can go up in ones, just as a counter does.
+_AXIS_WORD = re.compile(
+    r"(age|year|month|week|hour|minute|second|timestamp|epoch|duration|depth|wavelength|rank|x|t)s?"
+    r"|\w*(day|date|time)s?"
+)
+_MIN_ROWS = 5
+_NEARLY_ALL = 0.95
+
+
+def named_as_id(name: str) -> bool:
+    return _surely_named_as_id(name) or (_ends_like_an_id(name) and not _has_word(name, _AMOUNT_WORD))
+
+
+def _surely_named_as_id(name: str) -> bool:
+    words = words_of(name) or [""]
+    if "id" in (words[0], words[-1]) or name.startswith("__index_level_"):  # pandas' index in Parquet.
+        return True
+    return bool(_ID_WORD.fullmatch(words[-1])) and not _has_word(name, _AXIS_WORD)
+
+
+def _ends_like_an_id(name: str) -> bool:
+    return any(map(_DOUBTFUL_ID_WORD.fullmatch, words_of(name)[-1:])) and not _has_word(name, _AXIS_WORD)
+
+
+def _has_word(name: str, word: re.Pattern[str]) -> bool:
+    return name != "X" and any(map(word.fullmatch, words_of(name)))  # R calls a column of row names X.
+
+
+def whole_number_id(table: Table, name: str, values: Array) -> str:
+    """Return why a column of whole numbers is an id, or "" if it is not one."""
+    surely_named = _surely_named_as_id(name)
+    is_measure = _has_word(name, _AXIS_WORD) or (_has_word(name, _AMOUNT_WORD) and not _ends_like_an_id(name))
+    known = values == values
+    n_filled = np.count_nonzero(known)
+    if n_filled < max(_MIN_ROWS, 0.5 * len(values)) or (is_measure and not surely_named):
+        return ""
+    if np.fmax.reduce(values) < np.fmin.reduce(values) + 0.1 * n_filled:
+        return ""
+    filled = np.flatnonzero(known)
+    in_order = values[filled]
+    ordered = np.sort(in_order)
+    steps = np.diff(ordered)
+    n_distinct = 1 + int(np.count_nonzero(steps))
+    repeats = _true_repeats(table, name, filled, in_order, n_distinct)
+    if n_distinct < _MIN_ROWS or repeats > (1 - _NEARLY_ALL) * len(filled):
+        return ""
+    low, high = ordered[0], ordered[-1]
+    rising = (in_order[1:] >= in_order[:-1]).all()
+    long_and_alike = low >= 1e5 and high < 10 * low
+    if surely_named or (
+        named_as_id(name) and low >= 0 and (rising or long_and_alike or _evenly_spread(np.unique(ordered)))
+    ):
+        return "named as an id, and different in every row"
+    only_input = len(table.columns) <= 2 and not name.startswith("column ")  # As x is in a table of x and y.
+    if low < 0 or only_input or _could_be_times(ordered):
+        return ""
+    # A measurement ties about half as often as it differs by exactly one. A counter never ties.
+    if np.count_nonzero(steps == 1) >= 20 * (1 + repeats):
+        return "numbers the rows"
+    if repeats or n_distinct < 8:
+        return ""
+    if n_distinct > (0.6 if rising else 1) * (high - low):
+        return "numbers the rows"
+    if rising and n_distinct >= 30 and _evenly_spread(np.unique(ordered)):
+        return "numbers the rows"
+    if n_distinct >= 30 and low >= 1e8 and len(str(int(low))) == len(str(int(high))):
+        return "a long number that is different in every row"
+    return ""
+
+
+def label_id(table: Table, name: str, cells: Coded, labels: dict[str, int]) -> tuple[str, str]:
+    """Return the kind, "id" or "text", of labels that seldom repeat, and why; or two empty strings."""
+    named, n_filled = named_as_id(name), sum(labels.values())
+    if len(labels) < (_MIN_ROWS if named else 20) or len(labels) < 0.1 * n_filled:
+        return "", ""
+    if len(labels) < _NEARLY_ALL * n_filled:
+        filled = np.flatnonzero(cells.spread([bool(label_text(cell)) for cell in cells.distinct], bool))
+        if (
+            _true_repeats(table, name, filled, cells.codes[filled], len(labels))
+            > (1 - _NEARLY_ALL) * n_filled
+        ):
+            return "", ""
+    sample = list(labels)[:: max(1, len(labels) // 200)]
+    codes = sum(re.fullmatch(r"(\w+ )?\S*\d\S*|\S+@\S+", label[:100]) is not None for label in sample)
+    if named or codes >= 0.9 * len(sample):
+        return "id", "a code that is different in every row"
+    return "text", "different in nearly every row"
+
+
+def _true_repeats(table: Table, name: str, rows: Array, keys: Array, n_distinct: int) -> float:
+    """Estimate how many rows repeat an earlier row's key without being a copy of that row."""
+    n_repeats = len(rows) - n_distinct
+    others = [other for other in itertools.islice(table.columns, 50) if other != name]
+    if not n_repeats or len(others) < 2 or n_distinct < 0.1 * len(rows):
+        return n_repeats
+    some = np.unique(keys[evenly_spaced(len(keys), 1000)])
+    chosen = np.flatnonzero(np.isin(keys, some))
+    chosen = chosen[np.argsort(keys[chosen], kind="stable")]
+    pairs = np.flatnonzero(keys[chosen[1:]] == keys[chosen[:-1]])
+    if not len(pairs):
+        return n_repeats
+    both = table.take(rows[np.concatenate([chosen[pairs], chosen[pairs + 1]])])
+    differences = np.zeros(len(pairs), int)
+    for other in others:
+        cells = both.column(other)
+        first, second = (cells.values if isinstance(cells, Numbers) else cells.codes).reshape(2, -1)
+        differences += (first != second) & ((first == first) | (second == second))
+    # In a wide table, a copy may have a row number of its own.
+    return n_repeats * float(np.mean(differences > (len(others) >= 6)))
+
+
+def _could_be_times(ordered: Array) -> bool:
+    """Say whether sorted numbers are all years, all dates such as 20240131, or recent Unix times."""
+    low, high = ordered[0], ordered[-1]
+    if low >= 1500 and high <= 2100:
+        return True
+    if 190_001 <= low <= high <= 210_012 or 19_000_101 <= low <= high <= 21_001_231:
+        return not any(np.isnan(moment_from_number(value)) for value in ordered[:200].tolist())
+    return any(6e8 <= low / per_second <= high / per_second <= 2.3e9 for per_second in (1, 1e3, 1e6, 1e9))
+
+
+def _evenly_spread(ordered: Array) -> bool:
+    """Say whether sorted numbers look like a random part of a count: flat, and not round."""
+    shares = (ordered - ordered[0]) / (ordered[-1] - ordered[0])
+    flat = np.abs(shares - np.linspace(0, 1, len(ordered))).max() < 1.7 / np.sqrt(len(ordered))
+    return bool(flat and np.gcd.reduce(ordered.clip(0, 2**53).astype(np.int64)) == 1)

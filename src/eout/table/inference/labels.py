@@ -1,0 +1,113 @@
+"""A column as labels: merging spellings of one label, and finding a cell among the known ones."""
+
+import datetime
+import re
+import unicodedata
+from collections import Counter, defaultdict
+from collections.abc import Hashable, Sequence
+from functools import cached_property
+
+import numpy as np
+
+from eout.core.arrays import Array
+from eout.core.text import listed
+from eout.table.cells import Cell, Coded, shown
+from eout.table.inference.missing import is_gap, is_numeric_gap, na_is_a_code
+from eout.table.inference.moments import read_moment
+from eout.table.inference.numerals import read_numeral
+from eout.table.names import tidy
+
+MISSING, UNSEEN = -1, -2
+TRUTH_WORDS = {"true": 1.0, "yes": 1.0, "t": 1.0, "y": 1.0, "false": 0.0, "no": 0.0, "f": 0.0, "n": 0.0}
+_WHOLE_WITH_ZEROS = re.compile(r"(-?[0-9]+)\.0{1,2}")
+
+
+def label_text(cell: Cell) -> str:
+    """Return a cell as a label, the same from every file format; "" if it is missing."""
+    if isinstance(cell, str):
+        if is_gap(cell):
+            return ""
+        text = tidy(cell)
+        whole = text.endswith("0") and _WHOLE_WITH_ZEROS.fullmatch(text)
+        return whole[1] if whole else text
+    if isinstance(cell, float) and cell.is_integer() and abs(cell) < 1e22:
+        return str(int(cell))
+    if isinstance(cell, datetime.datetime):
+        return cell.isoformat(" ").removesuffix(" 00:00:00")
+    return "" if cell is None else str(cell)
+
+
+def label_key(label: str) -> str:
+    """Return what all spellings of a label share. One letter keeps its case, as codes such as m and M do."""
+    label = unicodedata.normalize("NFKC", label)
+    return label.casefold() if len(label) > 1 else label
+
+
+def learn_labels(cells: Coded) -> tuple[dict[str, int], list[str]]:
+    """Return how many rows have each label, under its commonest spelling and in order, and any notes."""
+    spellings: defaultdict[str, dict[str, int]] = defaultdict(dict)
+    for cell, count in zip(cells.distinct, cells.counts().tolist(), strict=True):
+        if label := label_text(cell):
+            group = spellings[label_key(label)]
+            spelling = cell if isinstance(cell, str) and tidy(cell) == label else label
+            group[spelling] = group.get(spelling, 0) + count
+    rows, merged = {}, []
+    for key in sorted(spellings):
+        group = spellings[key]
+        commonest, *others = sorted(group, key=lambda spelling: (-group[spelling], spelling))
+        rows[tidy(commonest)] = sum(group.values())
+        merged += [f"{other[:60]!r} as {shown(commonest)}" for other in others]
+    return rows, [f"spellings were merged, reading {listed(merged, 3)}"] if merged else []
+
+
+class Levels:
+    """The labels that training saw, ready to be looked up by spelling or by meaning."""
+
+    def __init__(self, labels: Sequence[str], *, had_gaps: bool = True) -> None:
+        self.labels = labels
+        self.by_spelling = {label: index for index, label in enumerate(labels)}
+        # Where "NA" was the only sign of a gap, an empty cell is that gap as another program saves it.
+        na_was_gap = not had_gaps and "NA" in self.by_spelling and not na_is_a_code(labels)
+        self.gap = self.by_spelling["NA"] if na_was_gap else MISSING
+
+    @cached_property
+    def by_key(self) -> dict[str, int]:
+        return {label_key(label): index for index, label in enumerate(self.labels)}
+
+    @cached_property
+    def by_meaning(self) -> dict[Hashable, int]:
+        meanings = [self._meaning(label) for label in self.labels]
+        counts = Counter(meanings)
+        return {meaning: index for index, meaning in enumerate(meanings) if counts[meaning] == 1}
+
+    @cached_property
+    def are_truths(self) -> bool:
+        truths = {
+            TRUTH_WORDS.get(label.lower(), {"0": 0.0, "1": 1.0}.get(label)) for label in self.labels[:3]
+        }
+        return truths == {0.0, 1.0} and len(self.labels) == 2
+
+    def encode(self, cells: Coded) -> Array:
+        return cells.spread([self.position(cell) for cell in cells.distinct], np.int32)
+
+    def position(self, cell: Cell) -> int:
+        if cell in self.by_spelling:
+            return self.by_spelling[cell]  # type: ignore[index]
+        label = label_text(cell)
+        if not label:
+            return self.gap
+        if (index := self.by_key.get(label_key(label))) is not None:
+            return index
+        return self.gap if is_numeric_gap(label) else self.by_meaning.get(self._meaning(label), UNSEEN)
+
+    def _meaning(self, label: str) -> Hashable:
+        """Return what survives when a spreadsheet saves 007 as 7, True as 1, or a date in its own way."""
+        if self.are_truths and label.lower() in TRUTH_WORDS:
+            return TRUTH_WORDS[label.lower()]
+        if (numeral := read_numeral(label)) and not numeral.unit and abs(numeral.value(".")) < 2**53:
+            return numeral.value(".")
+        if moment := read_moment(label):
+            readings = {seconds for seconds in moment[:2] if seconds == seconds}
+            if len(readings) == 1:
+                return ("date", readings.pop())
+        return label_key(label.removesuffix("."))

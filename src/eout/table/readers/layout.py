@@ -1,0 +1,246 @@
+"""Finding the table among a file's first rows: titles above it, its header, and a row of units."""
+
+import re
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any, NamedTuple
+
+from eout.table.inference.missing import is_gap, is_numeric_gap
+from eout.table.inference.moments import read_moment
+from eout.table.inference.numerals import is_known_unit, read_numeral
+from eout.table.names import bare, positions
+
+HEAD_ROWS = 100
+_COLUMNS_JUDGED = 60
+_ROWS_JUDGED = 30
+
+
+class Row(NamedTuple):
+    line: int
+    cells: list[Any]
+
+
+@dataclass
+class Hints:
+    """Names that the header should hold, and for new rows, all the training table's names."""
+
+    expected: Sequence[str] = ()
+    like: Sequence[str] = ()
+
+    @cached_property
+    def keys(self) -> set[str]:
+        """The names that can identify a header. A position cannot: it could be any row's number."""
+        return {bare(name) for name in (*self.expected, *self.like) if read_numeral(name) is None} - {
+            "last",
+            "first",
+        }
+
+    def matches(self, cells: Sequence[Any]) -> int:
+        return (
+            len(self.keys.intersection(bare(cell) for cell in cells if isinstance(cell, str)))
+            if self.keys
+            else 0
+        )
+
+
+class Layout(NamedTuple):
+    header: list[Any] | None
+    start: int  # The first row of data, as a position in the head.
+    width: int
+    required: int  # A row with fewer cells is short.
+    notes: list[str]
+
+
+def is_blank(cell: object) -> bool:
+    return cell is None or (isinstance(cell, str) and not cell.strip())
+
+
+def is_value(cell: Any) -> bool:
+    """Say whether a cell is a number or a date, as data is and a name seldom is."""
+    numeral = read_numeral(cell)
+    return (numeral is not None and (not numeral.unit or is_known_unit(numeral.unit))) or read_moment(
+        cell
+    ) is not None
+
+
+def n_filled(cells: Sequence[Any]) -> int:
+    return len(cells) - sum(map(is_blank, cells))
+
+
+def find_layout(head: list[Row], hints: Hints, line_word: str) -> Layout:
+    """Lay out a table from its first rows, none of which is blank."""
+    rows = [row.cells for row in head]
+    top, has_header = _find_top(rows, hints)
+    notes = []
+    if top:
+        notes.append(f"Skipped the notes above the table, which starts on {line_word} {head[top].line}.")
+    start = top + has_header
+    if (
+        has_header
+        and start < len(rows)
+        and _is_units_row(rows[start], rows[start + 1 : start + _ROWS_JUDGED])
+    ):
+        notes.append(f"Skipped {line_word} {head[start].line}, which holds units rather than data.")
+        start += 1
+    body = rows[start:]
+    width = _commonest_length(body)
+    if not has_header:
+        return Layout(None, start, width, max(map(_trimmed_length, (row[:width] for row in body))), notes)
+    header = list(rows[top])
+    if isinstance(header[0], str) and header[0].startswith("#"):  # As NumPy writes a header.
+        if header[0] == "#" and len(header) == width + 1:
+            del header[0]
+        elif header[0].startswith("# ") and not hints.matches(header[:1]) and hints.matches([header[0][2:]]):
+            header[0] = header[0][2:]
+    if len(header) == width - 1 and _starts_with_row_names(body, width):
+        notes.append("The header is one name short, so the first column was taken to hold the rows' names.")
+        header.insert(0, "")
+    required = _trimmed_length(header)
+    if not any(map(n_filled, (row[len(header) :] for row in body))):
+        header += [""] * (width - len(header))
+    return Layout(header, start, len(header), required, notes)
+
+
+def _commonest_length(rows: list[list[Any]]) -> int:
+    lengths = Counter(map(len, rows))
+    return max(lengths, key=lambda length: (lengths[length] * min(length, 2), length), default=0)
+
+
+def _trimmed_length(cells: list[Any]) -> int:
+    length = len(cells)
+    while length and is_blank(cells[length - 1]):
+        length -= 1
+    return length
+
+
+def _starts_with_row_names(body: list[list[Any]], width: int) -> bool:
+    full = [row for row in body if len(row) == width]
+    ends_filled = any(not is_blank(row[-1]) for row in full)
+    return ends_filled and len(full) == len(body) > 1 and len({row[0] for row in body}) == len(body)
+
+
+def _find_top(rows: list[list[Any]], hints: Hints) -> tuple[int, bool]:
+    """Return the position of the table's first row, and whether that is a header."""
+    filled = list(map(n_filled, rows))
+    usual = sorted(filled)[len(filled) // 2 if len(filled) > 40 else -1]
+    if filled[0] == max(filled) > 1 and hints.matches(rows[0]) > len(hints.keys) // 2:
+        return 0, True
+    if hints.keys:
+        # A title, an export note or a row of group names may hold a name too, but it has fewer cells.
+        named = [
+            (hints.matches(row), filled[index], -index)
+            for index, row in enumerate(rows)
+            if 2 * filled[index] > usual or filled[index] > 3
+        ]
+        count, _, index = max(named, default=(0, 0, 0))
+        if count and _may_be_header(rows, filled, -index, count, hints):
+            return -index, True
+    length = _commonest_length(rows[len(rows) // 2 :])
+    top = 0
+    while top < len(rows) - 1 and _is_above_table(rows[top], filled[top], usual, length):
+        top += 1
+    # Under a padded export note or a row of group names comes a fuller row, and it is a header.
+    for index in range(top + 1, min(top + 12, len(rows) - 1)):
+        if filled[index] > max(filled[top:index]) and _is_header(rows, index, hints, surely=True):
+            return index, True
+    return top, _is_header(rows, top, hints)
+
+
+def _may_be_header(rows: list[list[Any]], filled: list[int], index: int, count: int, hints: Hints) -> bool:
+    """Say whether a row that holds expected names is the header, rather than data that spells one."""
+    if count > 2 or not any(other >= filled[index] for other in filled[:index]):
+        return count > 1 or not hints.like or _is_header(rows, index, hints)
+    return _is_header(rows, index, hints, surely=True)
+
+
+def _is_above_table(row: list[Any], filled: int, usual: int, length: int) -> bool:
+    first = next(cell for cell in row if not is_blank(cell))
+    if not isinstance(first, str) or is_value(first) or is_gap(first):
+        return False
+    if length == 1:
+        return first.startswith(("sep=", "```", "# "))
+    if filled > 1 and len(row) - length in ((0, 1) if first == "#" else (0, -1)):
+        return False  # A header may lack a name for the rows' names, or begin with NumPy's "#".
+    return (
+        filled == 1 < usual or len(row) < length or first.startswith(("#", "%", "//")) or filled > 1 + length
+    )
+
+
+def _is_header(rows: list[list[Any]], index: int, hints: Hints, *, surely: bool = False) -> bool:
+    """Weigh a row's cells against the columns below them. `surely` asks for proof, not just no objection."""
+    row, body = rows[index], rows[index + 1 : index + _ROWS_JUDGED]
+    body = [
+        cells[-len(row) :] if len(cells) == len(row) + 1 and not is_blank(cells[-1]) else cells
+        for cells in body
+    ]
+    as_name = as_data = 0
+    for position in _judged_positions(len(row)):
+        cell = row[position]
+        below = [
+            cells[position] for cells in body if position < len(cells) and not is_numeric_gap(cells[position])
+        ]
+        if is_value(cell) or (is_gap(cell) and not is_blank(cell)) or (not is_blank(cell) and cell in below):
+            as_data += 1
+        elif below and not is_numeric_gap(cell):
+            as_name += 2 * sum(map(is_value, below)) > len(below) or 3 * len(set(below)) <= len(below)
+    if surely:
+        return as_name > 0 and not as_data
+    return as_name > as_data or not as_data or _is_numbered_header(row, body, hints, as_name)
+
+
+def _judged_positions(width: int) -> list[int]:
+    return sorted({*range(0, width, -(-width // _COLUMNS_JUDGED)), width - 1})
+
+
+def _is_numbered_header(row: list[Any], body: list[list[Any]], hints: Hints, as_name: int) -> bool:
+    """Say whether a row's numbers name columns: 0, 1, 2 as pandas writes them, years, or wavelengths."""
+    texts = [str(cell).strip() for cell in row if not is_blank(cell)]
+    numbers = [numeral.value(".") for text in texts if (numeral := read_numeral(text))]
+    rising = len(numbers) > 1 and numbers == sorted(set(numbers))
+    if rising and numbers[0] > len(row) and not set(texts).isdisjoint(hints.expected):
+        return True  # An expected name, and too large to be a position.
+    if len(numbers) < len(texts):
+        years = all(1900 <= number <= 2100 for number in numbers)
+        return rising and (len(numbers) >= 8 or (years and as_name > 0))
+    if (
+        hints.like
+        and list(hints.like) != positions(len(hints.like))
+        and len(set(texts) & set(hints.like)) > 1
+    ):
+        return set(texts) <= set(hints.like) and len(set(texts)) == len(texts) >= len(hints.like) - 1
+    if len(texts) < 2 or texts not in (positions(len(texts), 0), positions(len(texts))):
+        return False
+    fractions = [cell for cells in body[:3] for cell in cells if not re.fullmatch(r"\s*-?\d*\s*", str(cell))]
+    return len(texts) >= 6 or len(fractions) >= 2 * len(body[:3]) > 0
+
+
+def _is_units_row(row: list[Any], body: list[list[Any]]) -> bool:
+    """Say whether the row under the header has only units, or dashes, where the others have numbers."""
+    cells = [cell.strip() if isinstance(cell, str) else cell for cell in row]
+    if all(isinstance(cell, str) and re.fullmatch("[-=:+ ]{3,}|", cell) for cell in cells):
+        return True
+    if not body or any(map(is_value, cells)):
+        return False
+    units = words = dashes = labels = 0
+    for position in _judged_positions(len(cells)):
+        cell = cells[position]
+        below = [
+            other[position] for other in body if position < len(other) and not is_numeric_gap(other[position])
+        ]
+        if is_blank(cell) or not below:
+            continue
+        unit = str(cell).strip("()[] ")
+        looks_like_unit = is_known_unit(unit) or unit != cell
+        if 2 * sum(map(is_value, below)) <= len(below):
+            if cell in below or not (looks_like_unit or is_numeric_gap(cell) or len(set(below)) < len(below)):
+                return False  # A label or an id: this is a row of data.
+            labels += not (looks_like_unit or is_numeric_gap(cell))
+        elif cell == "-":
+            dashes += 1
+        elif not is_numeric_gap(cell):
+            units, words = units + looks_like_unit, words + 1
+    if units or labels or len(cells) == 1:
+        return units > 0
+    return words > 1 or 0 < words + dashes == n_filled(cells)
