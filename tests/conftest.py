@@ -38,3 +38,20 @@ def no_earlier_looks():
     """Each test is the first to look at its sealed rows."""
     if looks := sys.modules.get("eout.api.looks"):
         looks._process_log.clear()
+
+
+@pytest.fixture(autouse=True)
+def failed_candidates(monkeypatch):
+    """A study carries on without a candidate that failed, which would hide the fault from the test."""
+    from eout.study.selection.race import Race
+
+    failures, note = [], Race._note
+
+    def watched(race, trial, outcome):
+        if isinstance(outcome, str) and outcome.startswith("it failed"):
+            failures.append(f"{trial.candidate.name}: {outcome}")
+        note(race, trial, outcome)
+
+    monkeypatch.setattr(Race, "_note", watched)
+    yield failures
+    assert not failures

@@ -4,6 +4,11 @@ import numpy as np
 import pandas as pd
 
 import eout
+from eout.core.context import Context
+from eout.study.data.prepare import prepare
+from eout.study.data.roles import Roles
+from eout.study.options import Options
+from eout.table.read import read_table
 
 QUICK = ["linear", "boosting", "constant"]
 
@@ -57,3 +62,9 @@ def findings(result, code):
 
 def used(result):
     return {column["name"] for column in result["columns"] if column["used"]}
+
+
+def prepared(frame, target="y", **options):
+    """Return all the rows as a study's training rows."""
+    table, options = read_table(frame), Options(target, **options)
+    return prepare(table, Roles.of(table, options), options, Context())

@@ -210,8 +210,8 @@ def test_pools_of_rows_give_nearly_the_same_interval(monkeypatch):
     whole = eout.evaluate(model, new).to_dict()["test"]
     in_small_batches(monkeypatch)
     monkeypatch.setattr(evaluation, "HELD_BYTES", 100_000)
-    for module in ("pooled", "long_exam"):
-        monkeypatch.setattr(f"eout.study.scoring.{module}.N_POOLS", 2048)
+    for module in ("pooled", "streamed"):
+        monkeypatch.setattr(f"eout.study.evaluation.{module}.N_POOLS", 2048)
     pooled = eout.evaluate(model, new).to_dict()["test"]
     assert_allclose(pooled["estimate"], whole["estimate"], rtol=1e-12)
     assert_allclose(pooled["high"] - pooled["low"], whole["high"] - whole["low"], rtol=0.05)

@@ -17,7 +17,7 @@ import eout
 from eout.learners.kernel.functions import Kernel
 from eout.learners.neighbors.models.local import Shape
 from eout.model.file import FORMAT_VERSION, write_model
-from eout.study.families.ladder import Portfolio
+from eout.study.families import boosting
 from tests.made_up import customers, noisy_line
 
 FOLDER = Path(__file__).parent / "saved"
@@ -122,7 +122,7 @@ RECIPES = {
 }
 
 
-@mock.patch.object(Portfolio, "most_rounds", 15)  # Keeps the files small.
+@mock.patch.object(boosting, "_schedule", lambda *_: (0.1, 15))  # Keeps the files small.
 def save_sample(path, recipe):
     model, rows = recipe()
     with path.open("xb") as file:

@@ -11,6 +11,7 @@ from eout.study.data.packed import PackedNumbers, pack
 from eout.study.data.problem import Problem
 from eout.study.data.subsampling import subsampled
 from eout.study.split import Fold, Split, make_folds
+from eout.tasks.classification import Classification
 
 ROWS = np.random.default_rng(0).normal(size=5000)
 
@@ -61,7 +62,7 @@ def test_thinning_keeps_a_rare_class_and_its_share_of_the_weight():
     n_rows = 100_000
     y, rows = (np.arange(n_rows) % 499 == 0).astype(int), np.arange(n_rows)
     inputs = Inputs(rows[:, None].astype(float), np.empty((n_rows, 0), np.int32), np.empty((n_rows, 0), bool))
-    problem = Problem(Schema((), (), ()), inputs, y, 2, Split(np.ones(n_rows), rows), [], 0)
+    problem = Problem(Schema((), (), ()), inputs, y, Classification(2), Split(np.ones(n_rows), rows), [], 0)
     fewer, fold = subsampled(problem, Fold(rows[:90_000], rows[90_000:]), 5000)
     assert len(fold.analysis) == pytest.approx(5200, rel=0.05)
     assert fewer.y[fold.analysis].sum() == y[:90_000].sum()
@@ -80,9 +81,9 @@ def test_a_huge_table_spares_a_smaller_share_unless_events_are_rare(one_in, n_as
 @pytest.fixture
 def small_is_large(monkeypatch):
     """Makes 2,000 rows a large table, of which a matrix holds about as many."""
-    for module in "problem", "prepare", "thinning":
-        monkeypatch.setattr(f"eout.study.rows.{module}.LARGE_ROWS", 2000)
-    monkeypatch.setattr("eout.study.run.PROBE_ROWS", 1000)
+    for module in "problem", "prepare", "subsampling":
+        monkeypatch.setattr(f"eout.study.data.{module}.LARGE_ROWS", 2000)
+    monkeypatch.setattr("eout.study.checks.suite.PROBE_ROWS", 1000)
     monkeypatch.setattr("eout.study.checks.dependence.PROBE_ROWS", 1000)
     monkeypatch.setattr("eout.study.data.subsampling.MATRIX_CELLS", 1)
     monkeypatch.setattr("eout.study.data.subsampling.ASSESSED_ROWS", 500)

@@ -6,15 +6,17 @@ from scipy.optimize import minimize
 import eout
 from eout.learners.links import softmax
 from eout.study.families.forest import Forest
-from eout.study.options import FAMILIES
-from eout.study.selection.blend import PRIOR_PRECISION, blend_weights
+from eout.study.families.ladder import MODEL_NAMES
+from eout.study.selection.results import blend_weights
+from eout.tasks.blending import PRIOR_PRECISION
+from eout.tasks.classification import Classification
 from tests.made_up import findings, noisy_line, study
 
 
 @pytest.mark.parametrize("classes", [False, True])
 def test_a_linear_rule_gets_a_linear_model(classes):
     result = study(noisy_line(1000, classes=classes), models=None)
-    order = [FAMILIES.index(line["family"]) for line in result["ladder"]]
+    order = [MODEL_NAMES.index(line["family"]) for line in result["ladder"]]
     assert result["chosen"]["family"] == "linear"
     assert order == sorted(order)
     assert {line["status"] for line in result["ladder"]} == {"finished"}
@@ -33,7 +35,7 @@ def test_a_parabola_gets_the_lowest_degree_that_fits():
     assert result["chosen"]["name"] == "polynomial, degree 2"
 
 
-@pytest.mark.parametrize("family", FAMILIES[1:-1])
+@pytest.mark.parametrize("family", MODEL_NAMES[1:-1])
 @pytest.mark.parametrize("n_classes", [0, 2, 3])
 def test_each_family_learns_and_is_saved_whole(family, n_classes, tmp_path):
     table = noisy_line(300, noise=0.3)
@@ -62,21 +64,22 @@ def test_a_race_drops_losers_and_keeps_the_winner():
     assert result["test"]["estimate"] < 0.36
 
 
-def test_a_failing_candidate_leaves_a_note(monkeypatch):
+def test_a_failing_candidate_leaves_a_note(monkeypatch, failed_candidates):
     def run_out_of_memory(*_):
         raise MemoryError
 
-    monkeypatch.setattr(Forest, "walk", run_out_of_memory)
+    monkeypatch.setattr(Forest, "fit_path", run_out_of_memory)
     result = study(noisy_line(), models=["linear", "forest"])
     assert result["chosen"]["family"] == "linear"
     assert (result["ladder"][-1]["status"], result["ladder"][-1]["note"]) == (
         "skipped",
         "it failed: MemoryError",
     )
+    failed_candidates.clear()
 
 
 def test_a_spent_budget_still_gives_a_tested_model(monkeypatch):
-    monkeypatch.setattr("eout.study.run.LEAST_RACE_SECONDS", 0)
+    monkeypatch.setattr("eout.study.selection.ladder.LEAST_RACE_SECONDS", 0)
     result = study(noisy_line(classes=True), models=None, budget=1e-6)
     assert result["chosen"]["family"] == "constant"
     assert result["test"]["low"] < 0.5 < result["test"]["high"]
@@ -141,7 +144,9 @@ def test_blend_weights_minimise_the_log_loss():
         return PRIOR_PRECISION / 2 * weights @ weights - np.log(given).sum()
 
     expected = minimize(objective, [0.5, 0.5], bounds=[(0, None)] * 2).x
-    assert blend_weights(outputs, y, np.ones(800), False) == pytest.approx([*expected, 0], abs=1e-3)
+    assert blend_weights(Classification(3), outputs, y, np.ones(800)) == pytest.approx(
+        [*expected, 0], abs=1e-3
+    )
 
 
 def test_a_model_that_would_outlast_the_budget_says_so(monkeypatch):

@@ -2,8 +2,9 @@ import numpy as np
 import pytest
 from sklearn import metrics as reference
 
-from eout.model.output import Decision
-from eout.study.metrics import METRICS, Outcomes, Undefined
+from eout.tasks import METRICS
+from eout.tasks.decision import Decision
+from eout.tasks.metrics import Outcomes, Undefined
 
 rng = np.random.default_rng(0)
 Y = rng.integers(0, 2, 400)

@@ -7,24 +7,57 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+
 from eout import __version__
-from eout.study.data.seal import Sides
-from eout.study.evaluation.assess import DELTA, Json
+from eout.core.context import Context
+from eout.study.evaluation.assess import DELTA, Assessment, Json
+from eout.study.evaluation.population import weigh_for_population
 from eout.study.explain.coefficients import coefficients
-from eout.study.families.constant import baseline_prediction
+from eout.study.explain.diagnostics import diagnose
 from eout.study.findings import Finding
 from eout.study.options import Options
 from eout.study.run import Study
 
 
-def describe(study: Study, sides: Sides, command: str) -> Json:
-    """Return all that is known before the test."""
-    training, objective, roles, entry = study.training, study.objective, study.roles, study.choice.entry
-    target, decision, constant = training.target, study.model.decision, baseline_prediction(study.problem)
-    ladder = [dataclasses.asdict(record) for record in study.ladder]
-    validation = study.validation.summary(
-        objective.metric, study.leaderboard.constant.predicted, target.classes
-    )
+def describe(study: Study, model_id: str, command: str, n_looks: int, context: Context) -> Json:
+    """`n_looks` counts the models that were scored on these sealed rows, this one included."""
+    summary = {"id": model_id, **_before_the_test(study, command)}
+    findings = [*study.findings, *([repeat_look(n_looks)] if n_looks > 1 else [])]
+    test, scored = _test(study, summary, n_looks)
+    schema, metric = study.fitted.model.schema, study.checked.training.objective.metric
+    return summary | {
+        "test": test,
+        "charts": {
+            "on": "validation rows" if scored is study.validation else "sealed rows",
+            **diagnose(scored),
+        },
+        "population": study.shift and weigh_for_population(study.shift, schema, scored, metric, context),
+        "findings": [finding.to_json(command) for finding in findings],
+    }
+
+
+def _test(study: Study, summary: Json, n_looks: int) -> tuple[Json | None, Assessment]:
+    """Return the test's score, and the scored rows that the charts show."""
+    if study.test is None:
+        stand_in = {**summary["validation"], "look": 0, "on": "cross-validation"}
+        return stand_in if study.sides.how == "too-few" else None, study.validation
+    is_trusted = n_looks == 1 and study.checked.finished and all(f.doubt is None for f in study.findings)
+    metric, delta = summary["settings"]["metric"], DELTA / n_looks
+    test = study.test.summary(metric, np.array(summary["constant"]), is_trusted, delta)
+    scored = dataclasses.replace(study.test.scored, delta=delta) if test["rows"] else study.validation
+    return {**test, "look": n_looks, "on": "sealed rows", "notes": study.test.notes}, scored
+
+
+def _before_the_test(study: Study, command: str) -> Json:
+    training, sides, (entry, reason, leaderboard) = study.checked.training, study.sides, study.fitted.choice
+    problem, objective, roles, target = training.problem, training.objective, training.roles, training.target
+    decision, constant = study.fitted.model.decision, problem.task.baseline(problem.y, problem.weights)
+    ladder = [
+        dataclasses.asdict(line) | {"training_loss": loss}
+        for line, loss in zip(study.fitted.ladder.lines, study.explanation.training_losses, strict=True)
+    ]
+    validation = study.validation.summary(objective.metric, leaderboard.baseline.predicted, target.classes)
     return {
         "eout": __version__,
         "data": sides.training.title,
@@ -37,7 +70,7 @@ def describe(study: Study, sides: Sides, command: str) -> Json:
         "positive_reason": objective.positive_reason or None,
         "threshold": decision and decision.threshold,
         "constant": constant.tolist(),
-        "rows": {"train": sides.training.n_rows, "test": 0 if sides.sealed is None else sides.sealed.n_rows},
+        "rows": {"train": sides.training.n_rows, "test": sides.n_sealed},
         "seal": sides.how,
         "settings": {
             "metric": objective.metric,
@@ -60,28 +93,30 @@ def describe(study: Study, sides: Sides, command: str) -> Json:
             *sides.training.notes,
             *sides.notes,
             *target.notes,
-            *(note for column in study.problem.schema.columns for note in column.notes),
+            *(note for column in problem.schema.columns for note in column.notes),
+            *study.notes,
         ],
-        "folds": study.leaderboard.results.n_folds,
-        "ladder_metric": study.leaderboard.metric,
+        "folds": leaderboard.results.n_folds,
+        "ladder_metric": leaderboard.metric,
         "ladder": ladder,
         "chosen": {
             "name": entry.name,
             "family": entry.family,
             "setting": next(line["setting"] for line in ladder if line["name"] == entry.name),
-            "reason": study.choice.reason,
+            "reason": reason,
         },
         "validation": validation,
-        "learning_curve": study.curve,
-        **(study.insight or {"importance": [], "effects": []}),
+        "learning_curve": study.explanation.learning_curve,
+        **(study.explanation.columns or {"importance": [], "effects": []}),
         "coefficients": _coefficients(study),
     }
 
 
 def _coefficients(study: Study) -> Json | None:
-    if study.choice.entry.family != "linear":
+    _, choice, model = study.fitted
+    if choice.entry.family != "linear":
         return None
-    return coefficients(study.model.ensemble.members[0], study.model.schema, study.objective.positive)
+    return coefficients(model.ensemble.members[0], model.schema, study.checked.training.objective.positive)
 
 
 def repeat_look(number: int) -> Finding:

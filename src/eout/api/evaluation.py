@@ -19,8 +19,8 @@ from eout.study.evaluation.drift import drift_in_counts
 from eout.study.evaluation.holdout import evaluate_holdout
 from eout.study.evaluation.labelled import Labelled
 from eout.study.evaluation.streamed import LongExam, Sitting
-from eout.study.metrics import METRICS
 from eout.table.table import Table
+from eout.tasks import METRICS
 
 HELD_BYTES = 96 * 2**20  # A table that needs more is scored in batches.
 WORKING_BYTES_PER_ROW = 16  # For each class, and for a few other numbers.

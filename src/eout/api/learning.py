@@ -8,9 +8,7 @@ from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
-import numpy as np
-
-from eout.api.describe import command_line, describe, repeat_look
+from eout.api.describe import command_line, describe
 from eout.api.folder import check_folder
 from eout.api.looks import Look, record_look
 from eout.api.notebook import notebook_progress
@@ -20,21 +18,8 @@ from eout.core.files import input_files
 from eout.core.threads import serial_blas
 from eout.distributed.scheduler import workers_for
 from eout.model.manifest import Packer
-from eout.study.data.memory import require_room
-from eout.study.data.roles import Roles, group_numbers
-from eout.study.data.seal import Sides, seal
-from eout.study.evaluation.assess import DELTA, Assessment, Json
-from eout.study.evaluation.holdout import evaluate_holdout
-from eout.study.evaluation.overlap import find_overlap
-from eout.study.evaluation.population import Shift, learn_shift, shift_findings, weigh_for_population
-from eout.study.explain.diagnostics import diagnose
 from eout.study.options import Options
-from eout.study.run import Study
-from eout.study.selection.workers import Workers
-from eout.table.read import read_table
-from eout.table.table import Table
-
-MOST_POPULATION_ROWS = 200_000  # More would not change what the comparison finds.
+from eout.study.run import run_study
 
 
 def learn(
@@ -109,85 +94,15 @@ def learn_since(
     if folder is not None:
         check_folder(folder, files)
     with workers_for(scheduler, context) as workers, serial_blas():
-        summary, study, look = _run(data, options, folder, context, workers)
+        study = run_study(data, options, context, workers)
+        model, sealed = study.fitted.model, study.sides.sealed
+        model_id = Packer(model).digest()
+        look = Look.at(sealed, model.target.name, model_id) if sealed and study.test else None
+        n_looks = 0 if look is None else record_look(look, folder)
+        summary = describe(study, model_id, command_line(data, options, folder), n_looks, context.untimed())
     summary["seconds"] = clock.monotonic() - started
-    result = Result(dataclasses.replace(study.model, result=summary), look, files)
+    result = Result(dataclasses.replace(model, result=summary), look, files)
     if folder is not None:
         context.report("Saving")
         result.save(folder)
     return result
-
-
-def _run(
-    data: Any, options: Options, folder: Path | None, context: Context, workers: Workers
-) -> tuple[Json, Study, Look | None]:
-    context.report("Reading the table")
-    table = read_table(data, expected=[options.target], sheet=options.sheet)
-    roles = Roles.of(table, options)
-    n_inputs = len(table.names) - len(roles.dropped) - 1
-    require_room(table.n_rows, n_inputs, context, n_workers=workers.n_local_processes)
-    sides = seal(table, roles, options)
-    population = None
-    if options.population is not None:
-        population = read_table(
-            options.population, expected=table.names, like=table.names, target=roles.target
-        )
-    study = Study(sides.training, roles, options, context, workers)
-    study.learn(0 if sides.sealed is None else sides.sealed.n_rows, too_few_to_seal=sides.how == "too-few")
-    command = command_line(data, options, folder)
-    summary = {"id": Packer(study.model).digest(), **describe(study, sides, command)}
-    untimed = context.untimed()  # However late it is, the model is tested.
-    shift = None if population is None else _compare_with(population, study, untimed)
-    look, scored = _test(study, sides, summary, folder, untimed)
-    summary["charts"] = {
-        "on": "validation rows" if scored is study.validation else "sealed rows",
-        **diagnose(scored),
-    }
-    summary["population"] = shift and weigh_for_population(
-        shift, study.model.schema, scored, study.objective.metric, untimed
-    )
-    summary["findings"] = [finding.to_json(command) for finding in study.findings]
-    summary["notes"] += study.notes
-    return summary, study, look
-
-
-def _test(
-    study: Study, sides: Sides, summary: Json, folder: Path | None, context: Context
-) -> tuple[Look | None, Assessment]:
-    """Open the sealed rows, if there are any to open, and add the test to the summary."""
-    if sides.sealed is None or study.options.keep_sealed:
-        stands_in = sides.how == "too-few"
-        summary["test"] = (
-            {**summary["validation"], "look": 0, "on": "cross-validation"} if stands_in else None
-        )
-        return None, study.validation
-    context.report("Testing on the sealed rows")
-    exam = evaluate_holdout(
-        study.model,
-        sides.sealed,
-        study.roles,
-        study.objective.costs,
-        sides.sealed_duplicates,
-        context,
-        keep_inputs=study.options.population is not None,
-    )
-    look = Look.at(sides.sealed, study.roles.target, summary["id"])
-    number = record_look(look, folder)
-    study.findings += find_overlap(study, sides.sealed) if sides.how == "file" else []
-    study.findings += [*exam.findings(), *([repeat_look(number)] if number > 1 else [])]
-    is_trusted = number == 1 and study.checks_finished and all(f.doubt is None for f in study.findings)
-    test = exam.summary(study.objective.metric, np.array(summary["constant"]), is_trusted, DELTA / number)
-    summary["test"] = {**test, "look": number, "on": "sealed rows", "notes": exam.notes}
-    return look, dataclasses.replace(exam.scored, delta=DELTA / number) if test["rows"] else study.validation
-
-
-def _compare_with(population: Table, study: Study, context: Context) -> Shift:
-    context.report("Comparing the data with the population")
-    n_rows, group = population.n_rows, study.roles.group
-    if n_rows > MOST_POPULATION_ROWS:
-        rng = np.random.default_rng(study.options.seed)
-        population = population.take(np.sort(rng.choice(n_rows, MOST_POPULATION_ROWS, replace=False)))
-    groups = group_numbers(population, group) if group and population.match([group]) else None
-    shift = learn_shift(study.problem, study.model.parse(population)[0], groups, context)
-    study.findings += shift_findings(shift)
-    return dataclasses.replace(shift, n_rows=n_rows)

@@ -21,10 +21,12 @@ from eout.estimators.base import Estimator
 from eout.estimators.checks import check_weights, context_for, draw_seed, encode_classes
 from eout.estimators.inputs import check_features, frame_cells, require_loadable
 from eout.model.inputs import Inputs, Schema
+from eout.study.budget import Budget
+from eout.study.data.prepare import prepare
 from eout.study.data.roles import Roles
 from eout.study.data.seal import LEAST_TRAINING_ROWS
 from eout.study.options import Options
-from eout.study.run import Study
+from eout.study.run import fit_model
 from eout.table.read import read_table
 from eout.table.table import Table
 
@@ -76,11 +78,11 @@ class _Ladder(Estimator):
         table = dataclasses.replace(table, columns={**table.columns, **extra.columns}).take(rows)
         context = Context(count_threads(self.n_jobs), started + (options.budget or math.inf))
         with serial_blas():
-            study = Study(table, Roles(TARGET, group, None, weight, (), (), types), options, context)
-            self.model_ = study.learn_without_checks()
+            training = prepare(table, Roles(TARGET, group, None, weight, (), (), types), options, context)
+            ladder, choice, self.model_ = fit_model(training, options, Budget(context))
         self._plain_columns = _plain_columns(self.model_.schema, table.names)
-        self.chosen_ = study.choice.entry.name
-        self.ladder_ = [dataclasses.asdict(record) for record in study.ladder]
+        self.chosen_ = choice.entry.name
+        self.ladder_ = [dataclasses.asdict(line) for line in ladder.lines]
         return self
 
     def _encode(self, y: Array, rows: Array) -> Array:
@@ -134,7 +136,7 @@ class AutoClassifier(ClassifierMixin, _Ladder):
     """Cross-validate models from simple to complex, and keep the simplest that is as good as the best.
 
     This is `eout.learn` without the sealed test and the checks, which belong around an estimator and not
-    inside it. A data frame may hold numbers, categories, dates, text and gaps; an array holds numbers.
+    inside it. A data frame may hold numbers, categories, dates, text and missing values; an array holds numbers.
 
     `models`, `prefer`, `metric`, `folds` and `budget` are the options of `eout fit`. After fitting,
     `chosen_` names the model, `ladder_` lists each candidate's loss, and `model_` is the `eout.Model`.

@@ -15,11 +15,15 @@ from eout.core.stored import require, stored_array
 from eout.model.encoder import TERMS, Encoder
 from eout.model.ensemble import Ensemble
 from eout.model.inputs import Schema
-from eout.model.member import CLASS_LINKS, NUMBER_LINKS, Link, Member, Part
+from eout.model.member import Member, Part
 from eout.model.model import Model
-from eout.model.output import ConformalInterval, Decision
+from eout.model.output import ConformalInterval
 from eout.model.profile import Profile
 from eout.table.target import Target
+from eout.tasks import TASKS, Task
+from eout.tasks.decision import Decision
+from eout.tasks.link import Link
+from eout.tasks.regression import Regression
 
 # Where each kind of predictor lives today. A file holds only the kind, and only those it holds are imported.
 PREDICTORS = {
@@ -47,7 +51,7 @@ class Packer:
     def __init__(self, model: Model) -> None:
         self.arrays: list[Array] = []
         self.encoders: dict[Encoder, int] = {}
-        band = model.band
+        interval = model.conformal_interval
         self.description: Json = {
             "schema": model.schema.to_json(),
             "target": model.target.to_json(),
@@ -55,7 +59,8 @@ class Packer:
             "id_columns": model.id_columns,
             "ensemble": self._ensemble(model.ensemble),
             "decision": model.decision and dataclasses.asdict(model.decision),
-            "band": band and {"arrays": self._keep(vars(band)), "stretch": self._ensemble(band.stretch)},
+            "band": interval
+            and {"arrays": self._keep(vars(interval)), "stretch": self._ensemble(interval.scale_model)},
             "profile": self._keep(vars(model.profile)),
         }
         self.description["encoders"] = [self._encoder(encoder) for encoder in self.encoders]
@@ -77,7 +82,7 @@ class Packer:
         if ensemble is None:
             return None
         members = [self._member(member) for member in ensemble.members]
-        return {"weights": ensemble.weights, "members": members, "lowest": ensemble.lowest}
+        return {"weights": ensemble.weights, "members": members, **ensemble.task.to_stored()}
 
     def _member(self, member: Member) -> Json:
         parts = [
@@ -109,9 +114,9 @@ class Unpacker:
             target=target,
             table_names=tuple(map(str, stored["table_names"])),
             id_columns=tuple(map(str, stored["id_columns"])),
-            ensemble=self._ensemble(stored["ensemble"], n_classes),
+            ensemble=self._ensemble(stored["ensemble"], TASKS[target.task], n_classes),
             decision=_decision(stored["decision"], n_classes) if n_classes else None,
-            band=None if n_classes else self._band(stored["band"]),
+            conformal_interval=None if n_classes else self._interval(stored["band"]),
             profile=Profile.from_arrays(self._fetch(stored["profile"]), self.schema),
             result=result,
         )
@@ -132,22 +137,22 @@ class Unpacker:
         require(products.size and products[:, 0].min() >= 0, "a product has no factor")
         return Encoder(terms, products)
 
-    def _ensemble(self, stored: Json, n_classes: int) -> Ensemble:
-        members = tuple(self._member(member, n_classes) for member in stored["members"])
+    def _ensemble(self, stored: Json, kind: type[Task], n_classes: int = 0) -> Ensemble:
+        task = kind.from_stored(n_classes, stored)
+        _numbers([task.lowest or 0])
+        members = tuple(self._member(member, task) for member in stored["members"])
         weights = _numbers(stored["weights"])
         require(len(members) == len(weights) > 0, "its members and their weights do not match")
-        return Ensemble(
-            weights, members, None if stored["lowest"] is None else _numbers([stored["lowest"]])[0]
-        )
+        return Ensemble(weights, members, task)
 
-    def _member(self, stored: Json, n_classes: int) -> Member:
+    def _member(self, stored: Json, task: Task) -> Member:
         fields = stored["link"]
         link = Link(fields["name"], *_numbers([fields[name] for name in Link._fields[1:]]))
-        require(link.name in (CLASS_LINKS if n_classes else NUMBER_LINKS), "a link does not suit the task")
-        n_outputs = 1 if n_classes == 0 or (n_classes == 2 and link.name == "logit") else n_classes
+        require(link.name in task.links, "a link does not suit the task")
         parts = tuple(self._part(part) for part in stored["parts"])
         require(
-            {part.predictor.n_outputs for part in parts} == {n_outputs}, "a predictor has the wrong width"
+            {part.predictor.n_outputs for part in parts} == {task.n_outputs(link)},
+            "a predictor has the wrong width",
         )
         return Member(parts, link)
 
@@ -158,13 +163,13 @@ class Unpacker:
         predictor = kind.from_arrays(self._fetch(stored["arrays"]), encoder.width)
         return Part(_numbers([stored["weight"]])[0], encoder, predictor)
 
-    def _band(self, stored: Json) -> ConformalInterval:
+    def _interval(self, stored: Json) -> ConformalInterval:
         arrays = self._fetch(stored["arrays"])
         knots = stored_array(arrays, "knots", np.float64, (None,))
         require(len(knots), "its prediction interval is empty")
         below, above = (stored_array(arrays, name, np.float64, knots.shape) for name in ("below", "above"))
-        stretch = None if stored["stretch"] is None else self._ensemble(stored["stretch"], 0)
-        return ConformalInterval(knots, below, above, stretch)
+        scale_model = None if stored["stretch"] is None else self._ensemble(stored["stretch"], Regression)
+        return ConformalInterval(knots, below, above, scale_model)
 
 
 def _numbers(values: Sequence[Any]) -> tuple[float, ...]:

@@ -15,13 +15,15 @@ from eout.model.batches import Reader, overlapped
 from eout.model.contributions import column_contributions
 from eout.model.ensemble import Ensemble
 from eout.model.inputs import Inputs, Schema
-from eout.model.output import ConformalInterval, Decision
+from eout.model.output import ConformalInterval
 from eout.model.profile import Profile
 from eout.model.row import read_row
 from eout.table.read import open_table
 from eout.table.readers.source import Source
 from eout.table.table import Table
 from eout.table.target import Target
+from eout.tasks import Task
+from eout.tasks.decision import Decision
 
 log = logging.getLogger("eout")
 
@@ -34,7 +36,7 @@ class Model:
 
     Each `predict` method takes a file's path, a pandas, Polars or Arrow table, a dict of columns, one
     row as a dict, or a list of such rows. Columns are matched by name, and extra ones are ignored.
-    Unseen categories and first-time gaps are counted in a warning to the `eout` logger.
+    Unseen categories and missing values that training never had are counted in a warning to the `eout` logger.
     Long tables are read in batches. A Dask data frame gives a lazy Dask array.
     """
 
@@ -44,12 +46,16 @@ class Model:
     id_columns: tuple[str, ...]
     ensemble: Ensemble
     decision: Decision | None
-    band: ConformalInterval | None
+    conformal_interval: ConformalInterval | None
     profile: Profile
     result: Mapping[str, Any] = field(default_factory=dict)  # As in result.json.
 
     def __repr__(self) -> str:
         return f"<eout.Model: {self.target.task} of {self.target.name!r}>"
+
+    @property
+    def task(self) -> Task:
+        return self.ensemble.task
 
     @cached_property
     def classes_(self) -> Array:
@@ -71,7 +77,7 @@ class Model:
 
     def predict_interval(self, data: Any) -> Array:
         """Return the low and high end of a 95% interval for each row's true value."""
-        if self.band is None:
+        if self.conformal_interval is None:
             raise InputError("This model predicts classes, not numbers. Use predict or predict_proba.")
         return self._each_row(data, self._intervals, np.empty((0, 2)))
 
@@ -91,9 +97,10 @@ class Model:
         return column_contributions(self.schema, self.ensemble, self.profile, inputs, labels, context)
 
     def interval(self, inputs: Inputs, predicted: Array, context: Context) -> Array:
-        assert self.band is not None
-        stretch = 1.0 if self.band.stretch is None else self.band.stretch.predict(inputs, context)
-        return self.band.around(predicted, stretch, self.ensemble.lowest)
+        interval = self.conformal_interval
+        assert interval is not None
+        scale = 1.0 if interval.scale_model is None else interval.scale_model.predict(inputs, context)
+        return interval.around(predicted, scale, self.task.lowest)
 
     def open(self, data: Any, sheet: str | None = None) -> Source:
         """Open new rows, using the model's column names to find their header."""

@@ -4,22 +4,14 @@ from collections.abc import Mapping
 from typing import Any
 
 from eout.core.text import amount, counted, listed, percent
+from eout.tasks import METRICS
 
 Json = Mapping[str, Any]
 
-METRIC_NAMES = {
-    "error_rate": "error rate",
-    "balanced_error": "balanced error",
-    "log_loss": "log loss",
-    "auc": "AUC",
-    "f1": "F1",
-    "cost": "cost per row",
-    "rmse": "RMSE",
-    "mae": "MAE",
-}
+METRIC_NAMES = {name: metric.label for name, metric in METRICS.items()}
 PERCENTAGES = ("error_rate", "balanced_error", "recall", "precision")
 SAMPLED = 0.95  # With fewer than this share of the others' rows, a model was fitted on a sample.
-LOPSIDED = 0.85  # Where one class holds this share, the constant's error rate is hard to beat or to read.
+LOPSIDED = 0.85  # Where one class holds this share, the baseline's error rate is hard to beat or to read.
 
 
 def figure(metric: str, value: float | None) -> str:
@@ -44,7 +36,7 @@ def with_span(metric: str, score: Json) -> str:
 
 
 def loss_name(metric: str) -> str:
-    return f"1 - {METRIC_NAMES[metric]}" if metric in ("auc", "f1") else METRIC_NAMES[metric]
+    return f"1 - {METRIC_NAMES[metric]}" if METRICS[metric].higher_is_better else METRIC_NAMES[metric]
 
 
 def task_sentence(result: Json) -> str:
@@ -73,7 +65,7 @@ def choice_sentence(result: Json) -> str:
 
 
 def verdict(result: Json) -> list[str]:
-    """Return how well the model will do on new rows, beside the constant."""
+    """Return how well the model will do on new rows, beside the baseline."""
     test = result["test"]
     if test is None:
         score = result["validation"]
@@ -81,7 +73,7 @@ def verdict(result: Json) -> list[str]:
         return [
             f"{why}, so there is no test score. In validation, which also chose the model, the "
             f"{METRIC_NAMES[score['metric']]} was {figure(score['metric'], score['estimate'])}, against "
-            f"{figure(score['metric'], score['constant']['estimate'])} for the constant.",
+            f"{figure(score['metric'], score['constant']['estimate'])} for the baseline.",
             *threshold_sentences(result),
         ]
     return score_sentences(result, test)
@@ -111,7 +103,7 @@ def score_sentences(result: Json, test: Json) -> list[str]:
     sentences = [
         *_rare_class_sentences(result, test),
         f"On new rows {claim}: {level} {span(metric, test)}, {kind}, {source}.",
-        _constant_sentence(result, test),
+        _baseline_sentence(result, test),
         *threshold_sentences(result),
     ]
     if "coverage" in test:
@@ -137,14 +129,14 @@ def _rare_class_sentences(result: Json, test: Json) -> list[str]:
     ]
 
 
-def _constant_sentence(result: Json, test: Json) -> str:
+def _baseline_sentence(result: Json, test: Json) -> str:
     metric, gain = test["metric"], test["gain"]
     if not result["classes"]:
-        guess = f"The constant, always {amount(result['constant'][0])},"
+        guess = f"The baseline, always {amount(result['constant'][0])},"
     elif metric == "error_rate" and result.get("threshold") is None:
-        guess = f"The constant, always {max(zip(result['constant'], result['classes'], strict=True))[1]!r},"
+        guess = f"The baseline, always {max(zip(result['constant'], result['classes'], strict=True))[1]!r},"
     else:
-        guess = "The constant, which ignores the inputs,"
+        guess = "The baseline, which ignores the inputs,"
     value = figure(metric, test["constant"]["estimate"])
     does = f"is wrong {value} of the time" if metric == "error_rate" else f"scores {value}"
     if gain is None or gain["low"] == gain["high"] == 0 or gain["high"] > 1e100:

@@ -8,10 +8,11 @@ import numpy as np
 from eout.core.arrays import Array
 from eout.core.errors import InputError
 from eout.core.text import listed
-from eout.model.output import Decision
-from eout.study.metrics import Outcomes
-from eout.study.options import CLASS_METRICS, NUMBER_METRICS, Options
+from eout.study.options import Options
 from eout.table.target import Target
+from eout.tasks import TASKS
+from eout.tasks.decision import Decision
+from eout.tasks.metrics import Outcomes
 
 
 @dataclass(frozen=True)
@@ -25,14 +26,11 @@ class Objective:
     @classmethod
     def of(cls, options: Options, target: Target, y: Array) -> Self:
         """Check the options against the task, which is known only now."""
+        task = TASKS[target.task]
+        _refuse_other_tasks_options(options, target)
+        ladder_metric, usual = options.metric or task.loss_metric, next(iter(task.metrics))
         if not target.classes:
-            _refuse_class_options(options, target)
-            return cls(options.metric or "rmse", options.metric or "rmse", None, "", None)
-        if options.metric in NUMBER_METRICS:
-            raise InputError(
-                f"--metric {options.metric} scores numbers, but {target.name!r} was read as classes. "
-                f"Add --task regression, or choose from {listed(CLASS_METRICS)}."
-            )
+            return cls(options.metric or usual, ladder_metric, None, "", None)
         if options.positive is not None:
             positive, reason = _find_class(options.positive, target), "as asked"
         elif len(target.classes) > 2 and (options.cost or options.metric in ("auc", "f1")):
@@ -42,8 +40,8 @@ class Objective:
             counts = np.bincount(y, minlength=len(target.classes))
             positive = len(counts) - 1 - int(counts[::-1].argmin())
             reason = "the rarer class" if len(counts) == 2 else "the rarest class"
-        metric = options.metric or ("cost" if options.cost else "error_rate")
-        return cls(metric, options.metric or "log_loss", positive, reason, options.cost)
+        metric = options.metric or ("cost" if options.cost else usual)
+        return cls(metric, ladder_metric, positive, reason, options.cost)
 
     def outcomes(self, y: Array, predicted: Array, weights: Array) -> Outcomes:
         """Pair out-of-fold predictions with the truth, under the decision rule that suits them."""
@@ -77,17 +75,20 @@ def _best_f1(actual: Array, probability: Array, weights: Array) -> float:
     return float((2 * hits / (called + hits[-1]))[cuts].max())
 
 
-def _refuse_class_options(options: Options, target: Target) -> None:
-    asked = {
-        f"--metric {options.metric}": options.metric in CLASS_METRICS,
-        "--cost": options.cost is not None,
-        "--positive": options.positive is not None,
-    }
-    for option in (option for option, given in asked.items() if given):
+def _refuse_other_tasks_options(options: Options, target: Target) -> None:
+    own = TASKS[target.task]
+    if options.metric is not None and options.metric not in own.metrics:
+        other = next(task for task in TASKS.values() if options.metric in task.metrics)
         raise InputError(
-            f"{option} is for classes, but {target.name!r} was read as numbers. "
-            "Leave it out, or add --task classification."
+            f"--metric {options.metric} is for {other.noun}, but {target.name!r} was read as {own.noun}. "
+            f"Add --task {other.name}, or choose from {listed(list(own.metrics), 20)}."
         )
+    for option, value in ("--cost", options.cost), ("--positive", options.positive):
+        if value is not None and not target.classes:
+            raise InputError(
+                f"{option} is for classes, but {target.name!r} was read as {own.noun}. "
+                "Leave it out, or add --task classification."
+            )
 
 
 def _find_class(label: Any, target: Target) -> int:

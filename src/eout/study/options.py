@@ -9,15 +9,9 @@ from typing import Any
 
 from eout.core.errors import InputError
 from eout.core.text import listed
+from eout.tasks import METRICS, TASKS
 
-TASKS = ("classification", "regression")
 PREFERENCES = ("simple", "accurate")
-FAMILIES = (
-    *("constant", "linear", "additive", "polynomial", "neighbors", "local", "kernel"),
-    *("tree", "forest", "adaboost", "boosting", "blend"),
-)
-CLASS_METRICS = ("error_rate", "balanced_error", "log_loss", "auc", "f1", "cost")
-NUMBER_METRICS = ("rmse", "mae")
 DEFAULT_TEST_SIZE = 0.2
 MOST_FOLDS = 100
 
@@ -57,7 +51,7 @@ class Options:
         self.type = _as_types(self.type)
         self.classes = None if self.classes is None else _comma_list(self.classes)
         self._check_rows()
-        self._check_question()
+        self._check_objective()
         self._check_effort()
 
     def _check_rows(self) -> None:
@@ -71,15 +65,15 @@ class Options:
         ):
             raise InputError(f"--folds must be a whole number from 1 to {MOST_FOLDS}, got {self.folds!r}.")
 
-    def _check_question(self) -> None:
+    def _check_objective(self) -> None:
         if self.task is not None:
-            self.task = _one_of("--task", self.task, TASKS)
+            self.task = _one_of("--task", self.task, list(TASKS))
         if self.classes is not None:
             if self.task == "regression":
                 raise InputError("--classes keeps some classes, so it cannot go with --task regression.")
             self.task = "classification"
         if self.metric is not None:
-            self.metric = _one_of("--metric", self.metric, CLASS_METRICS + NUMBER_METRICS)
+            self.metric = _one_of("--metric", self.metric, list(METRICS))
         if self.cost is not None:
             self.cost = _as_costs(self.cost)
         elif self.metric == "cost":
@@ -88,7 +82,11 @@ class Options:
     def _check_effort(self) -> None:
         self.prefer = _one_of("--prefer", self.prefer, PREFERENCES)
         if self.models is not None:
-            self.models = [_one_of("--models", name, FAMILIES) for name in _comma_list(self.models) or [""]]
+            from eout.study.families.ladder import MODEL_NAMES  # Slow: it imports the learners.
+
+            self.models = [
+                _one_of("--models", name, MODEL_NAMES) for name in _comma_list(self.models) or [""]
+            ]
         if self.budget is not None and not (isinstance(self.budget, Real) and self.budget > 0):
             raise InputError(f"--budget must be a positive number of seconds, got {self.budget!r}.")
         if not (isinstance(self.seed, Integral) and self.seed >= 0):
@@ -133,3 +131,9 @@ def _as_costs(given: Any) -> tuple[float, float]:
     if not (0 < miss < math.inf and 0 < false_alarm < math.inf):
         raise InputError(f"--cost takes two positive numbers, MISS:FALSE_ALARM, such as 5:1; got {given!r}.")
     return miss, false_alarm
+
+
+def __getattr__(name: str) -> Any:
+    from eout.study.families import ladder
+
+    return getattr(ladder, {"FAMILIES": "MODEL_NAMES"}.get(name, "_" + name))

@@ -7,6 +7,7 @@ import numpy as np
 
 from eout.core.arrays import Array
 from eout.core.errors import InputError
+from eout.theory.intervals import Spread, clustered_spread
 
 LEAST_UNITS = 4
 SINGLE_FOLD_SHARE = 0.2
@@ -38,6 +39,12 @@ class Split:
 def enough_units(units: Array) -> Array | None:
     """Return the units, or None if they are too few to measure how units differ: rows must then stand in."""
     return units if np.count_nonzero(np.bincount(units)) >= LEAST_UNITS else None
+
+
+def spread_of(influence: Array, weights: Array, units: Array | None) -> Spread:
+    """Return the uncertainty that follows from the rows' influence. Without `units`, rows are independent."""
+    units = None if units is None else enough_units(units)
+    return clustered_spread(influence, weights, np.arange(len(weights)) if units is None else units)
 
 
 def time_blocks(times: Array, n_blocks: int) -> Array:

@@ -18,6 +18,7 @@ from eout.study.split import Split
 from eout.table.columns import infer_columns
 from eout.table.parse import parse_columns
 from eout.table.table import Table
+from eout.tasks.regression import Regression
 from eout.unsupervised.cluster_profiles import Json, effects, inside_and_outside, median_trait, trait
 from eout.unsupervised.dip_test import Grain, spread_within_modes, usual_step
 from eout.unsupervised.space import Space, some_rows
@@ -110,7 +111,7 @@ class TableRows:
             self.inputs._replace(words=self.inputs.words[:, :0]),
             Split(np.ones(n_rows), np.arange(n_rows)),
         )
-        problem = Problem(schema, wordless, np.zeros(n_rows), 0, split, [], 0)
+        problem = Problem(schema, wordless, np.zeros(n_rows), Regression(), split, [], 0)
         encoder, X = design(problem, context, distance_encoder)
         X = np.hstack([X, self.inputs.words]) if schema.words else X
         terms = [term for term in encoder.terms if not isinstance(term, Words)]

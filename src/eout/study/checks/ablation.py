@@ -1,6 +1,6 @@
 """Quick models that test a suspicion: does the score survive without this column, or with these folds?"""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 
@@ -8,11 +8,12 @@ from eout.core.arrays import Array
 from eout.core.context import Context
 from eout.study.data.problem import Problem
 from eout.study.findings import Doubt
-from eout.study.metrics import METRICS, Undefined, mean_of, row_losses, spread_of
 from eout.study.objective import Objective
 from eout.study.selection.choose import Leaderboard
 from eout.study.selection.probe import PROBE_FOLDS, probe
-from eout.study.split import Split
+from eout.study.split import Split, spread_of
+from eout.tasks import METRICS
+from eout.tasks.metrics import Undefined, mean_of
 
 CLEARLY_WORSE = 1.1  # Times the log loss or the squared error,
 CLEAR_ERRORS = 2.5  # and by this many standard errors.
@@ -34,13 +35,13 @@ class Ablation:
     def times_worse_without(self, names: set[str]) -> float:
         """Return the loss without these columns over the loss with them, counting a tiny loss as small."""
         usual = self.without(set())
-        floor = 0.04 * _losses(usual, constant=True).mean()
+        floor = 0.04 * _losses(usual, baseline=True).mean()
         return float(_losses(self.without(names)).mean() / max(_losses(usual).mean(), floor, 1e-300))
 
     def share_left_without(self, names: set[str]) -> float:
-        """Return the loss without these columns over the constant's."""
+        """Return the loss without these columns over the baseline's."""
         leaderboard = self.without(names)
-        return float(_losses(leaderboard).mean() / max(_losses(leaderboard, constant=True).mean(), 1e-300))
+        return float(_losses(leaderboard).mean() / max(_losses(leaderboard, baseline=True).mean(), 1e-300))
 
     def if_clearly_worse(self, split: Split, unused: set[str]) -> Leaderboard | None:
         """Return the leaderboard on folds cut by `split`, if the usual folds flatter the same rows."""
@@ -62,7 +63,7 @@ class Ablation:
     def doubt(self, leaderboard: Leaderboard) -> Doubt:
         """Return the best quick model's validation score, by the metric that the test reports."""
         problem, rows = leaderboard.results.problem, leaderboard.results.rows
-        predicted = min(leaderboard.best, leaderboard.constant, key=leaderboard.losses.__getitem__).predicted
+        predicted = min(leaderboard.best, leaderboard.baseline, key=leaderboard.losses.__getitem__).predicted
         outcomes = self.objective.outcomes(problem.y[rows], predicted, problem.weights[rows])
         try:
             return Doubt(METRICS[self.objective.metric].score(outcomes).value)
@@ -70,10 +71,11 @@ class Ablation:
             return Doubt(None)
 
 
-def _losses(leaderboard: Leaderboard, constant: bool = False) -> Array:
+def _losses(leaderboard: Leaderboard, baseline: bool = False) -> Array:
+    task = replace(leaderboard.results.problem.task, absolute=False)
     entry = (
-        leaderboard.constant
-        if constant
+        leaderboard.baseline
+        if baseline
         else min(leaderboard.results.entries, key=leaderboard.losses.__getitem__)
     )
-    return row_losses(leaderboard.results.problem.y[leaderboard.results.rows], entry.predicted)
+    return task.row_losses(leaderboard.results.problem.y[leaderboard.results.rows], entry.predicted)

@@ -7,6 +7,7 @@ from eout.study.data.prepare import Training
 from eout.study.data.problem import Problem
 from eout.study.data.seal import LEAST_SEALED_GROUPS, LEAST_SEALED_ROWS
 from eout.study.findings import Finding
+from eout.study.selection.choose import Leaderboard
 from eout.theory.bounds import ROWS_PER_DEGREE_OF_FREEDOM
 
 LEAST_CLASS_ROWS = 10
@@ -25,7 +26,7 @@ def find_ids(training: Training, dropped: tuple[str, ...]) -> list[Finding]:
 
 
 def find_duplicates(training: Training) -> list[Finding]:
-    n_copies = int(np.count_nonzero(training.copies != np.arange(len(training.copies))))
+    n_copies = int(np.count_nonzero(training.first_occurrences != np.arange(len(training.first_occurrences))))
     message = (
         f"{counted(n_copies, 'training row')} only {'repeats' if n_copies == 1 else 'repeat'} an earlier record. "
         "Copies are kept on one side of every split, and count once in the test."
@@ -75,7 +76,7 @@ def find_few_rows(problem: Problem, too_few_to_seal: bool, is_grouped: bool) -> 
 def note_wild_targets(training: Training) -> list[str]:
     """Name a value that alone holds most of the squared error, since it would steer every model."""
     y = training.problem.y
-    if training.target.classes or training.problem.absolute or len(y) < 100:
+    if training.target.classes or training.problem.task.absolute or len(y) < 100:
         return []
     squares = (y - np.median(y)) ** 2
     row = int(squares.argmax())
@@ -85,3 +86,12 @@ def note_wild_targets(training: Training) -> list[str]:
         f"The target {amount(y[row])} on {training.table.where(row)} outweighs all the other rows together. If it "
         "is a typo or a mark for missing, correct it; if it is real, --metric mae gives a steadier model."
     ]
+
+
+def find_no_pattern(leaderboard: Leaderboard, target: str) -> list[Finding]:
+    message = (
+        f"No model predicted {target!r} clearly better than the baseline, which ignores the inputs. "
+        "Either these columns say little about it, or more rows are needed."
+    )
+    is_in_vain = leaderboard.best is not leaderboard.baseline and not leaderboard.found_pattern
+    return [Finding("no-pattern", (), message)] if is_in_vain else []

@@ -6,7 +6,7 @@ import numpy as np
 
 from eout.core.arrays import Array
 from eout.study.data.problem import Problem
-from eout.study.metrics import ranks
+from eout.tasks.metrics import ranks
 
 LEAST_EVIDENCE = 15.0  # Nats. A match of fewer could be luck.
 LEAST_RANK_CORRELATION = 0.9999

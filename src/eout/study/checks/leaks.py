@@ -10,8 +10,8 @@ from eout.study.checks.ablation import Ablation
 from eout.study.checks.exact_leaks import clock_columns, find_recodings, find_sum, whole_columns
 from eout.study.data.problem import Problem
 from eout.study.findings import Finding
-from eout.study.metrics import ranks
 from eout.table.target import Target
+from eout.tasks.metrics import ranks
 
 # The share of a blind guess's error that one column must remove to be a suspect.
 CLASS_STRENGTH = 0.82

@@ -17,6 +17,7 @@ from eout.study.data.packed import PackedNumbers, pack
 from eout.study.data.problem import LARGE_ROWS, Problem
 from eout.study.data.roles import Roles, find_duplicates, group_numbers, read_weights
 from eout.study.data.schema import INPUT_KINDS, make_schema
+from eout.study.objective import Objective
 from eout.study.options import Options
 from eout.study.split import Split, time_blocks
 from eout.table.columns import Column, infer_columns
@@ -24,6 +25,7 @@ from eout.table.keys import time_axis
 from eout.table.parse import ParsedOnDemand, Parser
 from eout.table.table import Table
 from eout.table.target import Target, infer_target, parse_target
+from eout.tasks import TASKS
 
 DEFAULT_FOLDS = 5
 TIME_BLOCKS = 40
@@ -32,22 +34,27 @@ LARGEST_TARGET = 1e60  # Its fourth power must still be a number.
 
 @dataclass(frozen=True)
 class Training:
+    """The training rows, and what was learned of their columns."""
+
     table: Table
+    roles: Roles
     target: Target
+    objective: Objective
     columns: list[Column]  # All but the target, used or not.
     left_out: dict[str, str]  # Why each unused column is unused.
-    copies: Array  # The position of each row's first copy.
+    first_occurrences: Array  # The position of the first row of each row's record.
     problem: Problem
 
-    def exact_numbers(self, problem: Problem) -> Iterator[Array]:
+    def exact_numbers(self) -> Iterator[Array]:
         """Yield each column of the problem's numbers as it was read, since packing may have rounded it."""
-        if not problem.is_large:
+        if not (problem := self.problem).is_large:
             return iter(problem.inputs.numbers.T)
         return problem.schema.number_columns(ParsedOnDemand(Parser(self.columns), self.table))
 
 
 def prepare(table: Table, roles: Roles, options: Options, context: Context) -> Training:
     """Learn what the cells mean. `table` holds the training rows and no others."""
+    context.report("Reading the columns")
     target = infer_target(table, roles.target, options.task)
     y = parse_target(table, target)
     if not target.classes:
@@ -69,21 +76,28 @@ def prepare(table: Table, roles: Roles, options: Options, context: Context) -> T
     n_folds = options.folds or (DEFAULT_FOLDS if len(y) <= LARGE_ROWS else 1)
     n_inputs = len(schema.sources) - len(schema.words) / 2  # A word is held in a single byte.
     require_room(len(y), n_inputs, context, n_classes=len(target.classes), n_folds=n_folds)
-    copies = find_duplicates(table, roles)
-    split = _make_split(table, roles, copies)
+    duplicates = find_duplicates(table, roles)
+    split = _make_split(table, roles, duplicates)
     problem = Problem(
         schema,
         _inputs(schema, values, table.n_rows),
         y,
-        len(target.classes),
+        TASKS[target.task].of(y, len(target.classes), options.metric),
         split,
         folds=[],
         seed=options.seed,
-        lowest=0.0 if not target.classes and y.min() >= 0 else None,
-        absolute=options.metric == "mae",
         trend_column=roles.time,
     )
-    return Training(table, target, columns, left_out, copies, problem.refolded(split, n_folds))
+    return Training(
+        table,
+        roles,
+        target,
+        Objective.of(options, target, y),
+        columns,
+        left_out,
+        duplicates,
+        problem.refolded(split, n_folds),
+    )
 
 
 def _inputs(schema: Schema, values: ParsedOnDemand, n_rows: int) -> Inputs:
@@ -131,12 +145,12 @@ def _why_unused(column: Column, roles: Roles) -> str | None:
     return None if column.kind in INPUT_KINDS else column.reason
 
 
-def _make_split(table: Table, roles: Roles, copies: Array) -> Split:
+def _make_split(table: Table, roles: Roles, duplicates: Array) -> Split:
     times = None if roles.time is None else time_axis(table, roles.time)
     if roles.group is not None:
         units = group_numbers(table, roles.group)
     else:
-        units = copies if times is None else time_blocks(times, TIME_BLOCKS)
+        units = duplicates if times is None else time_blocks(times, TIME_BLOCKS)
     if roles.weight is None:
         return Split(np.broadcast_to(1.0, table.n_rows), units, times)
     weights = read_weights(table, roles.weight)

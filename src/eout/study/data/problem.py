@@ -11,8 +11,8 @@ import numpy as np
 from eout.core.arrays import Array
 from eout.model.inputs import Inputs, Schema
 from eout.study.data.packed import PackedNumbers
-from eout.study.metrics import row_losses
 from eout.study.split import Fold, Split, make_folds
+from eout.tasks import Task
 
 T = TypeVar("T")
 
@@ -45,18 +45,20 @@ class Problem:
     schema: Schema
     inputs: Inputs
     y: Array  # Values, or positions among the classes.
-    n_classes: int  # 0 in regression.
+    task: Task
     split: Split
     folds: list[Fold]
     seed: int
-    lowest: float | None = None  # 0 where the target is never negative.
-    absolute: bool = False  # Whether errors count by their size rather than its square.
     trend_column: str | None = None  # The column along which new rows will lie past the training range.
     shared: SharedWork = field(default_factory=SharedWork)
     sampled_from: "tuple[Problem, int] | None" = None  # With these, another process can draw the same sample.
 
     def __len__(self) -> int:
         return len(self.y)
+
+    @property
+    def n_classes(self) -> int:
+        return self.task.n_classes
 
     @property
     def is_large(self) -> bool:
@@ -73,12 +75,10 @@ class Problem:
 
     def loss(self, rows: Array, predicted: Array) -> float:
         """Return the mean loss that settles each candidate's penalty, size or number of rounds."""
-        y = self.y[rows]
-        losses = np.abs(y - predicted) if self.absolute else row_losses(y, predicted)
-        return float(np.average(losses, weights=self.weights[rows]))
+        return float(np.average(self.task.row_losses(self.y[rows], predicted), weights=self.weights[rows]))
 
     def refolded(self, split: Split, n_folds: int) -> "Problem":
-        strata = self.y if self.n_classes else np.zeros(len(self), dtype=np.int64)
+        strata = self.task.strata(self.y)
         return dataclasses.replace(self, split=split, folds=make_folds(split, strata, n_folds, self.seed))
 
     def sample(self, n_rows: int, n_folds: int) -> "Problem":

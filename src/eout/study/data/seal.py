@@ -31,6 +31,10 @@ class Sides:
     notes: list[str]
     sealed_duplicates: Array | None = None  # Which sealed rows repeat an earlier one, where the seal knows.
 
+    @property
+    def n_sealed(self) -> int:
+        return 0 if self.sealed is None else self.sealed.n_rows
+
 
 def seal(table: Table, roles: Roles, options: Options) -> Sides:
     rows, notes = usable_rows(table, roles.target, roles.weight, options.classes)

@@ -39,7 +39,7 @@ def subsampled(problem: Problem, fold: Fold, most_rows: int) -> tuple[Problem, F
 
 def _draw(problem: Problem, rows: Array, most: int) -> tuple[Array, Array]:
     """Return some of the rows, and their weights. A rare class keeps more of its rows, which weigh less."""
-    strata = problem.y[rows] if problem.n_classes else np.zeros(len(rows), dtype=np.int8)
+    strata = problem.task.strata(problem.y[rows])
     counts = np.maximum(np.bincount(strata, minlength=1), 1)
     usual = most / counts.sum()
     rates = np.minimum(1.0, np.maximum(usual, LEAST_CLASS_SHARE * most / len(counts) / counts))

@@ -10,9 +10,10 @@ import numpy as np
 from eout.core.arrays import Array
 from eout.core.text import counted
 from eout.model.inputs import Inputs
-from eout.model.output import Decision
-from eout.study.metrics import (
-    METRICS,
+from eout.study.split import enough_units, spread_of
+from eout.tasks import METRICS, Task
+from eout.tasks.decision import Decision
+from eout.tasks.metrics import (
     Metric,
     Outcomes,
     Score,
@@ -22,11 +23,7 @@ from eout.study.metrics import (
     misses,
     precision,
     recall,
-    row_losses,
-    spread_of,
 )
-from eout.study.options import NUMBER_METRICS
-from eout.study.split import enough_units
 from eout.theory.intervals import (
     Spread,
     binomial_interval,
@@ -45,6 +42,7 @@ Json = dict[str, Any]
 class Assessment:
     """Scored rows, and what their intervals may assume."""
 
+    task: Task
     inputs: Inputs
     outcomes: Outcomes
     units: Array | None  # None where every row is independent.
@@ -122,8 +120,11 @@ class Assessment:
             "rows": int(outcomes.total(_count_rows)),
             "constant": replace(self, outcomes=baseline).measure(METRICS[metric]),
             "gain": self.gain_over(baseline, METRICS[metric]),
-            "metrics": {name: self.measure(METRICS[name]) for name in _metrics_for(metric, len(labels))},
-            "caveats": [] if METRICS[metric].is_share else _heavy_tail_caveats(outcomes, metric),
+            "metrics": {
+                name: self.measure(METRICS[name])
+                for name in dict.fromkeys([*self.task.reported_metrics(), metric])
+            },
+            "caveats": [] if METRICS[metric].is_share else _heavy_tail_caveats(self.task, outcomes, metric),
         }
         if self.units is not None and enough_units(self.units) is None:
             summary["caveats"].append(
@@ -164,17 +165,10 @@ def _count_unlike(rows: Outcomes, weight: float) -> Array:
     return np.array(np.count_nonzero(rows.weights != weight))
 
 
-def _metrics_for(headline: str, n_classes: int) -> list[str]:
-    if not n_classes:
-        return list(NUMBER_METRICS)
-    names = ["error_rate", "balanced_error", "log_loss", *(["auc", "f1"] if n_classes == 2 else [])]
-    return list(dict.fromkeys([*names, headline]))
-
-
-def _heavy_tail_caveats(outcomes: Outcomes, metric: str) -> list[str]:
+def _heavy_tail_caveats(task: Task, outcomes: Outcomes, metric: str) -> list[str]:
     if metric == "cost":
         return []
-    counts, sums = outcomes.total(_losses_by_size, 0.5 if metric == "mae" else 1)[:, ::-1]
+    counts, sums = outcomes.total(_losses_by_size, replace(task, absolute=metric == "mae"))[:, ::-1]
     n_rows = int(counts.sum())
     n_worst = max(1, n_rows // 100)
     taken = np.clip(n_worst - (counts.cumsum() - counts), 0, counts)
@@ -187,8 +181,8 @@ def _heavy_tail_caveats(outcomes: Outcomes, metric: str) -> list[str]:
     ]
 
 
-def _losses_by_size(rows: Outcomes, power: float) -> Array:
+def _losses_by_size(rows: Outcomes, task: Task) -> Array:
     """Return the number and the sum of the losses in each of some rising bins, 64 to each doubling."""
-    losses = np.abs(row_losses(rows.y, rows.predicted) ** power * rows.weights, dtype=np.float64)
+    losses = np.abs(task.row_losses(rows.y, rows.predicted) * rows.weights, dtype=np.float64)
     bins = losses.view(np.int64) >> 46  # A float's exponent and its first six bits.
     return np.array([np.bincount(bins, each, 2**17) for each in (None, losses)])

@@ -14,11 +14,11 @@ from eout.study.data.records import record_hashes
 from eout.study.data.roles import Roles, find_duplicates, group_numbers, read_weights
 from eout.study.evaluation.assess import DELTA, Assessment, Json
 from eout.study.findings import Finding
-from eout.study.metrics import Outcomes
 from eout.study.split import time_blocks
 from eout.table.keys import time_axis
 from eout.table.table import Table
 from eout.table.target import parse_target
+from eout.tasks.metrics import Outcomes
 
 TIME_BLOCKS = 5  # Few and long, so that errors in one block say little about the next.
 
@@ -89,7 +89,7 @@ def evaluate_holdout(
     units = None if times is None else time_blocks(times, TIME_BLOCKS)
     units = units if roles.group is None else group_numbers(table, roles.group)
     return HoldoutEvaluation(
-        model, Assessment(inputs, outcomes, units, times), notes, int(is_known.sum()), coverage
+        model, Assessment(model.task, inputs, outcomes, units, times), notes, int(is_known.sum()), coverage
     )
 
 
@@ -109,7 +109,7 @@ def in_training(model: Model, inputs: Inputs, y: Array) -> Array:
 
 def is_covered(model: Model, inputs: Inputs, y: Array, predicted: Array, context: Context) -> Array | None:
     """In regression, mark the rows whose prediction interval holds their true value."""
-    if model.band is None:
+    if model.conformal_interval is None:
         return None
     low, high = model.interval(inputs, predicted, context).T
     return (low <= y) & (y <= high)

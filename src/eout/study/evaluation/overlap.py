@@ -2,23 +2,26 @@
 
 import numpy as np
 
+from eout.model.model import Model
+from eout.study.data.prepare import Training
+from eout.study.data.seal import Sides
 from eout.study.evaluation.holdout import times_of
 from eout.study.findings import Doubt, Finding
-from eout.study.run import Study
 from eout.table.keys import group_hashes
-from eout.table.table import Table
 
 
-def find_overlap(study: Study, sealed: Table) -> list[Finding]:
-    group, time, training_times = study.roles.group, study.roles.time, study.problem.split.times
+def find_overlap(model: Model, training: Training, sides: Sides) -> list[Finding]:
+    if sides.how != "file" or (sealed := sides.sealed) is None:
+        return []
+    group, time, training_times = training.roles.group, training.roles.time, training.problem.split.times
     if time is not None and training_times is not None:
-        early = np.mean(times_of(study.model, sealed, time) < training_times.max())
+        early = np.mean(times_of(model, sealed, time) < training_times.max())
         message = f"{early:.0%} of the test rows come before the last training row, so this is no test of the future."
         return [Finding("time-order", (time,), message, {"share": early}, doubt=Doubt(None))] if early else []
     if group is None:
         return []
     met = np.isin(
-        group_hashes(sealed, sealed.find(group, "--group")), group_hashes(study.table, group)
+        group_hashes(sealed, sealed.find(group, "--group")), group_hashes(training.table, group)
     ).mean()
     message = (
         f"{met:.0%} of the test rows have a {group!r} that training has met, so this is no test of new ones."

@@ -12,9 +12,9 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from eout.core.arrays import Array
-from eout.model.output import Decision
-from eout.study.metrics import Metric, Outcomes
 from eout.table.spool import Kept
+from eout.tasks.decision import Decision
+from eout.tasks.metrics import Metric, Outcomes
 
 N_POOLS = 2**16
 

@@ -11,16 +11,23 @@ from eout.core.errors import InputError
 from eout.core.text import listed, percent
 from eout.model.ensemble import Ensemble
 from eout.model.inputs import Inputs, Schema
+from eout.model.model import Model
 from eout.model.profile import Profile
+from eout.study.data.prepare import Training
 from eout.study.data.problem import Problem
+from eout.study.data.roles import group_numbers
 from eout.study.evaluation.assess import Assessment, Json
 from eout.study.evaluation.drift import drifted_columns
 from eout.study.findings import Finding
-from eout.study.metrics import METRICS, effective_rows
 from eout.study.selection.assemble import assemble
 from eout.study.selection.probe import probe
 from eout.study.split import Split
+from eout.table.table import Table
+from eout.tasks import METRICS
+from eout.tasks.classification import Classification
+from eout.tasks.metrics import effective_rows
 
+MOST_POPULATION_ROWS = 200_000  # More would not change what the comparison finds.
 MOST_ROWS = 15_000  # Of each side, to learn the difference from.
 LEAST_ROWS = 20
 LEAST_LEVEL_ROWS = 10
@@ -35,14 +42,25 @@ class Shift:
 
     columns: list[Json]
     unmatched: float  # The share of the population that has no counterpart in the data.
-    teller: Ensemble | None  # None if the two could not be told apart.
+    classifier: Ensemble | None  # None if the two could not be told apart.
     ignored: set[str]
     common_levels: list[Array]
     n_rows: int
 
     @property
     def is_biased(self) -> bool:
-        return self.teller is not None or bool(self.columns)
+        return self.classifier is not None or bool(self.columns)
+
+
+def compare_with_population(population: Table, training: Training, model: Model, context: Context) -> Shift:
+    context.report("Comparing the data with the population")
+    n_rows, group = population.n_rows, training.roles.group
+    if n_rows > MOST_POPULATION_ROWS:
+        rng = np.random.default_rng(training.problem.seed)
+        population = population.take(np.sort(rng.choice(n_rows, MOST_POPULATION_ROWS, replace=False)))
+    groups = group_numbers(population, group) if group and population.match([group]) else None
+    shift = learn_shift(training.problem, model.parse(population)[0], groups, context)
+    return dataclasses.replace(shift, n_rows=n_rows)
 
 
 def learn_shift(problem: Problem, population: Inputs, groups: Array | None, context: Context) -> Shift:
@@ -76,7 +94,9 @@ def learn_shift(problem: Problem, population: Inputs, groups: Array | None, cont
         weights,
         np.concatenate([units[ours], units.max() + 1 + (theirs if groups is None else groups[theirs])]),
     )
-    sides = Problem(schema, _merge_rare(both, common_levels), is_theirs, 2, split, [], problem.seed)
+    sides = Problem(
+        schema, _merge_rare(both, common_levels), is_theirs, Classification(2), split, [], problem.seed
+    )
     sides = sides.without(ignored).refolded(split, 4)
     leaderboard = probe(sides, context)
     if not leaderboard.found_pattern and not columns:
@@ -87,8 +107,8 @@ def learn_shift(problem: Problem, population: Inputs, groups: Array | None, cont
     side = is_theirs[leaderboard.results.rows]
     beyond_the_data = max(UNMATCHED_RATIO, float(np.quantile(ratios[side == 0], 0.999, method="higher")))
     unmatched = float(np.mean(ratios[side == 1] > beyond_the_data))
-    teller = assemble(simplest, leaderboard.results, sides, context)
-    return Shift(columns, unmatched, teller, ignored, common_levels, n_rows)
+    classifier = assemble(simplest, leaderboard.results, sides, context)
+    return Shift(columns, unmatched, classifier, ignored, common_levels, n_rows)
 
 
 def weigh_for_population(
@@ -107,9 +127,9 @@ def weigh_for_population(
         reason = f"{percent(shift.unmatched)} of the population has no counterpart in the data"
         return {**summary, "estimate": None, "low": None, "high": None, "exact": False, "reason": reason}
     weights = assessment.outcomes.weights
-    if shift.teller is not None:
+    if shift.classifier is not None:
         seen = _merge_rare(assessment.inputs, shift.common_levels).without(schema, shift.ignored)
-        weights = weights * _odds(shift.teller.predict(seen, context))
+        weights = weights * _odds(shift.classifier.predict(seen, context))
     outcomes = dataclasses.replace(assessment.outcomes, weights=weights / weights.mean())
     weighed = dataclasses.replace(assessment, outcomes=outcomes, may_be_exact=False)
     return {**summary, **weighed.measure(METRICS[metric]), "effective_rows": effective_rows(weights)}

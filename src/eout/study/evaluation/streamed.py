@@ -23,7 +23,6 @@ from eout.study.evaluation.holdout import (
 from eout.study.evaluation.labelled import Labelled
 from eout.study.evaluation.pooled import N_POOLS, Batch, Pooled
 from eout.study.evaluation.repeats import Repeats
-from eout.study.metrics import Outcomes
 from eout.study.split import enough_units, time_blocks
 from eout.table.columns import Column, infer_columns
 from eout.table.keys import group_hashes, time_axis
@@ -31,6 +30,7 @@ from eout.table.readers.source import Source
 from eout.table.spool import Kept, Spool
 from eout.table.table import Table
 from eout.table.target import parse_target
+from eout.tasks.metrics import Outcomes
 
 SAMPLED_TIMES = 200_000  # From these the edges of the blocks of time are found.
 MOST_LABELS = 1000
@@ -87,7 +87,7 @@ class LongExam:
         )
         # Too few units to measure their spread are given as a single one, and the pools of rows stand in.
         pool_units = np.arange(N_POOLS) * by_unit if is_used.any() else None
-        scored = Assessment(NO_INPUTS, outcomes, pool_units, None)
+        scored = Assessment(self.model.task, NO_INPUTS, outcomes, pool_units, None)
         exam = HoldoutEvaluation(self.model, scored, notes, n_known, self._coverage() if n_rows else None)
         n_independent = n_rows if self.roles.group is None else int(is_used.sum())
         return Sitting(exam, self.reader.table_notes, self.cell_counts, n_independent)
@@ -153,7 +153,7 @@ class LongExam:
             yield Batch(keep(y), keep(predicted), decided, keep(weights), keep(pools.astype(np.uint16)))
 
     def _coverage(self) -> float | None:
-        if self.model.band is None:
+        if self.model.conformal_interval is None:
             return None
         sums = np.zeros(2)
         for covered, weights in self._counted("covered", "weights"):

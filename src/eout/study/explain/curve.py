@@ -1,18 +1,19 @@
 """The learning curve, and what it says about collecting more rows."""
 
+import dataclasses
+
 import numpy as np
 
 from eout.core.arrays import Array
 from eout.core.context import Context
 from eout.core.hashing import uniform_hash
-from eout.model.ensemble import pool
 from eout.study.data.problem import Problem
 from eout.study.evaluation.assess import Json
 from eout.study.families.candidate import Candidate, FoldFit, fit_fold
-from eout.study.metrics import mean_of, row_losses, spread_of
 from eout.study.selection.results import RoundResults, ScoredModel, Trial
 from eout.study.selection.workers import Workers
-from eout.study.split import Fold
+from eout.study.split import Fold, spread_of
+from eout.tasks.metrics import mean_of
 
 SHARES = (0.25, 0.5)
 ENOUGH_ASSESSED_ROWS = 1000
@@ -25,13 +26,16 @@ def learning_curve(
 ) -> Json | None:
     """Fit the entry's leading member on a quarter and on a half of the rows, and score it on the same folds."""
     problem, lead = results.problem, entry.lead
+    task = dataclasses.replace(problem.task, absolute=False)
     assessed = np.cumsum([len(fold.assessment) for fold in problem.folds[: results.n_folds]])
     folds = problem.folds[: min(results.n_folds, int(np.searchsorted(assessed, ENOUGH_ASSESSED_ROWS)) + 1)]
     if min(len(fold.analysis) for fold in folds) < LEAST_ROWS:
         return None
-    points = range(min(lead.point + 2, len(lead.candidate.path)))  # Fewer rows want a simpler setting.
+    positions = range(
+        min(lead.best_position + 2, len(lead.candidate.path))
+    )  # Fewer rows want a simpler setting.
     tasks = [
-        (lead.candidate, fold, int(share * lead.fits[fold].n_rows), points)
+        (lead.candidate, fold, int(share * lead.fits[fold].n_rows), positions)
         for share in SHARES
         for fold in range(len(folds))
     ]
@@ -42,10 +46,10 @@ def learning_curve(
     groups.append(lead.fits[: len(folds)])
     rows = np.concatenate([fold.assessment for fold in folds])
     losses = [
-        row_losses(problem.y[rows], pool([1.0], [Trial(lead.candidate, group).outputs], problem.lowest))
+        task.row_losses(problem.y[rows], task.pool([1.0], [Trial(lead.candidate, group).outputs]))
         for group in groups
     ]
-    weights, power = problem.weights[rows], 1.0 if problem.n_classes else 0.5
+    weights, power = problem.weights[rows], 0.5 if task.loss_metric == "rmse" else 1.0
     means = [mean_of(values, weights).value ** power for values in losses]
     gain = mean_of(losses[-2] - losses[-1], weights)
     is_clear = gain.value > 2 * spread_of(gain.influence, weights, problem.split.units[rows]).standard_error
@@ -54,7 +58,7 @@ def learning_curve(
     answer = "no" if share_gained < WORTHWHILE_GAIN else "yes" if is_clear else "maybe"
     return {
         "model": lead.candidate.name,
-        "metric": "log_loss" if problem.n_classes else "rmse",
+        "metric": task.loss_metric,
         "points": [{"rows": size, "loss": mean} for size, mean in zip(sizes, means, strict=True)],
         "last_doubling_gain": share_gained,
         "more_rows_help": answer,
@@ -62,11 +66,13 @@ def learning_curve(
 
 
 def _fit_on_fewer(
-    problem: Problem, candidate: Candidate, fold: int, n_rows: int, points: range, context: Context
+    problem: Problem, candidate: Candidate, fold: int, n_rows: int, positions: range, context: Context
 ) -> FoldFit:
     context.check()
     analysis, assessment = problem.folds[fold]
-    return fit_fold(problem, candidate, Fold(_some(problem, analysis, n_rows), assessment), points, context)
+    return fit_fold(
+        problem, candidate, Fold(_some(problem, analysis, n_rows), assessment), positions, context
+    )
 
 
 def _some(problem: Problem, rows: Array, n_rows: int) -> Array:

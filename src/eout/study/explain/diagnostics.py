@@ -4,8 +4,8 @@ import numpy as np
 
 from eout.core.arrays import Array
 from eout.study.evaluation.assess import Assessment, Json
-from eout.study.metrics import Outcomes
 from eout.study.split import time_blocks
+from eout.tasks.metrics import Outcomes
 
 MOST_CLASSES = 30
 CURVE_POINTS = 80

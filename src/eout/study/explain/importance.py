@@ -9,10 +9,11 @@ from eout.model.ensemble import Ensemble
 from eout.model.inputs import Inputs, Source
 from eout.study.data.problem import Problem
 from eout.study.evaluation.assess import Json
-from eout.study.metrics import METRICS, Undefined
 from eout.study.selection.choose import Leaderboard
 from eout.study.selection.results import RoundResults, ScoredModel
 from eout.table.columns import Column
+from eout.tasks import METRICS
+from eout.tasks.metrics import Undefined
 
 SHUFFLED_ROWS = 10_000  # Over all the columns together, which bounds the time.
 LEAST_ROWS = 100
@@ -26,7 +27,7 @@ TRAINING_ROWS = 1500
 
 def first_fold_model(entry: ScoredModel, problem: Problem) -> Ensemble:
     weights, trials = zip(*entry.members, strict=True)
-    return Ensemble(weights, tuple(trial.fold_member(0) for trial in trials), problem.lowest)
+    return Ensemble(weights, tuple(trial.fold_member(0) for trial in trials), problem.task)
 
 
 def training_share(entry: ScoredModel, leaderboard: Leaderboard, context: Context) -> float | None:
@@ -43,18 +44,20 @@ def training_share(entry: ScoredModel, leaderboard: Leaderboard, context: Contex
             ).value
         )
 
-    try:  # Measuring against the constant on the same rows cancels most of the luck of the sample.
+    try:  # Measuring against the baseline on the same rows cancels most of the luck of the sample.
         return (
             loss(entry)
-            / loss(leaderboard.constant)
-            * leaderboard.losses[leaderboard.constant]
+            / loss(leaderboard.baseline)
+            * leaderboard.losses[leaderboard.baseline]
             / leaderboard.losses[entry]
         )
     except (Undefined, ZeroDivisionError):
         return None
 
 
-def column_insight(entry: ScoredModel, results: RoundResults, positive: int | None, context: Context) -> Json:
+def explain_columns(
+    entry: ScoredModel, results: RoundResults, positive: int | None, context: Context
+) -> Json:
     """Return how much worse the loss gets when each column is shuffled, and how the top ones move the prediction."""
     problem, model = results.problem, first_fold_model(entry, results.problem)
     columns = _worth_shuffling(problem, model, context)
@@ -71,7 +74,7 @@ def column_insight(entry: ScoredModel, results: RoundResults, positive: int | No
     few = inputs.take(slice(EFFECT_ROWS))
     return {
         "importance": [{"column": column.name, "share": rises[column] / total} for column in ranked],
-        "effects": [_effect(problem, model, column, few, positive, context) for column in shown],
+        "effects": [_partial_dependence(problem, model, column, few, positive, context) for column in shown],
     }
 
 
@@ -104,7 +107,7 @@ def _worth_shuffling(problem: Problem, model: Ensemble, context: Context) -> lis
     return [column for column in schema.columns if column.name in set(names[:MOST_SHUFFLED_COLUMNS])]
 
 
-def _effect(
+def _partial_dependence(
     problem: Problem, model: Ensemble, column: Column, inputs: Inputs, positive: int | None, context: Context
 ) -> Json:
     """Return the mean prediction when every row is given each of some values of the column."""

@@ -1,9 +1,9 @@
-"""Gradient-boosted trees. The path holds numbers of rounds, so walking it is early stopping."""
+"""Gradient-boosted trees. The path holds numbers of rounds, so following it is early stopping."""
 
 import dataclasses
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from typing import ClassVar, cast
+from typing import Any, ClassVar, cast
 
 import numpy as np
 
@@ -14,18 +14,20 @@ from eout.learners.trees.boosting.config import BoostingSettings
 from eout.learners.trees.flat import Trees
 from eout.learners.trees.predict.predictor import TreePredictor
 from eout.model.ensemble import Ensemble
-from eout.model.member import Link, Member, Part
+from eout.model.member import Member, Part
 from eout.study.data.problem import Problem
 from eout.study.data.subsampling import subsampled
 from eout.study.families.candidate import Candidate, Step
-from eout.study.families.constant import class_link
+from eout.study.families.family import Family, effective_width
 from eout.study.families.linear import LeastSquares, Penalty
-from eout.study.families.targets import log_link
+from eout.study.families.targets import has_trend, log_link, log_offset
 from eout.study.features.linear import tamed_encoder
 from eout.study.features.summary import shared, shared_matrix
 from eout.study.features.target_encoding import many_level_columns, target_encoding
 from eout.study.features.trees import TreeDesign, tree_design
 from eout.study.split import Fold
+from eout.tasks.link import Link
+from eout.tasks.regression import Regression
 
 GROWTH = 1.25
 
@@ -47,8 +49,9 @@ class Boosting(Candidate):
 
     is_cumulative: ClassVar[bool] = True
     least_gain: ClassVar[float] = 1e-3
+    gains_most_from_rows: ClassVar[bool] = True
 
-    def walk(
+    def fit_path(
         self, problem: Problem, fold: Fold, path: Sequence[int], seed: int, context: Context
     ) -> Iterator[Step]:
         line, start = self._line(problem, fold, context) if self.from_a_line else ((), None)
@@ -73,15 +76,15 @@ class Boosting(Candidate):
             member = Member((*line, Part(1.0, encoder, booster.predictor())), link)
             yield Step(member, booster.scores[:, fold.assessment].T)
 
-    def truncate(self, member: Member, point: int) -> Member:
+    def truncate(self, member: Member, hyperparameter: int) -> Member:
         *line, last = member.parts
         predictor = cast(TreePredictor, last.predictor)
-        n_trees = min(point * predictor.n_outputs, len(predictor.trees.sizes))
+        n_trees = min(hyperparameter * predictor.n_outputs, len(predictor.trees.sizes))
         shorter = TreePredictor(Trees.join(predictor.trees.split([n_trees])), predictor.baseline)
         return Member((*line, last._replace(predictor=shorter)), member.link)
 
-    def describe(self, point: int) -> str:
-        return f"{point:,} rounds of up to {self.settings.max_leaves} leaves"
+    def describe(self, hyperparameter: int) -> str:
+        return f"{hyperparameter:,} rounds of up to {self.settings.max_leaves} leaves"
 
     def _design(self, problem: Problem, fold: Fold, seed: int, context: Context) -> TreeDesign:
         if self.with_target_encoding and many_level_columns(problem):
@@ -91,13 +94,9 @@ class Boosting(Candidate):
         return shared_matrix(tree_design, problem, context, self.with_contrasts)
 
     def _link(self, problem: Problem, fold: Fold) -> Link:
-        if problem.n_classes:
-            return class_link(problem, "logit")
-        return (
-            log_link(problem, fold.analysis, None, 0.0)
-            if self.settings.loss == "poisson"
-            else Link("identity")
-        )
+        if self.settings.loss == "poisson":
+            return log_link(problem, fold.analysis, None, 0.0)
+        return problem.task.raw_link(len(problem))
 
     def _line(self, problem: Problem, fold: Fold, context: Context) -> tuple[tuple[Part, ...], Array]:
         """Return a ridge fit as a part of the model, and its score for every row."""
@@ -105,8 +104,8 @@ class Boosting(Candidate):
         width = shared(tamed_encoder, problem, context).width
         penalty = Penalty(0.1 * width, self.log_offset)
         fewer = subsampled(problem, fold, ridge.most_rows(problem, context))
-        parts = next(ridge.walk(*fewer, [penalty], 0, context)).member.parts
-        return parts, Ensemble((1.0,), (Member(parts, Link("identity")),), None).predict(
+        parts = next(ridge.fit_path(*fewer, [penalty], 0, context)).member.parts
+        return parts, Ensemble((1.0,), (Member(parts, Link("identity")),), Regression()).predict(
             problem.inputs, context
         )
 
@@ -117,3 +116,53 @@ def error_size_booster() -> Boosting:
         "poisson", learning_rate=0.15, max_leaves=6, min_leaf_rows=40, column_fraction=0.5
     )
     return Boosting(name="error size", settings=settings, path=rounds_path(0.15, 80))
+
+
+def booster(
+    problem: Problem, name: str, leaves: int, rate: float, most_rounds: int, **settings: Any
+) -> Boosting:
+    usual: dict[str, Any] = {
+        "loss": problem.task.boosting_loss,
+        "l2": 1.0,
+        "min_leaf_rows": min(20, len(problem) // 10 + 1),
+    }
+    return Boosting(
+        name=name,
+        path=rounds_path(rate, most_rounds),
+        settings=BoostingSettings(learning_rate=rate, max_leaves=leaves, **(usual | settings)),
+        cost=10,
+    )
+
+
+def _schedule(problem: Problem, thorough: bool) -> tuple[float, int]:
+    """Return the learning rate and the most rounds. Steps are longer where a round costs more."""
+    n_classes, width = problem.n_classes, effective_width(problem)
+    round_cost = (n_classes if n_classes > 2 else 1) * (len(problem) + 2000) * (width + 10)
+    rate = min(0.25, max(0.05, 0.05 * (round_cost / 1e5) ** 0.35))
+    most_rounds = int(min(3000, max(180 if n_classes > 5 or width > 200 else 600, 1e9 / round_cost)))
+    return (rate * 0.5, most_rounds * 3) if thorough else (rate, most_rounds)
+
+
+def _candidates(problem: Problem, thorough: bool) -> Iterator[Candidate]:
+    schedule, is_trending = _schedule(problem, thorough), has_trend(problem)
+    small = booster(problem, "boosting, small trees", 8, *schedule, column_fraction=0.35, min_leaf_rows=5)
+    yield dataclasses.replace(small, with_target_encoding=True, from_a_line=is_trending)
+    large = booster(
+        problem,
+        "boosting, large trees",
+        48,
+        *schedule,
+        column_fraction=0.4,
+        random_thresholds=True,
+        min_leaf_rows=3,
+        l2=0.2 if problem.n_classes > 2 else 1.0,  # Each of many classes has small Hessians.
+    )
+    yield dataclasses.replace(large, with_contrasts=True, with_target_encoding=True, from_a_line=is_trending)
+    if not problem.n_classes:
+        offset = log_offset(problem)
+        loss: dict[str, Any] = {} if offset is None else {"loss": "poisson"}
+        line = booster(problem, "boosting from a line", 24, *schedule, column_fraction=0.4, **loss)
+        yield dataclasses.replace(line, from_a_line=True, log_offset=offset, with_contrasts=True)
+
+
+BOOSTING = Family("boosting", _candidates, extrapolates=True)

@@ -1,4 +1,4 @@
-"""A candidate is plain data that knows how to walk its path; fitting it on one fold is a pure task."""
+"""A candidate is plain data that fits a path of hyperparameters. Fitting it on one fold is a pure task."""
 
 import time
 import zlib
@@ -12,19 +12,15 @@ from eout.core.arrays import Array
 from eout.core.context import Context
 from eout.core.errors import Stopped
 from eout.core.threads import run_blocks
-from eout.model.ensemble import BLOCK_ROWS, pool
+from eout.model.ensemble import BLOCK_ROWS
 from eout.model.member import Features, Member
 from eout.study.data.problem import Problem
 from eout.study.data.subsampling import subsampled
 from eout.study.split import Fold
 
-# Gains count against the loss so far, but against no less than these shares of the first step's.
-NEGLIGIBLE_LOG_LOSS = 0.3
-NEGLIGIBLE_ERROR = 0.01
-
 
 class Step(NamedTuple):
-    """One point of a path: the fitted member, and its raw scores on the assessment rows."""
+    """One step of a path: the fitted member, and its raw scores on the assessment rows."""
 
     member: Member
     scores: Array
@@ -32,44 +28,45 @@ class Step(NamedTuple):
 
 @dataclass(frozen=True, kw_only=True)
 class Candidate:
-    """One way to learn, with a path of settings from simple to complex that one fit serves."""
+    """One way to learn, with a path of hyperparameters from simple to complex that one fit serves."""
 
     name: str
     family: str
     path: tuple[Any, ...] = (None,)
     cost: float = 0.0  # Roughly the seconds for one fold; the costliest tasks start first.
 
-    patience: ClassVar[int] = 2  # A walk ends after this many points without a gain,
+    patience: ClassVar[int] = 2  # A path ends after this many steps without a gain,
     least_gain: ClassVar[float] = 2e-4  # counting only gains of this share of the loss.
-    # Whether each point only adds to the one before, as rounds of boosting do. Then the last member holds
+    # Whether each step only adds to the one before, as rounds of boosting do. Then the last member holds
     # all the others, and the mean of the fold models does as well as a refit.
     is_cumulative: ClassVar[bool] = False
     needs_calibration: ClassVar[bool] = False  # Vote shares are not yet probabilities.
+    gains_most_from_rows: ClassVar[bool] = False  # The best such candidate of a sample is never dropped.
 
     def most_rows(self, problem: Problem, context: Context) -> int:
         """Return how many rows of a large problem are worth fitting on."""
         return len(problem)
 
-    def walk(
+    def fit_path(
         self, problem: Problem, fold: Fold, path: Sequence[Any], seed: int, context: Context
     ) -> Iterator[Step]:
-        """Fit on the fold's analysis rows, and yield a step for each point of `path` in turn."""
+        """Fit on the fold's analysis rows, and yield a step for each hyperparameter of `path` in turn."""
         raise NotImplementedError
 
-    def truncate(self, member: Member, point: Any) -> Member:
-        """Return a cumulative member as it was at an earlier point."""
+    def truncate(self, member: Member, hyperparameter: Any) -> Member:
+        """Return a cumulative member as it was at an earlier step."""
         raise NotImplementedError
 
-    def describe(self, point: Any) -> str:
-        """Say in a few words what this point of the path is."""
+    def describe(self, hyperparameter: Any) -> str:
+        """Say in a few words what this hyperparameter means."""
         return ""
 
 
 @dataclass(frozen=True)
 class FoldFit:
-    """What a walk found. It may have ended before the path did."""
+    """What one fit of a path found. It may have ended early."""
 
-    first: int  # The position in the path of its first point.
+    first: int  # The position in the path of its first step.
     losses: list[float]
     outputs: list[Array]
     members: list[Member]
@@ -77,15 +74,17 @@ class FoldFit:
     seconds: float
     cut_short: bool  # By the deadline.
 
-    def index(self, point: int) -> int:
+    def index(self, position: int) -> int:
         """Return the step that is nearest to this position in the path."""
-        return min(max(point - self.first, 0), len(self.losses) - 1)
+        return min(max(position - self.first, 0), len(self.losses) - 1)
 
 
-def fit_fold(problem: Problem, candidate: Candidate, fold: Fold, points: range, context: Context) -> FoldFit:
-    """Walk these points of the path until the assessment loss stops falling or time runs out.
+def fit_fold(
+    problem: Problem, candidate: Candidate, fold: Fold, positions: range, context: Context
+) -> FoldFit:
+    """Fit these positions of the path until the assessment loss stops falling or time runs out.
 
-    On a large problem a fold's own rows settle its best point, so only that is kept.
+    On a large problem a fold's own rows settle its best step, so only that is kept.
     """
     started = time.perf_counter()
     fewer, its_fold = _worthwhile(problem, candidate, fold, context)
@@ -94,9 +93,9 @@ def fit_fold(problem: Problem, candidate: Candidate, fold: Fold, points: range, 
     members: list[Member] = []
     cut_short = False
     try:
-        for member, scores in _walk(candidate, fewer, its_fold, points, context):
+        for member, scores in _fit_path(candidate, fewer, its_fold, positions, context):
             output = member.link.apply(scores)
-            losses.append(fewer.loss(its_fold.assessment, pool([1.0], [output], problem.lowest)))
+            losses.append(fewer.loss(its_fold.assessment, problem.task.pool([1.0], [output])))
             if not np.isfinite(losses[-1]):
                 raise FloatingPointError("its predictions were not finite")
             if not problem.is_large:
@@ -110,21 +109,21 @@ def fit_fold(problem: Problem, candidate: Candidate, fold: Fold, points: range, 
         if not losses or context.cancelled.is_set():
             raise
         cut_short = True
-    first = points.start
+    first = positions.start
     if problem.is_large:
         first += int(np.argmin(losses))
         if fewer is not problem:
             outputs = [_outputs(members[0], problem, fold.assessment, context.untimed())]
-        losses = [problem.loss(fold.assessment, pool([1.0], outputs, problem.lowest))]
+        losses = [problem.loss(fold.assessment, problem.task.pool([1.0], outputs))]
     return FoldFit(
         first, losses, outputs, members, len(its_fold.analysis), time.perf_counter() - started, cut_short
     )
 
 
-def refit(problem: Problem, candidate: Candidate, point: int, context: Context) -> Member:
-    """Fit one point of the path, holding no row back."""
+def refit(problem: Problem, candidate: Candidate, position: int, context: Context) -> Member:
+    """Fit one position of the path, holding no row back."""
     problem, fold = _worthwhile(problem, candidate, Fold(np.arange(len(problem)), np.arange(0)), context)
-    return next(_walk(candidate, problem, fold, range(point, point + 1), context)).member
+    return next(_fit_path(candidate, problem, fold, range(position, position + 1), context)).member
 
 
 def _worthwhile(problem: Problem, candidate: Candidate, fold: Fold, context: Context) -> tuple[Problem, Fold]:
@@ -142,15 +141,14 @@ def _outputs(member: Member, problem: Problem, rows: Array, context: Context) ->
     return np.concatenate(run_blocks(predict, len(rows), block_rows=BLOCK_ROWS, context=context))
 
 
-def _walk(
-    candidate: Candidate, problem: Problem, fold: Fold, points: range, context: Context
+def _fit_path(
+    candidate: Candidate, problem: Problem, fold: Fold, positions: range, context: Context
 ) -> Iterator[Step]:
     seed = zlib.crc32(f"{problem.seed} {candidate.name} {fold.assessment[:1].tolist()}".encode())
-    return candidate.walk(problem, fold, candidate.path[points.start : points.stop], seed, context)
+    return candidate.fit_path(problem, fold, candidate.path[positions.start : positions.stop], seed, context)
 
 
 def _has_levelled_off(losses: Sequence[float], candidate: Candidate, problem: Problem) -> bool:
     earlier, latest = losses[: -candidate.patience], losses[-candidate.patience :]
-    # On a separable table the loss goes on shrinking by a steady share, long after it has ceased to matter.
-    floor = losses[0] * (NEGLIGIBLE_LOG_LOSS if problem.n_classes else NEGLIGIBLE_ERROR)
+    floor = losses[0] * problem.task.negligible_loss
     return bool(earlier) and min(earlier) - min(latest) < candidate.least_gain * max(min(earlier), floor)

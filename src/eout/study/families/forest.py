@@ -7,10 +7,10 @@ from typing import ClassVar
 
 from eout.core.context import Context
 from eout.learners.trees.cart.forest import ForestSettings, fit_forest
-from eout.model.member import Link, Member, Part
+from eout.model.member import Member, Part
 from eout.study.data.problem import Problem
 from eout.study.families.candidate import Candidate, Step
-from eout.study.families.constant import class_link
+from eout.study.families.family import Family, effective_width
 from eout.study.features.summary import shared_matrix
 from eout.study.features.trees import tree_design
 from eout.study.split import Fold
@@ -29,7 +29,7 @@ class Forest(Candidate):
     def most_rows(self, problem: Problem, context: Context) -> int:
         return MOST_FOREST_ROWS if self.settings.n_trees > 1 else len(problem)
 
-    def walk(
+    def fit_path(
         self, problem: Problem, fold: Fold, path: Sequence[int], seed: int, context: Context
     ) -> Iterator[Step]:
         encoder, binned = shared_matrix(tree_design, problem, context, self.family == "forest")
@@ -45,10 +45,31 @@ class Forest(Candidate):
                 training=fold.analysis,
                 seed=seed,
             )
-            n_votes = self.settings.n_trees * leaf_rows * problem.n_classes
-            link = class_link(problem, "probability", 0.5 / n_votes) if n_votes else Link("identity")
+            link = problem.task.link(len(problem), n_votes=self.settings.n_trees * leaf_rows)
             yield Step(Member((Part(1.0, encoder, predictor),), link), predictor.scores(assessed, context))
 
-    def describe(self, point: int) -> str:
+    def describe(self, hyperparameter: int) -> str:
         trees = f"{self.settings.n_trees} trees, " if self.settings.n_trees > 1 else ""
-        return f"{trees}leaves of {point} or more rows"
+        return f"{trees}leaves of {hyperparameter} or more rows"
+
+
+def _tree(problem: Problem, thorough: bool) -> Iterator[Candidate]:
+    sizes = dict.fromkeys(max(1, len(problem) >> halvings) for halvings in range(2, 14))
+    settings = ForestSettings(n_trees=1, bootstrap=False)
+    yield Forest(name="tree", family="tree", path=tuple(sizes), settings=settings)
+
+
+def _forest(problem: Problem, thorough: bool) -> Iterator[Candidate]:
+    n_rows, width = min(len(problem), MOST_FOREST_ROWS), effective_width(problem)
+    settings = ForestSettings(
+        n_trees=(200 if n_rows * width < 50_000 else 100) * (2 if thorough else 1),
+        bootstrap=False,
+        random_thresholds=True,
+        column_fraction=min(0.4, 1.6 / width**0.5),
+    )
+    leaf_rows = (1 if problem.n_classes else 2) + n_rows // 20_000
+    yield Forest(name="forest", family="forest", path=(leaf_rows,), settings=settings, cost=8)
+
+
+TREE = Family("tree", _tree, on_request=True)
+FOREST = Family("forest", _forest)

@@ -14,7 +14,8 @@ from eout.model.member import Member, Part
 from eout.study.data.problem import Problem
 from eout.study.data.subsampling import rows_for_matrix
 from eout.study.families.candidate import Candidate, Step
-from eout.study.families.linear import Penalty, ridge_steps
+from eout.study.families.family import Family
+from eout.study.families.linear import Penalty, penalty_path, ridge_steps
 from eout.study.features.distances import distance_encoder
 from eout.study.features.summary import design, shared, shared_matrix
 from eout.study.split import Fold
@@ -23,7 +24,7 @@ MOST_FEATURE_CELLS = 10**8
 
 
 @dataclass(frozen=True, kw_only=True)
-class KernelRidge(Candidate):
+class LandmarkRidge(Candidate):
     family: str = "kernel"
     sharpness: float  # The kernel's exponent at the typical distance between two rows.
     n_landmarks: int
@@ -34,7 +35,7 @@ class KernelRidge(Candidate):
     def most_rows(self, problem: Problem, context: Context) -> int:
         return rows_for_matrix(self.n_landmarks + shared(distance_encoder, problem, context).width)
 
-    def walk(
+    def fit_path(
         self, problem: Problem, fold: Fold, path: Sequence[Penalty], seed: int, context: Context
     ) -> Iterator[Step]:
         encoder = shared(distance_encoder, problem, context)
@@ -46,8 +47,8 @@ class KernelRidge(Candidate):
             part = Part(1.0, encoder, nystrom.predictor(linear.coef, linear.intercept))
             yield Step(Member((part,), link), linear.scores(assessed, context))
 
-    def describe(self, point: Penalty) -> str:
-        return str(point)
+    def describe(self, hyperparameter: Penalty) -> str:
+        return str(hyperparameter)
 
 
 def _kernel_features(
@@ -62,3 +63,13 @@ def _kernel_features(
     typical = 2 * float(landmarks.var(axis=0).sum()) or 1.0
     nystrom = NystromMap(landmarks, Kernel("rbf", sharpness / typical), context)
     return nystrom, nystrom.features(X, context, dtype=np.float32)
+
+
+def _candidates(problem: Problem, thorough: bool) -> Iterator[Candidate]:
+    n_landmarks = min(700, max(250, len(problem) // 8)) * (2 if thorough else 1)
+    path = penalty_path(problem, 30, 1e-4)
+    for name, sharpness in ("kernel, wide", 0.5), ("kernel, narrow", 2.5):
+        yield LandmarkRidge(name=name, path=path, sharpness=sharpness, n_landmarks=n_landmarks, cost=4)
+
+
+KERNEL = Family("kernel", _candidates)

@@ -16,18 +16,23 @@ from eout.learners.linear.least_squares.path import ridge_path
 from eout.learners.linear.logistic.solve import logistic_path
 from eout.learners.linear.predictor import LinearPredictor
 from eout.model.encoder import Encoder
-from eout.model.member import Link, Member, Part
+from eout.model.member import Member, Part
 from eout.study.data.problem import Problem
 from eout.study.data.subsampling import rows_for_matrix
 from eout.study.families.candidate import Candidate, Step
-from eout.study.families.constant import class_link
+from eout.study.families.family import Family
 from eout.study.families.targets import least_squares_targets, log_link, log_offset
+from eout.study.features.linear import additive_encoder, count_monomials, linear_encoder, polynomial_encoder
 from eout.study.features.summary import design, shared, shared_matrix
 from eout.study.split import Fold
+from eout.tasks.link import Link
 
 MOST_DIRECTIONS = 1200  # A wider design is first turned to its principal directions.
 MEAN_ROWS = 5000  # Enough to correct the mean of a log model.
 TOLERANCE = 1e-5
+INDICATOR_VOTES = 12.5  # A least-squares fit of the classes is trusted like the votes of so many rows.
+MOST_MONOMIALS = 250
+MOST_ADDITIVE_NUMBERS = 160
 
 
 class Penalty(NamedTuple):
@@ -53,7 +58,7 @@ class Linear(Candidate):
     def most_rows(self, problem: Problem, context: Context) -> int:
         return rows_for_matrix(shared(self.features, problem, context, *self.settings).width)
 
-    def walk(
+    def fit_path(
         self, problem: Problem, fold: Fold, path: Sequence[Penalty], seed: int, context: Context
     ) -> Iterator[Step]:
         encoder, X, directions = shared_matrix(_narrowed, problem, context, self.features, self.settings)
@@ -71,10 +76,10 @@ class Linear(Candidate):
         for predictor in logistic_path(
             rows, problem.n_classes, [p.size for p in path], context, tolerance=TOLERANCE
         ):
-            yield predictor, class_link(problem, "logit")
+            yield predictor, problem.task.raw_link(len(problem))
 
-    def describe(self, point: Penalty) -> str:
-        return str(point)
+    def describe(self, hyperparameter: Penalty) -> str:
+        return str(hyperparameter)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -100,7 +105,7 @@ def ridge_steps(
         if problem.n_classes:
             yield (
                 LinearPredictor(coef, intercept),
-                class_link(problem, "probability", 0.04 / problem.n_classes),
+                problem.task.link(len(problem), INDICATOR_VOTES),
             )
         elif penalty.log_offset is not None:
             link = log_link(problem, some, some_X @ coef[1] + intercept[1], penalty.log_offset)
@@ -141,3 +146,35 @@ def _narrowed(
     kept = np.flatnonzero(values > 1e-10 * values[-1])[-MOST_DIRECTIONS:]
     directions = (vectors[:, kept] / np.sqrt(values[kept])).T @ some
     return encoder, X @ directions.T.astype(np.float32), directions
+
+
+def _penalised(
+    problem: Problem, name: str, family: str, features: Callable[..., Encoder], cost: float, *settings: int
+) -> Candidate:
+    kind, weakest = (Linear, 0.003) if problem.n_classes else (LeastSquares, 1e-5)
+    path = penalty_path(problem, len(problem) / (3 if problem.n_classes else 0.3), weakest)
+    return kind(name=name, family=family, path=path, cost=cost, features=features, settings=settings)
+
+
+def _linear(problem: Problem, thorough: bool) -> Iterator[Candidate]:
+    yield _penalised(problem, "linear", "linear", linear_encoder, cost=1)
+
+
+def _additive(problem: Problem, thorough: bool) -> Iterator[Candidate]:
+    if 0 < len(problem.schema.numbers) <= MOST_ADDITIVE_NUMBERS:
+        yield _penalised(problem, "additive", "additive", additive_encoder, cost=3)
+
+
+def _polynomial(problem: Problem, thorough: bool) -> Iterator[Candidate]:
+    n_numbers = sum(not source.part for source in problem.schema.numbers)
+    most = min(MOST_MONOMIALS, len(problem) / 3, 2000 / max(1, problem.n_classes))
+    for degree in range(2, {0: 1, 1: 5, 2: 4}.get(n_numbers, 3) + 1):
+        if count_monomials(n_numbers, degree) <= most / (1 if degree == 2 else 3):
+            yield _penalised(
+                problem, f"polynomial, degree {degree}", "polynomial", polynomial_encoder, 3, degree
+            )
+
+
+LINEAR = Family("linear", _linear, extrapolates=True)
+ADDITIVE = Family("additive", _additive, extrapolates=True)
+POLYNOMIAL = Family("polynomial", _polynomial)

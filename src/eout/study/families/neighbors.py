@@ -13,10 +13,10 @@ from eout.learners.neighbors.models.predictor import LocalPredictor, NeighborsPr
 from eout.learners.neighbors.models.votes import Targets, make_targets, vote
 from eout.learners.neighbors.search.index import Index, Neighbors
 from eout.learners.predictor import Predictor
-from eout.model.member import Link, Member, Part
+from eout.model.member import Member, Part
 from eout.study.data.problem import Problem
 from eout.study.families.candidate import Candidate, Step
-from eout.study.families.constant import class_link
+from eout.study.families.family import Family
 from eout.study.features.distances import distance_encoder
 from eout.study.features.summary import design, shared_matrix
 from eout.study.split import Fold
@@ -26,7 +26,7 @@ LOCAL_LINE = Shape(degree=1, ridge=1.0)
 
 
 @dataclass(frozen=True, kw_only=True)
-class NearestNeighbors(Candidate):
+class NeighborVotes(Candidate):
     """The path holds values of k, the largest first."""
 
     name: str = "neighbors"
@@ -38,7 +38,7 @@ class NearestNeighbors(Candidate):
     def most_rows(self, problem: Problem, context: Context) -> int:
         return MOST_REFERENCE_ROWS
 
-    def walk(
+    def fit_path(
         self, problem: Problem, fold: Fold, path: Sequence[int], seed: int, context: Context
     ) -> Iterator[Step]:
         encoder, X = shared_matrix(design, problem, context, distance_encoder)
@@ -50,10 +50,7 @@ class NearestNeighbors(Candidate):
         near = index.search(queries, min(max(path), len(rows)), context)
         for k in (min(k, len(rows)) for k in path):
             predictor, scores = self.fit(index, targets, k, queries, near, context)
-            n_classes = problem.n_classes
-            link = (
-                class_link(problem, "probability", 0.5 / (k * n_classes)) if n_classes else Link("identity")
-            )
+            link = problem.task.link(len(problem), n_votes=k)
             yield Step(Member((Part(1.0, encoder, predictor),), link), scores)
 
     def fit(
@@ -62,12 +59,12 @@ class NearestNeighbors(Candidate):
         scores = vote(near, targets, [k], context, ("distance",))[0, 0]
         return NeighborsPredictor(index, targets, k, "distance"), scores
 
-    def describe(self, point: int) -> str:
-        return f"k = {point}"
+    def describe(self, hyperparameter: int) -> str:
+        return f"k = {hyperparameter}"
 
 
 @dataclass(frozen=True, kw_only=True)
-class LocalRegression(NearestNeighbors):
+class LocalRegression(NeighborVotes):
     name: str = "local regression"
     family: str = "local"
 
@@ -76,3 +73,17 @@ class LocalRegression(NearestNeighbors):
     ) -> tuple[Predictor, Array]:
         scores = fit_locally(index.X, targets, queries, near, [k], LOCAL_LINE, context)[0]
         return LocalPredictor(index, targets, k, LOCAL_LINE), scores
+
+
+def _neighbors(problem: Problem, thorough: bool) -> Iterator[Candidate]:
+    ks = [k for k in (64, 45, 32, 22, 16, 11, 8, 5, 3, 2) if k <= max(2, len(problem) / 3)]
+    yield NeighborVotes(path=tuple(ks), cost=2)
+
+
+def _local(problem: Problem, thorough: bool) -> Iterator[Candidate]:
+    ks = [k for k in (400, 200, 100, 50, 25, 12, 6) if k <= max(6, len(problem) * 0.6)]
+    yield LocalRegression(path=tuple(ks), cost=6)
+
+
+NEIGHBORS = Family("neighbors", _neighbors)
+LOCAL = Family("local", _local, on_request=True)

@@ -5,9 +5,9 @@ import math
 import numpy as np
 
 from eout.core.arrays import Array
-from eout.model.member import Link
 from eout.study.data.problem import Problem
 from eout.study.split import time_blocks
+from eout.tasks.link import Link
 
 LEAST_SKEW = 1.0
 HEADROOM = 2.0  # A log model may predict up to e^2 times the largest value that it was shown.
@@ -56,7 +56,7 @@ def log_link(problem: Problem, rows: Array, scores: Array | None, offset: float)
     """Return the way back from the log scale. Given these rows' scores, it also corrects their mean."""
     y = problem.y[rows] + offset
     most = math.log(max(y.max(), 1e-300)) + HEADROOM
-    if scores is None or problem.absolute:
+    if scores is None or problem.task.absolute:
         return Link("log", offset, 1.0, most)
     weights = problem.weights[rows]
     return Link("log", offset, float(weights @ y / (weights @ np.exp(np.minimum(scores, most)))), most)

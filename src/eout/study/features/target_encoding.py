@@ -1,7 +1,7 @@
 """Target statistics for categories with many levels, fitted inside a fold."""
 
 import math
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 
 import numpy as np
 
@@ -11,7 +11,6 @@ from eout.model.encoder import Lookup
 from eout.study.data.problem import Problem
 
 LEAST_LEVELS = 32  # With fewer, the trees do better by grouping the levels themselves.
-MOST_CLASSES = 6
 INNER_FOLDS = 5
 PRIOR_ROWS = 10.0
 
@@ -35,7 +34,7 @@ def target_encoding(
         shape = len(problem.schema.categories[column].levels) + 2, INNER_FOLDS + 1
         cells = np.ravel_multi_index((problem.inputs.codes[analysis, column] + 2, part[analysis]), shape)
         rows = np.bincount(cells, weights, math.prod(shape)).reshape(shape)
-        for target in _centred_targets(y, weights, problem.n_classes):
+        for target in problem.task.centred_targets(y, weights):
             sums = np.bincount(cells, weights * target, rows.size).reshape(shape)
             columns.append(column)
             tables.append(_of_other_parts(sums) / (_of_other_parts(rows) + PRIOR_ROWS))
@@ -45,14 +44,6 @@ def target_encoding(
         return np.column_stack([table[codes[:, j], parts] for j, table in zip(columns, tables, strict=True)])
 
     return Lookup.of(columns, [table[:, INNER_FOLDS] for table in tables]), values_of
-
-
-def _centred_targets(y: Array, weights: Array, n_classes: int) -> Iterator[Array]:
-    if not n_classes:
-        yield (y - np.average(y, weights=weights)) / (y.std() or 1.0)
-        return
-    for label in np.argsort(-np.bincount(y), kind="stable")[: 1 if n_classes == 2 else MOST_CLASSES]:
-        yield (y == label) - np.average(y == label, weights=weights)
 
 
 def _of_other_parts(totals: Array) -> Array:

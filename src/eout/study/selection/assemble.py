@@ -27,11 +27,11 @@ def assemble(
     weights, trials = zip(*entry.members, strict=True)
     wanted = [trial for trial in trials if _gains_from_refit(trial, results, problem)]
     refits = workers.map(
-        _refit_in_time, problem, [(trial.candidate, trial.point) for trial in wanted], context
+        _refit_in_time, problem, [(trial.candidate, trial.best_position) for trial in wanted], context
     )
     refitted = dict(zip(wanted, refits, strict=True))
     members = (refitted.get(trial) or _from_folds(trial, results) for trial in trials)
-    return Ensemble(weights, tuple(members), problem.lowest)
+    return Ensemble(weights, tuple(members), problem.task)
 
 
 def _gains_from_refit(trial: Trial, results: RoundResults, problem: Problem) -> bool:
@@ -46,10 +46,10 @@ def _gains_from_refit(trial: Trial, results: RoundResults, problem: Problem) -> 
     )
 
 
-def _refit_in_time(problem: Problem, candidate: Candidate, point: int, context: Context) -> Member | None:
+def _refit_in_time(problem: Problem, candidate: Candidate, position: int, context: Context) -> Member | None:
     try:
         context.check()
-        return refit(problem, candidate, point, context)
+        return refit(problem, candidate, position, context)
     except Stopped:
         if context.cancelled.is_set():
             raise

@@ -4,15 +4,18 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import NamedTuple
 
-from eout.study.metrics import METRICS, Score, Undefined, mean_of, ranks, spread_of
 from eout.study.objective import Objective
+from eout.study.options import Options
 from eout.study.selection.results import RoundResults, ScoredModel
+from eout.study.split import spread_of
+from eout.tasks import METRICS
+from eout.tasks.metrics import Outcomes, Score, Undefined, mean_of, ranks
 
 SIMPLE_MARGIN = 0.01  # Of the best loss, as a log loss or a squared error.
 NEGLIGIBLE_MARGIN = 0.002  # A gap this small is not worth complexity, however well it is measured.
-CONSTANT_ERRORS = 2.0
+BASELINE_ERRORS = 2.0
 RANK_ERRORS = 3.0
-ROUNDING = 1e-5  # Of the constant's loss. Features are float32, so exact fits differ by this much.
+ROUNDING = 1e-5  # Of the baseline's loss. Features are float32, so exact fits differ by this much.
 
 
 class Gap(NamedTuple):
@@ -22,18 +25,19 @@ class Gap(NamedTuple):
 
 @dataclass(frozen=True, eq=False)
 class Leaderboard:
-    """The entries of a results, scored by the ladder's metric."""
+    """The models of a round, scored by the ladder's metric."""
 
     results: RoundResults
     objective: Objective
 
+    def outcomes(self, entry: ScoredModel) -> Outcomes:
+        """Return the model's predictions of the rows that each fold held back."""
+        problem, rows = self.results.problem, self.results.rows
+        return self.objective.outcomes(problem.y[rows], entry.predicted, problem.weights[rows])
+
     @cached_property
     def _scored(self) -> tuple[str, dict[ScoredModel, Score]]:
-        problem, rows = self.results.problem, self.results.rows
-        y, weights = problem.y[rows], problem.weights[rows]
-        outcomes = {
-            entry: self.objective.outcomes(y, entry.predicted, weights) for entry in self.results.entries
-        }
+        outcomes = {entry: self.outcomes(entry) for entry in self.results.entries}
 
         def by(metric: str) -> tuple[str, dict[ScoredModel, Score]]:
             return metric, {entry: METRICS[metric].score(scored) for entry, scored in outcomes.items()}
@@ -41,7 +45,7 @@ class Leaderboard:
         try:
             return by(self.objective.ladder_metric)
         except Undefined:  # The assessed rows hold none of the positive class.
-            return by("log_loss")
+            return by(self.results.problem.task.loss_metric)
 
     @property
     def metric(self) -> str:
@@ -52,13 +56,13 @@ class Leaderboard:
         return {entry: METRICS[self.metric].as_loss(score.value) for entry, score in self._scored[1].items()}
 
     @property
-    def constant(self) -> ScoredModel:
+    def baseline(self) -> ScoredModel:
         return self.results.entries[0]
 
     @cached_property
     def best(self) -> ScoredModel:
-        """The entry with the least loss, leaving the constant aside while there is another."""
-        return min(self.results.entries[1:] or [self.constant], key=self.losses.__getitem__)
+        """The entry with the least loss, leaving the baseline aside while there is another."""
+        return min(self.results.entries[1:] or [self.baseline], key=self.losses.__getitem__)
 
     def gap(self, entry: ScoredModel) -> Gap:
         """Return how much more `entry` loses than the best on the same rows."""
@@ -73,13 +77,13 @@ class Leaderboard:
 
     def is_as_good(self, entry: ScoredModel) -> bool:
         gap = self.gap(entry)
-        negligible = max(self.margin(NEGLIGIBLE_MARGIN), ROUNDING * self.losses[self.constant])
+        negligible = max(self.margin(NEGLIGIBLE_MARGIN), ROUNDING * self.losses[self.baseline])
         return gap.size <= max(min(gap.standard_error, self.margin(SIMPLE_MARGIN)), negligible)
 
     @cached_property
     def found_pattern(self) -> bool:
-        gap = self.gap(self.constant)
-        if gap.size > CONSTANT_ERRORS * gap.standard_error:
+        gap = self.gap(self.baseline)
+        if gap.size > BASELINE_ERRORS * gap.standard_error:
             return True
         return gap.size > 0 and not self.results.problem.n_classes and self._ranks_agree()
 
@@ -98,22 +102,26 @@ class Leaderboard:
 class Choice(NamedTuple):
     entry: ScoredModel
     reason: str
+    leaderboard: Leaderboard  # That it was chosen from.
 
 
-def choose(leaderboard: Leaderboard, prefer: str, may_be_constant: bool) -> Choice:
+def choose(leaderboard: Leaderboard, options: Options) -> Choice:
+    may_be_baseline = options.models is None or not {"constant", "blend"}.isdisjoint(options.models)
+    return Choice(*_apply_rule(leaderboard, options.prefer, may_be_baseline), leaderboard)
+
+
+def _apply_rule(leaderboard: Leaderboard, prefer: str, may_be_baseline: bool) -> tuple[ScoredModel, str]:
     best = leaderboard.best
-    if best is leaderboard.constant:
-        return Choice(best, "no other model finished")
-    if may_be_constant and not leaderboard.found_pattern:
-        return Choice(leaderboard.constant, "no model did clearly better in validation")
-    if leaderboard.losses[leaderboard.constant] < leaderboard.losses[best]:
-        return Choice(best, "it was the best of the models asked for, though the constant did better")
+    if best is leaderboard.baseline:
+        return (best, "no other model finished")
+    if may_be_baseline and not leaderboard.found_pattern:
+        return (leaderboard.baseline, "no model did clearly better in validation")
+    if leaderboard.losses[leaderboard.baseline] < leaderboard.losses[best]:
+        return (best, "it was the best of the models asked for, though the baseline did better")
     simplest = next(entry for entry in leaderboard.results.entries[1:] if leaderboard.is_as_good(entry))
     if prefer == "simple" and simplest is not best:
-        return Choice(
-            simplest, f"it is the simplest model that did as well in validation as the best, {best.name}"
-        )
+        return (simplest, f"it is the simplest model that did as well in validation as the best, {best.name}")
     unmatched = (
         ", and no simpler model was as good" if simplest is best is not leaderboard.results.entries[1] else ""
     )
-    return Choice(best, f"it had the lowest validation loss{unmatched}")
+    return (best, f"it had the lowest validation loss{unmatched}")

@@ -14,17 +14,18 @@ from eout.study.families.boosting import error_size_booster
 from eout.study.selection.assemble import assemble
 from eout.study.selection.probe import probe
 from eout.study.selection.results import RoundResults, ScoredModel
+from eout.tasks.regression import Regression
 
 TAIL = 0.025
 BIN_ROWS = 250  # Each tail of a bin then rests on six rows or more.
 MOST_BINS = 12
 MOST_ROWS = 20_000
-LEAST_STRETCH_ROWS = 400
-LEAST_STRETCH = 0.2
+LEAST_SCALE_ROWS = 400
+LEAST_SCALE = 0.2
 
 
 def fit_conformal_interval(entry: ScoredModel, results: RoundResults, context: Context) -> ConformalInterval:
-    """Conformal bounds within bins of the predicted value, stretched where the inputs foretell large errors."""
+    """Conformal bounds within bins of the predicted value, scaled up where the inputs foretell large errors."""
     keep = slice(None, None, len(results.rows) // MOST_ROWS + 1)
     rows, predicted = results.rows[keep], entry.predicted[keep]
     errors, weights = results.problem.y[rows] - predicted, results.problem.weights[rows]
@@ -32,11 +33,11 @@ def fit_conformal_interval(entry: ScoredModel, results: RoundResults, context: C
     knots = np.array([np.median(predicted[members]) for members in bins])
     sizes = np.array([np.abs(errors[members]).mean() for members in bins])
     usual = np.interp(predicted, knots, np.maximum(sizes, 1e-3 * sizes.max() or 1.0))
-    stretch, stretches = _fit_stretch(results, rows, np.abs(errors) / usual, context)
-    scaled = errors / stretches
+    scale_model, scales = _fit_scale_model(results, rows, np.abs(errors) / usual, context)
+    scaled = errors / scales
     below = np.array([_conformal_bound(-scaled[members], weights[members]) for members in bins])
     above = np.array([_conformal_bound(scaled[members], weights[members]) for members in bins])
-    return ConformalInterval(knots, below, above, stretch)
+    return ConformalInterval(knots, below, above, scale_model)
 
 
 def _bins(predicted: Array) -> list[Array]:
@@ -52,11 +53,11 @@ def _conformal_bound(errors: Array, weights: Array) -> float:
     return max(0.0, float(np.quantile(errors, level, weights=weights, method="inverted_cdf")))
 
 
-def _fit_stretch(
+def _fit_scale_model(
     results: RoundResults, rows: Array, sizes: Array, context: Context
 ) -> tuple[Ensemble | None, Array]:
     """Return a model of the errors' relative size, if it finds a pattern, and its out-of-fold predictions."""
-    if len(rows) < LEAST_STRETCH_ROWS or not sizes.any():
+    if len(rows) < LEAST_SCALE_ROWS or not sizes.any():
         return None, np.ones(len(rows))
     problem = results.problem.take(rows)
     split = dataclasses.replace(problem.split, times=None)
@@ -65,8 +66,7 @@ def _fit_stretch(
     sized = dataclasses.replace(
         problem,
         y=np.minimum(sizes, np.quantile(sizes, 0.99) or np.inf),
-        lowest=LEAST_STRETCH,
-        absolute=False,
+        task=Regression(lowest=LEAST_SCALE),
     ).refolded(split, 4)
     try:
         leaderboard = probe(sized, context, [error_size_booster()])
@@ -74,6 +74,6 @@ def _fit_stretch(
         leaderboard = None
     if leaderboard is None or not leaderboard.found_pattern:
         return None, np.ones(len(rows))
-    stretches = np.empty(len(rows))
-    stretches[leaderboard.results.rows] = leaderboard.best.predicted
-    return assemble(leaderboard.best, leaderboard.results, sized, context), stretches
+    scales = np.empty(len(rows))
+    scales[leaderboard.results.rows] = leaderboard.best.predicted
+    return assemble(leaderboard.best, leaderboard.results, sized, context), scales

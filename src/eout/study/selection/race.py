@@ -19,21 +19,20 @@ FIRST_SAMPLE_ROWS = 8000
 SAMPLE_GROWTH = 5
 LEAST_RACED_ROWS = 1500  # On fewer, two folds say too little to drop anyone, and all of them cost little.
 FIRST_FOLDS = 2
-NEARBY_POINTS = 2  # Later folds walk only this far around the best point of the earlier ones.
+NEARBY_POSITIONS = 2  # Later folds fit only this far around the best position of the earlier ones.
 USEFUL_SHARE = 0.06  # Of the blend's weight.
 STILL_CLOSE = 0.01  # Of the best loss, on top of two standard errors.
 TOO_LATE = "the budget ran out"
 
 
 @dataclass
-class Record:
+class LadderLine:
     """A line of the ladder."""
 
     name: str
     family: str
     loss: float | None = None
     standard_error: float | None = None  # Of its gap to the best.
-    training_loss: float | None = None
     seconds: float = 0.0
     setting: str = ""
     rows: int | None = None  # That it was last fitted on.
@@ -42,7 +41,7 @@ class Record:
 
 
 class Race:
-    """Runs the candidates, the first of which is the constant. Only a deadline makes the clock matter."""
+    """Runs the candidates, the first of which is the baseline. Only a deadline makes the clock matter."""
 
     def __init__(
         self,
@@ -59,7 +58,9 @@ class Race:
             context,
         )
         self.workers = workers
-        self.records = {candidate.name: Record(candidate.name, candidate.family) for candidate in candidates}
+        self.lines = {
+            candidate.name: LadderLine(candidate.name, candidate.family) for candidate in candidates
+        }
         self.last_seen: dict[str, tuple[ScoredModel, Leaderboard]] = {}
         self.out_of_time = False
 
@@ -92,14 +93,14 @@ class Race:
 
     def keep_only(self, leaderboard: Leaderboard, why_not: str) -> None:
         """Put these leaderboard in place of the last round's, and say why the other finishers have left."""
-        for record in self.records.values():
-            if record.status == "finished":
-                record.status, record.note = "skipped", why_not
+        for line in self.lines.values():
+            if line.status == "finished":
+                line.status, line.note = "skipped", why_not
         self._record(leaderboard, None)
 
     def _run_round(self, trials: list[Trial], problem: Problem, n_folds: int) -> Leaderboard:
         tasks = [
-            (trial, fold, _points_to_walk(trial))
+            (trial, fold, _positions_to_fit(trial))
             for trial in trials
             for fold in range(len(trial.fits), n_folds)
         ]
@@ -107,7 +108,7 @@ class Race:
         tasks.sort(key=lambda task: task[0].candidate.cost, reverse=self.context.deadline == math.inf)
         # With few tasks to share out, each one's solver takes whichever threads are idle.
         serial = n_folds > 1 and len(tasks) >= 2 * self.context.threads
-        calls = [(trial.candidate, fold, points) for trial, fold, points in tasks]
+        calls = [(trial.candidate, fold, positions) for trial, fold, positions in tasks]
         outcomes = self.workers.map(_attempt, problem, calls, self.context, serial=serial)
         for (trial, _, _), outcome in zip(tasks, outcomes, strict=True):
             self._note(trial, outcome)
@@ -115,15 +116,15 @@ class Race:
         return Leaderboard(RoundResults(problem, finished, self.blending), self.objective)
 
     def _note(self, trial: Trial, outcome: FoldFit | str) -> None:
-        record = self.records[trial.candidate.name]
+        line = self.lines[trial.candidate.name]
         if isinstance(outcome, FoldFit):
-            record.seconds += outcome.seconds
+            line.seconds += outcome.seconds
             trial.fits.append(outcome)
             self.out_of_time |= outcome.cut_short
             return
         self.out_of_time |= outcome == TOO_LATE
-        if outcome != TOO_LATE or record.loss is None:
-            record.status, record.note = "skipped", outcome
+        if outcome != TOO_LATE or line.loss is None:
+            line.status, line.note = "skipped", outcome
 
     def _record(self, leaderboard: Leaderboard, earlier: Leaderboard | None) -> None:
         """Note this round's results, and bring those of earlier rounds to its scale."""
@@ -136,36 +137,36 @@ class Race:
             scale = (
                 leaderboard.losses[entries[link.name]] / earlier.losses[link] if earlier.losses[link] else 1.0
             )
-            for record in self.records.values():
-                if record.name not in entries and record.loss is not None:
-                    record.loss *= scale
-                    record.standard_error = None
-                    record.status = "dropped" if record.status == "finished" else record.status
+            for line in self.lines.values():
+                if line.name not in entries and line.loss is not None:
+                    line.loss *= scale
+                    line.standard_error = None
+                    line.status = "dropped" if line.status == "finished" else line.status
         for entry in entries.values():
-            record = self.records.setdefault(entry.name, Record(entry.name, entry.family))
-            record.loss, record.standard_error = (
+            line = self.lines.setdefault(entry.name, LadderLine(entry.name, entry.family))
+            line.loss, line.standard_error = (
                 leaderboard.losses[entry],
                 leaderboard.gap(entry).standard_error,
             )
             self.last_seen[entry.name] = entry, leaderboard
-            record.setting, record.status, record.note = _setting(entry), "finished", ""
-            record.rows = entry.lead.fits[0].n_rows
+            line.setting, line.status, line.note = _setting(entry), "finished", ""
+            line.rows = entry.lead.fits[0].n_rows
         if "blend" in entries:
-            self.records["blend"].seconds += time.perf_counter() - started
+            self.lines["blend"].seconds += time.perf_counter() - started
 
 
 def _attempt(
-    problem: Problem, candidate: Candidate, fold: int, points: range, context: Context
+    problem: Problem, candidate: Candidate, fold: int, positions: range, context: Context
 ) -> FoldFit | str:
-    """Return a fold's fit, or why there is none. The constant is fitted however late it is."""
+    """Return a fold's fit, or why there is none. The baseline is fitted however late it is."""
     context.report(
         f"Trying models: {candidate.name}, fold {fold + 1} of {len(problem.folds)}, {len(problem):,} rows"
     )
     if candidate.family == "constant":
-        return fit_fold(problem, candidate, problem.folds[fold], points, context.untimed())
+        return fit_fold(problem, candidate, problem.folds[fold], positions, context.untimed())
     try:
         context.check()
-        return fit_fold(problem, candidate, problem.folds[fold], points, context)
+        return fit_fold(problem, candidate, problem.folds[fold], positions, context)
     except Stopped:
         if context.cancelled.is_set():
             raise
@@ -186,11 +187,14 @@ def _plan_rounds(problem: Problem, hurried: bool) -> Iterator[tuple[Problem, int
     yield problem, len(problem.folds)
 
 
-def _points_to_walk(trial: Trial) -> range:
-    n_points = len(trial.candidate.path)
+def _positions_to_fit(trial: Trial) -> range:
+    n_positions = len(trial.candidate.path)
     if not trial.fits or trial.candidate.is_cumulative:
-        return range(n_points)
-    return range(max(0, trial.point - NEARBY_POINTS + 1), min(n_points, trial.point + NEARBY_POINTS))
+        return range(n_positions)
+    return range(
+        max(0, trial.best_position - NEARBY_POSITIONS + 1),
+        min(n_positions, trial.best_position + NEARBY_POSITIONS),
+    )
 
 
 def _survivors(leaderboard: Leaderboard, more_rows_follow: bool) -> list[Trial]:
@@ -206,19 +210,19 @@ def _survivors(leaderboard: Leaderboard, more_rows_follow: bool) -> list[Trial]:
     if (blend := results.entries[-1]).family == "blend":
         total = sum(weight for weight, _ in blend.members)
         kept |= {trial for weight, trial in blend.members if weight >= USEFUL_SHARE * total}
-    boosters = [entry for entry in singles if entry.family == "boosting"]
-    if more_rows_follow and boosters:  # They gain the most from more rows.
-        kept.add(min(boosters, key=loss_of).lead)
+    growing = [entry for entry in singles if entry.lead.candidate.gains_most_from_rows]
+    if more_rows_follow and growing:
+        kept.add(min(growing, key=loss_of).lead)
     return [trial for trial in results.trials if trial in kept]
 
 
 def _relative_loss(leaderboard: Leaderboard) -> float:
-    return leaderboard.losses[leaderboard.best] / (leaderboard.losses[leaderboard.constant] or 1.0)
+    return leaderboard.losses[leaderboard.best] / (leaderboard.losses[leaderboard.baseline] or 1.0)
 
 
 def _setting(entry: ScoredModel) -> str:
     if entry.family != "blend":
-        return entry.lead.candidate.describe(entry.lead.candidate.path[entry.lead.point])
+        return entry.lead.candidate.describe(entry.lead.candidate.path[entry.lead.best_position])
     members = sorted((m for m in entry.members if m[1].candidate.family != "constant"), key=lambda m: -m[0])
     total = sum(weight for weight, _ in members)
     return ", ".join(f"{weight / total:.0%} {trial.candidate.name}" for weight, trial in members)

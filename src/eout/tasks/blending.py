@@ -1,41 +1,17 @@
 """Weights that pool several candidates' out-of-fold outputs. With one candidate, this is calibration."""
 
 import numpy as np
-from scipy.optimize import nnls
 
 from eout.core.arrays import Array
 from eout.learners.links import softmax
 
 # A prior that a weight is within about 1/4 of zero. It spreads weight evenly where rows are few.
 PRIOR_PRECISION = 16.0
-LEAST_WEIGHT = 0.03  # A member with less would cost more time than it saves loss.
-MOST_CELLS = 200_000  # Rows times classes: plenty to settle a dozen weights.
 NEWTON_STEPS = 12
 REWEIGHTINGS = 6
 
 
-def blend_weights(
-    outputs: Array, y: Array, weights: Array, absolute: bool, start: Array | None = None
-) -> Array:
-    """Return a non-negative weight for each candidate. `outputs` is candidates x rows x columns."""
-    step = outputs[0].size // MOST_CELLS + 1
-    outputs, y, weights = outputs[:, ::step], y[::step], weights[::step] / weights[::step].mean()
-
-    def solve(members: Array, start: Array) -> Array:
-        found = np.zeros(len(outputs))
-        if outputs.shape[2] == 1:
-            found[members] = _least_error(outputs[members, :, 0] - y, weights, absolute)
-        else:
-            found[members] = _least_log_loss(outputs[members], y, weights, start[members])
-        return found
-
-    everyone = np.ones(len(outputs), dtype=bool)
-    found = solve(everyone, everyone / len(outputs) if start is None else start)
-    worthwhile = found >= LEAST_WEIGHT * found.sum()
-    return solve(worthwhile, found) if worthwhile.any() and found[~worthwhile].any() else found
-
-
-def _least_error(errors: Array, weights: Array, absolute: bool) -> Array:
+def least_error(errors: Array, weights: Array, absolute: bool) -> Array:
     """Return the weights, adding up to 1, whose pooled error is least."""
     errors = errors / (np.abs(errors).max() or 1.0)
     squares = errors[np.argmin(errors**2 @ weights)] ** 2
@@ -52,7 +28,7 @@ def _least_error(errors: Array, weights: Array, absolute: bool) -> Array:
     return shares
 
 
-def _least_log_loss(log_probabilities: Array, y: Array, weights: Array, shares: Array) -> Array:
+def least_log_loss(log_probabilities: Array, y: Array, weights: Array, shares: Array) -> Array:
     """Minimise the log loss of softmax(sum of shares x log probabilities), by damped Newton steps."""
     margins = log_probabilities - log_probabilities[:, np.arange(len(y)), y][:, :, None]
 
@@ -76,7 +52,9 @@ def _least_log_loss(log_probabilities: Array, y: Array, weights: Array, shares: 
     return shares
 
 
-def _nonnegative_minimum(curvature: Array, pull: Array) -> Array:
-    """Minimise x'Cx / 2 - pull'x over x >= 0."""
+def _nonnegative_minimum(curvature: Array, linear_term: Array) -> Array:
+    """Minimise x'Cx / 2 - linear_term'x over x >= 0."""
+    from scipy.optimize import nnls  # A slow import, which prediction does not need.
+
     lower = np.linalg.cholesky(curvature)
-    return nnls(lower.T, np.linalg.solve(lower, pull), maxiter=100 * len(pull))[0]
+    return nnls(lower.T, np.linalg.solve(lower, linear_term), maxiter=100 * len(linear_term))[0]

@@ -8,9 +8,7 @@ from typing import Any, NamedTuple, Protocol
 import numpy as np
 
 from eout.core.arrays import Array
-from eout.model.output import Decision
-from eout.study.split import enough_units
-from eout.theory.intervals import Spread, clustered_spread
+from eout.tasks.decision import Decision
 
 LEAST_PROBABILITY = 1e-6  # What a class that training never saw is taken to have been given.
 RANK_BINS, WIDEST_LOG_ODDS = 2**17, 40.0
@@ -126,20 +124,23 @@ def ranks(values: Array) -> Array:
     return (counts.cumsum() - counts / 2)[distinct] / len(values)
 
 
-def row_losses(y: Array, predicted: Array) -> Array:
-    """Return each row's log loss or squared error."""
-    if predicted.ndim == 1:
-        return (y - predicted) ** 2
-    return -np.log(np.maximum(np.where(y >= 0, predicted[np.arange(len(y)), y], 0), LEAST_PROBABILITY))
+def log_losses(y: Array, probabilities: Array) -> Array:
+    given = np.where(y >= 0, probabilities[np.arange(len(y)), y], 0)
+    return -np.log(np.maximum(given, LEAST_PROBABILITY))
 
 
 @averaged()
-def mean_loss(rows: Outcomes) -> Terms:
-    return row_losses(rows.y, rows.predicted), rows.weights
+def log_loss(rows: Outcomes) -> Terms:
+    return log_losses(rows.y, rows.predicted), rows.weights
+
+
+@averaged()
+def squared_error(rows: Outcomes) -> Terms:
+    return (rows.y - rows.predicted) ** 2, rows.weights
 
 
 def rmse(rows: Outcomes) -> Score:
-    squared = mean_loss(rows)
+    squared = squared_error(rows)
     root = squared.value**0.5
     return squared._replace(value=root, influence=squared.influence / (2 * root or 1))
 
@@ -232,29 +233,12 @@ def auc(rows: Outcomes) -> Score:
     return Score(value, high.influence + low.influence, weights, most_rows)
 
 
-def spread_of(influence: Array, weights: Array, units: Array | None) -> Spread:
-    """Return the uncertainty that follows from the rows' influence. Without `units`, rows are independent."""
-    units = None if units is None else enough_units(units)
-    return clustered_spread(influence, weights, np.arange(len(weights)) if units is None else units)
-
-
 class Metric(NamedTuple):
     score: Callable[[Outcomes], Score]
-    is_share: bool
+    label: str = ""
+    is_share: bool = False
     higher_is_better: bool = False
     counts_rows: bool = False  # It is some rows out of some others, so a binomial interval is exact.
 
     def as_loss(self, value: float) -> float:
         return 1 - value if self.higher_is_better else value
-
-
-METRICS = {
-    "error_rate": Metric(error_rate, is_share=True, counts_rows=True),
-    "balanced_error": Metric(balanced_error, is_share=True),
-    "auc": Metric(auc, is_share=True, higher_is_better=True),
-    "f1": Metric(f1, is_share=True, higher_is_better=True),
-    "log_loss": Metric(mean_loss, is_share=False),
-    "cost": Metric(cost, is_share=False),
-    "rmse": Metric(rmse, is_share=False),
-    "mae": Metric(mae, is_share=False),
-}

@@ -1,0 +1,48 @@
+"""Every check on the training rows, in turn."""
+
+import dataclasses
+from typing import NamedTuple
+
+from eout.core.context import Context
+from eout.study.budget import CHECKS_SHARE, Budget
+from eout.study.checks import counts, dependence, leaks
+from eout.study.checks.ablation import Ablation
+from eout.study.data.prepare import Training
+from eout.study.findings import Finding
+from eout.study.selection.probe import PROBE_FOLDS, PROBE_ROWS
+
+
+class Checked(NamedTuple):
+    training: Training  # Without the columns that are the target in another form.
+    findings: list[Finding]
+    notes: list[str]
+    finished: bool
+
+
+def run_checks(training: Training, how_sealed: str, budget: Budget) -> Checked:
+    budget.context.report("Checking for leaks, groups and time order")
+    roles, sample = training.roles, training.problem.sample(PROBE_ROWS, PROBE_FOLDS)
+    exact_leaks, findings = leaks.find_exact_leaks(sample, training.target, roles.kept)
+    training = dataclasses.replace(
+        training,
+        problem=training.problem.without(exact_leaks),
+        left_out=training.left_out | dict.fromkeys(sorted(exact_leaks), "gives the target away"),
+    )
+    cleared = [*roles.kept, *(name for finding in findings for name in finding.columns)]
+
+    def test_suspicions(context: Context) -> bool:
+        ablation = Ablation(sample.without(exact_leaks), training.objective, context)
+        findings.extend(leaks.find_suspects(ablation, training.target, cleared))
+        if roles.time is None and how_sealed != "file":
+            findings.extend(dependence.find_time_order(ablation))
+            if roles.group is None:
+                findings.extend(
+                    dependence.find_hidden_groups(training, training.problem, training.objective, context)
+                )
+        return True
+
+    finished = budget.optional("every check for leaks, groups and time order", test_suspicions, CHECKS_SHARE)
+    findings += counts.find_ids(training, roles.dropped) + counts.find_duplicates(training)
+    findings += counts.find_rare_classes(training)
+    findings += counts.find_few_rows(training.problem, how_sealed == "too-few", roles.group is not None)
+    return Checked(training, findings, counts.note_wild_targets(training), bool(finished))

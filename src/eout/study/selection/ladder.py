@@ -1,0 +1,42 @@
+"""Climbing the ladder: every candidate's validation loss, within the budget."""
+
+import math
+from typing import NamedTuple
+
+from eout.core.errors import InputError
+from eout.study.budget import RACE_SHARE, Budget
+from eout.study.data.prepare import Training
+from eout.study.families.ladder import candidates
+from eout.study.options import Options
+from eout.study.selection.affordable import affordable
+from eout.study.selection.choose import Leaderboard
+from eout.study.selection.race import LadderLine, Race
+from eout.study.selection.results import ScoredModel
+from eout.study.selection.workers import Workers
+
+LEAST_RACE_SECONDS = 0.2  # However late it is: a rough model a moment late is worth more than none.
+
+
+class Ladder(NamedTuple):
+    leaderboard: Leaderboard  # Of the last round.
+    lines: list[LadderLine]
+    last_seen: dict[str, tuple[ScoredModel, Leaderboard]]  # Each line's model, in the last round that it ran.
+
+
+def climb(training: Training, options: Options, n_sealed: int, budget: Budget, workers: Workers) -> Ladder:
+    names = options.models
+    entrants = candidates(training.problem, names, thorough=options.prefer == "accurate")
+    if names and len(entrants) == 1 and "constant" not in names:
+        raise InputError(f"No model of --models {','.join(names)} suits this table's task, size and columns.")
+    context = budget.share(RACE_SHARE, LEAST_RACE_SECONDS)
+    race = Race(entrants, training.objective, names is None or "blend" in names, context, workers)
+    leaderboard = race.run(training.problem)
+    if race.out_of_time:
+        budget.notes.append(
+            f"The budget ended the ladder early, at {len(leaderboard.results.problem):,} rows."
+        )
+    if budget.context.deadline < math.inf:
+        leaderboard, seconds = affordable(leaderboard, n_sealed, budget.context)
+        budget.set_aside(1.3 * seconds)
+        race.keep_only(leaderboard, "it would predict too slowly for the budget")
+    return Ladder(leaderboard, list(race.lines.values()), race.last_seen)
