@@ -43,7 +43,8 @@ class Reader:
         with zipfile.ZipFile(path) as archive:
             manifest = json.loads(archive.read("manifest.json"))
             self.arrays = [np.load(io.BytesIO(archive.read(f"{n}.npy"))) for n in range(manifest["arrays"])]
-        assert (manifest["format"], manifest["version"]) == ("eout", 1)
+        assert manifest["format"] == "eout"
+        assert manifest["version"] in (1, 2)
         self.model, self.met = manifest["model"], set()
 
     def meet(self, what, kind):

@@ -40,10 +40,10 @@ def open_and_use(path, sample):
 
 def test_a_newer_format_is_refused(path):
     entries = entries_of(SAMPLES[0])
-    write(path, {**entries, "manifest.json": json.dumps({"format": "eout", "version": 2})})
+    write(path, {**entries, "manifest.json": json.dumps({"format": "eout", "version": 3})})
     for read in eout.load, lambda path: inspect_file(path, False):
         with pytest.raises(
-            eout.InputError, match=r"saved by a newer eout, in format version 2.*Upgrade eout"
+            eout.InputError, match=r"saved by a newer eout, in format version 3.*Upgrade eout"
         ):
             read(path)
 

@@ -14,11 +14,12 @@ from eout.core.arrays import Array
 from eout.core.errors import InputError
 from eout.core.stored import require
 from eout.model.manifest import Packer, Unpacker
+from eout.model.migrations import migrated
 from eout.model.model import Model
 
 MODEL_NAME = "model.eout"
 MANIFEST_NAME = "manifest.json"
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 MOST_BYTES = 2**32  # Unpacked. The largest models that a study makes are some hundred megabytes.
 MOST_MANIFEST_BYTES = 2**28
 
@@ -28,7 +29,7 @@ T = TypeVar("T")
 class Contents(NamedTuple):
     path: Path
     saved: tuple[int, ...]  # Year, month, day, hour, minute and second, in the writer's time zone.
-    manifest: dict[str, Any]
+    manifest: dict[str, Any]  # As it was written. `migrated` gives it in the current format.
     arrays: list[Array]
 
 
@@ -56,7 +57,8 @@ def load(path: str | os.PathLike[str]) -> Model:
 
 
 def _unpack(contents: Contents) -> Model:
-    return Unpacker(contents.manifest["model"], contents.arrays).model(dict(contents.manifest["result"]))
+    manifest = migrated(contents.manifest)
+    return Unpacker(manifest["model"], contents.arrays).model(dict(manifest["result"]))
 
 
 def read_file(path: str | os.PathLike[str], interpret: Callable[[Contents], T]) -> T:

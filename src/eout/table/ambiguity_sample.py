@@ -1,4 +1,4 @@
-"""A few rows of a long table, from which its doubts are settled as all its rows would settle them.
+"""A few rows of a long table, from which its ambiguities are settled as all its rows would settle them.
 
 The table is read once more to find them, and only if some batch holds a cell that reads two ways.
 """
@@ -32,7 +32,7 @@ class AmbiguitySample:
         self.columns = [column for column in columns if column.kind in ("number", "date")]
 
     def attend(self, batch: Table) -> Table:
-        """Return a batch whose doubts are settled by the whole table."""
+        """Return a batch whose ambiguities are settled by the whole table."""
         return replace(batch, memo={WHOLE_TABLE: lambda: self._decisions})
 
     @cached_property

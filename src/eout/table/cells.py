@@ -54,7 +54,7 @@ class Coded:
 
 @dataclass(slots=True)
 class Numbers:
-    """Plain numbers: int64, or float64 with NaN for a gap. Dates are seconds since 1970.
+    """Plain numbers: int64, or float64 with NaN for a missing value. Dates are seconds since 1970.
 
     For a text file, `spelling` reads the column again as it was written.
     """
@@ -143,7 +143,7 @@ def from_array(values: Array) -> Cells:
 
 
 def plain_cell(value: Any) -> Cell:
-    """Return any library's scalar as one of Python's own, with None for every kind of gap."""
+    """Return any library's scalar as one of Python's own, with None for every kind of missing value."""
     if value is None or type(value) in (str, int, bool):
         return value
     if isinstance(value, float):

@@ -20,7 +20,7 @@ from eout.table.inference.labels import Levels, learn_labels
 from eout.table.inference.moments import read_moment
 from eout.table.inference.numbers import NumberRule, Reading, all_whole, learn_numbers
 from eout.table.inference.numerals import read_numeral
-from eout.table.inference.unparseable import only_strays, stray_note, worth_reading
+from eout.table.inference.unparseable import mostly_parsed, unparseable_note, worth_reading
 from eout.table.stored import from_plain, to_plain
 from eout.table.table import Table
 
@@ -97,11 +97,11 @@ def _inferred(table: Table, name: str) -> Column:
     cells = table.columns[name]
     if holds_dates(table, name):
         dates, reading = learn_dates(table, name)
-        if only_strays(table, name, reading):
+        if mostly_parsed(table, name, reading):
             return _measured(table, name, reading, "date", _date_reason(dates), dates=dates)
     if isinstance(cells, Numbers) or worth_reading(table, name, read_numeral):
         numbers, reading = learn_numbers(table, name)
-        if only_strays(table, name, reading) and not (numbers.whole and _holds_codes(table, name)):
+        if mostly_parsed(table, name, reading) and not (numbers.whole and _holds_codes(table, name)):
             if numbers.whole and _could_be_json_dates(reading.values):
                 return _measured(table, name, reading, "date", "dates, in milliseconds since 1970")
             if numbers.whole and not numbers.unit and (why := whole_number_id(table, name, reading.values)):
@@ -155,10 +155,10 @@ def has_leading_zeros(table: Table, name: str) -> bool:
 
 def _measured(table: Table, name: str, reading: Reading, kind: str, reason: str, **rule: Any) -> Column:
     values = reading.values
-    low, high = values.min(), values.max()  # NaN if there is a gap.
+    low, high = values.min(), values.max()  # NaN if there is a missing value.
     if low == high and reason != _CHOSEN:
         return Column(name, "constant", "the same in every row")
-    notes = about(name, [*reading.notes, *stray_note(table, name, reading, kind)])
+    notes = about(name, [*reading.notes, *unparseable_note(table, name, reading, kind)])
     return Column(name, kind, reason, notes=notes, had_gaps=bool(low != low), **rule)
 
 
@@ -209,8 +209,8 @@ def _chosen(table: Table, name: str, typed: str) -> Column:
     if np.isnan(reading.values).all():
         example = (
             "it is empty"
-            if reading.unreadable is None
-            else f"it has {table.example(name, reading.unreadable)}"
+            if reading.unparseable is None
+            else f"it has {table.example(name, reading.unparseable)}"
         )
         raise InputError(f"No cell in column {shown(name)} can be read as a {kind}: {example}.")
     return _measured(table, name, reading, kind, _CHOSEN, **{f"{kind}s": rule})

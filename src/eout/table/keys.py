@@ -22,7 +22,7 @@ _PADDED = re.compile("0[0-9]+")  # A code's leading zeros matter.
 
 
 def value_codes(table: Table, name: str) -> Array:
-    """Return small whole numbers that are equal where the cells mean the same. Gaps equal each other."""
+    """Return small whole numbers that are equal where the cells mean the same. Missing values equal each other."""
     cells = table.column(name)
     if isinstance(cells, Numbers):
         return factorize(cells.values)[1].astype(np.int64)
@@ -67,15 +67,15 @@ def time_axis(table: Table, name: str, column: Column | None = None) -> Array:
             raise ambiguous_dates(table, name)
     else:
         reading = learn_numbers(table, name)[1]
-    if reading.unreadable is not None:
+    if reading.unparseable is not None:
         raise InputError(
-            f"The time column {shown(name)} has {table.example(name, reading.unreadable)} of {table.title}, "
+            f"The time column {shown(name)} has {table.example(name, reading.unparseable)} of {table.title}, "
             "which is not a time like the others. Write dates like 2024-01-31, or use plain numbers."
         )
-    if (gaps := np.isnan(reading.values)).any():
+    if (missing := np.isnan(reading.values)).any():
         raise InputError(
-            f"The time column {shown(name)} is empty on {table.where(int(gaps.argmax()))} of {table.title} "
-            f"({gaps.sum():,} in all), so the rows cannot be put in order. Fill in or remove those rows."
+            f"The time column {shown(name)} is empty on {table.where(int(missing.argmax()))} of {table.title} "
+            f"({missing.sum():,} in all), so the rows cannot be put in order. Fill in or remove those rows."
         )
     return reading.values
 

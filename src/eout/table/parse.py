@@ -14,7 +14,7 @@ from eout.table.inference.ambiguities import WHOLE_TABLE
 from eout.table.inference.dates import parse_dates
 from eout.table.inference.labels import MISSING, UNSEEN, label_text
 from eout.table.inference.numbers import parse_numbers
-from eout.table.inference.unparseable import stray_wording
+from eout.table.inference.unparseable import unparseable_wording
 from eout.table.names import nearest_name
 from eout.table.notes import Notes
 from eout.table.table import Table
@@ -24,8 +24,8 @@ from eout.table.table import Table
 class Parsed:
     """Columns as arrays, under the names that they had in training.
 
-    Numbers and dates (seconds since 1970) are float64 with NaN for a gap. Categories are int32 positions
-    among the levels, -1 for a gap and -2 for an unseen label. Text is an object array with "" for a gap.
+    Numbers and dates (seconds since 1970) are float64, with NaN if missing. Categories are int32 positions
+    among the levels, -1 if missing and -2 for an unseen label. Text is an object array, with "" if missing.
     """
 
     values: dict[str, Array]
@@ -92,23 +92,28 @@ def _measures(table: Table, name: str, column: Column, notes: Notes) -> Array:
     values = reading.values
     for note in reading.notes:
         notes.add((0, note[-20:]), note)  # Notes of one kind differ only in their example, which comes first.
-    n_gaps = 0 if column.had_gaps and reading.unreadable is None else np.count_nonzero(np.isnan(values))
-    if reading.unreadable is not None:
-        if n_gaps == len(values) and len(table.take(reading.unreadable).column(name).coded().distinct) > 5:
-            _refuse_unreadable(table, name, column, reading.unreadable)
-        n_gaps -= (n_strays := np.count_nonzero(reading.unreadable))
-        notes.count((1,), n_strays, "cell", stray_wording(table, name, reading.unreadable, column.kind))
-    _note_first_gaps(column, n_gaps, notes)
+    n_missing = 0 if column.had_gaps and reading.unparseable is None else np.count_nonzero(np.isnan(values))
+    if reading.unparseable is not None:
+        if (
+            n_missing == len(values)
+            and len(table.take(reading.unparseable).column(name).coded().distinct) > 5
+        ):
+            _refuse_unparseable(table, name, column, reading.unparseable)
+        n_missing -= (n_unparseable := np.count_nonzero(reading.unparseable))
+        notes.count(
+            (1,), n_unparseable, "cell", unparseable_wording(table, name, reading.unparseable, column.kind)
+        )
+    _note_first_missing(column, n_missing, notes)
     return values
 
 
-def _refuse_unreadable(table: Table, name: str, column: Column, unreadable: Array) -> None:
+def _refuse_unparseable(table: Table, name: str, column: Column, unparseable: Array) -> None:
     if WHOLE_TABLE in table.memo:
         table.memo[WHOLE_TABLE]()  # This is refused in turn, unless some other batch can be read.
         return
     raise InputError(
         f"Column {shown(name)} held {column.kind}s in training, but no cell of it in {table.title} "
-        f"can be read as one: it has {table.example(name, unreadable)}."
+        f"can be read as one: it has {table.example(name, unparseable)}."
     )
 
 
@@ -122,7 +127,7 @@ def _categories(table: Table, name: str, column: Column, notes: Notes) -> Array:
             (1,), np.count_nonzero(unseen), "row", f"{{}} had a label that training never saw ({example})"
         )
     if MISSING in positions:
-        _note_first_gaps(column, np.count_nonzero(codes == MISSING), notes)
+        _note_first_missing(column, np.count_nonzero(codes == MISSING), notes)
     return codes
 
 
@@ -131,9 +136,9 @@ def _texts(table: Table, name: str, column: Column, notes: Notes) -> Array:
     return cells.spread(list(map(label_text, cells.distinct)), object)
 
 
-def _note_first_gaps(column: Column, n_gaps: int | np.integer, notes: Notes) -> None:
+def _note_first_missing(column: Column, n_missing: int | np.integer, notes: Notes) -> None:
     if not column.had_gaps:
-        notes.count((2,), n_gaps, "row", "{} had a missing value, which no training row had")
+        notes.count((2,), n_missing, "row", "{} had a missing value, which no training row had")
 
 
 _PARSERS = {"number": _measures, "date": _measures, "category": _categories, "text": _texts}

@@ -20,7 +20,7 @@ from eout.table.inference.labels import TRUTH_WORDS, Levels, label_text, learn_l
 from eout.table.inference.missing import is_gap, is_numeric_gap, na_is_a_code
 from eout.table.inference.numbers import NumberRule, Reading, learn_numbers, parse_numbers
 from eout.table.inference.numerals import read_numeral
-from eout.table.inference.unparseable import only_strays, worth_reading
+from eout.table.inference.unparseable import mostly_parsed, worth_reading
 from eout.table.limits import MAX_CLASSES
 from eout.table.names import words_of
 from eout.table.stored import from_plain, to_plain
@@ -31,6 +31,14 @@ Label = bool | int | float | str
 TASKS = ("classification", "regression")
 _FEW_CLASSES = 10
 _CLASS_WORDS = {"class", "label", "category", "type", "digit", "species", "cluster", "letter"}
+_PAIRS = (
+    "1/0 +1/-1 01/00 +/- pos/neg positive/negative on/off ja/nein ja/nee oui/non si/no sí/no sì/no sim/não"
+)
+_POSITIVE = TRUTH_WORDS | {
+    word: truth
+    for pair in f"{_PAIRS} wahr/falsch vrai/faux verdadero/falso".split()
+    for word, truth in zip(pair.split("/"), (1.0, 0.0), strict=True)
+}
 _INFINITY = re.compile(r"[+\-\u2212]?(inf|infinity|∞|[0-9.]+e\+?[0-9]{3,})", re.IGNORECASE)
 
 
@@ -48,6 +56,12 @@ class Target:
     @cached_property
     def lookup(self) -> Levels:
         return Levels([label_text(label) for label in self.classes])
+
+    @property
+    def natural_positive(self) -> int | None:
+        """The position of 1, yes or true, if the classes are such a pair in any spelling."""
+        truths = [_POSITIVE.get(label_text(label).casefold()) for label in self.classes]
+        return truths.index(1) if len(truths) == 2 and set(truths) == {0, 1} else None
 
     def to_json(self) -> dict[str, Any]:
         return to_plain(self)
@@ -72,19 +86,21 @@ def labelled_rows(table: Table, name: str, classes: Sequence[Any] | None = None)
     if numeric := _as_numbers(table, name):
         reading = numeric[1]
         labelled = ~np.isnan(reading.values)
-        if reading.unreadable is not None:
-            refuse_infinite(table, name, reading.unreadable)
-            count, example = int(reading.unreadable.sum()), table.example(name, reading.unreadable)
+        if reading.unparseable is not None:
+            refuse_infinite(table, name, reading.unparseable)
+            count, example = int(reading.unparseable.sum()), table.example(name, reading.unparseable)
             notes.append(f"Left out {counted(count, 'row')} whose {shown(name)} is not a number ({example}).")
-        gaps = ~labelled if reading.unreadable is None else ~labelled & ~reading.unreadable
+        missing = ~labelled if reading.unparseable is None else ~labelled & ~reading.unparseable
     else:
-        gaps = _unlabelled(table.column(name).coded(), keep_na="NA" in (classes or ()))
-        labelled = ~gaps
+        missing = _unlabelled(table.column(name).coded(), keep_na="NA" in (classes or ()))
+        labelled = ~missing
     if not labelled.any():
         raise InputError(f"The target {shown(name)} is empty in every row of {table.title}.")
-    if gaps.any():
-        first = table.where(int(gaps.argmax()))
-        notes.append(f"Left out {counted(int(gaps.sum()), 'row')} with no {shown(name)} (first on {first}).")
+    if missing.any():
+        first = table.where(int(missing.argmax()))
+        notes.append(
+            f"Left out {counted(int(missing.sum()), 'row')} with no {shown(name)} (first on {first})."
+        )
     rows = np.flatnonzero(labelled)
     if classes is None:
         return rows, notes
@@ -105,7 +121,7 @@ def infer_target(table: Table, name: str, task: str | None) -> Target:
         rule, reading = numeric or learn_numbers(table, name)
         _refuse_words(table, name, reading)
         return _numeric_target(table, name, task, rule, reading)
-    if numeric and numeric[1].unreadable is None and not _needs_spelling(table, name, numeric[1].values):
+    if numeric and numeric[1].unparseable is None and not _needs_spelling(table, name, numeric[1].values):
         if not task and name in table.categorical:
             return replace(infer_target(table, name, "classification"), reason="its type is categorical")
         target = _numeric_target(table, name, task, *numeric)
@@ -141,9 +157,9 @@ def _as_numbers(table: Table, name: str) -> tuple[NumberRule, Reading] | None:
     if isinstance(table.columns[name], Coded) and not worth_reading(table, name, read_numeral):
         return None
     rule, reading = learn_numbers(table, name)
-    if reading.unreadable is not None and not np.isnan(reading.values).all():
-        refuse_infinite(table, name, reading.unreadable)
-    return (rule, reading) if only_strays(table, name, reading) else None
+    if reading.unparseable is not None and not np.isnan(reading.values).all():
+        refuse_infinite(table, name, reading.unparseable)
+    return (rule, reading) if mostly_parsed(table, name, reading) else None
 
 
 def _needs_spelling(table: Table, name: str, values: Array) -> bool:
@@ -160,13 +176,13 @@ def _unlabelled(cells: Coded, *, keep_na: bool) -> Array:
     common = len(others) > 1 and labels.get("NA", 0) >= 0.5 * sum(labels.values()) / len(labels)
     keep_na = keep_na or common or na_is_a_code(labels) or len(labels) == 2
     two_truths = sum(label.lower() in TRUTH_WORDS for label in labels) == 2
-    gaps = [
+    missing = [
         is_gap(cell)
         or (not keep_na and label_text(cell) == "NA")
         or (two_truths and is_numeric_gap(cell) and label_text(cell).lower() not in ("unknown", "none", "na"))
         for cell in cells.distinct
     ]
-    return cells.spread(gaps, bool)
+    return cells.spread(missing, bool)
 
 
 def _in_classes(table: Table, name: str, classes: Sequence[Any]) -> Array:
@@ -251,8 +267,8 @@ def _check_class_count(table: Table, name: str, classes: list[Any], n_classes: i
         )
 
 
-def refuse_infinite(table: Table, name: str, unreadable: Array) -> None:
-    suspects = table.take(unreadable)
+def refuse_infinite(table: Table, name: str, unparseable: Array) -> None:
+    suspects = table.take(unparseable)
     cells = suspects.column(name).coded()
     infinite = cells.spread([bool(_INFINITY.fullmatch(str(cell).strip())) for cell in cells.distinct], bool)
     if infinite.any():
@@ -263,8 +279,8 @@ def refuse_infinite(table: Table, name: str, unreadable: Array) -> None:
 
 
 def _refuse_words(table: Table, name: str, reading: Reading) -> None:
-    if reading.unreadable is not None:
-        refuse_infinite(table, name, reading.unreadable)
+    if reading.unparseable is not None:
+        refuse_infinite(table, name, reading.unparseable)
     if (unusable := np.isnan(reading.values)).any():
         raise InputError(
             f"Regression needs numbers, but the target {shown(name)} has {table.example(name, unusable)} "

@@ -56,25 +56,29 @@ class Labelled:
         name, words = self.roles.target, np.zeros(table.n_rows, bool)
         if self.target.classes and isinstance(self.target.classes[0], str | bool):
             cells = table.column(name).coded()
-            gaps = cells.spread(list(map(self._is_gap, cells.distinct)), bool)
+            missing = cells.spread(list(map(self._is_missing, cells.distinct)), bool)
         else:
             reading = parse_numbers(table, name, self.target.numbers)
-            gaps = np.isnan(reading.values)
-            if reading.unreadable is not None:
-                gaps, words = gaps & ~reading.unreadable, reading.unreadable.copy()
+            missing = np.isnan(reading.values)
+            if reading.unparseable is not None:
+                missing, words = missing & ~reading.unparseable, reading.unparseable.copy()
                 if self.target.classes:
-                    words[labelled_rows(table, name)[0]] = False  # Too many to be strays: they are labels.
+                    words[labelled_rows(table, name)[0]] = (
+                        False  # Too many to be unparseable: they are labels.
+                    )
                 else:
                     refuse_infinite(table, name, words)
         if words.any():
             sentence = f"Left out {{}} whose {shown(name)} is not a number ({table.example(name, words)})."
             self.notes.count((1,), words.sum(), "row", sentence)
-        first = table.where(int(gaps.argmax()))
-        self.notes.count((2,), gaps.sum(), "row", f"Left out {{}} with no {shown(name)} (first on {first}).")
-        return ~(gaps | words)
+        first = table.where(int(missing.argmax()))
+        self.notes.count(
+            (2,), missing.sum(), "row", f"Left out {{}} with no {shown(name)} (first on {first})."
+        )
+        return ~(missing | words)
 
-    def _is_gap(self, cell: Cell) -> bool:
-        """Some marks of a gap could as well be a class that training never saw."""
+    def _is_missing(self, cell: Cell) -> bool:
+        """Some marks of a missing value could as well be a class that training never saw."""
         label, levels = label_text(cell), self.target.lookup
         may_be_class = label.lower() in ("unknown", "none") or (label == "NA" and na_is_a_code(levels.labels))
         return levels.position(cell) == MISSING and not may_be_class

@@ -1,1 +1,1 @@
-"""What cells mean: gaps, numbers, dates, labels and ids."""
+"""What cells mean: missing values, numbers, dates, labels and ids."""

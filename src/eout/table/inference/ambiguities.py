@@ -7,12 +7,12 @@ from eout.table.table import Table
 
 T = TypeVar("T")
 
-# In a batch's memo, a function that returns how the whole table settled its doubts.
+# In a batch's memo, a function that returns how the whole table settled its ambiguities.
 WHOLE_TABLE = "whole table"
 
 
-def settle(table: Table, doubt: Hashable, decide: Callable[[], T]) -> T:
+def settle(table: Table, ambiguity: Hashable, decide: Callable[[], T]) -> T:
     decisions = table.memo[WHOLE_TABLE]() if WHOLE_TABLE in table.memo else table.memo
-    if doubt not in decisions:
-        decisions[doubt] = decide()
-    return decisions[doubt]
+    if ambiguity not in decisions:
+        decisions[ambiguity] = decide()
+    return decisions[ambiguity]

@@ -60,10 +60,10 @@ class _Readings:
             seconds = np.where(np.isnan(seconds), other, seconds)
         if not order:
             seconds[self.differs()] = np.nan
-        strays = np.isnan(seconds)
-        strays[strays] = [not is_numeric_gap(self.cells.distinct[index]) for index in np.flatnonzero(strays)]
-        unreadable = self.cells.spread(strays, bool) if strays.any() else None
-        return Reading(self.cells.spread(seconds, np.float64), unreadable, notes)
+        failed = np.isnan(seconds)
+        failed[failed] = [not is_numeric_gap(self.cells.distinct[index]) for index in np.flatnonzero(failed)]
+        unparseable = self.cells.spread(failed, bool) if failed.any() else None
+        return Reading(self.cells.spread(seconds, np.float64), unparseable, notes)
 
     def example(self, table: Table, name: str, chosen: Array) -> str:
         return table.example(name, self.cells.spread(chosen, bool))

@@ -8,13 +8,13 @@ import numpy as np
 from eout.core.arrays import Array
 from eout.table.cells import Coded, Numbers, evenly_spaced
 from eout.table.inference.labels import label_text
-from eout.table.inference.moments import moment_from_number
+from eout.table.inference.numeric_times import time_spelling
 from eout.table.names import words_of
 from eout.table.table import Table
 
 _ID_WORD = re.compile(r"ids?|key|#|idx|ref|serial|obs|row(num|no|names?)?|unnamed|identifier|[ug]uid|sku|mrn")
 # These also end the names of measurements: copy number, lines of code, lactic acid.
-_DOUBTFUL_ID_WORD = re.compile(
+_AMBIGUOUS_ID_WORD = re.compile(
     r"no|nr|num|number|index|code|order|account|\w*(nummer|编号|番号)|(?!(.*aid|(max|min)?bid|grid|covid|valid)$)[a-z]+id"
 )
 _AMOUNT_WORD = re.compile(
@@ -42,7 +42,7 @@ def _surely_named_as_id(name: str) -> bool:
 
 
 def _ends_like_an_id(name: str) -> bool:
-    return any(map(_DOUBTFUL_ID_WORD.fullmatch, words_of(name)[-1:])) and not _has_word(name, _AXIS_WORD)
+    return any(map(_AMBIGUOUS_ID_WORD.fullmatch, words_of(name)[-1:])) and not _has_word(name, _AXIS_WORD)
 
 
 def _has_word(name: str, word: re.Pattern[str]) -> bool:
@@ -75,7 +75,7 @@ def whole_number_id(table: Table, name: str, values: Array) -> str:
     ):
         return "named as an id, and different in every row"
     only_input = len(table.columns) <= 2 and not name.startswith("column ")  # As x is in a table of x and y.
-    if low < 0 or only_input or _could_be_times(ordered):
+    if low < 0 or only_input or time_spelling(ordered):
         return ""
     # A measurement ties about half as often as it differs by exactly one. A counter never ties.
     if np.count_nonzero(steps == 1) >= 20 * (1 + repeats):
@@ -130,16 +130,6 @@ def _true_repeats(table: Table, name: str, rows: Array, keys: Array, n_distinct:
         differences += (first != second) & ((first == first) | (second == second))
     # In a wide table, a copy may have a row number of its own.
     return n_repeats * float(np.mean(differences > (len(others) >= 6)))
-
-
-def _could_be_times(ordered: Array) -> bool:
-    """Say whether sorted numbers are all years, all dates such as 20240131, or recent Unix times."""
-    low, high = ordered[0], ordered[-1]
-    if low >= 1500 and high <= 2100:
-        return True
-    if 190_001 <= low <= high <= 210_012 or 19_000_101 <= low <= high <= 21_001_231:
-        return not any(np.isnan(moment_from_number(value)) for value in ordered[:200].tolist())
-    return any(6e8 <= low / per_second <= high / per_second <= 2.3e9 for per_second in (1, 1e3, 1e6, 1e9))
 
 
 def _evenly_spread(ordered: Array) -> bool:

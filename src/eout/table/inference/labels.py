@@ -66,9 +66,9 @@ class Levels:
     def __init__(self, labels: Sequence[str], *, had_gaps: bool = True) -> None:
         self.labels = labels
         self.by_spelling = {label: index for index, label in enumerate(labels)}
-        # Where "NA" was the only sign of a gap, an empty cell is that gap as another program saves it.
-        na_was_gap = not had_gaps and "NA" in self.by_spelling and not na_is_a_code(labels)
-        self.gap = self.by_spelling["NA"] if na_was_gap else MISSING
+        # Where "NA" was the only sign of a missing value, an empty cell is that value as another program saves it.
+        na_was_missing = not had_gaps and "NA" in self.by_spelling and not na_is_a_code(labels)
+        self.missing = self.by_spelling["NA"] if na_was_missing else MISSING
 
     @cached_property
     def by_key(self) -> dict[str, int]:
@@ -95,10 +95,10 @@ class Levels:
             return self.by_spelling[cell]  # type: ignore[index]
         label = label_text(cell)
         if not label:
-            return self.gap
+            return self.missing
         if (index := self.by_key.get(label_key(label))) is not None:
             return index
-        return self.gap if is_numeric_gap(label) else self.by_meaning.get(self._meaning(label), UNSEEN)
+        return self.missing if is_numeric_gap(label) else self.by_meaning.get(self._meaning(label), UNSEEN)
 
     def _meaning(self, label: str) -> Hashable:
         """Return what survives when a spreadsheet saves 007 as 7, True as 1, or a date in its own way."""

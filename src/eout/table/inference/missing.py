@@ -6,15 +6,15 @@ from collections.abc import Iterable
 from eout.table.names import tidy
 
 # Missing in every column.
-GAP_MARKS = frozenset(
+MISSING_MARKS = frozenset(
     {"", "?", "n/a", "#n/a", "#na", "<na>", "null", "(null)", "\\n", "-nan", "(blank)"}
     | {"#div/0!", "#value!", "#ref!", "#name?", "#name!", "#num!", "#null!", "#error!", "#spill!", "#calc!"}
     | {"#nv", "#wert!", "#zahl!", "#bezug!", "#valeur!", "#n/d", "#¡div/0!", "#¡valor!"}
 )
-_CASED_GAP_MARKS = frozenset({"nan", "NaN", "NAN", "NaT"})  # Nan and Nat are names.
+_CASED_MISSING_MARKS = frozenset({"nan", "NaN", "NAN", "NaT"})  # Nan and Nat are names.
 
 # Missing among numbers and dates, but a label like any other among labels.
-SOFT_GAP_MARKS = frozenset(
+SOFT_MISSING_MARKS = frozenset(
     {"na", "n.a.", "n.a", "nan", "none", "nil", "missing", "unknown", "undefined", "not available"}
     | {"nd", "n.d.", "k.a.", "-", "--", "---", "\u2013", "\u2014", ".", "..", "...", "??", "???"}
 )
@@ -27,12 +27,12 @@ def is_gap(cell: object) -> bool:
     if len(cell) > 20 and len(cell.strip("\0 ")) > 20:
         return cell.isspace()
     text = tidy(cell)
-    return text.lower() in GAP_MARKS or text in _CASED_GAP_MARKS
+    return text.lower() in MISSING_MARKS or text in _CASED_MISSING_MARKS
 
 
 def is_numeric_gap(cell: object) -> bool:
     """Say whether a cell is missing, given that its column holds numbers or dates."""
-    return is_gap(cell) or (isinstance(cell, str) and tidy(cell).lower() in SOFT_GAP_MARKS)
+    return is_gap(cell) or (isinstance(cell, str) and tidy(cell).lower() in SOFT_MISSING_MARKS)
 
 
 def na_is_a_code(labels: Iterable[str]) -> bool:

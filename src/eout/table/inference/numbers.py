@@ -30,15 +30,15 @@ class NumberRule:
 
 
 class Reading(NamedTuple):
-    """A column's values, NaN where a cell is missing or unreadable."""
+    """A column's values, NaN where a cell is missing or unparseable."""
 
     values: Array
-    unreadable: Array | None = None  # A mask of rows, if there are any.
+    unparseable: Array | None = None  # A mask of rows, if there are any.
     notes: tuple[str, ...] = ()
 
 
 def learn_numbers(table: Table, name: str) -> tuple[NumberRule, Reading]:
-    cells = _spelled_if_doubtful(table, name, NumberRule())
+    cells = _spelled_if_ambiguous(table, name, NumberRule())
     if isinstance(cells, Numbers):
         has_points = cells.spelling and cells.given_as == "float"
         rule = NumberRule("." if has_points else _learn_decimal(table, [], [])[0])
@@ -57,7 +57,7 @@ def learn_numbers(table: Table, name: str) -> tuple[NumberRule, Reading]:
 
 
 def parse_numbers(table: Table, name: str, rule: NumberRule) -> Reading:
-    cells = _spelled_if_doubtful(table, name, rule)
+    cells = _spelled_if_ambiguous(table, name, rule)
     if isinstance(cells, Numbers):
         return _plain_reading(cells)
     if table.n_rows == 1 and (value := plain_number(cells.distinct[0], rule)) is not None:
@@ -93,7 +93,7 @@ def _settled_decimal(table: Table, name: str, cells: Coded, rule: NumberRule) ->
 
 
 def plain_number(cell: Cell, rule: NumberRule) -> float | None:
-    """Return a lone cell's value, NaN for a gap, or None if the rest of its row might change the reading."""
+    """Return a lone cell's value, NaN for a missing value, or None if the rest of its row might change the reading."""
     if type(cell) in (int, float) and abs(cell) < 1e308 and rule.unit != "%":  # type: ignore[arg-type]
         return float(cell)  # type: ignore[arg-type]
     if (numeral := read_numeral(cell)) is None:
@@ -117,7 +117,7 @@ def all_whole(values: Array) -> bool:
     return not any((part != np.rint(part))[part == part].any() for part in (values[:64], values))
 
 
-def _spelled_if_doubtful(table: Table, name: str, rule: NumberRule) -> Cells:
+def _spelled_if_ambiguous(table: Table, name: str, rule: NumberRule) -> Cells:
     """Return a column's cells, as text if its plain numbers might hold thousands points or percentages."""
     cells = table.column(name)
     if isinstance(cells, Coded) or rule.unit == "%":
@@ -134,17 +134,19 @@ def _spelled_if_doubtful(table: Table, name: str, rule: NumberRule) -> Cells:
 
 def _proves_points(values: Array) -> bool:
     sizes = np.abs(values)
-    doubtful = (sizes >= 1) & (sizes < 1000) & (np.round(np.fmin(sizes, 1000), 3) == sizes)
-    sure = ~doubtful & (sizes > np.floor(sizes))
-    return bool(sure.sum() > doubtful.sum())
+    ambiguous = (sizes >= 1) & (sizes < 1000) & (np.round(np.fmin(sizes, 1000), 3) == sizes)
+    sure = ~ambiguous & (sizes > np.floor(sizes))
+    return bool(sure.sum() > ambiguous.sum())
 
 
 def _plain_reading(cells: Numbers) -> Reading:
     values = cells.values.astype(np.float64, copy=False)
     if cells.given_as == "int":
         return Reading(values)
-    unreadable = values == values if cells.given_as == "date" else np.isinf(values)
-    return Reading(np.where(unreadable, np.nan, values), unreadable) if unreadable.any() else Reading(values)
+    unparseable = values == values if cells.given_as == "date" else np.isinf(values)
+    return (
+        Reading(np.where(unparseable, np.nan, values), unparseable) if unparseable.any() else Reading(values)
+    )
 
 
 def _values(numerals: list[Numeral | None], rule: NumberRule) -> list[float]:
@@ -188,11 +190,11 @@ def _coded_reading(
         ):
             by_row[others] = rescaled
             notes.append("0.12 and 12% were taken to mean the same")
-    strays = [
+    unparseable = [
         value != value and not is_numeric_gap(cell)
         for value, cell in zip(values, cells.distinct, strict=True)
     ]
-    return Reading(by_row, cells.spread(strays, bool) if any(strays) else None, tuple(notes))
+    return Reading(by_row, cells.spread(unparseable, bool) if any(unparseable) else None, tuple(notes))
 
 
 def _typical_size(values: Array) -> float:
@@ -245,16 +247,16 @@ def _choose_decimal(table: Table, cells: Coded, rule: NumberRule) -> str:
         return rule.decimal
     if rows[other] > rows["?"]:
         return other
-    doubtful = [numeral for numeral in numerals if numeral and numeral.mark == "?"]
+    ambiguous = [numeral for numeral in numerals if numeral and numeral.mark == "?"]
     usual, swapped = (
-        np.array([numeral.value(mark) for numeral in doubtful]) for mark in (rule.decimal, other)
+        np.array([numeral.value(mark) for numeral in ambiguous]) for mark in (rule.decimal, other)
     )
     hinted = (
         rows[other]
         or (rule.whole and not all_whole(usual))
         or (_writes(table, other) and not _writes(table, rule.decimal))
     )
-    # One stray cell must not rescale a column, so thin evidence counts only if the sizes agree with it.
+    # One odd cell must not rescale a column, so thin evidence counts only if the sizes agree with it.
     return other if hinted and _distance(swapped, rule) < _distance(usual, rule) else rule.decimal
 
 
@@ -278,8 +280,8 @@ def _proves(cells: Cells, mark: str) -> bool:
 
 
 def _two_ways_note(table: Table, cells: Coded, numerals: list[Numeral | None], decimal: str) -> str:
-    doubtful = cells.spread([numeral is not None and numeral.mark == "?" for numeral in numerals], bool)
-    row = int(doubtful.argmax())
+    ambiguous = cells.spread([numeral is not None and numeral.mark == "?" for numeral in numerals], bool)
+    row = int(ambiguous.argmax())
     numeral = numerals[cells.codes[row]]
     assert numeral
     reading = f"{numeral.value(decimal):.12g}, with a decimal {_MARK_WORDS[decimal]}"

@@ -23,28 +23,30 @@ def worth_reading(table: Table, name: str, read: Callable[[Cell], object]) -> bo
     return not filled or understood >= 0.2 * len(filled)
 
 
-def only_strays(table: Table, name: str, reading: Reading) -> bool:
-    """Say whether a column's unreadable cells are few enough, or alike enough, to count as missing."""
+def mostly_parsed(table: Table, name: str, reading: Reading) -> bool:
+    """Say whether a column's unparseable cells are few enough, or alike enough, to count as missing."""
     n_read = int(np.count_nonzero(reading.values == reading.values))
-    if reading.unreadable is None or not n_read:
+    if reading.unparseable is None or not n_read:
         return n_read > 0
-    n_strays = int(reading.unreadable.sum())
-    if n_strays < n_read and n_strays <= max(1, 0.02 * n_read):
+    n_unparseable = int(reading.unparseable.sum())
+    if n_unparseable < n_read and n_unparseable <= max(1, 0.02 * n_read):
         return True
     n_values = len(np.unique(reading.values[reading.values == reading.values]))
     if n_values < 12:  # Such as 0, 1, 2 and "3+": a few labels, of which most happen to be numbers.
         return False
-    words = table.take(reading.unreadable).column(name).coded().distinct
-    return n_strays <= max(2, 0.06 * n_read) or len(words) <= min(5, n_values // 12)
+    words = table.take(reading.unparseable).column(name).coded().distinct
+    return n_unparseable <= max(2, 0.06 * n_read) or len(words) <= min(5, n_values // 12)
 
 
-def stray_note(table: Table, name: str, reading: Reading, noun: str) -> list[str]:
-    if reading.unreadable is None:
+def unparseable_note(table: Table, name: str, reading: Reading, noun: str) -> list[str]:
+    if reading.unparseable is None:
         return []
-    count = int(np.count_nonzero(reading.unreadable))
-    return [stray_wording(table, name, reading.unreadable, noun).replace("{}", counted(count, "cell"), 1)]
+    count = int(np.count_nonzero(reading.unparseable))
+    return [
+        unparseable_wording(table, name, reading.unparseable, noun).replace("{}", counted(count, "cell"), 1)
+    ]
 
 
-def stray_wording(table: Table, name: str, unreadable: Array, noun: str) -> str:
-    """Return the note on unreadable cells, with {} for their number."""
-    return f"{{}} could not be read as a {noun} and counted as missing ({table.example(name, unreadable)})"
+def unparseable_wording(table: Table, name: str, unparseable: Array, noun: str) -> str:
+    """Return the note on unparseable cells, with {} for their number."""
+    return f"{{}} could not be read as a {noun} and counted as missing ({table.example(name, unparseable)})"
