@@ -55,42 +55,9 @@ def test_easy_honest_tables_raise_no_doubt(load):
     ] == []
 
 
-@pytest.mark.parametrize("as_key", [lambda n: n + 100, lambda n: [f"P{k}" for k in n]])
-def test_hidden_groups(as_key):
-    patient = rng.integers(0, 80, 800)
-    table = pd.DataFrame(rng.normal(size=(80, 3))[patient] + rng.normal(0, 0.05, (800, 3))).add_prefix("x")
-    table = table.assign(who=as_key(patient), y=rng.integers(0, 2, 80)[patient])
-    [finding] = findings(study(table), "hidden-groups")
-    assert finding["fix"] == "--group who"
-    assert finding["doubt"]["heeded_score"] > 0.25
-    heeded = study(table, group="who")
-    assert not findings(heeded, "hidden-groups")
-    assert heeded["test"]["high"] - heeded["test"]["low"] > 0.35
-
-
-def test_a_repeated_measurement_is_no_group():
-    age = rng.integers(18, 80, 600)
-    assert not findings(study(AMOUNTS.assign(age=age, y=AMOUNTS.y + age / 3)), "hidden-groups")
-
-
-def test_time_order_is_flagged_only_where_it_matters():
-    table = AMOUNTS.assign(day=pd.date_range("2022-01-01", periods=600))
-    wandering = table.assign(y=table.y + 8 * np.sin(np.arange(600) / 25))
-    assert findings(study(wandering), "time-order")[0]["fix"] == "--time day"
-    assert not findings(study(table), "time-order")
-
-
 def test_a_near_sum_is_a_suspect():
     table = AMOUNTS.assign(a=(tax := rng.normal(0, 2, 600)), b=AMOUNTS.y - tax + rng.normal(0, 0.04, 600))
     assert findings(study(table), "target-leak")[0]["fix"] == "--drop a --drop b"
-
-
-def test_test_data_that_shares_groups_is_in_doubt():
-    table = LABELS.assign(site=np.arange(600) % 30)
-    assert findings(study(table[:400], group="site", test_data=table[400:]), "hidden-groups")[0]["doubt"]
-    assert not findings(
-        study(table[table.site < 20], group="site", test_data=table[table.site >= 20]), "hidden-groups"
-    )
 
 
 def test_two_leaks_do_not_hide_each_other():
@@ -118,9 +85,3 @@ def test_row_numbers_of_a_sorted_file_are_left_out():
 def test_a_class_with_one_row_is_reported():
     table = LABELS.assign(y=[2, *LABELS.y[1:]])
     assert findings(study(table, test_size=0), "rare-class")[0]["evidence"] == {"rows": {"2": 1}}
-
-
-def test_bike_sharing_loses_its_sum_and_is_ordered_in_time(data):
-    result = study(data / "tables" / "bike_sharing.csv.gz", "cnt", models=["linear"])
-    assert used(result).isdisjoint({"casual", "registered", "instant"})
-    assert findings(result, "time-order")[0]["columns"] == ["dteday"]

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from eout.core.context import Context
 from eout.study.budget import CHECKS_SHARE, Budget
-from eout.study.checks import counts, dependence, leaks
+from eout.study.checks import counts, leaks
 from eout.study.checks.ablation import Ablation
 from eout.study.data.prepare import Training
 from eout.study.findings import Finding
@@ -20,7 +20,7 @@ class Checked(NamedTuple):
 
 
 def run_checks(training: Training, how_sealed: str, budget: Budget) -> Checked:
-    budget.context.report("Checking for leaks, groups and time order")
+    budget.context.report("Checking for leaks")
     roles, sample = training.roles, training.problem.sample(PROBE_ROWS, PROBE_FOLDS)
     exact_leaks, findings = leaks.find_exact_leaks(sample, training.target, roles.kept)
     training = dataclasses.replace(
@@ -33,15 +33,9 @@ def run_checks(training: Training, how_sealed: str, budget: Budget) -> Checked:
     def test_suspicions(context: Context) -> bool:
         ablation = Ablation(sample.without(exact_leaks), training.objective, context)
         findings.extend(leaks.find_suspects(ablation, training.target, cleared))
-        if roles.time is None and how_sealed != "file":
-            findings.extend(dependence.find_time_order(ablation))
-            if roles.group is None:
-                findings.extend(
-                    dependence.find_hidden_groups(training, training.problem, training.objective, context)
-                )
         return True
 
-    finished = budget.optional("every check for leaks, groups and time order", test_suspicions, CHECKS_SHARE)
+    finished = budget.optional("every check for leaks", test_suspicions, CHECKS_SHARE)
     findings += counts.find_ids(training, roles.dropped) + counts.find_duplicates(training)
     findings += counts.find_rare_classes(training)
     findings += counts.find_few_rows(training.problem, how_sealed == "too-few", roles.group is not None)
