@@ -2,8 +2,13 @@ PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
 INSTALL := $(BIN)/python -m pip install --quiet --constraint constraints.txt --editable
+RESULTS := benchmarks/results
+SAMPLE ?= 3
+# Every library gets all cores, and OpenBLAS its own choice of code.
+LIMITS := OPENBLAS_CORETYPE OPENBLAS_L2_SIZE OPENBLAS_NUM_THREADS OMP_NUM_THREADS MKL_NUM_THREADS NUMBA_NUM_THREADS POLARS_MAX_THREADS
+BENCH := env $(LIMITS:%=-u %) $(BIN)/python -m benchmarks
 
-.PHONY: demo test test-bounds test-installs lint bench
+.PHONY: demo test test-bounds test-installs lint bench bench-resume bench-docs
 
 demo: $(VENV)/has-eout
 	$(BIN)/eout demo
@@ -26,8 +31,23 @@ lint: $(VENV)/has-lint $(VENV)/has-test
 	$(BIN)/mypy src
 	$(BIN)/lint-imports
 
+# Replaces the published results. It needs an idle machine and EOUT_DATA. SEED repeats a run's draws.
 bench: $(VENV)/has-bench
-	$(BIN)/python -m benchmarks $(WORKLOADS)
+	@test -f "$(EOUT_DATA)/tables/tasks.json" || { echo "EOUT_DATA must name the folder of public data."; exit 1; }
+	$(BIN)/eout warm
+	rm -f $(RESULTS)/*.jsonl
+	$(MAKE) bench-resume
+
+# Goes on where a run stopped. A part that fails does not hold up the others, or the pages.
+bench-resume: $(VENV)/has-bench
+	status=0; \
+	$(BENCH).accuracy --save $(RESULTS)/accuracy.jsonl $(if $(SEED),--seed $(SEED)) || status=1; \
+	$(BENCH) --save $(RESULTS)/jobs.jsonl || status=1; \
+	$(BENCH).shapes --save $(RESULTS)/shapes.jsonl --sample $(SAMPLE) $(if $(SEED),--seed $(SEED)) || status=1; \
+	$(BENCH).render && exit $$status
+
+bench-docs: $(VENV)/has-bench
+	$(BENCH).render
 
 $(BIN)/python:
 	$(PYTHON) -m venv $(VENV)

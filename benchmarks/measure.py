@@ -2,7 +2,9 @@
 
 import pickle
 import resource
+import statistics
 import sys
+import tempfile
 import time
 from collections.abc import Callable
 from pathlib import Path
@@ -11,23 +13,23 @@ from typing import Any
 
 from benchmarks.workload import load_family
 
-MAX_REPEATS = 2000
+MIN_REPEATS, MAX_REPEATS = 3, 2000
+LONG = 1.0  # Seconds of timed calls, after which fewer than MIN_REPEATS will do.
 
 
-def time_calls(call: Callable[[], Any], seconds: float, hopeless: float) -> tuple[dict[str, float], Any]:
-    """Return the first and the best time of `call`, repeated for about `seconds`, and its last answer.
+def time_once(call: Callable[[], Any]) -> tuple[float, Any]:
+    start = time.perf_counter()
+    answer = call()
+    return time.perf_counter() - start, answer
 
-    The first call may load or compile code, so another follows unless it took over `hopeless` seconds.
-    """
-    times: list[float] = []
-    while len(times) < MAX_REPEATS:
-        answer = None  # Free the last answer first, or it would count towards the peak.
-        start = time.perf_counter()
-        answer = call()
-        times.append(time.perf_counter() - start)
-        if times[0] > hopeless or sum(times[1:]) > seconds:
-            break
-    return {"seconds": min(times), "first": times[0]}, answer
+
+def time_repeats(call: Callable[[], Any], seconds: float) -> dict[str, float]:
+    """Return the median time of a call that has been made before, repeated for about `seconds`."""
+    times, total = [], 0.0
+    while len(times) < MAX_REPEATS and total < (seconds if len(times) >= MIN_REPEATS else max(seconds, LONG)):
+        times.append(time_once(call)[0])
+        total += times[-1]
+    return {"seconds": statistics.median(times), "calls": len(times)}
 
 
 def store_data(memory: SimpleNamespace, family: str, name: str, store: Path) -> None:
@@ -36,17 +38,19 @@ def store_data(memory: SimpleNamespace, family: str, name: str, store: Path) -> 
 
 
 def prepare(memory: SimpleNamespace, family: str, name: str, store: Path, contender: str) -> None:
+    tempfile.tempdir = str(store.parent)  # The run removes this folder, which a killed process cannot.
     memory.workload = load_family(family)[name]
     with store.open("rb") as file:
         memory.data = pickle.load(file)
     memory.call = memory.workload.contenders[contender](memory.data)
 
 
-def measure(memory: SimpleNamespace, seconds: float, hopeless: float) -> dict[str, float]:
-    figures, memory.answer = time_calls(memory.call, seconds, hopeless)
-    peak = max(resource.getrusage(who).ru_maxrss for who in (resource.RUSAGE_SELF, resource.RUSAGE_CHILDREN))
-    return figures | {"peak_mb": peak / (2**20 if sys.platform == "darwin" else 2**10)}
+def warm_up(memory: SimpleNamespace) -> dict[str, float]:
+    first, memory.answer = time_once(memory.call)
+    peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / (2**20 if sys.platform == "darwin" else 2**10)
+    return {"first": first, "peak_mb": round(peak)}
 
 
-def score(memory: SimpleNamespace) -> dict[str, float]:
-    return {"loss": float(memory.workload.loss(memory.data, memory.answer))}
+def measure(memory: SimpleNamespace, seconds: float) -> dict[str, float]:
+    times = time_repeats(memory.call, seconds)
+    return times | {"loss": float(memory.workload.loss(memory.data, memory.answer))}

@@ -1,22 +1,28 @@
-"""What eout and its peers took for one job, who won, and the JSON-lines files that keep it."""
+"""What eout and its peers took for one job, and who won."""
 
 import argparse
 import dataclasses
-import json
 import math
-import statistics
 from collections.abc import Iterable
 from dataclasses import dataclass, field
 from pathlib import Path
+from typing import Any
+
+from benchmarks.records import add_save_option
+
+# The likeliest winners run first, so that the others can be stopped early.
+FIRST = ("eout", "pykdtree", "intelex", "faiss", "xgboost", "lightgbm")
 
 
 @dataclass
 class Race:
     name: str
     about: str
-    goal: float
     tolerance: float  # Losses that differ by at most this fraction, plus any "noise", are of equal quality.
+    is_stand_in: bool = False  # No library has this estimator, so the peer is code of our own.
     figures: dict[str, dict[str, float]] = field(default_factory=dict)  # "seconds" and "loss", by contender.
+    stopped: dict[str, float] = field(default_factory=dict)  # Seconds of a first call that could not win.
+    failed: dict[str, str] = field(default_factory=dict)  # The kind of failure; its message may hold paths.
 
     @property
     def is_complete(self) -> bool:
@@ -38,88 +44,72 @@ class Race:
         return self.is_as_good("eout", self.rival)
 
     @property
+    def counts(self) -> bool:
+        """Whether the speed-up belongs in a summary."""
+        return self.is_complete and self.is_equal and not self.is_stand_in
+
+    @property
     def speed_up(self) -> float:
         return self.seconds(self.rival) / self.seconds("eout")
 
     def seconds(self, contender: str) -> float:
         return self.figures[contender]["seconds"]
 
-    def time_to_beat(self) -> float:
-        """Return the best time so far of a peer that is as good as eout."""
-        counts = self.is_complete and self.is_as_good(self.rival, "eout")
-        return self.seconds(self.rival) if counts else math.inf
+    def hopeless(self) -> float:
+        """Return the time of a first call that is further behind the rival than noise and warming explain."""
+        has_rival = self.is_complete and self.is_as_good(self.rival, "eout")
+        return 1.5 * self.seconds(self.rival) + 0.5 if has_rival else math.inf
 
-    def hopeless(self, contender: str) -> float:
-        """Return the time of a first call that warming up cannot explain, so that a second is no use."""
-        if contender == "eout":
-            return math.inf
-        ours = self.seconds("eout") if "eout" in self.figures else math.inf
-        return min(2 * self.time_to_beat() + 0.1, 4 * ours + 0.7, 5)
+    def fail(self, contender: str, reason: Exception) -> None:
+        print(f"{self.name}: {contender} left out: {reason}", flush=True)
+        self.failed[contender] = str(reason).partition(":")[0]
+
+    def marked_speed_up(self) -> str:
+        figure = f"{self.speed_up:.{2 if self.speed_up < 1.5 else 1 if self.speed_up < 9.95 else 0}f}"
+        return figure + "†" * (not self.is_equal) + "‡" * self.is_stand_in
 
     def cells(self) -> list[str]:
         """Return our time, the rival's, and the speed-up."""
-        return [
-            duration(self.seconds("eout")),
-            f"{self.rival} {duration(self.seconds(self.rival))}",
-            f"{self.speed_up:.2f}x" + ("" if self.is_equal else " (our loss is worse)"),
-        ]
+        rival = f"{self.rival} {duration(self.seconds(self.rival))}"
+        return [duration(self.seconds("eout")), rival, self.marked_speed_up()]
+
+    def __str__(self) -> str:
+        return f"{self.name:44} {'  '.join(self.cells()) if self.is_complete else 'no race'}  ({self.about})"
+
+    def as_case(self) -> dict[str, Any]:
+        """Return the race for its record, with times cut to the digits that mean something."""
+        case = dataclasses.asdict(self)
+        for figures in (*case["figures"].values(), case["stopped"]):
+            for key, value in figures.items():
+                if key != "loss" and isinstance(value, float):
+                    figures[key] = float(f"{value:.4g}")
+        return {key: value for key, value in case.items() if value or key == "tolerance"}
 
 
-class Record:
-    """The races of this run, and of earlier ones in the files. A later race replaces one of the same name."""
+def running_order(labels: Iterable[str], baseline: Path | None) -> dict[str, str]:
+    """Return the contenders in turn, each with the label of the code that it runs."""
+    if baseline:
+        return {"eout": "eout", "baseline": "eout"}
+    ranks = {library: rank for rank, library in enumerate(FIRST)}
+    return {
+        label: label for label in sorted(labels, key=lambda label: ranks.get(label.split()[0], len(FIRST)))
+    }
 
-    def __init__(self, options: argparse.Namespace) -> None:
-        self.file, self.only = options.save, options.only
-        self.earlier = read_races([self.file] if self.only and self.file and self.file.exists() else [])
-        self.races = read_races(options.render or [])
 
-    def wants(self, contender: str) -> bool:
-        return not self.only or contender in self.only
-
-    def begin(self, name: str, about: str, goal: float, tolerance: float) -> Race:
-        """Return a new race, with the saved figures of the contenders that will not run now."""
-        race, saved = Race(name, about, goal, tolerance), self.earlier.get(name)
-        if saved and saved.about == about:
-            race.figures = {who: figures for who, figures in saved.figures.items() if not self.wants(who)}
-        return race
-
-    def add(self, race: Race) -> None:
-        self.races[race.name] = race
-        if self.file:
-            with self.file.open("a") as file:
-                print(json.dumps(dataclasses.asdict(race)), file=file)
-
-    def complete(self) -> list[Race]:
-        return [race for race in self.races.values() if race.is_complete]
-
-    def exit_status(self) -> int:
-        return 0 if all(race.is_equal for race in self.complete()) else 1
+def source_folder(text: str) -> Path:
+    if not Path(text, "eout", "__init__.py").exists():
+        raise argparse.ArgumentTypeError(f"{text} holds no package called eout")
+    return Path(text).resolve()
 
 
 def add_options(parser: argparse.ArgumentParser, seconds: float) -> None:
     add = parser.add_argument
     add("--seconds", type=float, default=seconds, help="how long to repeat each call for")
-    add("--save", type=Path, metavar="FILE", help="append each result to this JSON-lines file")
-    add("--only", nargs="+", metavar="CONTENDER", help="run just these; --save's file supplies the others")
-    add("--render", nargs="+", type=Path, metavar="FILE", help="run nothing, and print these files' tables")
-
-
-def read_races(files: Iterable[Path]) -> dict[str, Race]:
-    races = (Race(**json.loads(line)) for file in files for line in file.read_text().splitlines())
-    return {race.name: race for race in races}
+    add("--baseline", type=source_folder, metavar="SRC", help="race the eout in this folder, and no peer")
+    add_save_option(parser)
 
 
 def duration(seconds: float) -> str:
     if seconds < 1e-3:
         return f"{seconds * 1e6:.0f} us"
     return f"{seconds * 1e3:.3g} ms" if seconds < 0.9995 else f"{seconds:.3g} s"
-
-
-def markdown_table(head: list[str], rows: Iterable[list[str]]) -> str:
-    lines = [f"| {' | '.join(cells)} |" for cells in (head, *rows)]
-    return "\n".join([lines[0], "|---" * len(head) + "|", *lines[1:]])
-
-
-def mean_sentence(races: list[Race]) -> str:
-    mean = statistics.geometric_mean(race.speed_up for race in races)
-    return f"The geometric mean of these {len(races)} speed-ups is {mean:.1f}x."

@@ -24,10 +24,9 @@ class Workload:
     name: str
     about: str
     data: Callable[[], Any]
-    contenders: dict[str, Callable[[Any], Callable[[], Any]]]  # One is called "eout".
+    contenders: dict[str, Callable[[Any], Callable[[], Any]]]  # Labels open with the library.
     loss: Callable[[Any, Any], float]
     tolerance: float  # Losses that differ by at most this fraction are of equal quality.
-    goal: float = 2.0  # The speed-up that we aim for.
 
 
 def public_data(*parts: str) -> Path:

@@ -1,84 +1,85 @@
-"""Time every estimator beside its fastest peer, on shapes that nothing was tuned for."""
+"""Time every estimator beside its fastest peer, on shapes and sizes that are drawn from a seed."""
 
 import argparse
 import fnmatch
+import random
 import sys
-from collections import defaultdict
+from collections.abc import Iterator
 
-from benchmarks.races import Race, Record, add_options, duration, markdown_table, mean_sentence
+from benchmarks.races import Race, add_options, running_order
+from benchmarks.records import Record
+from benchmarks.render import speed_summary
 from benchmarks.shapes import trial
 from benchmarks.shapes.catalog import ENTRIES, Entry
-from benchmarks.shapes.data import SHAPES, SMALL
-from benchmarks.worker import NoAnswer, Worker
+from benchmarks.shapes.data import SHAPES
+from benchmarks.worker import PATIENCE, NoAnswer, Workers
 
-PATIENCE, PEER_PATIENCE = 300, 15  # Seconds. Ours may have to compile.
-STEPS = ("fit", "predict")
+PEER_PATIENCE = 30  # Seconds for all of a case's calls. The sizes are meant to take a peer about one.
 
 
-def run_case(entry: Entry, shape: str, workers: dict[str, Worker], record: Record, seconds: float) -> None:
-    about, goal = "{:,} x {:,}".format(*entry.size(shape)), 1 if shape in SMALL else 2
+def draw_cases(names: list[str], shapes: list[str], n_shapes: int, seed: int) -> Iterator[tuple[Entry, str]]:
+    """Yield one shape of each estimator, then another, so that a run that is cut short is a fair sample."""
+    orders = {name: random.Random(f"{seed} {name}").sample(list(SHAPES), len(SHAPES)) for name in names}
+    for turn in range(n_shapes):
+        for name, order in orders.items():
+            usable = [shape for shape in order if shape in shapes and ENTRIES[name].usual_size(shape)]
+            if turn < len(usable):
+                yield ENTRIES[name], usable[turn]
+
+
+def run_case(entry: Entry, shape: str, seed: int, workers: Workers, seconds: float) -> list[Race]:
+    about = "{:,} x {:,}".format(*entry.size(shape, seed))
     races = {
-        step: record.begin(f"{entry.name}/{shape}/{step}", about, goal, entry.tolerance)
-        for step in (["predict"] if shape == "row" else STEPS)
+        step: Race(f"{entry.name}/{shape}/{step}", about, entry.tolerance, entry.races_stand_in)
+        for step in (["predict"] if shape == "row" else ["fit", "predict"])
     }
-    for label in filter(record.wants, entry.contenders(shape)):
-        worker, patience = workers[label.split()[0]], PATIENCE if label == "eout" else PEER_PATIENCE
-        hopeless = {step: race.hopeless(label) for step, race in races.items()}
+    for label, contender in running_order(entry.contenders(shape), workers.baseline).items():
+        hopeless = {step: race.hopeless() for step, race in races.items()}
+        patience = PATIENCE if contender == "eout" else PEER_PATIENCE
         try:
-            worker.call(trial.prepare, entry.name, shape, label, patience=PATIENCE)
-            for step, figures in worker.call(trial.measure, seconds, hopeless, patience=patience).items():
-                races[step].figures[label] = figures
+            workers[label].call(trial.prepare, entry.name, shape, contender, seed)
+            steps = workers[label].call(trial.measure, seconds, hopeless, patience=patience)
         except NoAnswer as reason:
-            print(f"{entry.name}/{shape}: {label} left out: {reason}", flush=True)
-    for race in races.values():
-        record.add(race)
-        alone = [f"{who} {duration(race.seconds(who))}" for who in race.figures]
-        cells = race.cells() if race.is_complete else alone
-        print(f"{race.name:42} {about:>16}  {'  '.join(cells)}", flush=True)
-
-
-def matrix(races: list[Race]) -> str:
-    """Return a table of estimators by shapes, with the speed-ups of fitting and predicting in each cell."""
-    cells: dict[tuple[str, str], list[str]] = defaultdict(list)
-    for race in races:
-        name, shape, _ = race.name.split("/")
-        figure = f"{race.speed_up:.{0 if race.speed_up >= 9.95 else 1}f}" + ("" if race.is_equal else "†")
-        cells[name, shape].append(f"**{figure}**" if race.speed_up < 1 else figure)
-    names = [name for name in ENTRIES if any((name, shape) in cells for shape in SHAPES)]
-    rows = ([f"`{name}`", *(" / ".join(cells[name, shape]) for shape in SHAPES)] for name in names)
-    return markdown_table(["fit / predict", *SHAPES], rows)
-
-
-def misses(races: list[Race]) -> str:
-    """Return a table of the cases under 1x, the large ones under 2x, and those where our loss is worse."""
-    missed = [race for race in races if race.speed_up < race.goal or not race.is_equal]
-    missed.sort(key=lambda race: race.speed_up)
-    rows = ([f"`{race.name}`", race.about, *race.cells(), f"{race.goal:g}x"] for race in missed)
-    head = ["under its goal", "size", "eout", "fastest peer", "speed-up", "goal"]
-    return markdown_table(head, rows) if missed else "Every case meets its goal."
+            for race in races.values():
+                race.fail(label, reason)
+            continue
+        for step, figures in steps.items():
+            if "seconds" in figures:
+                races[step].figures[label] = figures
+            else:
+                races[step].stopped[label] = figures["first"]
+    return list(races.values())
 
 
 def main() -> int:
     parser = argparse.ArgumentParser(prog="python -m benchmarks.shapes", description=__doc__)
-    parser.add_argument("patterns", nargs="*", default=["*"], metavar="ESTIMATOR", help="with wildcards")
-    parser.add_argument("--shape", nargs="+", action="extend", choices=SHAPES, help="run just these shapes")
-    add_options(parser, seconds=0.05)
+    add = parser.add_argument
+    add("patterns", nargs="*", default=["*"], metavar="ESTIMATOR", help="with wildcards")
+    add("--shape", nargs="+", action="extend", choices=SHAPES, help="draw from just these shapes")
+    add(
+        "--sample",
+        type=int,
+        default=len(SHAPES),
+        metavar="N",
+        help="shapes for each estimator (default: all)",
+    )
+    add("--seed", type=int, help="draws the shapes, sizes and rows (default: a new one)")
+    add_options(parser, seconds=0.03)
     options = parser.parse_args()
     if unknown := [pattern for pattern in options.patterns if not fnmatch.filter(ENTRIES, pattern)]:
         parser.error(f"no estimator is called {unknown[0]}")
 
-    record, workers = Record(options), defaultdict(Worker)
-    try:
-        for pattern in [] if options.render else options.patterns:
-            for name in fnmatch.filter(ENTRIES, pattern):
-                for shape in filter(ENTRIES[name].size, options.shape or SHAPES):
-                    run_case(ENTRIES[name], shape, workers, record, options.seconds)
-    finally:
-        for worker in workers.values():
-            worker.close()
-    if races := record.complete():
-        print("", matrix(races), "", mean_sentence(races), "", misses(races), sep="\n")
-    return record.exit_status()
+    names = [name for pattern in options.patterns for name in fnmatch.filter(ENTRIES, pattern)]
+    record = Record(options.save, options.seed)
+    print(f"Seed {record.seed}")
+    with Workers(options.baseline) as workers:
+        for entry, shape in draw_cases(names, options.shape or list(SHAPES), options.sample, record.seed):
+            if not record.has(f"{entry.name}/{shape}/predict"):
+                races = run_case(entry, shape, record.seed, workers, options.seconds)
+                record.add(*(race.as_case() for race in races))
+                print(*races, sep="\n", flush=True)
+    print("", speed_summary({"drawn shapes": [Race(**case) for case in record.cases]}), sep="\n")
+    return int(any("eout" in case.get("failed", ()) for case in record.cases))
 
 
 if __name__ == "__main__":

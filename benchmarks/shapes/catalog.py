@@ -1,5 +1,6 @@
 """Every public estimator: its settings, its peers, and the sizes at which they answer within about a second."""
 
+import random
 from collections.abc import Collection
 from dataclasses import dataclass, field
 from typing import Any
@@ -8,7 +9,8 @@ from benchmarks.shapes.data import MANY_CLASSES, SHAPES, SMALL
 
 DENSE = SHAPES.keys() - {"sparse"}
 NARROW = DENSE - {"wide"}
-STANDINS = "benchmarks.shapes.standins"
+PEERS = "benchmarks.shapes.peers"
+SPREAD = 1.5  # A drawn count of rows or columns is within this factor of the usual one.
 
 
 @dataclass(frozen=True)
@@ -33,11 +35,16 @@ class Entry:
     sizes: dict[str, tuple[int, int] | None] = field(default_factory=dict)  # None leaves a shape out.
     tolerance: float = 0.01
     is_lazy: bool = False  # The first query does the work of fitting, so "fit" is timed with one batch.
-    n_seeds: int = (
-        1  # Where time and loss hang on the start, "fit" is one fit for each seed, and the loss their mean.
-    )
+    n_seeds: int = 1  # Where time and loss hang on the start, "fit" is one fit for each seed.
+    races_stand_in: bool = False  # No library has this estimator, so we wrote or assembled its peer.
+    has_fixed_columns: bool = False
 
-    def size(self, shape: str) -> tuple[int, int] | None:
+    def size(self, shape: str, seed: int) -> tuple[int, int]:
+        rng, usual = random.Random(f"{seed} {self.name} {shape}"), self.usual_size(shape)
+        rows, columns = (max(2, round(count * SPREAD ** rng.uniform(-1, 1))) for count in usual)
+        return rows, usual[1] if self.has_fixed_columns else columns
+
+    def usual_size(self, shape: str) -> tuple[int, int] | None:
         if shape == "classes" and self.task not in ("classes", "clusters"):
             return None
         if shape in self.sizes:
@@ -132,9 +139,10 @@ LINEAR_MODELS = [
     Entry(
         "PocketPerceptron",
         "classes",
-        [Peer("numpy", f"{STANDINS}:Pocket")],
+        [Peer("numpy", f"{PEERS}:Pocket")],
         0.5,
         {"max_updates": 100},
+        races_stand_in=True,
         tolerance=0.25,
     ),
     Entry(
@@ -171,9 +179,11 @@ TRANSFORMERS = [
     Entry(
         "IntensitySymmetry",
         "features",
-        [Peer("scikit-learn", f"{STANDINS}:digit_features")],
+        [Peer("scikit-learn", f"{PEERS}:digit_features")],
         by_shape={shape: {"image_shape": image} for shape, image in IMAGES.items()},
         sizes={shape: (SHAPES[shape][0], h * w) for shape, (h, w) in IMAGES.items()} | NO_SPARSE,
+        races_stand_in=True,
+        has_fixed_columns=True,
     ),
 ]
 
@@ -184,8 +194,8 @@ NEIGHBOURS = [
         "NearestNeighbors",
         "neighbours",
         [
-            Peer("pykdtree", f"{STANDINS}:TreeNeighbors", shapes=["tiny", "tall", "row"]),
-            Peer("faiss", f"{STANDINS}:FaissNeighbors", shapes=DENSE - {"tall"}),
+            Peer("pykdtree", f"{PEERS}:TreeNeighbors", shapes=["tiny", "tall", "row"]),
+            Peer("faiss", f"{PEERS}:FaissNeighbors", shapes=DENSE - {"tall"}),
             *SEARCHES,
         ],
         0.2,
@@ -201,10 +211,11 @@ NEIGHBOURS = [
         Entry(
             f"{name}CV",
             task,
-            [Peer("scikit-learn", f"{STANDINS}:search_for_k", {"kind": name})],
+            [Peer("scikit-learn", f"{PEERS}:search_for_k", {"kind": name})],
             0.1,
             {"n_neighbors": [1, 5, 11, 23], "weights": "uniform"},
             sizes={"tall": (12_007, 4)},
+            races_stand_in=True,
             tolerance=0.05,
         )
         for name, task, _ in both("KNeighbors")
@@ -212,10 +223,11 @@ NEIGHBOURS = [
     Entry(
         "LocallyWeightedRegression",
         "numbers",
-        [Peer("scikit-learn", f"{STANDINS}:LocalLines")],
+        [Peer("scikit-learn", f"{PEERS}:LocalLines")],
         options={"span": 0.05, "standardize": False},
         by_shape={"tiny": {"span": 0.5}, "tall": {"span": 0.01}},
         sizes={"tall": (12_007, 2), "float32": (3001, 11), "frame": (4001, 5), "wide": None, **NO_SPARSE},
+        races_stand_in=True,
         is_lazy=True,
     ),
 ]
@@ -246,13 +258,27 @@ XGBOOST = {
     "max_leaves": 31,
     "grow_policy": "lossguide",
 }
-XGBOOSTS = {"Classifier": f"{STANDINS}:numbered_classes", "Regressor": "xgboost:XGBRegressor"}
+XGBOOSTS = {"Classifier": f"{PEERS}:numbered_classes", "Regressor": "xgboost:XGBRegressor"}
+# These two cannot limit leaves, so they get the depth that gives 32.
+INTELEX = {"max_iterations": 50, "max_tree_depth": 5, "min_observations_in_leaf_node": 20}
+CATBOOST = {
+    "iterations": 50,
+    "depth": 5,
+    "learning_rate": 0.1,
+    "leaf_estimation_iterations": 1,
+    "random_strength": 0,
+    "verbose": False,
+    "allow_writing_files": False,
+}
 FEW_WORDS = {"sparse": (3001, 5003)}
 
 
 def on_threads(maker: str) -> list[Peer]:
     """Threads slow scikit-learn's small jobs down."""
-    return [sklearn(maker, "threads", SHAPES.keys() - SMALL, **ALL_CORES), sklearn(maker, "", SMALL)]
+    return [
+        sklearn(maker, "threads", SHAPES.keys() - SMALL, **ALL_CORES),
+        sklearn(maker, "", [*SMALL, "wide"]),
+    ]
 
 
 TREES = [
@@ -277,6 +303,22 @@ TREES = [
             name,
             task,
             [
+                unlike(
+                    "intelex",
+                    f"daal4py.sklearn.ensemble:GBTDAAL{kind}",
+                    DENSE - {"classes"},
+                    shrinkage=0.1,
+                    **INTELEX,
+                ),
+                # With many classes it doubles the Hessian, so the same steps take twice the rate.
+                unlike(
+                    "intelex multiclass",
+                    f"daal4py.sklearn.ensemble:GBTDAAL{kind}",
+                    ["classes"],
+                    shrinkage=0.2,
+                    **INTELEX,
+                ),
+                unlike("catboost", f"catboost:CatBoost{kind}", **CATBOOST),
                 unlike("lightgbm", f"lightgbm:LGBM{kind}", n_estimators=50, verbose=-1),
                 unlike("xgboost", XGBOOSTS[kind], SHAPES.keys() - {"wide"}, **XGBOOST),
                 sklearn("ensemble"),
@@ -302,7 +344,7 @@ UNSUPERVISED = [
         [
             intelex("cluster", SHAPES),
             sklearn("cluster"),
-            Peer("faiss", f"{STANDINS}:FaissKMeans", shapes=DENSE),
+            Peer("faiss", f"{PEERS}:FaissKMeans", shapes=DENSE),
         ],
         options={"n_clusters": 7, **SEED},
         by_shape={"classes": {"n_clusters": MANY_CLASSES}},
@@ -321,15 +363,16 @@ UNSUPERVISED = [
     ),
 ]
 
-# One rung, so that what is timed is the estimator's own work. `benchmarks.tables` runs the whole ladder.
+# One rung, so that what is timed is the estimator's own work. `benchmarks.accuracy` runs the whole ladder.
 LADDERS = [
     Entry(
         name,
         task,
-        [unlike("scikit-learn", f"{STANDINS}:search_for_penalty", kind=kind, parameter=parameter)],
+        [unlike("scikit-learn", f"{PEERS}:search_for_penalty", kind=kind, parameter=parameter)],
         0.2,
         {"models": ["linear"]},
         sizes={"classes": (2003, 19), **NO_SPARSE},
+        races_stand_in=True,
         tolerance=0.03,
     )
     for name, task, kind, parameter in [

@@ -1,12 +1,11 @@
 """The shapes, and made-up rows of each."""
 
-from functools import lru_cache
 from typing import Any, NamedTuple
 
 import numpy as np
 from scipy import sparse
 
-# Rows and columns before an estimator's own scale. "row" predicts one row a call.
+# The usual rows and columns, before an estimator's own scale. "row" predicts one row a call.
 SHAPES = {
     "tiny": (137, 7),
     "wide": (311, 6007),
@@ -30,10 +29,9 @@ class Data(NamedTuple):
     new_y: Any
 
 
-@lru_cache(maxsize=len(SHAPES))
-def make_data(task: str, shape: str, n_rows: int, n_columns: int) -> Data:
+def make_data(task: str, shape: str, n_rows: int, n_columns: int, seed: int) -> Data:
     """Return training rows, and at least as many new ones."""
-    rng, n_all = np.random.default_rng(0), n_rows + max(n_rows, LEAST_NEW_ROWS)
+    rng, n_all = np.random.default_rng(seed), n_rows + max(n_rows, LEAST_NEW_ROWS)
     n_classes = MANY_CLASSES if shape == "classes" else 2
     if shape == "sparse":
         X = documents(rng, n_all, n_columns)

@@ -3,7 +3,6 @@
 import importlib
 import itertools
 from collections.abc import Callable, Iterator
-from functools import cache
 from types import SimpleNamespace
 from typing import Any
 
@@ -11,7 +10,7 @@ import numpy as np
 from scipy import sparse
 from threadpoolctl import threadpool_limits
 
-from benchmarks.measure import time_calls
+from benchmarks.measure import time_once, time_repeats
 from benchmarks.shapes.catalog import ENTRIES, Entry, Peer
 from benchmarks.shapes.data import Data, make_data
 
@@ -19,36 +18,30 @@ METHODS = {"neighbours": "kneighbors", "features": "transform", "sources": "tran
 GAUSSIAN_LOG_COSH = 0.374567
 
 
-@cache
-def warm_up(name: str, label: str) -> None:
-    """Have a peer load what it loads on first use, since it may be timed only once."""
-    model, data = build(name, "tiny", ENTRIES[name].peer(label))
-    method(ENTRIES[name], model.fit(data.X, data.y))(data.X)
-
-
-def build(name: str, shape: str, peer: Peer) -> tuple[Any, Data]:
+def build(name: str, shape: str, peer: Peer, seed: int) -> tuple[Any, Data]:
     entry, (module, _, maker) = ENTRIES[name], peer.maker.partition(":")
     shared = entry.options | entry.by_shape.get(shape, {}) if peer.shares_options else {}
     model = getattr(importlib.import_module(module), maker or name)(**shared | peer.options)
     with threadpool_limits(1, "blas"):  # Woken threads would spin on into the timing.
-        return model, make_data(entry.task, shape, *entry.size(shape))
+        return model, make_data(entry.task, shape, *entry.size(shape, seed), seed)
 
 
 def method(entry: Entry, model: Any) -> Callable[[Any], Any]:
     return getattr(model, METHODS.get(entry.task, "predict"))
 
 
-def prepare(memory: SimpleNamespace, name: str, shape: str, label: str) -> None:
-    if label != "eout":
-        warm_up(name, label)
-    memory.entry, memory.shape = ENTRIES[name], shape
-    memory.model, memory.data = build(name, shape, ENTRIES[name].peer(label))
+def prepare(memory: SimpleNamespace, name: str, shape: str, label: str, seed: int) -> None:
+    """Start with a tiny fit, so that imports and process pools do not make a first call look hopeless."""
+    memory.entry, memory.shape, peer = ENTRIES[name], shape, ENTRIES[name].peer(label)
+    model, data = build(name, "tiny", peer, seed)
+    method(memory.entry, model.fit(data.X, data.y))(data.X)
+    memory.model, memory.data = build(name, shape, peer, seed)
 
 
 def measure(
     memory: SimpleNamespace, seconds: float, hopeless: dict[str, float]
 ) -> dict[str, dict[str, float]]:
-    """Return the figures of each step that `hopeless` names."""
+    """Return the figures of each step that `hopeless` names. A first call over its limit is not repeated."""
     entry, model, data = memory.entry, memory.model, memory.data
     use = method(entry, model)
     batch = data.new_X[: len(data.y)]
@@ -70,11 +63,14 @@ def measure(
         fit()
     figures, answers = {}, {}
     for step, limit in hopeless.items():
-        figures[step], answers[step] = time_calls(calls[step], seconds, limit)
+        first, answers[step] = time_once(calls[step])
+        figures[step] = {"first": first} | (time_repeats(calls[step], seconds) if first < limit else {})
     if getattr(model, "n_jobs", None) == -1:  # Workers that pay in fitting may only slow predicting down.
         model.n_jobs = None
-        alone = time_calls(calls["predict"], seconds, hopeless["predict"])[0]
-        figures["predict"] = min(figures["predict"], alone, key=lambda times: times["seconds"])
+        if time_once(calls["predict"])[0] < hopeless["predict"]:
+            alone = time_repeats(calls["predict"], seconds)
+            if alone["seconds"] < figures["predict"].get("seconds", np.inf):
+                figures["predict"] |= alone
     has_all = memory.shape != "row" and len(data.y) == len(data.new_y)
     losses = row_losses(entry.task, data, model, answers["predict"] if has_all else use(data.new_X))
     if entry.n_seeds > 1:
@@ -87,7 +83,7 @@ def measure(
 def row_losses(task: str, data: Data, model: Any, answer: Any) -> np.ndarray:
     match task:
         case "classes":
-            return answer != data.new_y
+            return np.ravel(answer) != data.new_y  # CatBoost gives a column.
         case "numbers":
             return np.square(answer - data.new_y, dtype=np.float64)
         case "neighbours":

@@ -6,91 +6,41 @@ from functools import partial
 import numpy as np
 
 from benchmarks.workload import Workload
-from benchmarks.workloads.kernel import letters, signal, two_classes
+from benchmarks.workloads.kernel import signal, two_classes
 
 HELD_OUT = 5000
 
 
-def split(make):
-    X, y = make()
+def split(make, n_rows):
+    X, y = make(n_rows + HELD_OUT)
     return X[HELD_OUT:], y[HELD_OUT:], X[:HELD_OUT], y[:HELD_OUT]
 
 
-def rows(make, n_rows):
-    return partial(split, partial(make, n_rows + HELD_OUT))
-
-
-def build(module, name, **options):
-    return getattr(importlib.import_module(module), name)(random_state=0, **options)
-
-
-def adaboost(module):
-    return build(module, "AdaBoostClassifier", n_estimators=100)
-
-
-def textbook_adaboost(module):
-    """scikit-learn has no stump of least error, so it keeps its Gini stump."""
-    if module != "eout":
-        return adaboost(module)
-    from eout import DecisionStump
-
-    return adaboost(module).set_params(estimator=DecisionStump())
-
-
-def bagging(name, module):
-    return build(module, name, n_estimators=20, n_jobs=-1)
-
-
-def fit(make, module, data):
-    model = make(module)
+def fit(module, name, data, **options):
+    model = getattr(importlib.import_module(module), name)(random_state=0, **options)
     return lambda: model.fit(*data[:2])
 
 
-def predict(n_rows, make, module, data):
-    model, X = make(module).fit(*data[:2]), data[2][:n_rows]
-    return lambda: model.predict(X)
-
-
-def held_out_loss(data, answer):
-    predicted = answer if isinstance(answer, np.ndarray) else answer.predict(data[2])
-    y = data[3][: len(predicted)]
+def held_out_loss(data, model):
+    predicted, y = model.predict(data[2]), data[3]
     return np.mean((predicted - y) ** 2 if y.dtype.kind == "f" else predicted != y)
 
 
-def workload(name, about, data, job, make, goal=2.0, tolerance=0.01):
+def workload(name, about, estimator, make, n_rows, tolerance, **options):
     modules = {"eout": "eout", "scikit-learn": "sklearn.ensemble"}
-    contenders = {label: partial(job, make, module) for label, module in modules.items()}
-    return Workload(name, about, data, contenders, held_out_loss, tolerance, goal)
+    contenders = {label: partial(fit, module, estimator, **options) for label, module in modules.items()}
+    if "n_jobs" in options:  # Its processes may cost more than they save.
+        contenders["scikit-learn serial"] = partial(contenders["scikit-learn"], n_jobs=None)
+    data = partial(split, make, n_rows)
+    return Workload(name, f"{about}, {n_rows:,} x 28", data, contenders, held_out_loss, tolerance)
 
 
-large, small = rows(two_classes, 20_000), rows(two_classes, 2000)
-bagged_classes, bagged_numbers = partial(bagging, "BaggingClassifier"), partial(bagging, "BaggingRegressor")
-batch, one_row = partial(predict, HELD_OUT), partial(predict, 1)
+BAGS = {"tolerance": 0.04, "n_estimators": 20, "n_jobs": -1}  # Other samples alone move the loss that much.
 
 WORKLOADS = [
-    # The two kinds of stump make different models, whose held-out errors differ by chance.
     workload(
-        "stumps", "AdaBoost, 100 stumps of least error, 20,000 x 28", large, fit, textbook_adaboost, 50, 0.04
+        "adaboost", "AdaBoost, 100 stumps", "AdaBoostClassifier", two_classes, 5000, 0.01, n_estimators=100
     ),
-    workload("gini-stumps", "AdaBoost, 100 Gini stumps, 20,000 x 28", large, fit, adaboost, 50),
-    workload("gini-stumps-small", "AdaBoost, 100 Gini stumps, 2,000 x 28", small, fit, adaboost, 50),
-    workload(
-        "adaboost-letters", "AdaBoost, 26 classes, 15,000 x 16", partial(split, letters), fit, adaboost, 50
-    ),
-    workload("adaboost-predict", "AdaBoost predicts 5,000 rows", small, batch, adaboost),
-    workload("adaboost-one-row", "AdaBoost predicts 1 row", small, one_row, adaboost),
-    # Different random samples alone move the loss by about this much.
-    workload(
-        "bagging", "20 bagged trees, 10,000 x 28", rows(two_classes, 10_000), fit, bagged_classes, 2, 0.04
-    ),
-    workload(
-        "bagging-small",
-        "20 bagged regression trees, 500 x 28",
-        rows(signal, 500),
-        fit,
-        bagged_numbers,
-        2,
-        0.04,
-    ),
-    workload("bagging-predict", "20 bagged trees predict 5,000 rows", small, batch, bagged_classes, 2, 0.04),
+    workload("bagging", "20 bagged trees", "BaggingClassifier", two_classes, 5000, **BAGS),
+    workload("bagging-small", "20 bagged regression trees", "BaggingRegressor", signal, 500, **BAGS),
 ]

@@ -1,4 +1,4 @@
-"""Least squares, ridge regression and the lasso: tall, small, wide and sparse."""
+"""Least squares, ridge regression and the lasso: tall, wide and sparse."""
 
 import importlib
 from functools import partial
@@ -9,22 +9,22 @@ from scipy import sparse
 from benchmarks.workload import Workload
 
 MODULES = {"eout": "eout", "scikit-learn": "sklearn.linear_model", "intelex": "sklearnex.linear_model"}
-IN_INTELEX, IN_INTELEX_PREVIEW = ("LinearRegression", "Ridge"), ("Lasso", "ElasticNet")
+IN_INTELEX, IN_INTELEX_PREVIEW = ("LinearRegression", "Ridge"), ("Lasso",)
 PENALTIES = np.logspace(-3, 4, 50)
 
 
-def dense(n, d, dtype=np.float64, order="C"):
+def dense(n, d):
     """Correlated columns, of which up to twenty matter."""
     rng = np.random.default_rng(0)
-    X = rng.standard_normal((n, d), dtype=dtype)
-    X += 0.5 * rng.standard_normal((n, 1), dtype=dtype)
+    X = rng.standard_normal((n, d))
+    X += 0.5 * rng.standard_normal((n, 1))
     y = X[:, :20] @ rng.normal(size=min(d, 20)) + rng.normal(size=n) + 1
-    return np.asarray(X, order=order), y.astype(dtype)
+    return X, y
 
 
 def redundant():
     """A one-hot block, which repeats the intercept, and a timestamp."""
-    X, y = dense(500_000, 100)
+    X, y = dense(300_000, 100)
     X[:, 90:] = X[:, 90:].argmax(axis=1)[:, None] == np.arange(10)
     X[:, 0] = 1.7e9 + 1e7 * X[:, 0]
     return X, y
@@ -41,11 +41,6 @@ def text(n=20_000, d=50_000):
     return X, X @ (10 * rng.normal(size=d) * (rng.random(d) < 0.05)) + 0.3 * rng.normal(size=n)
 
 
-def in_classes(make):
-    X, y = make()
-    return X, np.digitize(y, np.quantile(y, np.arange(1, 10) / 10))
-
-
 def objective(data, model):
     """What the model minimises. For a cross-validated one, that is its best validation error."""
     X, y = data
@@ -53,8 +48,6 @@ def objective(data, model):
         return abs(model.best_score_)
     if hasattr(model, "mse_path_"):
         return model.mse_path_.mean(axis=1).min()
-    if hasattr(model, "classes_"):
-        y = 2.0 * (y[:, None] == model.classes_) - 1
     coef, alpha = np.asarray(model.coef_, np.float64), getattr(model, "alpha", 0.0)
     errors = np.square(y - X @ coef.T - model.intercept_).sum()
     if not hasattr(model, "l1_ratio"):  # The floor keeps exact fits from being ranked by their rounding.
@@ -77,12 +70,12 @@ def fit_with_glum(alpha, l1_ratio, data):
     return lambda: GeneralizedLinearRegressor(alpha=alpha, l1_ratio=l1_ratio).fit(*data)
 
 
-def predict_with(library, n_rows, data):
-    model, X = fit_with(library, "Ridge", {}, data)(), data[0][:n_rows]
+def predict_with(library, data):
+    model, X = fit_with(library, "Ridge", {}, data)(), data[0]
     return lambda: model.predict(X)
 
 
-def fitting(name, estimator, about, data, *, goal=2.0, tolerance=1e-7, glum=None, tuned=None, **options):
+def fitting(name, estimator, about, data, *, tolerance=1e-7, glum=None, tuned=None, **options):
     """`glum` is its (alpha, l1_ratio) for the same objective, and `tuned` a faster setting of scikit-learn."""
     # With 20,000 columns intelex's least squares had not ended after ten minutes.
     has_intelex = estimator in IN_INTELEX + IN_INTELEX_PREVIEW and not name.endswith(("-wide", "-text"))
@@ -92,58 +85,32 @@ def fitting(name, estimator, about, data, *, goal=2.0, tolerance=1e-7, glum=None
         contenders["scikit-learn tuned"] = partial(fit_with, "scikit-learn", estimator, options | tuned)
     if glum:
         contenders["glum"] = partial(fit_with_glum, *glum)
-    return Workload(name, f"{estimator}, {about}", data, contenders, objective, tolerance, goal)
+    return Workload(name, f"{estimator}, {about}", data, contenders, objective, tolerance)
 
 
-def predicting(name, about, data, n_rows=None):
+def predicting(name, about, data):
     def loss(data, predictions):
-        return np.square(data[1][:n_rows] - predictions).mean()
+        return np.square(data[1] - predictions).mean()
 
-    contenders = {library: partial(predict_with, library, n_rows) for library in MODULES}
+    contenders = {library: partial(predict_with, library) for library in MODULES}
     return Workload(name, f"Ridge.predict, {about}", data, contenders, loss, 1e-5)
 
 
-TALL = "500,000 x 100", partial(dense, 500_000, 100)
-SINGLE = "500,000 x 100 in float32", partial(dense, 500_000, 100, np.float32)
-COLUMNS = "500,000 x 100 stored by column", partial(dense, 500_000, 100, order="F")
-MEDIUM = "100,000 x 100", partial(dense, 100_000, 100)
-MODEST = "40,000 x 100", partial(dense, 40_000, 100)
-SMALL = "200 x 10", partial(dense, 200, 10)
+TALL = "300,000 x 100", partial(dense, 300_000, 100)
+MEDIUM = "50,000 x 100", partial(dense, 50_000, 100)
 WIDE = "500 x 20,000", partial(dense, 500, 20_000)
 TEXT = "20,000 x 50,000 sparse words", text
-FEW_TEXTS = "4,000 x 20,000 sparse words", partial(text, 4000, 20_000)
-ALL_CORES = {"n_jobs": -1}
 
 WORKLOADS = [
     fitting("plain-tall", "LinearRegression", *TALL, glum=(0, 0)),
-    fitting("plain-float32", "LinearRegression", *SINGLE),
-    fitting("plain-columns", "LinearRegression", *COLUMNS),
     fitting("plain-redundant", "LinearRegression", f"{TALL[0]}, rank 99", redundant),
-    fitting("ridge-tall", "Ridge", *TALL, glum=(1, 0)),
-    # Fewer rows for cross-validation, or scikit-learn would take most of a minute.
-    fitting("ridgecv-tall", "RidgeCV", *MEDIUM, goal=20, alphas=PENALTIES),
-    fitting("ridgecv-folds", "RidgeCV", *MODEST, goal=20, alphas=PENALTIES, cv=5),
+    fitting("ridgecv-tall", "RidgeCV", *MEDIUM, alphas=PENALTIES),
     fitting("lasso-tall", "Lasso", *TALL, glum=(0.01, 1), tuned={"precompute": True}, alpha=0.01),
     # glum's cross-validation is left out: it takes many times as long as scikit-learn's.
-    fitting("lassocv-tall", "LassoCV", *MEDIUM, tolerance=1e-4, tuned=ALL_CORES),
-    fitting("classifier-tall", "RidgeClassifier", f"{MEDIUM[0]}, 10 classes", partial(in_classes, MEDIUM[1])),
-    fitting("plain-small", "LinearRegression", *SMALL),
-    fitting("ridge-small", "Ridge", *SMALL),
-    fitting("ridgecv-small", "RidgeCV", *SMALL, alphas=PENALTIES),
-    fitting("lasso-small", "Lasso", *SMALL, alpha=0.01),
-    fitting("lassocv-small", "LassoCV", *SMALL, tolerance=1e-4),
-    fitting("plain-wide", "LinearRegression", *WIDE),
-    fitting("ridge-wide", "Ridge", *WIDE),
+    fitting("lassocv-tall", "LassoCV", *MEDIUM, tolerance=1e-4, tuned={"n_jobs": -1}),
     fitting("ridgecv-wide", "RidgeCV", *WIDE, alphas=PENALTIES),
     fitting("lasso-wide", "Lasso", *WIDE, alpha=0.1),
-    fitting("net-wide", "ElasticNet", *WIDE, alpha=0.1),
-    fitting("lassocv-wide", "LassoCV", *WIDE, tolerance=1e-3, tuned=ALL_CORES, eps=0.1, alphas=20, cv=3),
     fitting("plain-text", "LinearRegression", *TEXT),
     fitting("ridge-text", "Ridge", *TEXT),
-    fitting("classifier-text", "RidgeClassifier", f"{TEXT[0]}, 10 classes", partial(in_classes, text)),
-    fitting("lasso-text", "Lasso", *TEXT, alpha=3e-5),
-    fitting("lassocv-text", "LassoCV", *FEW_TEXTS, tolerance=1e-3, tuned=ALL_CORES, eps=0.01, alphas=20),
     predicting("predict-tall", *TALL),
-    predicting("predict-row", "one row of 10", SMALL[1], 1),
-    predicting("predict-text", *TEXT),
 ]

@@ -1,4 +1,4 @@
-"""Logistic regression, perceptrons, gradient descent and the feature transformations."""
+"""Logistic regression, perceptrons and gradient descent."""
 
 import importlib
 from functools import partial
@@ -12,11 +12,11 @@ from benchmarks.workload import Workload
 SKLEARN, INTELEX = "sklearn.linear_model", "sklearnex.linear_model"
 
 
-def classes(n_rows, n_features, n_classes=2, shared=0.2):
+def classes(n_rows, n_features, n_classes=2):
     """Return columns that five hidden factors correlate, and labels from a softmax of them."""
     rng = np.random.default_rng(0)
     X = rng.normal(size=(n_rows, n_features))
-    X += shared * rng.normal(size=(n_rows, 5)) @ rng.normal(size=(5, n_features))
+    X += 0.2 * rng.normal(size=(n_rows, 5)) @ rng.normal(size=(5, n_features))
     scores = X @ rng.normal(size=(n_features, n_classes)) * np.sqrt(2 / n_features)
     return X, (scores + rng.gumbel(size=scores.shape)).argmax(axis=1)
 
@@ -64,65 +64,54 @@ def error_rate(data, model):
     return 1 - model.score(*data)
 
 
-def logistic(name, about, data, solvers, goal, others=(), tol=1e-5, **penalty):
+def logistic(name, about, data, solvers, others=(), tol=1e-5, **penalty):
     """`tol` is for the peers: about what they need to come within a millionth of the optimum."""
     peers = {
-        solver: contender(SKLEARN, solver=solver, tol=tol, max_iter=5000, **penalty) for solver in solvers
+        f"scikit-learn {solver}": contender(SKLEARN, solver=solver, tol=tol, max_iter=5000, **penalty)
+        for solver in solvers
     }
     if "intelex" in others:
-        peers["scikit-learn-intelex"] = contender(INTELEX, tol=tol, max_iter=5000)
+        peers["intelex"] = contender(INTELEX, tol=tol, max_iter=5000)
     if "glum" in others:
         peers["glum"] = partial(glum, penalty.get("l1_ratio", 0), penalty.get("C", 1))
     contenders = {"eout": contender("eout", **penalty), **peers}
     return Workload(
-        name, f"logistic regression, {about}", data, contenders, partial(objective, **penalty), 1e-6, goal
+        name, f"logistic regression, {about}", data, contenders, partial(objective, **penalty), 1e-6
     )
 
 
-def alike(name, about, data, kind, loss, tolerance, goal, others=(), **options):
+def alike(name, about, data, kind, loss, tolerance, others=(), **options):
     contenders = {
         label: contender(module, kind, **options)
         for label, module in [("eout",) * 2, ("scikit-learn", SKLEARN), *others]
     }
-    return Workload(name, about, data, contenders, loss, tolerance, goal)
+    return Workload(name, about, data, contenders, loss, tolerance)
 
 
-def transformation(name, about, data, ours, theirs):
-    contenders = {"eout": contender("eout", ours[0], "fit_transform", **ours[1])}
-    contenders["scikit-learn"] = contender("sklearn.preprocessing", theirs, "fit_transform")
-    return Workload(name, about, data, contenders, lambda _, out: np.abs(out).mean(), 1e-9)
-
-
-TALL, SMALL, WIDE = partial(classes, 200_000, 100), partial(classes, 200, 10), partial(classes, 500, 20_000)
+TALL, WIDE = partial(classes, 200_000, 100), partial(classes, 500, 20_000)
+MEDIUM = partial(classes, 100_000, 100)
 TEXT = partial(documents, 20_000, 50_000)
 NEWTON, FIRST_ORDER = ["lbfgs", "newton-cg", "newton-cholesky"], ["lbfgs", "newton-cg", "liblinear"]
 EPOCHS = {"max_iter": 5, "tol": None}
 
 WORKLOADS = [
-    logistic("binary", "200,000 x 100", TALL, NEWTON, 5, ["intelex", "glum"], 1e-4),
-    logistic(
-        "independent", "200,000 x 100 uncorrelated", partial(TALL, shared=0), NEWTON, 5, ["intelex"], 1e-4
-    ),
-    logistic("multinomial", "200,000 x 100, 10 classes", partial(TALL, 10), NEWTON[:2], 3, ["intelex"], 1e-4),
-    logistic("l1", "200,000 x 100, L1", TALL, ["liblinear"], 2, ["glum"], 1e-4, l1_ratio=1, C=0.01),
-    logistic("small", "200 x 10", SMALL, [*NEWTON, "liblinear"], 1, tol=1e-4),
-    logistic("wide", "500 x 20,000", WIDE, FIRST_ORDER[:2], 1),
-    logistic("text", "20,000 documents", TEXT, FIRST_ORDER, 1, tol=1e-6),
-    logistic("text-classes", "20,000 documents, 10 classes", partial(TEXT, 10), FIRST_ORDER[:2], 1, tol=1e-6),
-    logistic("text-l1", "20,000 documents, L1", TEXT, ["liblinear"], 1, tol=1e-4, l1_ratio=1),
+    logistic("binary", "200,000 x 100", TALL, NEWTON, ["intelex", "glum"], 1e-4),
+    logistic("multinomial", "100,000 x 100, 10 classes", partial(MEDIUM, 10), NEWTON[:2], ["intelex"], 1e-4),
+    logistic("l1", "200,000 x 100, L1", TALL, ["liblinear"], ["glum"], 1e-4, l1_ratio=1, C=0.01),
+    logistic("wide", "500 x 20,000", WIDE, FIRST_ORDER[:2], ["intelex"]),
+    logistic("text", "20,000 documents", TEXT, FIRST_ORDER, tol=1e-6),
+    logistic("text-l1", "20,000 documents, L1", TEXT, ["liblinear"], tol=1e-4, l1_ratio=1),
     alike(
         "cv",
-        "LogisticRegressionCV, 200,000 x 100",
-        TALL,
+        "LogisticRegressionCV, 100,000 x 100",
+        MEDIUM,
         "LogisticRegressionCV",
         lambda data, model: -model.scores_[1].mean(axis=0).max(),
         1e-4,
-        10,
         # glum is left out: its single fit is already slower than scikit-learn's.
-        [("scikit-learn-intelex", "sklearnex.preview.linear_model")],
+        [("intelex", "sklearnex.preview.linear_model")],
         n_jobs=-1,
     ),
-    alike("cv-small", "LogisticRegressionCV, 200 x 10", SMALL, "LogisticRegressionCV", error_rate, 0.01, 1),
     alike(
         "predict",
         "logistic probabilities, 200,000 x 100",
@@ -130,7 +119,7 @@ WORKLOADS = [
         "LogisticRegression",
         lambda data, p: -np.log(p[np.arange(len(p)), data[1]]).mean(),
         1e-4,
-        2,
+        [("intelex", INTELEX)],
         method="predict_proba",
     ),
     alike(
@@ -140,35 +129,7 @@ WORKLOADS = [
         "Perceptron",
         error_rate,
         0.2,
-        3,
         **EPOCHS,
-    ),
-    alike(
-        "perceptron-ordered",
-        "the same in row order",
-        TALL,
-        "Perceptron",
-        error_rate,
-        1e-9,
-        3,
-        shuffle=False,
-        **EPOCHS,
-    ),
-    alike(
-        "perceptron-small", "perceptron, 200 x 10", SMALL, "Perceptron", error_rate, 1e-9, 1, shuffle=False
-    ),
-    alike(
-        "perceptron-wide", "perceptron, 500 x 20,000", WIDE, "Perceptron", error_rate, 1e-9, 1, shuffle=False
-    ),
-    alike(
-        "perceptron-text",
-        "perceptron, 20,000 documents",
-        TEXT,
-        "Perceptron",
-        error_rate,
-        1e-9,
-        1,
-        shuffle=False,
     ),
     Workload(
         "descent",
@@ -190,13 +151,5 @@ WORKLOADS = [
         },
         objective,
         0.02,
-    ),
-    transformation("normalise", "standardise 200,000 x 100", TALL, ("MeanNormalizer", {}), "StandardScaler"),
-    transformation(
-        "polynomial",
-        "quadratic terms of 50,000 x 20",
-        partial(classes, 50_000, 20),
-        ("PolynomialBasis", {"include_bias": True}),
-        "PolynomialFeatures",
     ),
 ]

@@ -1,11 +1,11 @@
-"""Nearest neighbours, the choice of k, and local regression."""
+"""Nearest neighbours and local regression."""
 
 import importlib
 from functools import partial
 
 import numpy as np
 
-from benchmarks.workload import Workload, public_data
+from benchmarks.workload import Workload
 
 LIBRARIES = {"eout": "eout", "scikit-learn": "sklearn.neighbors", "intelex": "sklearnex.neighbors"}
 
@@ -13,11 +13,6 @@ LIBRARIES = {"eout": "eout", "scikit-learn": "sklearn.neighbors", "intelex": "sk
 def normal_rows(n_rows, n_queries, n_columns, dtype=np.float32):
     rows = np.random.default_rng(0).normal(size=(n_rows + n_queries, n_columns)).astype(dtype)
     return rows[:n_rows], rows[n_rows:]
-
-
-def usps_pixels():
-    parts = (np.loadtxt(public_data("course", "usps", f"zip.{part}.gz")) for part in ("train", "test"))
-    return tuple(part[:, 1:].astype(np.float32) for part in parts)
 
 
 def curved_sheet():
@@ -63,7 +58,7 @@ def mean_distance(power, data, rows):
 
 
 def search(name, about, data, peers, k=10, power=2):
-    """Build and query together. Peers that take many times longer on this shape are left out."""
+    """Build and query together."""
     ways = {library: partial(by_estimator, module) for library, module in LIBRARIES.items()}
     ways |= {"faiss": by_faiss, "scipy": by_scipy, "pykdtree": by_pykdtree}
     contenders = {peer: partial(ways[peer], k, power) for peer in ("eout", *peers)}
@@ -91,11 +86,6 @@ def error_rate(data, predicted):
     return np.mean(predicted != data[3][: len(predicted)])
 
 
-def fit_and_classify(module, data):
-    model = importlib.import_module(module).KNeighborsClassifier
-    return lambda: model().fit(*data[:2]).predict(data[2])
-
-
 def classify_one(module, data):
     model = importlib.import_module(module).KNeighborsClassifier().fit(*data[:2])
     return lambda: model.predict(data[2][:1])
@@ -104,21 +94,6 @@ def classify_one(module, data):
 def classify(name, about, data, job):
     contenders = {library: partial(job, module) for library, module in LIBRARIES.items()}
     return Workload(name, about, data, contenders, error_rate, 0.0)
-
-
-def choose_by_one_search(data):
-    from eout import KNeighborsClassifierCV
-
-    return lambda: KNeighborsClassifierCV(n_neighbors=50).fit(*data[:2])
-
-
-def choose_by_grid(data):
-    from sklearn.model_selection import GridSearchCV
-    from sklearn.neighbors import KNeighborsClassifier
-
-    return lambda: GridSearchCV(KNeighborsClassifier(), {"n_neighbors": range(1, 51)}, n_jobs=-1).fit(
-        *data[:2]
-    )
 
 
 def noisy_wave(n_rows):
@@ -148,7 +123,6 @@ def smooth(name, n_rows):
         {"eout": smooth_by_eout, "statsmodels": smooth_by_statsmodels},
         lambda data, fitted: np.mean((fitted - np.sin(data[0])) ** 2),
         1e-6,
-        goal=10,
     )
 
 
@@ -159,7 +133,6 @@ WORKLOADS = [
     search(
         "tall", "10 neighbours of 200,000 in 1,000,000 x 3", partial(normal_rows, 10**6, 200_000, 3), TREES
     ),
-    search("usps", "10 neighbours of the 2,007 test digits in 7,291 x 256", usps_pixels, SCANS),
     search(
         "manhattan",
         "10 Manhattan neighbours of 2,000 in 50,000 x 64",
@@ -176,7 +149,7 @@ WORKLOADS = [
         partial(normal_rows, 20_000, 200_000, 3),
         TREES,
     ),
-    search("sheet", "10 neighbours of 50,000 in 300,000 x 16, on a curved sheet", curved_sheet, TREES[2:]),
+    search("sheet", "10 neighbours of 50,000 in 300,000 x 16, on a curved sheet", curved_sheet, TREES),
     radius_search(
         "radius-wide",
         "about 1,000 rows near each of 2,000 in 20,000 x 64",
@@ -189,22 +162,8 @@ WORKLOADS = [
         partial(normal_rows, 100_000, 5000, 3),
         0.48,
     ),
-    classify("small", "Fit 300 x 8 and classify 300", partial(labelled, 300, 300, 8), fit_and_classify),
     classify(
         "one-query", "Classify one row among 50,000 x 64", partial(labelled, 50_000, 1, 64), classify_one
     ),
-    classify(
-        "one-query-tall", "Classify one row among 200,000 x 3", partial(labelled, 200_000, 1, 3), classify_one
-    ),
-    Workload(
-        "choose-k",
-        "Choose k from 1 to 50 on 5,000 x 16",
-        partial(labelled, 5000, 5000, 16),
-        {"eout": choose_by_one_search, "scikit-learn": choose_by_grid},
-        lambda data, model: error_rate(data, model.predict(data[2])),
-        0.05,
-        goal=20,
-    ),
     smooth("lowess", 5000),
-    smooth("lowess-small", 300),
 ]

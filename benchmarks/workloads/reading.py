@@ -3,8 +3,6 @@
 The peers only read and convert. eout also looks for the header, gaps, ids, dates and odd spellings.
 """
 
-import atexit
-import shutil
 import tempfile
 from functools import partial
 from pathlib import Path
@@ -30,9 +28,7 @@ def clean_csv(n_rows):
 
 def saved(data):
     """Move the text from memory to a file, so that it does not count towards the peak."""
-    folder = tempfile.mkdtemp()
-    atexit.register(shutil.rmtree, folder)
-    path = Path(folder, "clean.csv")
+    path = Path(tempfile.mkdtemp(), "clean.csv")
     path.write_bytes(data.pop("text"))
     return path
 
@@ -105,7 +101,6 @@ WORKLOADS = [
         contenders={"eout": with_eout, "polars": with_polars, "pyarrow": with_pyarrow, "pandas": with_pandas},
         loss=misreading,
         tolerance=1e-9,
-        goal=0.7,  # Polars does the splitting for us, so near its speed is the aim.
     )
     for size, n_rows in (("100k", 100_000), ("1m", 1_000_000))
 ]

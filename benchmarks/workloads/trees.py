@@ -1,4 +1,4 @@
-"""Boosted trees, forests and single trees against their fastest peers, at equal settings."""
+"""Boosted trees and forests against their fastest peers, at equal settings."""
 
 from collections.abc import Callable
 from functools import partial
@@ -102,22 +102,10 @@ def booster(library: str, table: Table, leaves: int = 31, depth: int | None = No
     )
 
 
-def forest(library: str, table: Table, kind: str = "RandomForest") -> Any:
-    # The boosters cannot draw with replacement, so they draw the 63% of rows that a bootstrap sample holds.
-    draws = {"subsample": 0.632, "colsample_bynode": table.X.shape[1] ** -0.5, "min_child_weight": 0}
-    if library == "xgboost":
-        return import_module("xgboost").XGBRFClassifier(max_depth=0, **draws)
-    if library == "lightgbm":
-        unpruned = {"num_leaves": len(table.y) // 2, "min_child_samples": 1}
-        return import_module("lightgbm").LGBMClassifier(
-            boosting_type="rf", subsample_freq=1, verbose=-1, **unpruned, **draws
-        )
-    modules = {"eout": "eout", "intelex": "sklearnex.ensemble"}
-    module = import_module(
-        modules.get(library, "sklearn.ensemble" if kind == "RandomForest" else "sklearn.tree")
-    )
-    estimator = getattr(module, kind + ("Regressor" if table.y.dtype.kind == "f" else "Classifier"))
-    return estimator(random_state=0, **({"n_jobs": -1} if kind == "RandomForest" else {}))
+def forest(library: str, table: Table) -> Any:
+    module = {"eout": "eout", "intelex": "sklearnex.ensemble", "scikit-learn": "sklearn.ensemble"}[library]
+    kind = "Regressor" if table.y.dtype.kind == "f" else "Classifier"
+    return getattr(import_module(module), f"RandomForest{kind}")(random_state=0, n_jobs=-1)
 
 
 def inputs(model: Any, table: Table, X: Any) -> Any:
@@ -154,67 +142,39 @@ def held_out_loss(table: Table, model: Any, brier: bool = False) -> float:
 
 
 BOOSTERS = "eout", "lightgbm", "xgboost", "catboost", "scikit-learn", "intelex"
-# Every library can limit depth, so all race there. Side workloads take only the peer that they are about.
-LIGHTGBM = BOOSTERS[:2]
-# CatBoost grows no forests. The slower peers race only on the small table.
 FORESTS = "eout", "intelex", "scikit-learn"
 
 
 def workload(
-    name: str,
-    about: str,
-    data: Any,
-    make: Any,
-    libraries: tuple[str, ...],
-    predict: int = 0,
-    goal: float = 2.0,
+    name: str, about: str, data: Any, make: Any, libraries: tuple[str, ...], predict: int = 0
 ) -> Workload:
     job = partial(predicting, make, predict) if predict else partial(fitting, make)
-    loss = partial(held_out_loss, brier=getattr(make, "func", make) is forest)
-    return Workload(
-        name, about, data, {library: partial(job, library) for library in libraries}, loss, 0.01, goal
-    )
+    loss = partial(held_out_loss, brier=make is forest)
+    return Workload(name, about, data, {library: partial(job, library) for library in libraries}, loss, 0.01)
 
 
-large, medium = partial(numbers, 200_000, 28), partial(numbers, 50_000, 28)
-small = partial(numbers, 2000, 20)
-depth_six = partial(booster, leaves=64, depth=6)
+huge, large, medium, small = (partial(numbers, n_rows, 28) for n_rows in (1_000_000, 200_000, 50_000, 10_000))
+depth_six = partial(
+    booster, leaves=64, depth=6
+)  # Every library can limit depth, but not all can limit leaves.
 hundreds = partial(categories, (5, 10, 20, 50, 100, 150, 200, 250) * 2)
 thousands = partial(categories, (10, 100, 300, 1000, 2000))
-tree = partial(forest, kind="DecisionTree")
-
-huge, regression = partial(numbers, 2_000_000, 28), partial(numbers, 10_000, 20, False)
+regression = partial(numbers, 5000, 20, False)
 
 WORKLOADS = [
     workload("boost", "100 trees of depth 6, 200,000 x 28", large, depth_six, BOOSTERS),
-    workload("boost-leaves", "100 trees of 31 leaves, 200,000 x 28", large, booster, LIGHTGBM),
-    workload("boost-huge", "100 trees of depth 6, 2,000,000 x 28", huge, depth_six, LIGHTGBM),
-    workload("boost-small", "100 trees of depth 6, 2,000 x 20", small, depth_six, BOOSTERS),
-    workload("boost-classes", "100 rounds of depth 6, 26 classes, 16,000 x 16", letters, depth_six, BOOSTERS),
+    workload("boost-huge", "100 trees of depth 6, 1,000,000 x 28", huge, depth_six, BOOSTERS),
     # intelex takes no categories, and scikit-learn none with over 255 levels.
     workload(
         "boost-categories", "100 trees, 100,000 x 20, up to 250 levels", hundreds, booster, BOOSTERS[:5]
     ),
-    workload("boost-levels", "100 trees, 100,000 x 9, up to 2,000 levels", thousands, booster, LIGHTGBM),
+    workload("boost-levels", "100 trees, 100,000 x 9, up to 2,000 levels", thousands, booster, BOOSTERS[:4]),
     workload(
-        "boost-predict", "100 trees of depth 6 predict 50,000 rows", medium, depth_six, BOOSTERS, TEST_ROWS, 1
+        "boost-predict", "100 trees of depth 6 predict 50,000 rows", medium, depth_six, BOOSTERS, TEST_ROWS
     ),
-    workload("boost-predict-row", "100 trees of depth 6 predict one row", medium, depth_six, BOOSTERS, 1),
-    workload("forest", "forest of 100 trees, 50,000 x 28", medium, forest, FORESTS[:2]),
-    workload(
-        "forest-small", "forest of 100 trees, 2,000 x 20", small, forest, (*FORESTS, "xgboost", "lightgbm")
-    ),
-    workload("forest-classes", "forest of 100 trees, 26 classes, 16,000 x 16", letters, forest, FORESTS[:2]),
-    workload("forest-regression", "regression forest, 10,000 x 20", regression, forest, FORESTS[:2]),
-    workload(
-        "forest-predict",
-        "forest of 100 trees predicts 50,000 rows",
-        medium,
-        forest,
-        FORESTS[:2],
-        TEST_ROWS,
-        1,
-    ),
-    workload("forest-predict-row", "forest of 100 trees predicts one row", small, forest, FORESTS[:2], 1),
-    workload("tree", "one full tree, 50,000 x 28", medium, tree, ("eout", "scikit-learn")),
+    workload("boost-predict-row", "100 trees of depth 6 predict one row", small, depth_six, BOOSTERS, 1),
+    workload("forest", "forest of 100 trees, 50,000 x 28", medium, forest, FORESTS),
+    workload("forest-classes", "forest of 100 trees, 26 classes, 16,000 x 16", letters, forest, FORESTS),
+    workload("forest-regression", "regression forest, 5,000 x 20", regression, forest, FORESTS),
+    workload("forest-predict", "forest of 100 trees predicts 50,000 rows", small, forest, FORESTS, TEST_ROWS),
 ]

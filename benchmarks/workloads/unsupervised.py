@@ -10,11 +10,11 @@ from benchmarks.workload import Workload
 STEPS = 30
 
 
-def groups(n_rows, n_columns, k, spread=1.0, dtype=np.float64):
+def groups(n_rows, n_columns, k, spread=1.0):
     """Overlapping groups, on which Lloyd's iteration keeps moving rows, and k of the rows to start from."""
     rng = np.random.default_rng(0)
     X = rng.normal(size=(k, n_columns))[rng.integers(k, size=n_rows)] * spread
-    X = (X + rng.normal(size=X.shape)).astype(dtype)
+    X += rng.normal(size=X.shape)
     return X, X[:k].copy()
 
 
@@ -29,50 +29,45 @@ def texts(n_rows=20_000, n_words=10_000, k=20):
     return X, X[:k].toarray()
 
 
-def kmeans(module, same_start, n_seeds, data, **options):
+def kmeans(module, same_start, data, **options):
     X, start = data
     if same_start:
         options.update(init=start, max_iter=STEPS, tol=0)
-    maker = importlib.import_module(module).KMeans
-    models = [maker(len(start), random_state=seed, **options) for seed in range(n_seeds)]
-    return lambda: [model.fit(X).cluster_centers_ for model in models]
+    model = importlib.import_module(module).KMeans(len(start), random_state=0, **options)
+    return lambda: model.fit(X).cluster_centers_
 
 
-def faiss_kmeans(same_start, n_seeds, data):
+def faiss_kmeans(same_start, data):
     import faiss
 
     X, start = (array.astype(np.float32) for array in data)
     options = {"niter": STEPS, "max_points_per_centroid": len(X)} if same_start else {}
 
-    def fit(seed):
-        model = faiss.Kmeans(X.shape[1], len(start), seed=seed, **options)
+    def fit():
+        model = faiss.Kmeans(X.shape[1], len(start), seed=0, **options)
         model.train(X, init_centroids=start if same_start else None)
         model.assign(X)  # The others label every row too.
         return model.centroids
 
-    return lambda: [fit(seed) for seed in range(n_seeds)]
+    return fit
 
 
-def inertia(data, solutions):
+def inertia(data, centers):
     from sklearn.metrics import pairwise_distances_argmin_min
 
-    X = data[0].astype(np.float64)
-    distances = (pairwise_distances_argmin_min(X, centers.astype(np.float64))[1] for centers in solutions)
-    return np.mean([np.square(each).sum() for each in distances])
+    return np.square(pairwise_distances_argmin_min(data[0], centers.astype(np.float64))[1]).sum()
 
 
-def fitting(name, about, data, same_start, is_dense=True, n_seeds=1):
-    """Where fits are quick, many seeds are raced: which optimum one start ends in is luck."""
+def fitting(name, about, data, same_start, is_dense=True):
     contenders = {
-        "eout": partial(kmeans, "eout", same_start, n_seeds),
-        "scikit-learn": partial(kmeans, "sklearn.cluster", same_start, n_seeds),
-        "scikit-learn elkan": partial(kmeans, "sklearn.cluster", same_start, n_seeds, algorithm="elkan"),
-        "intelex": partial(kmeans, "sklearnex.cluster", same_start, n_seeds),
+        "eout": partial(kmeans, "eout", same_start),
+        "scikit-learn": partial(kmeans, "sklearn.cluster", same_start),
+        "scikit-learn elkan": partial(kmeans, "sklearn.cluster", same_start, algorithm="elkan"),
+        "intelex": partial(kmeans, "sklearnex.cluster", same_start),
     }
     if is_dense:
-        contenders["faiss"] = partial(faiss_kmeans, same_start, n_seeds)
+        contenders["faiss"] = partial(faiss_kmeans, same_start)
     how = f"{STEPS} steps from the same start" if same_start else "default starts"
-    how += f" from each of {n_seeds} seeds" if n_seeds > 1 else ""
     return Workload(name, f"k-means, {about}, {how}", data, contenders, inertia, 1e-3)
 
 
@@ -124,19 +119,15 @@ ICA = {
     "scikit-learn eigh": partial(fastica, "sklearn.decomposition", whiten_solver="eigh"),
     "picard": picard,
 }
-WIDE, NARROW = partial(groups, 500_000, 32, 64), partial(groups, 1_000_000, 3, 8, 2.0)
+WIDE, NARROW = partial(groups, 300_000, 32, 64), partial(groups, 1_000_000, 3, 8, 2.0)
 WORKLOADS = [
-    fitting("kmeans-wide", "500,000 x 32, k = 64", WIDE, True),
-    fitting("kmeans-wide-float32", "500,000 x 32 in float32, k = 64", partial(WIDE, dtype=np.float32), True),
+    fitting("kmeans-wide", "300,000 x 32, k = 64", WIDE, True),
     fitting("kmeans-narrow", "1,000,000 x 3, k = 8", NARROW, True),
-    fitting("kmeans-wide-default", "500,000 x 32, k = 64", WIDE, False),
     fitting("kmeans-narrow-default", "1,000,000 x 3, k = 8", NARROW, False),
-    fitting("kmeans-small", "300 x 4, k = 3", partial(groups, 300, 4, 3), False, n_seeds=100),
-    fitting("kmeans-medium", "10,000 x 20, k = 10", partial(groups, 10_000, 20, 10), False),
     fitting("kmeans-sparse", "20,000 sparse texts, k = 20", texts, False, is_dense=False),
     Workload(
         "kmeans-predict",
-        "the nearest of 64 centres, 500,000 x 32",
+        "the nearest of 64 centres, 300,000 x 32",
         WIDE,
         {
             name: partial(labelling, module)
@@ -149,6 +140,5 @@ WORKLOADS = [
         lambda data, answer: np.square(data[0] - answer[0][answer[1]]).sum(),
         1e-6,
     ),
-    Workload("ica", "FastICA, 200,000 x 32", partial(mixture, 200_000, 32), ICA, amari, 0.01, goal=3.0),
-    Workload("ica-small", "FastICA, 2,000 x 4", partial(mixture, 2000, 4), ICA, amari, 0.01),
+    Workload("ica", "FastICA, 200,000 x 32", partial(mixture, 200_000, 32), ICA, amari, 0.01),
 ]

@@ -1,4 +1,4 @@
-"""The nearest way to do a job in a peer that has no estimator for it."""
+"""Thin adapters for peers with another interface, and our stand-ins for estimators that no peer has."""
 
 import numpy as np
 
