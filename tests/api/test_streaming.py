@@ -12,7 +12,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 import eout
 from eout.api import evaluation
 from eout.cli.main import run
-from eout.study.evaluation import repeats
+from eout.study.data import duplicates
 from tests.table.helpers import in_small_batches
 
 N = 3000
@@ -184,15 +184,40 @@ def test_a_long_table_is_scored_as_a_short_one(target, options, tmp_path, monkey
         path := tmp_path / "new.csv", index=False
     )
     whole = leaves(eout.evaluate(model, path).to_dict())
-    assert whole["/training_copies"] > 30 and any("300 repeats" in str(leaf) for leaf in whole.values())
+    assert whole["/training_copies"] > 30 and any("300 duplicates" in str(leaf) for leaf in whole.values())
     in_small_batches(monkeypatch)
     monkeypatch.setattr(evaluation, "HELD_BYTES", 100_000)
-    monkeypatch.setattr(repeats, "HASHES_AT_ONCE", 500)
+    monkeypatch.setattr(duplicates, "HASHES_AT_ONCE", 500)
     streamed = leaves(eout.evaluate(model, path).to_dict())
     assert streamed.keys() == whole.keys()
     for name, leaf in whole.items():
-        if "/drift/" not in name or name.endswith("column"):  # Repeats are found after drift is counted.
-            assert streamed[name] == (pytest.approx(leaf, rel=1e-4) if type(leaf) is float else leaf), name
+        assert streamed[name] == (pytest.approx(leaf, rel=1e-4) if type(leaf) is float else leaf), name
+
+
+@pytest.mark.parametrize("in_batches", [False, True])
+def test_duplicates_are_no_drift(in_batches, folder, monkeypatch):
+    new = shop(N, 1)
+    dear = pd.concat([new[new.price > 800]] * 4).assign(order_id=lambda rows: 9000 + np.arange(len(rows)))
+    if in_batches:
+        in_small_batches(monkeypatch)
+        monkeypatch.setattr(evaluation, "HELD_BYTES", 100_000)
+    once, padded = (eout.evaluate(folder, rows).to_dict() for rows in (new, pd.concat([new, dear])))
+    assert (padded["drift"], padded["test"]["rows"]) == (once["drift"], N)
+
+
+def test_texts_of_unknown_words_are_no_duplicates_of_training_texts():
+    rng = np.random.default_rng(0)
+
+    def messages(letters):
+        words = ["".join(rng.choice(list(letters), 5)) for _ in range(80)]
+        texts = [" ".join(rng.choice(words, 9)) for _ in range(300)]
+        return pd.DataFrame({"text": texts, "y": rng.random(300) < 0.5})
+
+    english = messages("abcdefgh")
+    english.loc[:19, "text"] = [f"only{row} once{row}" for row in range(20)]
+    model = eout.learn(english, "y", models=["linear"], test_size=0).model
+    scored = eout.evaluate(model, pd.concat([messages("กขคงจฉชซ"), english[:30]])).to_dict()
+    assert (scored["test"]["rows"], scored["training_copies"]) == (300, 30)
 
 
 def test_rows_that_are_equal_by_chance_all_count(monkeypatch):
@@ -210,7 +235,7 @@ def test_pools_of_rows_give_nearly_the_same_interval(monkeypatch):
     whole = eout.evaluate(model, new).to_dict()["test"]
     in_small_batches(monkeypatch)
     monkeypatch.setattr(evaluation, "HELD_BYTES", 100_000)
-    for module in ("pooled", "streamed"):
+    for module in ("pooled", "holdout"):
         monkeypatch.setattr(f"eout.study.evaluation.{module}.N_POOLS", 2048)
     pooled = eout.evaluate(model, new).to_dict()["test"]
     assert_allclose(pooled["estimate"], whole["estimate"], rtol=1e-12)

@@ -2,23 +2,36 @@
 
 import copy
 import os
-from dataclasses import dataclass
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 
 from eout.core.context import Context, count_threads
 from eout.core.errors import InputError
+from eout.model.batches import Reader
 from eout.model.file import load
 from eout.model.model import Model
 from eout.report.terminal import evaluation_text
-from eout.study.data.roles import Roles
+from eout.study.data.duplicates import DuplicateFinder, hashed_columns
+from eout.study.data.roles import Roles, record_columns
 from eout.study.data.seal import LEAST_SEALED_ROWS
 from eout.study.evaluation.assess import Json
-from eout.study.evaluation.drift import drift_in_counts
-from eout.study.evaluation.holdout import evaluate_holdout
+from eout.study.evaluation.holdout import (
+    Costs,
+    HoldoutEvaluation,
+    Marks,
+    Rows,
+    Scorer,
+    evaluate_holdout,
+    model_predictions,
+    time_column,
+)
 from eout.study.evaluation.labelled import Labelled
-from eout.study.evaluation.streamed import LongExam, Sitting
+from eout.table.columns import Column
+from eout.table.readers.source import Source
+from eout.table.spool import Spool
 from eout.table.table import Table
 from eout.tasks import METRICS
 
@@ -45,7 +58,7 @@ def evaluate(
 ) -> Evaluation:
     """Score a model, or the model file at a path, on new rows that hold the target.
 
-    Copies of training records are left out. The groups, times and weights of the study count here too,
+    Duplicates of training records are left out. The groups, times and weights of the study count here too,
     where the new rows have those columns. A table of any length is scored in constant memory.
     """
     model = model if isinstance(model, Model) else load(model)
@@ -60,38 +73,63 @@ def evaluate(
     roles, role_notes = _roles_in(head, model, settings)
     labelled, title = Labelled(model.target, roles, settings["keeps_some_classes"]), head.title
     if is_all:
-        sitting = _sit_at_once(model, head, labelled, costs, context)
+        rows, table_notes = labelled.pick(head)[0], head.notes
+        labelled.refuse_if_none(title)
+        holdout = evaluate_holdout(model, rows, roles, costs, None, context, keep_inputs=False)
     else:
-        long_exam = LongExam(model, head, labelled, context)
+        long_table = _LongTable(model, source, head, labelled)
         del head
-        sitting = long_exam.sit(source, costs)
-    exam, counts = sitting.exam, sitting.cell_counts
-    test = exam.summary(metric, constant, may_be_exact=not role_notes)
-    notes = [*sitting.table_notes, *role_notes, *labelled.notes.sentences(), *exam.notes]
-    independent_share = sitting.n_independent / max(1, counts[:1].sum())
+        holdout, table_notes = long_table.evaluate(costs, context)
+    test = holdout.summary(metric, constant, may_be_exact=not role_notes)
+    notes = [*table_notes, *role_notes, *labelled.notes.sentences(), *holdout.notes]
     return Evaluation(
         {
             **{key: result.get(key) for key in ("id", "target", "task", "classes", "positive", "constant")},
             "data": title,
             "test": {**test, "on": "new rows", "notes": notes},
-            "training_copies": exam.n_training_copies,
+            "training_copies": holdout.n_training_copies,
             "promised": promised and {key: promised[key] for key in ("metric", "estimate", "low", "high")},
             "verdict": _verdict(test, promised),
-            "drift": drift_in_counts(model.schema, model.profile, counts, independent_share),
-            "findings": [finding.to_json("") for finding in exam.findings()],
+            "drift": holdout.drift,
+            "findings": [finding.to_json("") for finding in holdout.findings()],
         }
     )
 
 
-def _sit_at_once(
-    model: Model, table: Table, labelled: Labelled, costs: tuple[float, float] | None, context: Context
-) -> Sitting:
-    rows = labelled.pick(table)[0]
-    labelled.refuse_if_none(table.title)
-    exam = evaluate_holdout(model, rows, labelled.roles, costs, None, context)
-    units = exam.scored.units if labelled.roles.group is not None else None
-    n_independent = len(exam.scored.outcomes.y if units is None else np.unique(units))
-    return Sitting(exam, table.notes, model.profile.count(exam.scored.inputs), n_independent)
+class _LongTable:
+    """Reads a table in batches. Its first rows say what the columns that are not inputs hold."""
+
+    def __init__(self, model: Model, source: Source, head: Table, labelled: Labelled) -> None:
+        self.model, self.source, self.labelled, self.title = model, source, labelled, head.title
+        self.time_column = time_column(model, head, labelled.roles.time)
+        picked = self._uncounted().pick(head)[0]
+        head = picked if picked.n_rows else head
+        self.names = record_columns(head, labelled.roles)
+        self.finder = DuplicateFinder(hashed_columns(head, self.names), Spool().keep)
+
+    def evaluate(self, costs: Costs, context: Context) -> tuple[HoldoutEvaluation, list[str]]:
+        """Return the scored rows, and the notes on reading the table."""
+        model, reader = self.model, Reader(self.model.schema)
+        scorer = Scorer(model, self.labelled.roles, self.time_column, context)
+
+        def predict(rows: Rows) -> Marks:
+            self.finder.add(hashed_columns(rows.table, self.names))
+            return model_predictions(model, context, rows)
+
+        scorer.score(self._batches(reader, self.labelled), predict)
+        scorer.leave_out(self.finder.are_duplicates(), self._batches(Reader(model.schema), self._uncounted()))
+        return scorer.evaluation(costs, reader.parser.sentences()), reader.table_notes
+
+    def _uncounted(self) -> Labelled:
+        return Labelled(self.model.target, self.labelled.roles, self.labelled.only_known_classes)
+
+    def _batches(self, reader: Reader, labelled: Labelled) -> Iterator[Rows]:
+        target = self.model.target
+        as_column = [] if target.classes else [Column(target.name, "number", numbers=target.numbers)]
+        for batch in reader.tables(self.source, len(target.classes), as_column):
+            if (table := labelled.pick(batch)[0]).n_rows:
+                yield Rows.read(self.model, reader, replace(table, memo=batch.memo))
+        labelled.refuse_if_none(self.title)
 
 
 def _roles_in(table: Table, model: Model, settings: Json) -> tuple[Roles, list[str]]:

@@ -15,6 +15,7 @@ from eout.model.inputs import Inputs, Schema
 from eout.study.data.memory import require_room
 from eout.study.data.packed import PackedNumbers, pack
 from eout.study.data.problem import LARGE_ROWS, Problem
+from eout.study.data.records import text_digests
 from eout.study.data.roles import Roles, find_duplicates, group_numbers, read_weights
 from eout.study.data.schema import INPUT_KINDS, make_schema
 from eout.study.objective import Objective
@@ -46,10 +47,10 @@ class Training:
     problem: Problem
 
     def exact_numbers(self) -> Iterator[Array]:
-        """Yield each column of the problem's numbers as it was read, since packing may have rounded it."""
-        if not (problem := self.problem).is_large:
-            return iter(problem.inputs.numbers.T)
-        return problem.schema.number_columns(ParsedOnDemand(Parser(self.columns), self.table))
+        """Yield the problem's numbers as they were read, which packing may have rounded, then its texts' digests."""
+        problem, values = self.problem, ParsedOnDemand(Parser(self.columns), self.table)
+        yield from problem.schema.number_columns(values) if problem.is_large else problem.inputs.numbers.T
+        yield from text_digests(problem.schema, values)
 
 
 def prepare(table: Table, roles: Roles, options: Options, context: Context) -> Training:

@@ -70,15 +70,16 @@ class Roles:
 
 def find_duplicates(table: Table, roles: Roles) -> Array:
     """Return the position of each row's first copy."""
-    return first_occurrences(table, record_columns(table, roles), roles.target)
+    return first_occurrences(table, record_columns(table, roles))
 
 
 def record_columns(table: Table, roles: Roles) -> list[str]:
-    """Return the inputs in which copies agree. Ids may differ between copies; dropped columns may not."""
-    others = [name for name in table.names if name != roles.target]
+    """Return the columns in which duplicates agree, the target last. Ids may differ; dropped columns may not."""
+    target = table.find(roles.target, "target")
+    others = [name for name in table.names if name != target]
     ids = {*find_ids(table, others), *(name for name, kind in roles.types.items() if kind == "id")}
     ids -= {roles.group, roles.time, *roles.kept}
-    return [name for name in others if name not in ids]
+    return [*(name for name in others if name not in ids), target]
 
 
 def group_numbers(table: Table, name: str) -> Array:

@@ -5,9 +5,9 @@ import numpy as np
 from eout.model.model import Model
 from eout.study.data.prepare import Training
 from eout.study.data.seal import Sides
-from eout.study.evaluation.holdout import times_of
+from eout.study.evaluation.holdout import time_column
 from eout.study.findings import Doubt, Finding
-from eout.table.keys import group_hashes
+from eout.table.keys import group_hashes, time_axis
 
 
 def find_overlap(model: Model, training: Training, sides: Sides) -> list[Finding]:
@@ -15,7 +15,8 @@ def find_overlap(model: Model, training: Training, sides: Sides) -> list[Finding
         return []
     group, time, training_times = training.roles.group, training.roles.time, training.problem.split.times
     if time is not None and training_times is not None:
-        early = np.mean(times_of(model, sealed, time) < training_times.max())
+        times = time_axis(sealed, sealed.find(time, "--time"), time_column(model, sealed, time))
+        early = np.mean(times < training_times.max())
         message = f"{early:.0%} of the test rows come before the last training row, so this is no test of the future."
         return [Finding("time-order", (time,), message, {"share": early}, doubt=Doubt(None))] if early else []
     if group is None:
