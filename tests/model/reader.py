@@ -22,14 +22,15 @@ DATE_PARTS = {
 
 def read_number(cell, rule):
     if isinstance(cell, str):
-        return float(re.sub(f"[^-0-9{rule['decimal']}]", "", cell).replace(",", "."))
-    return cell
+        cell = float(re.sub(f"[^-0-9{rule['decimal']}]", "", cell).replace(",", "."))
+    return np.nan if cell in rule.get("missing", []) else cell
 
 
 def read_date(cell, rule):
     fields = [int(digits) for digits in re.findall(r"\d+", cell)]
     year, month, day = (fields[(rule["order"] or "ymd").index(letter)] for letter in "ymd")
-    return datetime.datetime(year if year > 99 else 1950 + (year - 50) % 100, month, day, *fields[3:])
+    first = rule.get("first_year", 1950)
+    return datetime.datetime(year if year > 99 else first + (year - first) % 100, month, day, *fields[3:])
 
 
 def softmax(scores):

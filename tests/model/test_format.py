@@ -13,12 +13,16 @@ from eout.learners.kernel.functions import NAMES
 from eout.learners.neighbors.models.votes import WEIGHTINGS
 from eout.learners.trees.flat import CATEGORY
 from eout.model.encoder import TERMS
+from eout.model.file import FORMAT_VERSION, read_file
 from eout.model.inputs import DATE_PARTS
 from eout.model.manifest import PREDICTORS
 from eout.model.member import CLASS_LINKS, NUMBER_LINKS
+from eout.model.migrations import migrated
 from eout.model.output import ConformalInterval, Decision
 from eout.study.data.schema import INPUT_KINDS
 from eout.table.inference.dates import ORDER_WORDS
+from eout.table.parse import parse_columns
+from eout.table.read import read_table
 from eout.table.target import Label
 from tests.model.reader import Reader
 from tests.model.samples import SAMPLES, predictions, rows_for
@@ -80,3 +84,15 @@ def test_the_manual_names_every_key_and_kind(sample, pytestconfig):
     names |= {*PREDICTORS, *TERMS, *DATE_PARTS, *INPUT_KINDS, *CLASS_LINKS, *NUMBER_LINKS}
     manual = (pytestconfig.rootpath / "docs" / "model-file.md").read_text()
     assert {name for name in names if f"`{name}`" not in manual} == set()
+
+
+def test_format_1_keeps_its_id_its_zone_and_its_century():
+    for sample in (sample for sample in SAMPLES if sample.name.startswith("version1")):
+        manifest = read_file(sample, lambda contents: contents.manifest)
+        before, model = json.dumps(manifest), eout.load(sample)
+        assert migrated(manifest)["version"] == FORMAT_VERSION
+        assert json.dumps(manifest) == before
+        assert model.result["id"] == manifest["result"]["id"]
+        for column in (column for column in model.schema.columns if column.kind == "date"):
+            table = read_table({column.name: ["1970-01-01 03:00+01:00", "1 Jan 49"]})
+            assert parse_columns(table, [column]).values[column.name].tolist() == [7200, 2493072000]

@@ -59,3 +59,27 @@ def test_times_are_dates_or_numbers():
 def test_times_that_cannot_be_ordered_are_refused(cells, message):
     with pytest.raises(InputError, match=message):
         time_axis(read_table({"t": cells}), "t")
+
+
+@pytest.mark.parametrize(
+    ("cells", "days"),
+    [
+        ([20240130, 20240131, 20240201], [1, 1]),
+        ([202312, 202401, 202402], [31, 31]),
+        ([1_700_000_000, 1_700_086_400], [1]),
+        ([1_700_000_000_000, 1_700_086_400_000], [1]),
+    ],
+)
+def test_numbers_that_spell_dates_give_true_times(cells, days):
+    for column in (None, learn_column(cells)[0]):
+        assert (np.diff(time_axis(read_table({"t": cells}), "t", column)) / 86400).tolist() == days
+
+
+def test_zoned_times_are_ordered_by_their_moments():
+    cells = ["2023-11-05 01:30-06:00", "2023-11-05 01:10-07:00"]
+    for column in (None, learn_column(cells)[0]):
+        assert np.diff(time_axis(read_table({"t": cells}), "t", column)) == 40 * 60
+
+
+def test_labels_that_differ_in_case_are_no_copies():
+    assert len(set(value_codes(read_table({"g": ["AA", "Aa", "aa"] * 9}), "g"))) == 3

@@ -80,7 +80,14 @@ def test_one_stray_word_is_missing_and_reported():
 
 @pytest.mark.parametrize(
     "cells",
-    [["0", "1", "2", "3+"], ["007", "120", "045"], ["1st", "2nd", "3rd"], ["5 kg", "500 g"], ["1k", "500"]],
+    [
+        ["0", "1", "2", "3+"],
+        ["<=50K", ">50K"],
+        ["007", "120", "045"],
+        ["1st", "2nd", "3rd"],
+        ["5 kg", "500 g"],
+        ["1A", "1B", "2K", "7"],
+    ],
 )
 def test_labels_that_look_like_numbers(cells):
     assert learn_column(cells * 10)[0].levels == tuple(sorted(cells))
@@ -292,3 +299,201 @@ def test_many_decimal_commas_read_as_each_does_with_a_space_after_it(trained_on,
     )
     np.testing.assert_array_equal(quick, slow)
     assert notes == slow_notes
+
+
+RNG = np.random.default_rng(0)
+MEASURES = RNG.uniform(1, 150, 300).round(1).tolist()
+
+
+@pytest.mark.parametrize(
+    ("training", "new", "values"),
+    [
+        ([0.02, 0.2, 0.4], ["1.0%", "1.5%", "30%"], [0.01, 0.015, 0.3]),
+        ([2, 20, 40], ["0.1%", "150%"], [0.1, 150]),
+        (["2%", "20%", "40%"], [0.02, 1.5, 30, 35, 0.3], [2, 1.5, 30, 35, 30]),
+        (["€1.2M", "€427K", "€900"], ["€4.1M", "2k", "1,5 Mio. €", "$2M", 5], [4.1e6, 2000, 1.5e6, nan, 5]),
+        (["950", "1.2K", "3M"], ["2.5B", "7 million", "12"], [2.5e9, 7e6, 12]),
+        (["1.2M", "3M"], ["500K", "2M"], [0.5, 2]),
+        (["5 m", "9 m"] * 9 + ["7"], ["6", "2 km"], [6, nan]),
+        ([500_000, 900_000], ["1.6M", "$1.6M"], [1.6e6, 1.6e6]),
+        (MEASURES, ["<0.5", "> 200", "≤3", "65+", "5 or more"], [0.5, 200, 3, 65, 5]),
+        (["50:00", "41:34", "1:30:00"], ["45:00", "1:15:00", "1:30.0"], [0.75, 1.25, 0.025]),
+        (["08:30", "17:45", "12:10:30"], ["09:15", "22.30.00"], [9.25, 22.5]),
+        (
+            ["2h 50m", "45m", "3h"],
+            ["1h30", "30m", "1 day 2 hours", "PT1H15M", "2:30"],
+            [1.5, 0.5, 26, 1.25, 2.5],
+        ),
+        (["5 min", "20 min"], ["2 h", "90 s", "1h 5m", "5 kg"], [120, 1.5, 65, nan]),
+        ([0, 1, 1], ["Yes", "no", "Y", " FALSE"], [1, 0, 1, 0]),
+        ([0, 1, 7], ["yes"], [nan]),
+        ([*MEASURES, -999, -999], [-999, "-999.0", 5], [nan, nan, 5]),
+        (["1500", "2250"], ["12.000", "1.234", "7"], [12000, 1234, 7]),
+        (["600.000", "700.000"], ["650.000"], [650]),
+    ],
+)
+def test_a_number_reads_the_same_alone_and_in_a_batch(training, new, values):
+    column = learn_column(training)[0]
+    column = Column.from_json(json.loads(json.dumps(column.to_json())))
+    assert_array_equal(parse_new(column, new)[0], values)
+    assert_array_equal([parse_new(column, [cell])[0][0] for cell in new], values)
+
+
+def test_a_cell_in_another_unit_is_named():
+    assert "'500 g' on row 2" in parse_new(learn_column(["5 kg", "7 kg"])[0], ["6 kg", "500 g"])[1][0]
+    assert "'500 g' on row 2" in parse_new(learn_column([5, 7])[0], ["6", "500 g"])[1][0]
+
+
+def test_bounds_among_measurements_are_read_at_their_limits():
+    column, values = learn_column([*map(str, MEASURES), *["<0.5", ">200"] * 100])
+    assert values[-2:].tolist() == [0.5, 200]
+    assert "'<0.5' on row 301 was read as 0.5" in column.notes[0]
+
+
+@pytest.mark.parametrize(
+    ("rest", "extra", "is_missing"),
+    [
+        (MEASURES, [-999] * 200, True),
+        (MEASURES, [9998, 9998, 9999, 9999], True),
+        (np.multiply(MEASURES, 100).tolist(), [-99] * 5, True),
+        ([1, 2, 3, 4, 5] * 20, [99] * 5, True),
+        (MEASURES, [9999], False),
+        (MEASURES, [5000] * 20, False),
+        (np.add(MEASURES, 1000).tolist(), [0] * 50, False),
+        (np.multiply(MEASURES, 300).tolist(), [99999] * 20, False),
+        ([9.99, 14.99, 19.99] * 20, [99.99] * 20, False),
+    ],
+)
+def test_a_far_repeated_code_is_missing(rest, extra, is_missing):
+    values = learn_column([*rest, *extra])[1]
+    assert_array_equal(values, [*rest, *([nan] * len(extra) if is_missing else extra)])
+    assert_array_equal(learn_column([*rest, *extra], kind="number")[1], [*rest, *extra])
+
+
+@pytest.mark.parametrize(
+    ("cells", "levels"),
+    [
+        (["AA"] * 80 + ["Aa"] * 18 + ["aa"] * 2, ("AA", "Aa", "aa")),
+        (["mW", "MW", "MW ", "kW"] * 9, ("kW", "MW", "mW")),
+        (["US"] * 50 + ["us"] * 2 + ["UK"] * 9, ("UK", "US")),
+        (["Yes", "Yes", "yes", "No", "No", "NO"] * 9, ("No", "Yes")),
+        (["Male", "Male", "male", "Female", "Female", "FEMALE"] * 9, ("Female", "Male")),
+        (["1.1", "1.10", "1.2", "2.1"] * 9, ("1.1", "1.10", "1.2", "2.1")),
+        (["1.1", "1.10", "1.5", "1.50"] * 9, ()),
+        ([2**60, 2**60 + 1] * 9, (str(2**60), str(2**60 + 1))),
+    ],
+)
+def test_spellings_that_are_each_common_stay_apart(cells, levels):
+    column, codes = learn_column(cells)
+    assert column.levels == levels
+    assert not levels or set(codes) == set(range(len(levels)))
+
+
+@pytest.mark.parametrize("n_rows", [200, 120_000])
+def test_outline_numbers_in_a_file(n_rows, tmp_path):
+    fitted = fit(save(tmp_path, "v,y\n" + "1.1,0\n1.10,1\n1.2,0\n2.3,1\n" * (n_rows // 4)))
+    assert fitted.columns[0].levels == ("1.1", "1.10", "1.2", "2.3")
+
+
+@pytest.mark.parametrize("spell", [int, str])
+@pytest.mark.parametrize("name", ["order_id", "v"])
+def test_long_integers_are_ids(name, spell):
+    assert learn_column([spell(20240115000000001 + row) for row in range(100)], name)[0].kind == "id"
+
+
+@pytest.mark.parametrize(
+    ("name", "numbers", "width", "kind"),
+    [
+        ("amount", RNG.integers(0, 5000, 300), 6, "number"),
+        ("v", RNG.lognormal(7, 1, 300).astype(int), 8, "number"),
+        ("v", RNG.integers(-500, 500, 300), 6, "number"),
+        ("v", RNG.choice(RNG.integers(1000, 99999, 120), 300), 5, "category"),
+        ("v", RNG.integers(1, 60, 300), 6, "category"),
+    ],
+)
+def test_padded_amounts_and_codes(name, numbers, width, kind):
+    column, values = learn_column([f"{number:0{width}}" for number in numbers], name)
+    assert column.kind == kind
+    assert kind == "category" or values.tolist() == numbers.tolist()
+
+
+@pytest.mark.parametrize(
+    ("form", "kept"),
+    [
+        ("%b-%y", "M"),
+        ("%YM%m", "M"),
+        ("%Y%m", "M"),
+        ("%G-W%V-%u", "D"),
+        ("%Y%m%d", "D"),
+        ("%Y. %m. %d.", "D"),
+        ("%d %b %Y %I %p", "h"),
+        ("%d%b%Y:%H:%M:%S", "s"),
+        ("%d/%b/%Y:%H:%M:%S +0200", "s"),
+        ("%Y-%m-%d %H:%M:%S EST", "s"),
+        ("%a %b %d %H:%M:%S %Y", "s"),
+        ("%a %b %d %H:%M:%S CET %Y", "s"),
+        ("%a %b %d %Y %H:%M:%S GMT-0500 (Eastern Standard Time)", "s"),
+        ("%Y%m%dT%H%M%SZ", "s"),
+        ("%Y%m%d%H%M%S", "s"),
+        ("%Y:%m:%d %H:%M:%S", "s"),
+        ("%d-%b-%y %I.%M.%S.000000 %p", "s"),
+        ("%Y-%m-%d-%H.%M.%S", "s"),
+    ],
+)
+def test_spellings_of_dates(form, kept):
+    moments = pd.date_range("2019-06-29 22:28:07", periods=40, freq="1000003s")
+    cells = list(moments.strftime(form))
+    column, seconds = learn_column(cells)
+    assert column.kind == "date"
+    assert_array_equal(seconds.astype("M8[s]"), moments.to_numpy().astype(f"M8[{kept}]"))
+    assert parse_new(column, cells[:1])[0] == seconds[0]
+
+
+@pytest.mark.parametrize(
+    ("name", "years", "form", "new"),
+    [
+        ("v", range(1930, 2005), "%y", 1935),
+        ("v", range(1920, 1960), "%y", 1915),
+        ("v", range(1995, 2035), "%y", 2035),
+        ("v", range(1960, 1999), "%y", 2003),
+        ("v", range(1910, 1960), "%Y", 1935),
+        ("DateOfBirth", range(1940, 1948), "%y", 1945),
+    ],
+)
+def test_two_digit_years(name, years, form, new):
+    column, seconds = learn_column(
+        [datetime.date(year, 6, 15).strftime(f"%d/%m/{form}") for year in years], name
+    )
+    assert days(seconds) == [f"{year}-06-15" for year in years]
+    assert days(parse_new(column, [f"15/06/{new % 100:02}", f"{new}-06-15"])[0]) == [f"{new}-06-15"] * 2
+
+
+def test_times_are_read_by_the_clock_of_the_training_rows():
+    zoned = pd.date_range("2023-01-01", periods=700, freq="13h", tz="America/Denver")
+    local = zoned.tz_localize(None)
+    column, seconds = learn_column(zoned.astype(str))
+    assert_array_equal(seconds.astype("M8[s]"), local.to_numpy())
+    for cells in (
+        zoned,
+        local.astype(str),
+        zoned.tz_convert("UTC"),
+        zoned.tz_convert("Asia/Tokyo").astype(str),
+    ):
+        assert_array_equal(parse_new(column, list(cells))[0], seconds)
+    winter = learn_column(zoned[:50].astype(str))[0]
+    hours = parse_new(winter, ["2023-07-01 10:00-06:00", "2023-01-01 17:00Z"])[0] % 86400 / 3600
+    assert hours.tolist() == [10, 10]
+
+
+def test_a_sorted_column_is_an_id_unless_it_measures_something():
+    uneven, even, noise = np.sort(some(0, 10**5, 300)), np.arange(300), RNG.normal(size=300)
+
+    def kind(values, target):
+        table = read_table({"v": values, "a": noise, "b": noise[::-1]})
+        rows = np.flatnonzero(np.arange(300) % 5)
+        return infer_columns(table.take(rows), ["v"], {}, target[rows])[0].kind
+
+    assert kind(uneven, uneven / 3e4 + noise) == kind(uneven, uneven * 2.0) == "number"
+    assert kind(even, even / 30 + noise) == kind(even, 5 * np.sin(even / 30) + noise) == "number"
+    assert kind(uneven, noise) == kind(even, noise) == "id"
+    assert kind(even, np.sort(noise)) == kind(even, np.repeat([1, 0, 2], 100)) == "id"

@@ -107,3 +107,68 @@ def test_long_whole_numbers_stay_different_classes():
 def test_test_rows_may_lack_one_of_the_chosen_classes():
     table = read_table({"x": [1, 2, 3], "y": ["a", "c", "a"]}, like=["x", "y"], target="y")
     assert labelled_rows(table, "y", ["a", "b"])[0].tolist() == [0, 2]
+
+
+AMOUNTS = [f"{1000 * row + 0.5}" for row in range(200, 400)]
+
+
+@pytest.mark.parametrize(("cell", "value"), [("1.6M", 1.6e6), (">100", 100), ("400000+", 4e5), ("<0.5", 0.5)])
+def test_an_unusual_target_is_read(cell, value, tmp_path):
+    fitted = fit(from_text(tmp_path, [*AMOUNTS, cell]))
+    assert fitted.y.tolist() == [*map(float, AMOUNTS), value]
+
+
+@pytest.mark.parametrize("rare", [["4+"], ["3a"], ["4-6"], ["many"] * 5])
+def test_a_rare_class_among_numbers_is_kept(rare, tmp_path):
+    fitted = fit(from_text(tmp_path, [*"0123" * 100, *rare, "NA"]))
+    assert set(fitted.target.classes) == {*"0123", *rare}
+    assert len(fitted.y) == 400 + len(rare)
+
+
+def test_a_number_that_cannot_be_read_is_refused(tmp_path):
+    with pytest.raises(InputError, match=r"'10-20' on line 202.*--missing"):
+        fit(from_text(tmp_path, [*AMOUNTS, "10-20"]))
+
+
+def test_a_missing_code_is_no_target(tmp_path):
+    fitted = fit(from_text(tmp_path, [*AMOUNTS, "-999", "-999"]))
+    assert len(fitted.y) == len(AMOUNTS)
+    assert fitted.target.numbers.missing == (-999,)
+    assert fit(from_text(tmp_path, ["1", "2", "3", "99"] * 5)).target.classes == (1, 2, 3, 99)
+
+
+@pytest.mark.parametrize(
+    "cells",
+    [
+        ["2024-01-31", "2024-02-01"],
+        ["Jan-24", "Feb-24"],
+        [20240131, 20240201, 20240301],
+        np.array(["2024-01-31", "2024-02-01"], "M8[D]"),
+    ],
+)
+def test_dates_are_never_classes(cells):
+    with pytest.raises(InputError, match="holds dates"):
+        fit({"x": np.arange(10.0 * len(cells)), "y": np.tile(cells, 10)})
+
+
+@pytest.mark.parametrize("classes", [("AA", "Aa", "aa"), ("1.1", "1.10", "1.2")])
+def test_similar_spellings_are_different_classes(classes, tmp_path):
+    path = from_text(tmp_path, classes * 10)
+    assert fit(path).target.classes == classes
+    assert labelled_rows(read_table(path), "y", classes[1:])[0][:4].tolist() == [1, 2, 4, 5]
+
+
+@pytest.mark.parametrize(
+    ("classes", "positive"),
+    [
+        ((0, 1), 1),
+        ((-1.0, 1.0), 1),
+        ((False, True), 1),
+        (("YES", "no"), 0),
+        (("ja", "nein"), 0),
+        (("F", "T"), 1),
+    ]
+    + [(classes, None) for classes in [("F", "M"), (1, 2), (0, 1, 2), ("1", "yes"), ()]],
+)
+def test_the_natural_positive_class(classes, positive):
+    assert Target("y", "classification", classes=classes).natural_positive == positive

@@ -10,4 +10,10 @@ def migrated(manifest: dict[str, Any]) -> dict[str, Any]:
 
 
 def _from_version_1(manifest: dict[str, Any]) -> dict[str, Any]:
+    columns = manifest["model"]["schema"]["columns"]
+    for column in columns:
+        column["dates"] |= {"zone": "UTC", "first_year": 1950}
+    for rule in (described["numbers"] for described in (*columns, manifest["model"]["target"])):
+        high = 1.0 if rule["size"] <= 1 else min(4 * rule["size"], 1e300)  # Only the median was stored.
+        rule |= {"low": 0.0, "high": high, "decimals": not rule["whole"], "abbreviated": False, "missing": []}
     return manifest | {"version": 2}

@@ -9,8 +9,8 @@ import numpy as np
 from eout.model.inputs import Inputs, Schema
 from eout.table.cells import from_objects, plain_cell
 from eout.table.columns import Column
+from eout.table.inference.dates import plain_date
 from eout.table.inference.labels import MISSING, label_text
-from eout.table.inference.moments import read_moment
 from eout.table.inference.numbers import plain_number
 from eout.table.limits import MAX_CELL_CHARACTERS
 from eout.table.names import match_names
@@ -59,5 +59,5 @@ def _plain_value(column: Column, cell: Any) -> Any:
     if column.kind == "number":
         value = plain_number(cell, column.numbers)
         return None if value != value and not column.had_gaps else value
-    moment = read_moment(cell)
-    return np.array([moment.dmy]) if moment and moment.dmy == moment.mdy == moment.ymd else None
+    seconds = plain_date(cell, column.dates)
+    return None if seconds is None else np.array([seconds])

@@ -15,8 +15,8 @@ from eout.core.arrays import Array
 from eout.table.cells import Cell, Coded, Coder
 from eout.table.columns import Column
 from eout.table.inference.ambiguities import WHOLE_TABLE
+from eout.table.inference.amounts import read_amount
 from eout.table.inference.dates import date_kinds
-from eout.table.inference.numerals import read_numeral
 from eout.table.parse import parse_columns
 from eout.table.readers.source import Source, join_batches
 from eout.table.table import Table
@@ -74,5 +74,5 @@ def _shape(cell: Cell) -> Cell:
 
 @lru_cache(4096)
 def _number_kind(shape: Cell) -> Hashable:
-    numeral = read_numeral(shape)
-    return numeral and (numeral.mark, numeral.unit == "%")
+    numeral = read_amount(shape)
+    return numeral and numeral.mark

@@ -1,7 +1,6 @@
 """Deciding what each column is, from the training rows alone."""
 
 import math
-import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
@@ -14,13 +13,17 @@ from eout.core.errors import InputError
 from eout.core.stored import require
 from eout.core.text import counted, listed
 from eout.table.cells import Coded, Numbers, evenly_spaced, shown
+from eout.table.inference.amounts import read_amount
+from eout.table.inference.codes import holds_codes
 from eout.table.inference.dates import ORDER_WORDS, DateRule, learn_dates
-from eout.table.inference.ids import label_id, whole_number_id
+from eout.table.inference.ids import COUNTS_ROWS, is_sorted_measure, label_id, whole_number_id
 from eout.table.inference.labels import Levels, learn_labels
-from eout.table.inference.moments import read_moment
-from eout.table.inference.numbers import NumberRule, Reading, all_whole, learn_numbers
-from eout.table.inference.numerals import read_numeral
-from eout.table.inference.unparseable import mostly_parsed, unparseable_note, worth_reading
+from eout.table.inference.moments import read_timestamp
+from eout.table.inference.numbers import Reading, all_whole, codes_note, learn_numbers, without_missing_codes
+from eout.table.inference.numeric_times import time_spelling
+from eout.table.inference.units import NumberRule
+from eout.table.inference.unparseable import are_brackets, mostly_parsed, unparseable_note, worth_reading
+from eout.table.inference.zones import ZONE
 from eout.table.stored import from_plain, to_plain
 from eout.table.table import Table
 
@@ -57,22 +60,31 @@ class Column:
         require(column.kind in KINDS and column.dates.order in ("", *ORDER_WORDS), fault)
         require(len(set(column.levels)) == len(column.levels), fault)
         require(bool(column.levels) == (column.kind == "category"), fault)
+        require(ZONE.fullmatch(column.dates.zone) and 1 <= column.dates.first_year <= 9900, fault)
         check_number_rule(column.numbers, fault)
         return column
 
 
 def check_number_rule(rule: NumberRule, fault: str) -> None:
-    require(rule.decimal in (".", ",") and 0 <= rule.size < math.inf, fault)
+    require(
+        rule.decimal in (".", ",") and all(0 <= size < math.inf for size in (rule.size, rule.low, rule.high)),
+        fault,
+    )
 
 
 def about(name: str, notes: Sequence[str]) -> tuple[str, ...]:
     return tuple(f"In {shown(name)}, {note}." for note in notes)
 
 
-def infer_columns(table: Table, names: Sequence[str], overrides: Mapping[str, str]) -> list[Column]:
-    """Return what each named column is. `overrides` gives the kinds that the user chose."""
+def infer_columns(
+    table: Table, names: Sequence[str], overrides: Mapping[str, str], target: Array | None = None
+) -> list[Column]:
+    """Return what each named column is. `overrides` gives the kinds that the user chose.
+
+    `target` holds each row's value or class number. With it, a sorted measurement is told from a row number.
+    """
     return [
-        _chosen(table, name, overrides[name]) if name in overrides else _inferred(table, name)
+        _chosen(table, name, overrides[name]) if name in overrides else _inferred(table, name, target)
         for name in names
     ]
 
@@ -93,20 +105,15 @@ def find_ids(table: Table, names: Sequence[str]) -> list[str]:
     return list(filter(is_id, names))
 
 
-def _inferred(table: Table, name: str) -> Column:
-    cells = table.columns[name]
+def _inferred(table: Table, name: str, target: Array | None = None) -> Column:
     if holds_dates(table, name):
         dates, reading = learn_dates(table, name)
         if mostly_parsed(table, name, reading):
             return _measured(table, name, reading, "date", _date_reason(dates), dates=dates)
-    if isinstance(cells, Numbers) or worth_reading(table, name, read_numeral):
+    if isinstance(table.columns[name], Numbers) or worth_reading(table, name, read_amount):
         numbers, reading = learn_numbers(table, name)
-        if mostly_parsed(table, name, reading) and not (numbers.whole and _holds_codes(table, name)):
-            if numbers.whole and _could_be_json_dates(reading.values):
-                return _measured(table, name, reading, "date", "dates, in milliseconds since 1970")
-            if numbers.whole and not numbers.unit and (why := whole_number_id(table, name, reading.values)):
-                return Column(name, "id", why)
-            return _measured(table, name, reading, "number", _number_reason(numbers), numbers=numbers)
+        if mostly_parsed(table, name, reading) and not _are_labels(table, name, numbers, reading):
+            return _numeric(table, name, numbers, reading, target)
     labels = table.column(name).coded()
     if len(labels.distinct) > max(
         2 * _SAMPLE_ROWS, 0.99 * table.n_rows
@@ -117,13 +124,47 @@ def _inferred(table: Table, name: str) -> Column:
     return _labelled(table, name, labels)
 
 
+def _are_labels(table: Table, name: str, rule: NumberRule, reading: Reading) -> bool:
+    if are_brackets(reading) or (rule.whole and name in table.categorical):
+        return True
+    return holds_codes(table, name, reading.values, whole=rule.whole)
+
+
+def _numeric(table: Table, name: str, rule: NumberRule, reading: Reading, target: Array | None) -> Column:
+    if rule.whole and not rule.unit:
+        values = reading.values
+        if _could_be_json_dates(values):
+            dates = DateRule(zone="UTC")
+            return _measured(table, name, reading, "date", "dates, in milliseconds since 1970", dates=dates)
+        why = whole_number_id(table, name, values)
+        if why and not (
+            why == COUNTS_ROWS and target is not None and is_sorted_measure(table, values, target)
+        ):
+            return Column(name, "id", why)
+        if spelling := date_spelling(values):
+            dates, reading = learn_dates(table, name)
+            return _measured(table, name, reading, "date", f"dates, written as {spelling}", dates=dates)
+    rule, reading = without_missing_codes(rule, reading)
+    if rule.missing:
+        note = f"{codes_note(rule)} (--type COLUMN=number keeps it)"
+        reading = reading._replace(notes=(*reading.notes, note))
+    return _measured(table, name, reading, "number", _number_reason(rule), numbers=rule)
+
+
+def date_spelling(values: Array) -> str:
+    """Return how whole numbers such as 20240131 spell dates, if too many of them do for it to be chance."""
+    if (values[:64] < 1900_01).any() or not (spelling := time_spelling(values)).startswith("yyyymm"):
+        return ""
+    return spelling if len(np.unique(values[values == values])) >= (10 if spelling == "yyyymm" else 3) else ""
+
+
 def holds_dates(table: Table, name: str) -> bool:
     cells = table.columns[name]
     if isinstance(cells, Numbers):
         return cells.given_as == "date"
-    if not worth_reading(table, name, read_moment):
+    if not worth_reading(table, name, read_timestamp):
         return False
-    return any(map(read_moment, table.column(name).coded().distinct))
+    return any(map(read_timestamp, table.column(name).coded().distinct))
 
 
 def _could_be_json_dates(values: Array) -> bool:
@@ -132,31 +173,10 @@ def _could_be_json_dates(values: Array) -> bool:
     return bool(in_range and not np.nansum(values % 1000))
 
 
-def _holds_codes(table: Table, name: str) -> bool:
-    """Say whether a column's whole numbers are labels rather than amounts."""
-    return name in table.categorical or has_leading_zeros(table, name)
-
-
-def has_leading_zeros(table: Table, name: str) -> bool:
-    """Say whether a column's whole numbers are codes such as 007, rather than one oddly typed number."""
-    if isinstance(table.columns[name], Numbers):
-        return False
-    cells = table.column(name).coded()
-    padded = [
-        isinstance(cell, str) and re.fullmatch(r"\s*0[0-9]+\s*", cell) is not None for cell in cells.distinct
-    ]
-    if not any(padded) or any(
-        re.fullmatch(r"[-+\d]*[.eE][-+.\deE]*\d", str(cell)) for cell in cells.distinct
-    ):
-        return False
-    widths = {len(text) for cell in cells.distinct if (text := str(cell).strip()).isdigit()}
-    return len(widths) == 1 or cells.counts() @ np.array(padded) > max(1, 0.02 * table.n_rows)
-
-
 def _measured(table: Table, name: str, reading: Reading, kind: str, reason: str, **rule: Any) -> Column:
     values = reading.values
-    low, high = values.min(), values.max()  # NaN if there is a missing value.
-    if low == high and reason != _CHOSEN:
+    low = values.min()  # NaN if a value is missing.
+    if low == values[0] == values[-1] and low == values.max() and reason != _CHOSEN:
         return Column(name, "constant", "the same in every row")
     notes = about(name, [*reading.notes, *unparseable_note(table, name, reading, kind)])
     return Column(name, kind, reason, notes=notes, had_gaps=bool(low != low), **rule)

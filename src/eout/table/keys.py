@@ -12,10 +12,11 @@ from eout.core.hashing import float_bits, scramble
 from eout.table.cells import EXACT_INTEGERS, Cell, Coder, Numbers, factorize, shown
 from eout.table.columns import Column, holds_dates
 from eout.table.inference.dates import ambiguous_dates, learn_dates, parse_dates
-from eout.table.inference.labels import label_key, label_text
+from eout.table.inference.labels import Levels, label_key, label_text, learn_labels
 from eout.table.inference.moments import read_moment
 from eout.table.inference.numbers import learn_numbers
 from eout.table.inference.numerals import read_numeral
+from eout.table.inference.numeric_times import time_spelling, to_seconds
 from eout.table.table import Table
 
 _PADDED = re.compile("0[0-9]+")  # A code's leading zeros matter.
@@ -26,7 +27,15 @@ def value_codes(table: Table, name: str) -> Array:
     cells = table.column(name)
     if isinstance(cells, Numbers):
         return factorize(cells.values)[1].astype(np.int64)
-    return cells.spread(Coder().encode(map(_key, cells.distinct)), np.int64)
+    keys: list[object] = list(map(_key, cells.distinct))
+    words = [key for key in keys if key and isinstance(key, str)]
+    if len(set(words)) < len(words):  # Some spellings share a key, and may yet be different labels.
+        levels = Levels(list(learn_labels(cells)[0]))
+        keys = [
+            (key, levels.position(cell)) if key and isinstance(key, str) else key
+            for key, cell in zip(keys, cells.distinct, strict=True)
+        ]
+    return cells.spread(Coder().encode(keys), np.int64)
 
 
 def value_bits(table: Table, name: str) -> Array:
@@ -55,18 +64,22 @@ def group_hashes(table: Table, name: str) -> Array:
 
 
 def time_axis(table: Table, name: str, column: Column | None = None) -> Array:
-    """Return each row's time, from dates or from plain numbers such as years.
+    """Return each row's time, such that equal differences are equal lengths of time.
 
-    `column` is how training read this column, for rows from another file.
+    Dates, 20240131, 202401 and Unix times give seconds since 1970 in UTC. Years and other numbers stay as they
+    are. `column` is how training read this column, for rows from another file.
     """
     if column and column.kind == "date" and not column.dates.guessed:
-        reading = parse_dates(table, name, column.dates)
+        reading = parse_dates(table, name, column.dates, utc=True)
     elif holds_dates(table, name):
-        rule, reading = learn_dates(table, name)
+        rule, reading = learn_dates(table, name, utc=True)
         if rule.guessed:
             raise ambiguous_dates(table, name)
     else:
         reading = learn_numbers(table, name)[1]
+        in_training = [column.numbers.size] if column and column.kind == "number" else []
+        if (spelling := time_spelling(np.append(reading.values, in_training))) not in ("", "yyyy"):
+            reading = reading._replace(values=to_seconds(reading.values, spelling))
     if reading.unparseable is not None:
         raise InputError(
             f"The time column {shown(name)} has {table.example(name, reading.unparseable)} of {table.title}, "

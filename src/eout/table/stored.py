@@ -18,14 +18,16 @@ def to_plain(value: Any) -> Any:
 
 
 def from_plain(cls: type[T], stored: Any) -> T:
-    """Build a dataclass from JSON that has exactly its fields, each of exactly its type."""
+    """Build a dataclass from JSON that has only its fields, each of exactly its type."""
     types = _field_types(cls)  # type: ignore[arg-type]
+    needed = {field.name for field in dataclasses.fields(cls) if field.default is dataclasses.MISSING}  # type: ignore[arg-type]
     require(
-        isinstance(stored, dict) and stored.keys() == types.keys(), "a column's description is incomplete"
+        isinstance(stored, dict) and needed <= stored.keys() <= types.keys(),
+        "a column's description is incomplete",
     )
     fields = {}
-    for name, wanted in types.items():
-        value, fault = stored[name], f"a column's {name} has the wrong type"
+    for name, value in stored.items():
+        wanted, fault = types[name], f"a column's {name} has the wrong type"
         if dataclasses.is_dataclass(wanted):
             value = from_plain(wanted, value)  # type: ignore[arg-type]
         elif typing.get_origin(wanted) is tuple:

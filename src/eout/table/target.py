@@ -14,13 +14,16 @@ from eout.core.errors import InputError
 from eout.core.stored import require
 from eout.core.text import counted, listed
 from eout.table.cells import EXACT_INTEGERS, Coded, Numbers, shown
-from eout.table.columns import about, check_number_rule, has_leading_zeros
+from eout.table.columns import about, check_number_rule, date_spelling, holds_dates
+from eout.table.inference.amounts import read_amount
+from eout.table.inference.codes import holds_codes
+from eout.table.inference.dates import learn_dates
 from eout.table.inference.ids import named_as_id, whole_number_id
-from eout.table.inference.labels import TRUTH_WORDS, Levels, label_text, learn_labels
-from eout.table.inference.missing import is_gap, is_numeric_gap, na_is_a_code
-from eout.table.inference.numbers import NumberRule, Reading, learn_numbers, parse_numbers
-from eout.table.inference.numerals import read_numeral
-from eout.table.inference.unparseable import mostly_parsed, worth_reading
+from eout.table.inference.labels import TRUTH_WORDS, Levels, label_key, label_text, learn_labels
+from eout.table.inference.missing import is_gap, is_numeric_gap, missing_codes, na_is_a_code
+from eout.table.inference.numbers import Reading, all_whole, codes_note, learn_numbers, parse_numbers
+from eout.table.inference.units import NumberRule
+from eout.table.inference.unparseable import FEW_VALUES, are_brackets, mostly_parsed, worth_reading
 from eout.table.limits import MAX_CLASSES
 from eout.table.names import words_of
 from eout.table.stored import from_plain, to_plain
@@ -83,14 +86,21 @@ class Target:
 def labelled_rows(table: Table, name: str, classes: Sequence[Any] | None = None) -> tuple[Array, list[str]]:
     """Return the rows that have a target, and one of `classes` if those are given, with notes on the rest."""
     notes = []
+    _refuse_dates(table, name)
     if numeric := _as_numbers(table, name):
-        reading = numeric[1]
+        rule, reading = numeric
         labelled = ~np.isnan(reading.values)
-        if reading.unparseable is not None:
-            refuse_infinite(table, name, reading.unparseable)
-            count, example = int(reading.unparseable.sum()), table.example(name, reading.unparseable)
-            notes.append(f"Left out {counted(count, 'row')} whose {shown(name)} is not a number ({example}).")
         missing = ~labelled if reading.unparseable is None else ~labelled & ~reading.unparseable
+        if reading.unparseable is not None:
+            labelled |= _rare_classes(table, name, reading)
+            if (words := reading.unparseable & ~labelled).any():
+                refuse_unread_numbers(table, name, words)
+                count, example = counted(int(words.sum()), "row"), table.example(name, words)
+                notes.append(f"Left out {count} whose {shown(name)} is not a number ({example}).")
+        if classes is None and (codes := _missing_codes(reading.values)):
+            labelled &= ~(coded := np.isin(reading.values, codes))
+            count, note = counted(int(coded.sum()), "row"), codes_note(replace(rule, missing=codes))
+            notes.append(f"Left out {count} with no {shown(name)}: {note}.")
     else:
         missing = _unlabelled(table.column(name).coded(), keep_na="NA" in (classes or ()))
         labelled = ~missing
@@ -116,12 +126,13 @@ def infer_target(table: Table, name: str, task: str | None) -> Target:
     """Describe the target from the training rows. `task` is the user's choice, if there is one."""
     if task not in (None, *TASKS):
         raise InputError(f"The task must be classification or regression, not {shown(task)}.")
+    _refuse_dates(table, name)
     numeric = _as_numbers(table, name)
     if task == "regression":
         rule, reading = numeric or learn_numbers(table, name)
         _refuse_words(table, name, reading)
         return _numeric_target(table, name, task, rule, reading)
-    if numeric and numeric[1].unparseable is None and not _needs_spelling(table, name, numeric[1].values):
+    if numeric and numeric[1].unparseable is None and not _needs_spelling(table, name, *numeric):
         if not task and name in table.categorical:
             return replace(infer_target(table, name, "classification"), reason="its type is categorical")
         target = _numeric_target(table, name, task, *numeric)
@@ -154,7 +165,7 @@ def parse_target(table: Table, target: Target) -> Array:
 
 
 def _as_numbers(table: Table, name: str) -> tuple[NumberRule, Reading] | None:
-    if isinstance(table.columns[name], Coded) and not worth_reading(table, name, read_numeral):
+    if isinstance(table.columns[name], Coded) and not worth_reading(table, name, read_amount):
         return None
     rule, reading = learn_numbers(table, name)
     if reading.unparseable is not None and not np.isnan(reading.values).all():
@@ -162,11 +173,56 @@ def _as_numbers(table: Table, name: str) -> tuple[NumberRule, Reading] | None:
     return (rule, reading) if mostly_parsed(table, name, reading) else None
 
 
-def _needs_spelling(table: Table, name: str, values: Array) -> bool:
-    """Say whether a float would spoil the labels, by losing their leading zeros or merging two long ones."""
-    if np.nanmax(np.abs(values)) < EXACT_INTEGERS or len(np.unique(values)) > _FEW_CLASSES:
-        return has_leading_zeros(table, name)
-    return all(str(cell).strip().isdigit() for cell in table.column(name).coded().distinct)
+def _refuse_dates(table: Table, name: str) -> None:
+    if holds_dates(table, name) and mostly_parsed(table, name, reading := learn_dates(table, name)[1]):
+        raise _is_a_date(table, name, reading.values)
+
+
+def _is_a_date(table: Table, name: str, values: Array) -> InputError:
+    return InputError(
+        f"The target {shown(name)} holds dates ({table.example(name, values == values)}), which are neither "
+        "classes nor amounts. Predict a number instead, such as the days from another date to this one."
+    )
+
+
+def _rare_classes(table: Table, name: str, reading: Reading) -> Array:
+    """Mark the unparseable cells that are classes beside a few numbers, as "3a" or a repeated word is."""
+    assert reading.unparseable is not None
+    if len(np.unique(reading.values)) > FEW_VALUES:
+        return np.zeros(table.n_rows, bool)
+    cells = table.column(name).coded()
+    return reading.unparseable & cells.spread(_have_digits(cells) | (cells.counts() >= 5), bool)
+
+
+def _have_digits(cells: Coded) -> Array:
+    return np.array([re.search(r"\d", str(cell)) is not None for cell in cells.distinct], bool)
+
+
+def _missing_codes(values: Array) -> tuple[float, ...]:
+    """Among a few numbers, 99 may be a class like any other."""
+    codes = missing_codes(values)
+    few = codes and len(np.unique(values)) <= FEW_VALUES
+    return tuple(code for code in codes if code <= -99 or not few)
+
+
+def _left_out_codes(table: Table, name: str, values: Array) -> tuple[float, ...]:
+    """Return the codes for which `labelled_rows` left rows out of this view, so that new rows are treated alike."""
+    n_rows = len(cells.values if isinstance(cells := table.columns[name], Numbers) else cells.codes)
+    if table.rows is None or n_rows == table.n_rows:
+        return ()
+    whole_table = replace(table, rows=None, n_rows=n_rows, memo={})
+    return tuple(
+        code for code in _missing_codes(learn_numbers(whole_table, name)[1].values) if code not in values
+    )
+
+
+def _needs_spelling(table: Table, name: str, rule: NumberRule, reading: Reading) -> bool:
+    """Say whether floats would spoil the labels, by losing part of their spelling or merging two long ones."""
+    values = reading.values
+    if np.nanmax(np.abs(values)) < EXACT_INTEGERS:
+        return are_brackets(reading) or holds_codes(table, name, values, whole=rule.whole)
+    few = len(np.unique(values)) <= _FEW_CLASSES
+    return few and all(str(cell).strip().isdigit() for cell in table.column(name).coded().distinct)
 
 
 def _unlabelled(cells: Coded, *, keep_na: bool) -> Array:
@@ -189,11 +245,15 @@ def _in_classes(table: Table, name: str, classes: Sequence[Any]) -> Array:
     cells = table.column(name).coded()
     wanted = Levels([label_text(label if isinstance(label, Label) else str(label)) for label in classes])
     present = list(learn_labels(cells)[0])
-    # Labels such as 7 and 007 share a meaning, so a class that is spelled as in the table means only itself.
-    exact = set(wanted.labels) <= set(present) and has_leading_zeros(table, name)
     positions = wanted.encode(cells)
-    if exact:
-        positions[~cells.spread([label_text(cell) in wanted.labels for cell in cells.distinct], bool)] = -1
+    # Labels such as 7 and 007, or AA and Aa, share a meaning, so a class spelled as in the table means only itself.
+    if set(wanted.labels) <= set(present):
+        values = learn_numbers(table, name)[1].values
+        if len(set(map(label_key, present))) < len(present) or holds_codes(
+            table, name, values, whole=all_whole(values)
+        ):
+            is_wanted = np.array([*(label in wanted.labels for label in present), False, False])
+            positions[~is_wanted[Levels(present).encode(cells)]] = -1
     found = set(np.unique(positions).tolist())
     absent = [shown(label) for label in wanted.labels if wanted.position(label) not in found]
     if absent and not table.training_names:  # Test rows need not hold every class.
@@ -220,6 +280,9 @@ def _numeric_target(table: Table, name: str, task: str | None, rule: NumberRule,
     classes = (values.astype(np.int64) if as_integers else values + 0.0)[: MAX_CLASSES + 1].tolist()
     guess, reason = _guess_task(name, rule, values, counts)
     notes = about(name, reading.notes)
+    rule = replace(rule, missing=_left_out_codes(table, name, values))
+    if rule.whole and task != "regression" and date_spelling(values):
+        raise _is_a_date(table, name, reading.values)
     if task:
         reason = "you asked for it"
     if (task or guess) == "classification" or len(values) < 2:
@@ -275,6 +338,18 @@ def refuse_infinite(table: Table, name: str, unparseable: Array) -> None:
         raise InputError(
             f"The target {shown(name)} is infinite: it has {suspects.example(name, infinite)}. "
             "Correct that row or leave its target empty."
+        )
+
+
+def refuse_unread_numbers(table: Table, name: str, unparseable: Array) -> None:
+    """Refuse targets such as "10-20". Leaving their rows out would hide the very values that are unusual."""
+    refuse_infinite(table, name, unparseable)
+    suspects = table.take(unparseable)
+    cells = suspects.column(name).coded()
+    if (numeric := cells.spread(_have_digits(cells), bool)).any():
+        raise InputError(
+            f"The target {shown(name)} holds numbers, but {suspects.example(name, numeric)} of {table.title} "
+            "cannot be read as one of them. Correct it, or leave its row out with --missing."
         )
 
 

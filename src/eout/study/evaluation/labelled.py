@@ -13,7 +13,7 @@ from eout.table.inference.missing import na_is_a_code
 from eout.table.inference.numbers import parse_numbers
 from eout.table.notes import Notes
 from eout.table.table import Table
-from eout.table.target import Target, labelled_rows, parse_target, refuse_infinite
+from eout.table.target import Target, labelled_rows, parse_target, refuse_unread_numbers
 
 
 @dataclass
@@ -67,7 +67,7 @@ class Labelled:
                         False  # Too many to be unparseable: they are labels.
                     )
                 else:
-                    refuse_infinite(table, name, words)
+                    refuse_unread_numbers(table, name, words)
         if words.any():
             sentence = f"Left out {{}} whose {shown(name)} is not a number ({table.example(name, words)})."
             self.notes.count((1,), words.sum(), "row", sentence)

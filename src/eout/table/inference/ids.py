@@ -26,12 +26,17 @@ _AXIS_WORD = re.compile(
     r"(age|year|month|week|hour|minute|second|timestamp|epoch|duration|depth|wavelength|rank|x|t)s?"
     r"|\w*(day|date|time)s?"
 )
+COUNTS_ROWS = "numbers the rows"
 _MIN_ROWS = 5
 _NEARLY_ALL = 0.95
 
 
 def named_as_id(name: str) -> bool:
     return _surely_named_as_id(name) or (_ends_like_an_id(name) and not _has_word(name, _AMOUNT_WORD))
+
+
+def named_as_measure(name: str) -> bool:
+    return _has_word(name, _AXIS_WORD) or (_has_word(name, _AMOUNT_WORD) and not _ends_like_an_id(name))
 
 
 def _surely_named_as_id(name: str) -> bool:
@@ -52,10 +57,9 @@ def _has_word(name: str, word: re.Pattern[str]) -> bool:
 def whole_number_id(table: Table, name: str, values: Array) -> str:
     """Return why a column of whole numbers is an id, or "" if it is not one."""
     surely_named = _surely_named_as_id(name)
-    is_measure = _has_word(name, _AXIS_WORD) or (_has_word(name, _AMOUNT_WORD) and not _ends_like_an_id(name))
     known = values == values
     n_filled = np.count_nonzero(known)
-    if n_filled < max(_MIN_ROWS, 0.5 * len(values)) or (is_measure and not surely_named):
+    if n_filled < max(_MIN_ROWS, 0.5 * len(values)) or (named_as_measure(name) and not surely_named):
         return ""
     if np.fmax.reduce(values) < np.fmin.reduce(values) + 0.1 * n_filled:
         return ""
@@ -71,7 +75,7 @@ def whole_number_id(table: Table, name: str, values: Array) -> str:
     rising = (in_order[1:] >= in_order[:-1]).all()
     long_and_alike = low >= 1e5 and high < 10 * low
     if surely_named or (
-        named_as_id(name) and low >= 0 and (rising or long_and_alike or _evenly_spread(np.unique(ordered)))
+        named_as_id(name) and low >= 0 and (rising or long_and_alike or evenly_spread(np.unique(ordered)))
     ):
         return "named as an id, and different in every row"
     only_input = len(table.columns) <= 2 and not name.startswith("column ")  # As x is in a table of x and y.
@@ -79,16 +83,42 @@ def whole_number_id(table: Table, name: str, values: Array) -> str:
         return ""
     # A measurement ties about half as often as it differs by exactly one. A counter never ties.
     if np.count_nonzero(steps == 1) >= 20 * (1 + repeats):
-        return "numbers the rows"
+        return COUNTS_ROWS
     if repeats or n_distinct < 8:
         return ""
     if n_distinct > (0.6 if rising else 1) * (high - low):
-        return "numbers the rows"
-    if rising and n_distinct >= 30 and _evenly_spread(np.unique(ordered)):
-        return "numbers the rows"
+        return COUNTS_ROWS
+    if rising and n_distinct >= 30 and evenly_spread(np.unique(ordered)):
+        return COUNTS_ROWS
     if n_distinct >= 30 and low >= 1e8 and len(str(int(low))) == len(str(int(high))):
         return "a long number that is different in every row"
     return ""
+
+
+def is_sorted_measure(table: Table, values: Array, target: Array) -> bool:
+    """Say whether numbers that seem to count the rows are a measurement by which the table was sorted.
+
+    They are if they predict the target, unless they count evenly down a table that is sorted by its target.
+    """
+    rows = np.flatnonzero((values == values) & (target == target))
+    steps, target = np.diff(values[rows]), target[rows]
+    if len(rows) < 20 or ((steps < 0).any() and (steps > 0).any()):
+        return False
+    _, levels, counts = np.unique(target, return_inverse=True, return_counts=True)
+    ranks = (counts.cumsum() - counts / 2)[levels] - len(rows) / 2
+    n_blocks = min(20, len(rows) // 5)
+    blocks = np.arange(len(rows)) * n_blocks // len(rows)
+    explained = (np.bincount(blocks, ranks) ** 2 / np.bincount(blocks)).sum() / max(ranks @ ranks, 1)
+    if explained < max(0.05, (n_blocks + 5 * np.sqrt(2 * n_blocks)) / len(rows) * (1 - explained)):
+        return False
+    paces = steps / np.maximum(1, np.abs(np.diff(rows if table.rows is None else table.rows[rows])))
+    if np.mean(paces == np.median(paces)) < 0.5:
+        return True
+    changes = np.sign(np.diff(levels))
+    n_changes = np.count_nonzero(changes)
+    in_runs = n_changes < 2 * len(counts) <= len(rows) / 2
+    # A row number also follows any drift in the table, so it must explain much to be more than that.
+    return bool(explained >= 0.5 and not in_runs and abs(changes.sum()) < 0.9 * n_changes)
 
 
 def label_id(table: Table, name: str, cells: Coded, labels: dict[str, int]) -> tuple[str, str]:
@@ -132,7 +162,7 @@ def _true_repeats(table: Table, name: str, rows: Array, keys: Array, n_distinct:
     return n_repeats * float(np.mean(differences > (len(others) >= 6)))
 
 
-def _evenly_spread(ordered: Array) -> bool:
+def evenly_spread(ordered: Array) -> bool:
     """Say whether sorted numbers look like a random part of a count: flat, and not round."""
     shares = (ordered - ordered[0]) / (ordered[-1] - ordered[0])
     flat = np.abs(shares - np.linspace(0, 1, len(ordered))).max() < 1.7 / np.sqrt(len(ordered))

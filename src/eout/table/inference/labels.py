@@ -4,7 +4,7 @@ import datetime
 import re
 import unicodedata
 from collections import Counter, defaultdict
-from collections.abc import Hashable, Sequence
+from collections.abc import Hashable, Iterator, Sequence
 from functools import cached_property
 
 import numpy as np
@@ -51,13 +51,47 @@ def learn_labels(cells: Coded) -> tuple[dict[str, int], list[str]]:
             group = spellings[label_key(label)]
             spelling = cell if isinstance(cell, str) and tidy(cell) == label else label
             group[spelling] = group.get(spelling, 0) + count
+    groups = [spellings[key] for key in sorted(spellings)]
     rows, merged = {}, []
-    for key in sorted(spellings):
-        group = spellings[key]
+    for group in _split_by_case(groups):
         commonest, *others = sorted(group, key=lambda spelling: (-group[spelling], spelling))
         rows[tidy(commonest)] = sum(group.values())
         merged += [f"{other[:60]!r} as {shown(commonest)}" for other in others]
     return rows, [f"spellings were merged, reading {listed(merged, 3)}"] if merged else []
+
+
+def _split_by_case(groups: list[dict[str, int]]) -> Iterator[dict[str, int]]:
+    """Yield each label's spellings. Those of one key are different labels if two are common, as AA and Aa are."""
+    common = {
+        index: forms for index, group in enumerate(groups) if len(group) > 1 and (forms := _common(group))
+    }
+    words = {index for index, forms in common.items() if _are_one_word(forms)}
+    for index, group in enumerate(groups):
+        # Male and male beside Female and female are two ways of typing, not four labels.
+        if index not in common or (index in words and len(words) > 1):
+            yield group
+            continue
+        for form in sorted(set(map(_cased, group))):
+            yield {spelling: count for spelling, count in group.items() if _cased(spelling) == form}
+
+
+def _cased(spelling: str) -> str:
+    return unicodedata.normalize("NFKC", tidy(spelling))
+
+
+def _common(group: dict[str, int]) -> list[str]:
+    """Return the letter cases in which a label is common, if there are several."""
+    rows: Counter[str] = Counter()
+    for spelling, count in group.items():
+        rows[_cased(spelling)] += count
+    forms = [form for form, count in rows.items() if count >= max(5, 0.1 * rows.total())]
+    return forms if len(forms) > 1 and forms[0].lower() not in TRUTH_WORDS else []
+
+
+def _are_one_word(forms: list[str]) -> bool:
+    text = forms[0].lower()
+    usual = {text, text.upper(), text.title(), text.capitalize()}
+    return len(set(text)) > 2 and not any(map(str.isdigit, text)) and usual.issuperset(forms)
 
 
 class Levels:
@@ -72,7 +106,16 @@ class Levels:
 
     @cached_property
     def by_key(self) -> dict[str, int]:
-        return {label_key(label): index for index, label in enumerate(self.labels)}
+        """Labels that differ only in letter case are found only as they are spelled."""
+        found: dict[str, int] = {}
+        for index, label in enumerate(self.labels):
+            key = label_key(label)
+            found[key] = UNSEEN if key in found else index
+        return found
+
+    @cached_property
+    def by_case(self) -> dict[str, int]:
+        return {_cased(label): index for index, label in enumerate(self.labels)}
 
     @cached_property
     def by_meaning(self) -> dict[Hashable, int]:
@@ -97,7 +140,7 @@ class Levels:
         if not label:
             return self.missing
         if (index := self.by_key.get(label_key(label))) is not None:
-            return index
+            return self.by_case.get(_cased(label), UNSEEN) if index == UNSEEN else index
         return self.missing if is_numeric_gap(label) else self.by_meaning.get(self._meaning(label), UNSEEN)
 
     def _meaning(self, label: str) -> Hashable:

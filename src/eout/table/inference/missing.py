@@ -3,6 +3,9 @@
 import re
 from collections.abc import Iterable
 
+import numpy as np
+
+from eout.core.arrays import Array
 from eout.table.names import tidy
 
 # Missing in every column.
@@ -18,6 +21,45 @@ SOFT_MISSING_MARKS = frozenset(
     {"na", "n.a.", "n.a", "nan", "none", "nil", "missing", "unknown", "undefined", "not available"}
     | {"nd", "n.d.", "k.a.", "-", "--", "---", "\u2013", "\u2014", ".", "..", "...", "??", "???"}
 )
+
+# Numbers that are written for a missing value: -999, 9998, 999.9, 888, and the ends of integer types.
+_CODE = re.compile(r"-9|-?(9+[6-9]|99+\.9+|888+|777+|3276[78]|65535|214748364[78])")
+
+
+def missing_codes(values: Array) -> tuple[float, ...]:
+    """Return the numbers that are spelled like a code, repeat, and lie far outside all other values."""
+    ends = [np.fmin.reduce(values), np.fmax.reduce(values)] if len(values) else []
+    if not any(map(_is_code, ends)):
+        return ()
+    head = np.unique([*values[:200][values[:200] == values[:200]], *ends])
+    if len(rest := _between_codes(head)) > 1 and not _far(head, rest).any():  # More rows only widen the rest.
+        return ()
+    distinct, counts = np.unique(values[values == values], return_counts=True)
+    rest = _between_codes(distinct)
+    sample = rest[:: len(rest) // 50 + 1].tolist()
+    if len(rest) < 2 or 2 * sum(f"{value:.12g}".endswith("9") for value in sample) > len(sample):  # Prices.
+        return ()
+    return tuple(distinct[_far(distinct, rest) & (counts > 1)].tolist())
+
+
+def _is_code(value: float) -> bool:
+    return _CODE.fullmatch(f"{value:.12g}") is not None
+
+
+def _between_codes(distinct: Array) -> Array:
+    start, stop = 0, len(distinct)
+    while start < stop and distinct[start] < 0 and _is_code(distinct[start]):
+        start += 1
+    while start < stop and distinct[stop - 1] > 0 and _is_code(distinct[stop - 1]):
+        stop -= 1
+    return distinct[start:stop]
+
+
+def _far(distinct: Array, rest: Array) -> Array:
+    low, high = float(rest[0]), float(rest[-1])
+    # Long tails and caps lie above the rest, so a high code must lie farther out than a negative one.
+    far = (distinct > high + 3 * (high - low)) | (distinct < low - (high - low))
+    return far | ((distinct <= -99) & (low >= 0))
 
 
 def is_gap(cell: object) -> bool:

@@ -3,30 +3,28 @@
 import math
 import re
 from collections import Counter
-from dataclasses import dataclass, replace
-from typing import NamedTuple
+from dataclasses import replace
+from typing import Literal, NamedTuple
 
 import numpy as np
 
 from eout.core.arrays import Array
+from eout.core.text import listed
 from eout.table.cells import Cell, Cells, Coded, Numbers, evenly_spaced, shown
 from eout.table.inference.ambiguities import settle
-from eout.table.inference.missing import is_numeric_gap
-from eout.table.inference.numerals import CLOCK_UNIT, Numeral, is_known_unit, read_numeral
+from eout.table.inference.amounts import MULTIPLIERS, read_amount
+from eout.table.inference.labels import TRUTH_WORDS
+from eout.table.inference.missing import is_numeric_gap, missing_codes
+from eout.table.inference.numerals import Numeral, is_currency, read_numeral
+from eout.table.inference.units import NumberRule, converted, could_be_fraction, learn_unit
 from eout.table.table import Table
 
+# What new rows show of their decimal mark, as against the training rows'.
+Evidence = Literal["same", "other", "hint of other", "none"]
+
 _MARK_WORDS = {".": "point", ",": "comma"}
+_OTHER_MARK = {".": ",", ",": "."}
 _COMMA_DECIMALS = re.compile(r"(?:(?:-?[0-9]{1,15}+(?:,[0-9]++)?+)?+;)*+")
-
-
-@dataclass(frozen=True)
-class NumberRule:
-    """How the training rows wrote a column's numbers."""
-
-    decimal: str = "."
-    unit: str = ""
-    size: float = 0.0  # The typical size of a value. The two readings of a cell differ 100 or 1,000 times.
-    whole: bool = False
 
 
 class Reading(NamedTuple):
@@ -35,28 +33,61 @@ class Reading(NamedTuple):
     values: Array
     unparseable: Array | None = None  # A mask of rows, if there are any.
     notes: tuple[str, ...] = ()
+    bounds: Array | None = None  # Likewise for cells such as <0.5.
 
 
 def learn_numbers(table: Table, name: str) -> tuple[NumberRule, Reading]:
     cells = _spelled_if_ambiguous(table, name, NumberRule())
     if isinstance(cells, Numbers):
         has_points = cells.spelling and cells.given_as == "float"
-        rule = NumberRule("." if has_points else _learn_decimal(table, [], [])[0])
+        decimal = "." if has_points else _learn_decimal(table, [], [])[0]
         reading = _plain_reading(cells)
-    else:
-        numerals = list(map(read_numeral, cells.distinct))
-        counts = cells.counts().tolist()
-        decimal, sure = _learn_decimal(table, numerals, counts)
-        rule = NumberRule(decimal, _learn_unit(numerals, counts))
-        values = _values(numerals, rule)
-        size = _typical_size(cells.spread(values, float)[cells.spread(_in_unit(numerals, rule.unit), bool)])
-        notes = [] if sure else [_two_ways_note(table, cells, numerals, decimal)]
-        reading = _coded_reading(table, name, cells, numerals, values, replace(rule, size=size), notes)
-    whole = (isinstance(cells, Numbers) and cells.given_as == "int") or all_whole(reading.values)
-    return replace(rule, size=_typical_size(reading.values), whole=whole), reading
+        whole = cells.given_as == "int" or all_whole(reading.values)
+        return _sized(
+            NumberRule(decimal, whole=whole, decimals=cells.given_as != "int"), reading.values
+        ), reading
+    numerals = list(map(read_amount, cells.distinct))
+    counts = cells.counts().tolist()
+    decimal, sure = _learn_decimal(table, numerals, counts)
+    unit, abbreviated = learn_unit(numerals, counts)
+    own_units = (unit,) if unit == "%" else (unit, "")
+    sample = (numerals[code] for code in cells.codes[evenly_spaced(table.n_rows, 2000)].tolist())
+    own = [numeral.value(decimal) for numeral in sample if numeral and numeral.unit in own_units]
+    rule = _sized(NumberRule(decimal, unit, abbreviated=abbreviated), np.array(own))
+    notes = [] if sure else [_two_ways_note(table, cells, numerals, _marked(numerals), decimal)]
+    reading = _coded_reading(table, name, cells, numerals, rule, notes)
+    whole, fraction = all_whole(reading.values), re.compile(re.escape(decimal) + r"\d")
+    decimals = not whole or any(
+        isinstance(cell, float) or fraction.search(str(cell)) for cell in cells.distinct
+    )
+    rule = replace(rule, whole=whole, decimals=decimals)
+    return _sized(rule, reading.values) if abbreviated else rule, reading
+
+
+def without_missing_codes(rule: NumberRule, reading: Reading) -> tuple[NumberRule, Reading]:
+    """Find codes such as -999 among learned numbers, and make them missing."""
+    if not (codes := missing_codes(reading.values)):
+        return rule, reading
+    reading = _blank_codes(reading, codes)
+    return _sized(replace(rule, missing=codes), reading.values), reading
+
+
+def codes_note(rule: NumberRule) -> str:
+    codes = listed([f"{code:.12g}" for code in rule.missing])
+    return f"{codes}, repeated and far from the other values, counted as missing"
 
 
 def parse_numbers(table: Table, name: str, rule: NumberRule) -> Reading:
+    return _blank_codes(_parse(table, name, rule), rule.missing)
+
+
+def _blank_codes(reading: Reading, codes: tuple[float, ...]) -> Reading:
+    if not codes:
+        return reading
+    return reading._replace(values=np.where(np.isin(reading.values, codes), np.nan, reading.values))
+
+
+def _parse(table: Table, name: str, rule: NumberRule) -> Reading:
     cells = _spelled_if_ambiguous(table, name, rule)
     if isinstance(cells, Numbers):
         return _plain_reading(cells)
@@ -64,14 +95,27 @@ def parse_numbers(table: Table, name: str, rule: NumberRule) -> Reading:
         return Reading(np.array([value]))
     if (values := _comma_decimals(table, name, cells, rule)) is not None:
         return Reading(values)
-    numerals = [read_numeral(_TRUTH.get(cell, cell)) for cell in cells.distinct]
+    numerals = [read_amount(cell, rule.unit) or _truth(cell, rule) for cell in cells.distinct]
     notes = []
-    if any(numeral and numeral.mark == "?" for numeral in numerals):
-        decimal = _settled_decimal(table, name, cells, rule)
-        if decimal != rule.decimal:
-            notes.append(_two_ways_note(table, cells, numerals, decimal) + ", unlike in the training rows")
-            rule = replace(rule, decimal=decimal)
-    return _coded_reading(table, name, cells, numerals, _values(numerals, rule), rule, notes)
+    if ambiguous := _marked(numerals):
+        evidence, other = _settled_evidence(table, name, cells, rule), _OTHER_MARK[rule.decimal]
+        if swapped := [index for index in ambiguous if _swaps(numerals[index], rule, evidence)]:
+            notes.append(
+                _two_ways_note(table, cells, numerals, swapped, other) + ", unlike in the training rows"
+            )
+        for index in swapped:
+            numeral = numerals[index]
+            assert numeral
+            numerals[index] = numeral._replace(point=numeral.value(other), comma=numeral.value(other))
+    return _coded_reading(table, name, cells, numerals, rule, notes)
+
+
+def _truth(cell: Cell, rule: NumberRule) -> Numeral | None:
+    """Read true and false as 1 and 0, and also yes and no if training had nothing but 1 and 0."""
+    word = str(cell).strip().lower()
+    if word in ("true", "false") or (word in TRUTH_WORDS and rule.whole and rule.high <= 1):
+        return Numeral(TRUTH_WORDS[word], TRUTH_WORDS[word])
+    return None
 
 
 def _comma_decimals(table: Table, name: str, cells: Coded, rule: NumberRule) -> Array | None:
@@ -81,35 +125,28 @@ def _comma_decimals(table: Table, name: str, cells: Coded, rule: NumberRule) -> 
     text = ";".join(cells.distinct) + ";"
     if text.count(";") != len(cells.distinct) or not _COMMA_DECIMALS.fullmatch(text):
         return None
-    if re.search(",[0-9]{3};", text) and not rule.decimal == "," == _settled_decimal(
-        table, name, cells, rule
+    if re.search(",[0-9]{3};", text) and (
+        rule.decimal != "," or _settled_evidence(table, name, cells, rule) != "same"
     ):
         return None
     return cells.spread([float(cell or "nan") for cell in text.replace(",", ".").split(";")[:-1]], np.float64)
 
 
-def _settled_decimal(table: Table, name: str, cells: Coded, rule: NumberRule) -> str:
-    return settle(table, ("decimal", name, rule), lambda: _choose_decimal(table, cells, rule))
+def _settled_evidence(table: Table, name: str, cells: Coded, rule: NumberRule) -> Evidence:
+    return settle(table, ("decimal", name, rule), lambda: _evidence(table, cells, rule))
 
 
 def plain_number(cell: Cell, rule: NumberRule) -> float | None:
-    """Return a lone cell's value, NaN for a missing value, or None if the rest of its row might change the reading."""
+    """Return a lone cell's value, NaN if it is missing, or None if it needs a note or the rest of its row."""
     if type(cell) in (int, float) and abs(cell) < 1e308 and rule.unit != "%":  # type: ignore[arg-type]
-        return float(cell)  # type: ignore[arg-type]
-    if (numeral := read_numeral(cell)) is None:
+        value = float(cell)  # type: ignore[arg-type]
+    elif (numeral := read_numeral(cell)) is None:
         return math.nan if is_numeric_gap(cell) else None
-    if numeral.unit != rule.unit:
+    elif numeral.unit != rule.unit or (numeral.mark == "?" and _swaps(numeral, rule, "hint of other")):
         return None
-    value = numeral.value(rule.decimal)
-    if numeral.mark == "?" and rule.size:  # The other reading can win only if it is nearer the usual size.
-        other = numeral.value("," if rule.decimal == "." else ".")
-        if abs(math.log(abs(other) / rule.size)) < abs(math.log(abs(value) / rule.size)):
-            return None
-    return value
-
-
-# A column of 0 and 1 may come back as booleans. True and False look up 1 and 0, which they equal.
-_TRUTH: dict[object, int] = {1: 1, 0: 0, "True": 1, "TRUE": 1, "true": 1, "False": 0, "FALSE": 0, "false": 0}
+    else:
+        value = numeral.value(rule.decimal)
+    return math.nan if value in rule.missing else value
 
 
 def all_whole(values: Array) -> bool:
@@ -125,7 +162,9 @@ def _spelled_if_ambiguous(table: Table, name: str, rule: NumberRule) -> Cells:
     if not cells.spelling or cells.given_as != "float":
         return cells
     hints = rule.decimal == "," or ((table.semicolons or _writes(table, ",")) and not _writes(table, "."))
-    if not hints and not (rule.whole and not all_whole(cells.values)):
+    if not hints and not (
+        rule.whole and rule.high >= 500 and (not rule.decimals or not all_whole(cells.values))
+    ):
         return cells
     return (
         cells if settle(table, ("plain", name, rule), lambda: _proves_points(cells.values)) else cells.coded()
@@ -149,75 +188,77 @@ def _plain_reading(cells: Numbers) -> Reading:
     )
 
 
-def _values(numerals: list[Numeral | None], rule: NumberRule) -> list[float]:
-    """Return each distinct cell's value. A number in another unit than the column's has none."""
-
-    def fits(unit: str) -> bool:
-        return unit in ("", rule.unit) or (not rule.unit and (unit == CLOCK_UNIT or is_known_unit(unit)))
-
-    return [
-        numeral.value(rule.decimal) if numeral and fits(numeral.unit) else math.nan for numeral in numerals
-    ]
-
-
-def _in_unit(numerals: list[Numeral | None], unit: str) -> list[bool]:
-    return [numeral is not None and numeral.unit == unit for numeral in numerals]
-
-
 def _coded_reading(
-    table: Table,
-    name: str,
-    cells: Coded,
-    numerals: list[Numeral | None],
-    values: list[float],
-    rule: NumberRule,
-    notes: list[str],
+    table: Table, name: str, cells: Coded, numerals: list[Numeral | None], rule: NumberRule, notes: list[str]
 ) -> Reading:
-    by_row = cells.spread(values, np.float64)
-    if rule.unit == "%" or any(numeral and numeral.unit == "%" for numeral in numerals):
-        # 12% is saved as 12 or as 0.12. Cells written the other way than the rule's are brought to its scale.
-        others = cells.spread(_in_unit(numerals, "" if rule.unit else "%"), bool)
-        with np.errstate(over="ignore"):
-            rescaled = np.round(by_row[others] * 100, 12) if rule.unit else by_row[others] / 100
-        if (
-            others.any()
-            and np.isfinite(rescaled).all()
-            and settle(
-                table,
-                ("percent", name, rule),
-                lambda: _distance(rescaled, rule) < _distance(by_row[others], rule),
-            )
-        ):
-            by_row[others] = rescaled
-            notes.append("0.12 and 12% were taken to mean the same")
-    unparseable = [
+    values = [numeral.value(rule.decimal) if numeral else math.nan for numeral in numerals]
+    percents, foreign, bounds = [], [], []
+    for index, numeral in enumerate(numerals):
+        if numeral and numeral.unit != rule.unit:
+            written, unit = values[index], numeral.unit
+            if (
+                not unit
+                and could_be_fraction(written, rule)
+                and abs(written) >= rule.low
+                and settle(
+                    table, ("percent", name, rule), lambda: _dropped_percent_signs(cells, numerals, rule)
+                )
+            ):
+                continue
+            values[index] = value = converted(written, unit, rule)
+            if "%" in (unit, rule.unit) and abs(value - written) > 0:
+                percents.append(index)
+            elif value == written and unit and not (rule.unit or unit in MULTIPLIERS or is_currency(unit)):
+                foreign.append(index)
+        if numeral and numeral.bound and values[index] == values[index]:
+            bounds.append(index)
+    for chosen, ending in (
+        (percents, "on the scale of the column's other numbers"),
+        (foreign, "although the training rows named no unit"),
+        (bounds, "as each bound is read as its limit"),
+    ):
+        if chosen:
+            example, index = _first(table, cells, chosen)
+            notes.append(f"{example} was read as {values[index]:.12g}, {ending}")
+    failed = [
         value != value and not is_numeric_gap(cell)
         for value, cell in zip(values, cells.distinct, strict=True)
     ]
-    return Reading(by_row, cells.spread(unparseable, bool) if any(unparseable) else None, tuple(notes))
+    return Reading(
+        cells.spread(values, np.float64),
+        cells.spread(failed, bool) if any(failed) else None,
+        tuple(notes),
+        np.isin(cells.codes, bounds) if bounds else None,
+    )
 
 
-def _typical_size(values: Array) -> float:
+def _first(table: Table, cells: Coded, chosen: list[int]) -> tuple[str, int]:
+    """Quote the first row that holds one of the chosen distinct cells, and say which one it holds."""
+    row = int(np.isin(cells.codes, chosen).argmax())
+    return f"{shown(cells.at(row))} on {table.where(row)}", cells.codes[row]
+
+
+def _sized(rule: NumberRule, values: Array) -> NumberRule:
     sizes = np.abs(values[evenly_spaced(len(values), 2000)])
     sizes = np.sort(sizes[sizes > 0])
-    return float(sizes[len(sizes) // 2]) if len(sizes) else 0.0
+    if not len(sizes):
+        return rule
+    low, high = (float(f"{min(size, 1e300):.2g}") for size in (sizes[0] / 2, sizes[len(sizes) * 19 // 20]))
+    return replace(rule, size=float(sizes[len(sizes) // 2]), low=low, high=high)
 
 
-def _distance(values: Array, rule: NumberRule) -> float:
-    """Return how many orders of magnitude lie between these values and the training rows'."""
-    size = _typical_size(values)
-    return abs(math.log10(size) - math.log10(rule.size)) if size and rule.size else 0.0
+def _dropped_percent_signs(cells: Coded, numerals: list[Numeral | None], rule: NumberRule) -> bool:
+    """Say whether most bare numbers cannot be shares of 1, which proves that 0.5 stands for 0.5%."""
+    bare = np.array(
+        [numeral.value(rule.decimal) if numeral and not numeral.unit else 0 for numeral in numerals]
+    )
+    rows = cells.counts() * (bare != 0)
+    return bool(2 * (rows @ [could_be_fraction(value, rule) for value in bare.tolist()]) < rows.sum())
 
 
-def _learn_unit(numerals: list[Numeral | None], counts: list[int]) -> str:
-    rows: Counter[str] = Counter()
-    for numeral, count in zip(numerals, counts, strict=True):
-        if numeral:
-            rows[numeral.unit] += count
-    units = [
-        unit for unit in sorted(rows) if unit and (is_known_unit(unit) or rows[unit] >= 0.9 * rows.total())
-    ]
-    return max(units, key=rows.__getitem__, default="")
+def _marked(numerals: list[Numeral | None]) -> list[int]:
+    """Return the positions of the cells that read two ways."""
+    return [index for index, numeral in enumerate(numerals) if numeral and numeral.mark == "?"]
 
 
 def _marks(numerals: list[Numeral | None], counts: list[int]) -> Counter[str]:
@@ -239,25 +280,28 @@ def _learn_decimal(table: Table, numerals: list[Numeral | None], counts: list[in
     return ".", True
 
 
-def _choose_decimal(table: Table, cells: Coded, rule: NumberRule) -> str:
-    """Return the mark for cells that read two ways: the training rows', unless these rows show otherwise."""
-    other, numerals = "," if rule.decimal == "." else ".", list(map(read_numeral, cells.distinct))
-    rows = _marks(numerals, cells.counts().tolist())
+def _evidence(table: Table, cells: Coded, rule: NumberRule) -> Evidence:
+    other = _OTHER_MARK[rule.decimal]
+    rows = _marks(list(map(read_amount, cells.distinct)), cells.counts().tolist())
     if rows[rule.decimal] >= max(1, rows[other]):
-        return rule.decimal
+        return "same"
     if rows[other] > rows["?"]:
-        return other
-    ambiguous = [numeral for numeral in numerals if numeral and numeral.mark == "?"]
-    usual, swapped = (
-        np.array([numeral.value(mark) for numeral in ambiguous]) for mark in (rule.decimal, other)
-    )
-    hinted = (
-        rows[other]
-        or (rule.whole and not all_whole(usual))
-        or (_writes(table, other) and not _writes(table, rule.decimal))
-    )
-    # One odd cell must not rescale a column, so thin evidence counts only if the sizes agree with it.
-    return other if hinted and _distance(swapped, rule) < _distance(usual, rule) else rule.decimal
+        return "other"
+    hinted = rows[other] or (_writes(table, other) and not _writes(table, rule.decimal))
+    return "hint of other" if hinted else "none"
+
+
+def _swaps(numeral: Numeral | None, rule: NumberRule, evidence: Evidence) -> bool:
+    """Say whether a cell such as 1,234 is read by the other mark than the training rows'."""
+    if not numeral or evidence in ("same", "other"):
+        return evidence == "other"
+    usual, swapped = numeral.value(rule.decimal), numeral.value(_OTHER_MARK[rule.decimal])
+    reaches_thousands = rule.high >= 500
+    if rule.whole and reaches_thousands and abs(swapped) > abs(usual) and (usual % 1 or not rule.decimals):
+        return True
+    # One odd cell must not rescale a column, so a hint counts only if training had such numbers.
+    plausible = reaches_thousands if abs(swapped) > abs(usual) else rule.size < 1000
+    return evidence == "hint of other" and plausible
 
 
 def _writes(table: Table, mark: str) -> bool:
@@ -279,10 +323,11 @@ def _proves(cells: Cells, mark: str) -> bool:
     return marks[mark] > marks["," if mark == "." else "."] and marks[None] <= 0.1 * len(numerals)
 
 
-def _two_ways_note(table: Table, cells: Coded, numerals: list[Numeral | None], decimal: str) -> str:
-    ambiguous = cells.spread([numeral is not None and numeral.mark == "?" for numeral in numerals], bool)
-    row = int(ambiguous.argmax())
-    numeral = numerals[cells.codes[row]]
+def _two_ways_note(
+    table: Table, cells: Coded, numerals: list[Numeral | None], chosen: list[int], decimal: str
+) -> str:
+    example, index = _first(table, cells, chosen)
+    numeral = numerals[index]
     assert numeral
     reading = f"{numeral.value(decimal):.12g}, with a decimal {_MARK_WORDS[decimal]}"
-    return f"{shown(cells.at(row))} on {table.where(row)} could be read two ways; it was read as {reading}"
+    return f"{example} could be read two ways; it was read as {reading}"

@@ -13,6 +13,7 @@ class Numeral(NamedTuple):
     point: float
     comma: float
     unit: str = ""
+    bound: bool = False  # The cell gives a limit, as <0.5 and 65+ do.
 
     @property
     def mark(self) -> str:
@@ -26,7 +27,7 @@ class Numeral(NamedTuple):
         return first if first == first else second
 
 
-CLOCK_UNIT = "h:mm"
+SHORT_CLOCK, FULL_CLOCK = "h:mm", "h:mm:ss"  # Both are read in hours.
 _SYMBOLS = "$€£¥₹₩₽₺₪₫฿₴₦₱"
 _CODES = {"usd": "$", "us$": "$", "eur": "€", "gbp": "£", "jpy": "¥", "inr": "₹", "円": "¥", "元": "¥"}
 _CURRENCY = (
@@ -61,13 +62,17 @@ def is_known_unit(unit: str) -> bool:
     return _UNITS.fullmatch(unit) is not None
 
 
+def is_currency(unit: str) -> bool:
+    return re.fullmatch(_CURRENCY, unit, re.IGNORECASE) is not None
+
+
 def read_numeral(cell: Cell) -> Numeral | None:
     """Return what a cell says as a finite number, or None.
 
     >>> read_numeral("(1.234,50 €)").value(".")
     -1234.5
     >>> read_numeral("1,234")
-    Numeral(point=1234.0, comma=1.234, unit='')
+    Numeral(point=1234.0, comma=1.234, unit='', bound=False)
     """
     if not isinstance(cell, str):
         if isinstance(cell, int | float) and not isinstance(cell, bool) and abs(cell) < 1.79e308:
@@ -94,7 +99,7 @@ def _read_dressed(text: str) -> Numeral | None:
         if clock[5]:
             hours = hours % 12 + 12 * (clock[5] in "Pp")
         hours = (((24 * days + hours) * 60 + minutes) * 60 + seconds) / 3600
-        return Numeral(hours, hours, CLOCK_UNIT)
+        return Numeral(hours, hours, FULL_CLOCK if clock[1] or clock[4] or clock[5] else SHORT_CLOCK)
     bracketed = text.startswith("(") and text.endswith(")")  # An accountant's minus.
     match = _DRESSED.fullmatch(text[1:-1].strip() if bracketed else text)
     if match is None:

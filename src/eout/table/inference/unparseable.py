@@ -12,6 +12,7 @@ from eout.table.inference.numbers import Reading
 from eout.table.table import Table
 
 _SAMPLE_ROWS = 300
+FEW_VALUES = 12  # Fewer different numbers than this may as well be labels.
 
 
 def worth_reading(table: Table, name: str, read: Callable[[Cell], object]) -> bool:
@@ -32,10 +33,18 @@ def mostly_parsed(table: Table, name: str, reading: Reading) -> bool:
     if n_unparseable < n_read and n_unparseable <= max(1, 0.02 * n_read):
         return True
     n_values = len(np.unique(reading.values[reading.values == reading.values]))
-    if n_values < 12:  # Such as 0, 1, 2 and "3+": a few labels, of which most happen to be numbers.
+    if n_values < FEW_VALUES:  # Such as 0, 1, 2 and "many": a few labels, of which most happen to be numbers.
         return False
     words = table.take(reading.unparseable).column(name).coded().distinct
     return n_unparseable <= max(2, 0.06 * n_read) or len(words) <= min(5, n_values // 12)
+
+
+def are_brackets(reading: Reading) -> bool:
+    """Say whether cells such as "4+" and "<50K" name brackets, rather than cut off a measurement."""
+    if reading.bounds is None:
+        return False
+    exact = reading.values[~reading.bounds]
+    return len(np.unique(exact[exact == exact])) < FEW_VALUES - 1
 
 
 def unparseable_note(table: Table, name: str, reading: Reading, noun: str) -> list[str]:
