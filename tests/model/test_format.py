@@ -16,19 +16,21 @@ from eout.model.encoder import TERMS
 from eout.model.file import FORMAT_VERSION, read_file
 from eout.model.inputs import DATE_PARTS
 from eout.model.manifest import PREDICTORS
-from eout.model.member import CLASS_LINKS, NUMBER_LINKS
 from eout.model.migrations import migrated
-from eout.model.output import ConformalInterval, Decision
+from eout.model.output import ConformalInterval
 from eout.study.data.schema import INPUT_KINDS
 from eout.table.inference.dates import ORDER_WORDS
 from eout.table.parse import parse_columns
 from eout.table.read import read_table
 from eout.table.target import Label
+from eout.tasks import TASKS
+from eout.tasks.decision import Decision
 from tests.model.reader import Reader
 from tests.model.samples import SAMPLES, predictions, rows_for
 
 each_sample = pytest.mark.parametrize("sample", SAMPLES, ids=lambda sample: sample.stem)
 
+LINKS = [link for task in TASKS.values() for link in task.links]
 KINDS = {
     "predictor": PREDICTORS,
     "term": TERMS,
@@ -37,9 +39,9 @@ KINDS = {
     "date order": ORDER_WORDS,
     "decimal": ".,",
     "label": typing.get_args(Label),
-    "link": CLASS_LINKS + NUMBER_LINKS,
+    "link": LINKS,
     "decision": [field.name for field in dataclasses.fields(Decision)],
-    "band": [field.name for field in dataclasses.fields(ConformalInterval)],
+    "band": [field.name.replace("scale_model", "stretch") for field in dataclasses.fields(ConformalInterval)],
     "tree rule": range(CATEGORY + 1),
     "kernel": range(len(NAMES)),
     "weighting": range(len(WEIGHTINGS)),
@@ -81,7 +83,7 @@ def keys_in(node):
 def test_the_manual_names_every_key_and_kind(sample, pytestconfig):
     with zipfile.ZipFile(sample) as archive:
         names = keys_in({**json.loads(archive.read("manifest.json")), "result": None})
-    names |= {*PREDICTORS, *TERMS, *DATE_PARTS, *INPUT_KINDS, *CLASS_LINKS, *NUMBER_LINKS}
+    names |= {*PREDICTORS, *TERMS, *DATE_PARTS, *INPUT_KINDS, *LINKS}
     manual = (pytestconfig.rootpath / "docs" / "model-file.md").read_text()
     assert {name for name in names if f"`{name}`" not in manual} == set()
 
