@@ -67,9 +67,9 @@ def parse_new(column, cells, **others):
 def in_small_batches(monkeypatch):
     """Make a few thousand rows as many batches as a long table has."""
     for name, value in {
-        "sources.raw.BLOCK_BYTES": 4096,
-        "sources.text.LEAST_LINES": 1,
-        "sources.joining.BATCH_BYTES": 1,
+        "readers.raw.BLOCK_BYTES": 4096,
+        "readers.text.LEAST_LINES": 1,
+        "readers.joining.BATCH_BYTES": 1,
         "spool.HELD_BYTES": 5000,
     }.items():
         monkeypatch.setattr(f"eout.table.{name}", value)

@@ -51,7 +51,8 @@ def header_names(header: Iterable[object], title: str) -> list[str]:
         name = next(name for name, count in Counter(names).items() if count > 1)
         first, second = [position for position, other in enumerate(names, 1) if other == name][:2]
         raise InputError(
-            f"Columns {first} and {second} of {title} are both called {shown(name)}. Rename or remove one."
+            f"Columns {first} and {second} of {title} are both called {shown(name)}. Rename or remove one. "
+            "If that row of a file is not its header, use --header."
         )
     return names
 

@@ -9,6 +9,8 @@ from eout.core.errors import InputError
 from eout.core.text import counted, listed
 from eout.table.cells import Coded
 from eout.table.names import positions
+from eout.table.read_options import ReadOptions, WithOptions
+from eout.table.readers.blanking import without_marks
 from eout.table.readers.frames import from_memory
 from eout.table.readers.joining import renamed
 from eout.table.readers.layout import Hints
@@ -29,46 +31,58 @@ def open_table(
     source: Any,
     *,
     expected: Sequence[str] = (),
-    sheet: str | None = None,
     like: Sequence[str] | None = None,
     target: str | None = None,
+    skip_blank_rows: bool = False,
+    options: ReadOptions | None = None,
+    **overrides: Any,
 ) -> Source:
     """Open a file, a folder or a pattern, "-" for standard input, or a table in memory.
 
     `expected` holds names that help to find the header: the target as it was typed, or a model's columns.
     For new rows, `like` holds all the training table's names in order and `target` the one among them that
-    may be absent. They name the columns of a source that has no header.
+    may be absent. They name the columns of a source that has no header, and say which parts of its lists and
+    objects are columns. New rows count even if they are blank, unless `skip_blank_rows` is set.
+    The fields of `options` may also be given as keywords, such as `sheet` or `separator`.
     """
+    options = options or ReadOptions()
+    if overrides:
+        options = options.updated(ReadOptions(**overrides))
+    if isinstance(source, WithOptions):
+        source, options = source.source, options.updated(source.options)
     if isinstance(source, str | os.PathLike):
         from eout.table.readers.files import from_file
 
-        hints = Hints([str(name) for name in expected], like or ())
-        return _Named(from_file(os.fsdecode(source), hints, sheet), like, target)
-    if sheet is not None:
-        raise InputError("A sheet can be chosen only in an Excel file.")
-    return _Named(from_memory(source), like, target)
+        hints = Hints(list(map(str, expected)), like or (), options, like is not None and not skip_blank_rows)
+        return _Named(from_file(os.fsdecode(source), hints), like, target, options.missing)
+    options.refuse_others([], "this table", "in memory, and not an Excel file or text")
+    return _Named(from_memory(source, like=like or ()), like, target, options.missing)
 
 
 @dataclass
 class _Named(Source):
-    """Refuses an empty table, and gives unnamed columns the training table's names."""
+    """Refuses an empty table, blanks the marks of a missing value, and gives unnamed columns the training table's names."""
 
     source: Source
     like: Sequence[str] | None
     target: str | None
+    missing: tuple[str, ...]
 
     def table(self) -> Table:
         table = self.source.table()
-        return self._naming(table)(table)
+        return self._blanked(self._naming(table)(table))
 
     def batches(self) -> Iterator[Table]:
         name = None
         for batch in self.source.batches():
             name = name or self._naming(batch)
-            yield name(batch)
+            yield self._blanked(name(batch))
 
     def expected_rows(self) -> int:
         return self.source.expected_rows()
+
+    def _blanked(self, table: Table) -> Table:
+        return replace(without_marks(table, self.missing), missing=self.missing) if self.missing else table
 
     def _naming(self, first: Table) -> Callable[[Table], Table]:
         if not first.n_rows or not first.columns:
@@ -111,6 +125,7 @@ class _Named(Source):
                 f"There are {counted(len(columns), 'column')} in {table.title}, and no names to match them by. "
                 f"The training table had {len(like)}{without}. Give the same columns in the same order"
                 + ("." if list(like) == positions(len(like)) else f", or add a header: {listed(like)}.")
+                + (" If the file was misread, use --separator or --header." if table.untyped else "")
             )
         names = like if len(columns) == len(like) else inputs
         return dict(zip(columns, names, strict=True))

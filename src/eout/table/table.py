@@ -27,6 +27,8 @@ class Table:
     untyped: bool = False  # The source does not tell 1 from 1.0 or "1", as a CSV file does not.
     semicolons: bool = False  # Semicolons between cells go with decimal commas.
     categorical: frozenset[str] = frozenset()  # The columns that a data frame declares to be categories.
+    binary: frozenset[str] = frozenset()  # The columns that were bytes, and are held as text.
+    missing: tuple[str, ...] = ()  # The values that the user declared to be missing. They are blank now.
     lines: Array | None = None  # Where each row is in its file.
     line_word: str = "row"
     training_names: tuple[str, ...] = ()
@@ -75,11 +77,14 @@ class Table:
         if re.fullmatch("[0-9]{1,9}", word) and 1 <= int(word) <= len(names):
             return names[int(word) - 1]
         if self.headerless:
-            hint = f"It has no header: give a position from 1 to {len(names)}, or 'last'."
+            hint = f"It has no header: give a position from 1 to {len(names)}, or 'last', or name its line with --header."
         elif nearest := nearest_name(typed, names):
             hint = f"Did you mean {shown(nearest)}?"
         else:
             hint = f"Its columns are {listed([shown(other) for other in names[:10]] + names[10:], 10)}."
+        if self.untyped and not self.headerless and not nearest_name(typed, names):
+            overrides = "--separator, --encoding or --header" if self.line_word == "line" else "--sheet or --header"
+            hint += f" If the file was misread, use {overrides}."
         raise InputError(f"There is no column {shown(typed)} ({role}) in {self.title}. {hint}")
 
     def cells(self, name: str) -> Array:

@@ -4,6 +4,7 @@ import numpy as np
 import pyarrow as pa
 
 from eout.core.arrays import Array
+from eout.table.binary import binary_text
 from eout.table.cells import EXACT_INTEGERS, Cells, Coded, Numbers, from_array, from_objects, plain_cell
 
 
@@ -32,7 +33,13 @@ def from_arrow(column: pa.Array) -> Cells:
     return _coded(column)
 
 
+def is_binary(kind: pa.DataType) -> bool:
+    return "binary" in str(kind) and (not pa.types.is_nested(kind) and not isinstance(kind, pa.BaseExtensionType))
+
+
 def _takeable(kind: pa.DataType) -> pa.DataType:
+    if pa.types.is_binary_view(kind):
+        return pa.large_binary()
     return pa.large_string() if pa.types.is_string_view(kind) else kind
 
 
@@ -57,4 +64,6 @@ def _coded(column: pa.Array) -> Cells:
     elif pa.types.is_nested(kind) or pa.types.is_null(kind) or isinstance(kind, pa.BaseExtensionType):
         return from_objects(column.to_pylist())
     encoded = column.cast(_takeable(column.type)).dictionary_encode("encode")
-    return Coded(_values(encoded.indices, "i4", 0), list(map(plain_cell, encoded.dictionary.to_pylist())))
+    cells = encoded.dictionary.to_pylist()
+    distinct = [binary_text(cell) if type(cell) is bytes else plain_cell(cell) for cell in cells]
+    return Coded(_values(encoded.indices, "i4", 0), distinct)

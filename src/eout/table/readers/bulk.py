@@ -29,7 +29,7 @@ def read_body(
     Polars has a fixed cost for each column, which columns of less than `column_bytes` do not repay.
     """
     width = head.layout.width
-    if width < 2 or len(data) < column_bytes * width:
+    if width < 2 or line < head.layout.widened[0] or len(data) < column_bytes * width:
         return None
     if len(head.rows) < 20 or any(len(row.cells) != width for row in head.rows):
         return None
@@ -39,7 +39,7 @@ def read_body(
         if b'"' in data:
             return None
         data = b"".join(b" ".join(line.split()) + b"\n" for line in data.splitlines())
-    start, first_line = 0, max(line, head.rows[0].line)
+    start, first_line = 0, max(line, head.above + 1 if head.hints.every_row else head.rows[0].line)
     for _ in range(first_line - line):
         start = data.index(b"\n", start) + 1
     kinds = [_likely_kind(cells) for cells in zip(*(row.cells for row in head.rows), strict=True)]
@@ -50,6 +50,8 @@ def read_body(
     for floats in dict.fromkeys([tuple(kind == "float" for kind in kinds), (False,) * width]):
         try:
             body = chunk.body(chunk.scan(floats).collect(), kinds)
+            if body and body.blank_lines and head.hints.every_row:
+                return None
             return body and (body, first_line + chunk.n_lines - 1, data[end:])
         except (pl.exceptions.PolarsError, pl.exceptions.PanicException):
             continue

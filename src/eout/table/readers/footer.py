@@ -8,6 +8,7 @@ from collections.abc import Callable, Collection, Iterable
 import numpy as np
 
 from eout.core.arrays import Array
+from eout.core.errors import InputError
 from eout.table.cells import Cell, Coded, shown
 from eout.table.inference.numbers import learn_numbers
 from eout.table.inference.numerals import read_numeral
@@ -30,24 +31,34 @@ Earlier = Callable[[], Iterable[Table]]
 
 
 def find_footer(
-    table: Table, short_lines: Collection[int], blank_lines: Collection[int], earlier: Earlier
+    table: Table, short_lines: Collection[int], blank_lines: Collection[int], earlier: Earlier, surely: bool
 ) -> dict[int, str]:
-    """Return the rows at the end that are not data, with a note on each. `earlier` reads the batches above."""
+    """Return the rows at the end that are not data, with a note on each. `earlier` reads the batches above.
+
+    `surely` keeps a row that could be data. Empty rows around a footer belong to it, and get no note.
+    """
     assert table.lines is not None
-    notes = {}
+    notes, empty = {}, []
     for row in reversed(range(max(1, table.n_rows - _MOST_FOOTER_ROWS), table.n_rows)):
         line = int(table.lines[row])
-        filled = {name: cell for name in table.columns if not is_blank(cell := table.at(name, row))}
+        filled = _filled(table, row)
         if len(table.columns) < 2:
             break
-        if _is_totals_row(table, row, filled, earlier):
+        after_blank = line - 1 in blank_lines or not _filled(table, row - 1)
+        if not filled:
+            empty.append(row)
+        elif _is_totals_row(table, row, filled, earlier):
             notes[row] = f"Skipped {table.where(row)}, which holds totals."
-        elif _is_footnote(table, row, filled, line in short_lines, line - 1 in blank_lines):
+        elif _is_footnote(table, row, filled, line in short_lines, after_blank, surely):
             text = shown(next(iter(filled.values())))
             notes[row] = f"Skipped {table.where(row)}, a note under the table: {text}."
         else:
             break
-    return notes
+    return notes and notes | dict.fromkeys(empty, "")
+
+
+def _filled(table: Table, row: int) -> dict[str, Cell]:
+    return {name: cell for name in table.columns if not is_blank(cell := table.at(name, row))}
 
 
 def _above(table: Table, name: str, row: int) -> list[Cell]:
@@ -98,15 +109,13 @@ def _count_sums(table: Table, row: int, filled: dict[str, Cell], earlier: Earlie
     )
 
 
-def _is_footnote(table: Table, row: int, filled: dict[str, Cell], short: bool, after_blank: bool) -> bool:
-    if not filled:
-        return False
+def _is_footnote(table: Table, row: int, filled: dict[str, Cell], short: bool, after_blank: bool, surely: bool) -> bool:
     name, text = next(iter(filled.items()))
     if name != next(iter(table.columns)) or not isinstance(text, str) or is_value(text):
         return False
     if _NOTE.match(text.strip().lower()) and (short or len(filled) == 1):
         return not any(_NOTE.match(str(cell).lower()) for cell in _above(table, name, row))
-    if len(filled) > 1 or " " not in text.strip():
+    if len(filled) > 1 or " " not in text.strip() or (surely and not short and not after_blank):
         return False
     return (
         after_blank
@@ -120,11 +129,48 @@ def _is_footnote(table: Table, row: int, filled: dict[str, Cell], short: bool, a
 
 
 def repeated_headers(table: Table) -> Array:
-    """Find the headers of files that were joined end to end."""
+    """Find the headers of files that were joined end to end. One in another order is refused."""
     rows = np.arange(0 if table.headerless or len(table.columns) < 2 else table.n_rows)
-    for name, cells in sorted(table.columns.items(), key=lambda item: isinstance(item[1], Coded)):
-        if not len(rows) or not isinstance(cells, Coded):
-            return rows[:0]
+    columns = [cells for cells in table.columns.values() if isinstance(cells, Coded)]
+    if len(columns) < len(table.columns):
+        return rows[:0]
+    names = ["" if re.fullmatch(r"column \d+", name) else _as_name(name) for name in table.columns]
+    known = {*names, *map(_as_name, table.columns)}
+    for cells in sorted(columns, key=lambda cells: len(cells.distinct)):
+        if not len(rows):
+            return rows
         some = cells.take(rows)
-        rows = rows[some.spread([str(cell).strip() == name for cell in some.distinct], bool)]
-    return rows
+        rows = rows[some.spread([_as_name(cell) in known for cell in some.distinct], bool)]
+    repeats = []
+    for row in rows.tolist():
+        found = [_as_name(cells.at(row)) for cells in columns]
+        if any(found) and found in (names, list(map(_as_name, table.columns))):
+            repeats.append(row)
+        elif sorted(found) == sorted(names) and any(_holds_values(table, name, table.n_rows) for name in table.columns):
+            raise second_header(f"{table.where(row).capitalize()} of {table.title}")
+    return np.array(repeats, np.intp)
+
+
+def _as_name(cell: Cell) -> str:
+    return "" if cell is None else str(cell).strip('\ufeff" \t').lower()
+
+
+def second_header(place: str) -> InputError:
+    return InputError(
+        f"{place} is a second header, with other columns than the first. Give each table its own file, "
+        "or start at this one with --header."
+    )
+
+
+def section_titles(table: Table, headers: Array, short_lines: Collection[int], has_title: bool) -> list[int]:
+    """Return the titles, and the empty rows, just above the headers that are printed again."""
+    assert table.lines is not None
+    titles = []
+    for header in headers.tolist():
+        for row in reversed(range(header)):
+            filled = _filled(table, row)
+            may_be_title = has_title or table.lines[row] in short_lines
+            if filled and not (may_be_title and list(filled) == table.names[:1] and not is_value(*filled.values())):
+                break
+            titles.append(row)
+    return titles

@@ -1,5 +1,6 @@
 """Tables that are already in memory: data frames, arrays, dicts and lists. Every row is kept."""
 
+import re
 import sys
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import replace
@@ -10,6 +11,7 @@ import numpy as np
 
 from eout.core.arrays import is_dask
 from eout.core.errors import InputError
+from eout.table.binary import binary_text
 from eout.table.cells import (
     EXACT_INTEGERS,
     Cells,
@@ -22,11 +24,13 @@ from eout.table.cells import (
 )
 from eout.table.forks import polars_is_safe
 from eout.table.limits import check_cells, check_width, require_room
-from eout.table.names import header_names, positions
+from eout.table.names import header_names, positions, tidy
 from eout.table.readers.joining import LazyColumns, is_large, join, rows_per_batch
+from eout.table.readers.nested import NESTED, Plan, Survey, expand, holds_nested, known_parts
 from eout.table.readers.source import Source
 from eout.table.table import Table
 
+_OF_OBJECTS = re.compile("(large_|fixed_size_)?(list|binary)|struct|array|map|object")
 _SCALARS = (str, int, float, bool, type(None))
 _MANY_ROWS = 20_000  # From here on, a library's own way to number labels repays its fixed cost.
 
@@ -47,6 +51,25 @@ class Frame(Source):
         self.columns, self.convert = dict(zip(names, columns, strict=True)), convert
         self.blank = Table({}, n_rows, title, headerless=header is None)
         self.coded: dict[str, Coded] = {}
+
+    def flattened(self, like: Sequence[str] = (), plan: Plan | None = None) -> "Frame":
+        """Put the parts of lists and objects in their place: those of a plan, or of the training table, or all."""
+        parts_of = known_parts(self.columns, like) if plan is None else plan
+        columns = {}
+        for name, column in self.columns.items():
+            parts, kinds = parts_of.get(name, []), _object_types(column)
+            if not like and plan is None and any(issubclass(kind, NESTED) for kind in kinds):
+                parts = Survey(name).add(_sliceable(column)).parts()
+            if parts and (plan is not None or _may_have_parts(name, _sliceable(column), parts)):
+                parts = [part for part in parts if part not in self.columns]
+                columns |= expand(name, _sliceable(column), parts)
+            elif bytes in kinds:
+                columns[name] = [binary_text(cell) if type(cell) is bytes else cell for cell in _sliceable(column)]
+            else:
+                columns[name] = column
+        check_width(len(columns), self.blank.title)
+        self.columns = columns
+        return self
 
     def table(self) -> Table:
         """Return all the rows. A large table's columns are converted only while they are needed."""
@@ -83,23 +106,44 @@ class Frame(Source):
         return cells
 
     def _cells(self, name: str, rows: slice | None = None) -> Cells:
-        cells = self.convert(self.columns[name] if rows is None else self.columns[name][rows])
+        column = self.columns[name] if rows is None else self.columns[name][rows]
+        cells = from_objects(column) if isinstance(column, list) else self.convert(column)
         check_cells(cells, name, self.blank.title)
         return cells
+
+
+def _object_types(column: Any) -> set[type]:
+    """Return the types in a column, if it is one that could hold lists, objects or bytes."""
+    if isinstance(column, np.ndarray):
+        return set(map(type, column)) if column.dtype.kind == "O" else set()
+    if isinstance(column, list | tuple):
+        return set(map(type, column))
+    kind = str(getattr(column, "dtype", None) or column.type).lower()
+    return set(map(type, _sliceable(column))) if _OF_OBJECTS.match(kind) else set()
+
+
+def _may_have_parts(name: str, values: Sequence[Any], parts: list[str]) -> bool:
+    """A plain `price` is not the object that gave `price.net`."""
+    is_list = any(part[len(name)] != "." for part in parts)
+    return is_list or holds_nested(values) or all(plain_cell(value) is None for value in values)
 
 
 class _Partitions(Source):
     """A Dask data frame, computed a few partitions at a time."""
 
-    def __init__(self, frame: Any, title: str) -> None:
-        self.frame, self.title = frame, title
+    def __init__(self, frame: Any, title: str, like: Sequence[str]) -> None:
+        self.frame, self.title, self.like = frame, title, like
 
     def batches(self) -> Iterator[Table]:
         n_parts, n_done = self.frame.npartitions, 0
         step = max(1, n_parts * 2**23 // max(1, self._n_rows * len(self.frame.columns)))
         for start in range(0, n_parts, step):
             part = self.frame.partitions[start : start + step].compute()
-            for batch in _from_pandas(part, self.title).batches() if len(part) or not self._n_rows else ():
+            if not len(part) and self._n_rows:
+                continue
+            frame = _from_pandas(part, self.title).flattened(self.like)
+            self.like = self.like or list(frame.columns)  # Later partitions get the first one's columns.
+            for batch in frame.batches():
                 yield replace(batch, lines=np.arange(n_done, n_done + batch.n_rows) + 1)
                 n_done += batch.n_rows
 
@@ -111,22 +155,26 @@ class _Partitions(Source):
         return len(self.frame)
 
 
-def from_memory(source: Any, title: str = "the table") -> Source:
+def from_memory(source: Any, title: str = "the table", like: Sequence[str] = ()) -> Source:
+    if is_dask(source) and hasattr(source, "columns"):
+        return _Partitions(source, title, like)
+    return _as_frame(source, title, like).flattened(like)
+
+
+def _as_frame(source: Any, title: str, like: Sequence[str]) -> Frame:
     if isinstance(source, Mapping):
-        return _from_mapping(source, title)
+        return _from_mapping(source, title, like)
     if isinstance(source, list | tuple):
         return _from_rows(source, title)
     if isinstance(source, np.ndarray):
         return _from_matrix(source, title)
     pandas, pyarrow = sys.modules.get("pandas"), sys.modules.get("pyarrow")
     if pandas and isinstance(source, pandas.Series):  # One row of a frame.
-        return _from_mapping(source.to_dict(), title)
+        return from_records([source.to_dict()], title)
     if pandas and isinstance(source, pandas.DataFrame):
         return _from_pandas(source, title)
     if pyarrow and isinstance(source, pyarrow.Table | pyarrow.RecordBatch):
         return Frame(source.schema.names, source.columns, _from_arrow, len(source), title)
-    if is_dask(source) and hasattr(source, "columns"):
-        return _Partitions(source, title)
     return _from_other_frame(source, title)
 
 
@@ -136,9 +184,9 @@ def is_column(value: Any) -> bool:
     return hasattr(value, "__len__") and getattr(value, "ndim", 1) > 0
 
 
-def _from_mapping(source: Mapping[Any, Any], title: str) -> Source:
+def _from_mapping(source: Mapping[Any, Any], title: str, like: Sequence[str] = ()) -> Frame:
     lengths = {name: len(value) for name, value in source.items() if is_column(value)}
-    if not lengths:
+    if not lengths or (like and _is_row_with_lists(source, like)):
         return Frame(list(source), [[value] for value in source.values()], from_objects, 1, title)
     first, n_rows = next(iter(lengths.items()))
     for name in source:
@@ -148,6 +196,15 @@ def _from_mapping(source: Mapping[Any, Any], title: str) -> Source:
                 f"but {shown(name)} has {lengths.get(name, 'a single one')}."
             )
     return Frame(list(source), list(map(_sliceable, source.values())), _from_sequence, n_rows, title)
+
+
+def _is_row_with_lists(source: Mapping[Any, Any], like: Sequence[str]) -> bool:
+    """Say whether a dict's lists are cells, as they were in training, rather than columns."""
+    lists = {tidy(str(name)): value for name, value in source.items() if is_column(value)}
+    plan = known_parts(lists, like)
+    if len(lists) < len(source):
+        return not set(lists).intersection(like) and (bool(plan) or not set(like).isdisjoint(source))
+    return len(plan) == len(lists) and not all(map(holds_nested, lists.values()))
 
 
 def _sliceable(values: Any) -> Any:
@@ -163,13 +220,13 @@ def _from_sequence(values: Any) -> Cells:
     return from_array(values) if isinstance(values, np.ndarray) else from_objects(values)
 
 
-def from_records(rows: Sequence[Mapping[Any, Any]], title: str, keys: Sequence[Any] | None = None) -> Source:
+def from_records(rows: Sequence[Mapping[Any, Any]], title: str, keys: Sequence[Any] | None = None) -> Frame:
     keys = keys or list(dict.fromkeys(key for row in rows for key in row))
     check_width(len(keys), title)
     return Frame(keys, [[row.get(key) for row in rows] for key in keys], from_objects, len(rows), title)
 
 
-def _from_rows(rows: Sequence[Any], title: str) -> Source:
+def _from_rows(rows: Sequence[Any], title: str) -> Frame:
     if all(isinstance(row, Mapping) for row in rows):
         return from_records(rows, title)
     if not all(map(is_column, rows)):
@@ -185,7 +242,7 @@ def _from_rows(rows: Sequence[Any], title: str) -> Source:
     return Frame(header, list(zip(*rows, strict=True)), from_objects, len(rows), title)
 
 
-def _from_matrix(array: np.ndarray, title: str) -> Source:
+def _from_matrix(array: np.ndarray, title: str) -> Frame:
     if array.dtype.names and array.ndim == 1:
         return _from_mapping({name: array[name] for name in array.dtype.names}, title)
     if array.ndim != 2:
@@ -195,7 +252,7 @@ def _from_matrix(array: np.ndarray, title: str) -> Source:
     return Frame(None, columns, from_array, len(array), title)
 
 
-def _from_pandas(frame: Any, title: str) -> Source:
+def _from_pandas(frame: Any, title: str) -> Frame:
     header = [" ".join(map(str, name)) if isinstance(name, tuple) else name for name in frame.columns]
     series = [column for _, column in frame.items()]
     for level, name in enumerate(frame.index.names):
@@ -232,7 +289,7 @@ def _from_arrow(column: Any) -> Cells:
     return from_arrow(chunks[0]) if len(chunks) == 1 else join(map(from_arrow, chunks), len(column))
 
 
-def _from_other_frame(source: Any, title: str) -> Source:
+def _from_other_frame(source: Any, title: str) -> Frame:
     import narwhals.stable.v2 as nw
 
     frame = nw.from_native(source, pass_through=True)

@@ -1,6 +1,7 @@
 """From the rows of a text file or a sheet to batches of a table."""
 
 import itertools
+from collections import Counter
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -15,11 +16,12 @@ from eout.table.cells import Cells, Coded, Coder, shown
 from eout.table.limits import check_width
 from eout.table.names import header_names, positions
 from eout.table.notes import Notes
-from eout.table.readers.footer import find_footer, repeated_headers
+from eout.table.readers.footer import find_footer, repeated_headers, second_header, section_titles
 from eout.table.readers.layout import HEAD_ROWS, Hints, Layout, Row, find_layout, is_blank, n_filled
 from eout.table.table import Table
 
 _BLOCK_CELLS = 50_000
+_OVERRIDES = "If the file was misread, use --separator, --quote or --header."
 
 
 class Body(NamedTuple):
@@ -27,7 +29,7 @@ class Body(NamedTuple):
 
     columns: list[Cells]
     lines: Array
-    short: dict[int, int]  # The number of cells on each line that has too few.
+    uneven: dict[int, int]  # The number of cells on each line that has too few, or empty ones to spare.
     blank_lines: list[int]  # Among these rows, and between them and the last row before.
 
     def trailing_blanks(self) -> list[int]:
@@ -45,17 +47,22 @@ class Head(NamedTuple):
 
 
 def read_head(rows: Iterable[Row], blank: Table, hints: Hints) -> Head:
-    head = []
+    head, given = [], hints.options.header
+    first_line = given if isinstance(given, int) else 0
     for row in rows:
-        if any(not is_blank(cell) for cell in row.cells):
+        if row.line >= first_line and any(not is_blank(cell) for cell in row.cells):
             check_width(len(row.cells), blank.title)
             head.append(row)
             if len(head) >= (HEAD_ROWS if len(row.cells) < 200 else HEAD_ROWS // 4):
                 break
+    if first_line and (not head or head[0].line != first_line):
+        raise InputError(f"There is nothing on {blank.line_word} {first_line} of {blank.title}, which --header names.")
     if not head:
         raise InputError(f"There is nothing in {blank.title}.")
-    layout = find_layout(head, hints, blank.line_word)
+    layout = find_layout(head, hints, blank.title, blank.line_word)
     above = head[layout.start - 1].line if layout.header else head[layout.start].line - 1
+    if hints.every_row and not layout.start:
+        above = 0
     return Head(replace(blank, headerless=layout.header is None), layout, head[layout.start :], above, hints)
 
 
@@ -65,7 +72,7 @@ def gather(rows: Iterable[Row], head: Head, blanks_before: Iterable[int] = ()) -
     coders = [Coder() for _ in range(width)]
     codes: list[list[Array]] = [[np.empty(0, np.int32)] for _ in range(width)]
     lines = [body.lines]
-    regular = _regular_rows((row for row in rows if row.line > head.above), head.layout, head.blank, body)
+    regular = _regular_rows((row for row in rows if row.line > head.above), head, body)
     while block := list(itertools.islice(regular, max(100, _BLOCK_CELLS // width))):
         block_lines, block_cells = zip(*block, strict=True)
         lines.append(np.array(block_lines))
@@ -77,33 +84,38 @@ def gather(rows: Iterable[Row], head: Head, blanks_before: Iterable[int] = ()) -
     return body._replace(columns=columns, lines=np.concatenate(lines))
 
 
-def _regular_rows(rows: Iterator[Row], layout: Layout, table: Table, body: Body) -> Iterator[Row]:
-    """Yield rows of the table's width, and note the blank and the short ones in `body`."""
-    width = layout.width
+def _regular_rows(rows: Iterator[Row], head: Head, body: Body) -> Iterator[Row]:
+    """Yield rows of the table's width, and note the blank and the uneven ones in `body`."""
+    width, usual, (widened_on, earlier_width) = head.layout.width, head.layout.usual, head.layout.widened
     for row in rows:
         line, cells = row
-        if (
-            not (cells and cells[0] and not is_blank(cells[0]))
-            and not n_filled(cells)
-            and (width > 1 or not cells)
-        ):
-            body.blank_lines.append(line)
-            continue
+        if not (cells and cells[0] and not is_blank(cells[0])) and not n_filled(cells):
+            if head.hints.every_row and len(cells) > 1:
+                yield Row(line, [""] * width)
+                continue
+            if width > 1 or not cells:
+                body.blank_lines.append(line)
+                continue
         if width == 1:  # With one column, an empty line between rows is a row whose cell is empty.
             yield from (Row(blank, [""]) for blank in body.blank_lines)
             body.blank_lines.clear()
-        if len(cells) != width:
-            if n_filled(cells[width:]):
-                extra = next(cell for cell in cells[width:] if not is_blank(cell))
-                raise InputError(
-                    f"{table.line_word.capitalize()} {line} of {table.title} has {len(cells)} cells, but the "
-                    f"table has {counted(width, 'column')}: {shown(extra)} is left over. "
-                    "A cell that holds the separator must be in double quotes."
-                )
-            if len(cells) < layout.required:
-                body.short[line] = len(cells)
-            row = Row(line, (cells + [""] * width)[:width])
-        yield row
+        room = earlier_width if line < widened_on else usual
+        if len(cells) != room:
+            if n_filled(cells[room:]):
+                raise _too_many_cells(row, room, head)
+            body.uneven[line] = len(cells)
+        yield row if len(cells) == width else Row(line, (cells + [""] * width)[:width])
+
+
+def _too_many_cells(row: Row, room: int, head: Head) -> InputError:
+    place = f"{head.blank.line_word.capitalize()} {row.line} of {head.blank.title}"
+    if 2 * len(set(row.cells).intersection(head.layout.header or ()) - {""}) > max(room, 2):
+        return second_header(place)
+    extra = next(cell for cell in row.cells[room:] if not is_blank(cell))
+    return InputError(
+        f"{place} has {len(row.cells)} cells, but the table has {counted(room, 'column')}: {shown(extra)} is "
+        f"left over. A cell that holds the separator must be in double quotes. {_OVERRIDES}"
+    )
 
 
 @dataclass
@@ -119,8 +131,8 @@ class Grid:
     def batches(self) -> Iterator[Table]:
         notes = Notes()
         for batch, body, is_last in self._data(notes):
-            if body.short and np.isin(batch.lines, list(body.short)).any():  # type: ignore[arg-type]
-                notes.add((4,), self._short_rows_note)
+            if body.uneven and np.isin(batch.lines, list(body.uneven)).any():  # type: ignore[arg-type]
+                notes.add((4,), self._uneven_rows_note)
             if is_last:
                 batch.notes = [*self.head.blank.notes, *self.head.layout.notes, *notes.sentences()]
             if batch.n_rows or is_last:
@@ -133,6 +145,7 @@ class Grid:
         for following in itertools.chain(bodies, [None]):
             table = self._table(body)
             keep = np.ones(table.n_rows, bool)
+            short = {line for line, n_cells in body.uneven.items() if n_cells < self.head.layout.required}
             if table.n_rows:
                 start = 0 if n_earlier else body.lines[0]
                 if inner := [line for line in body.blank_lines if start < line < body.lines[-1]]:
@@ -143,11 +156,17 @@ class Grid:
                     notes.count(
                         (2,), len(repeats), "repeat", f"Skipped {{}} of the header (first on {place})."
                     )
+                    titles = section_titles(table, repeats, short, self.head.layout.start > 1)
+                    if titles:
+                        keep[titles], place = False, table.where(min(titles))
+                        notes.count((2, 1), len(titles), "line", f"Skipped {{}} between sections (first on {place}).")
                 if following is None:
                     earlier = self._first_tables(n_earlier)
-                    for row, note in find_footer(table, body.short, body.blank_lines, earlier).items():
+                    footer = find_footer(table, short, body.blank_lines, earlier, self.head.hints.every_row)
+                    for row, note in footer.items():
                         keep[row] = False
-                        notes.add((3, row), note)
+                        if note:
+                            notes.add((3, row), note)
             yield table if keep.all() else _only(table, keep), body, following is None
             body, n_earlier = following or body, n_earlier + 1
 
@@ -180,23 +199,45 @@ class Grid:
         return empty
 
     @cached_property
-    def _short_rows_note(self) -> str:
-        """Refuse a row with too few cells, unless the file's habit is to leave out a line's last empty cells."""
-        n_rows, count, ends_filled, place, n_cells = 0, 0, True, "", 0
+    def _uneven_rows_note(self) -> str:
+        """Refuse a row of another length, unless the file shows that only empty cells at its end are at stake.
+
+        That is so if no other row ends in an empty cell: then the file leaves such cells out, and a spare one
+        cannot have been pushed there by a stray separator.
+        """
+        n_rows, lengths, ends_filled, places = 0, Counter[int](), True, dict[int, str]()
         for table, body, _ in self._data(Notes()):
-            is_short = np.isin(table.lines, list(body.short))  # type: ignore[arg-type]
-            if is_short.any() and not count:
-                row = int(is_short.argmax())
-                place, n_cells = table.where(row), body.short[table.lines[row]]  # type: ignore[index]
-            n_rows, count = n_rows + table.n_rows, count + int(is_short.sum())
-            ends = table.take(~is_short).column(table.names[-1])
-            ends_filled = ends_filled and not any(map(is_blank, ends.coded().distinct))
-        if table.headerless or count < max(3, 0.02 * n_rows) or not ends_filled or count == n_rows:
+            assert table.lines is not None
+            is_uneven = np.isin(table.lines, list(body.uneven))
+            for row in np.flatnonzero(is_uneven).tolist():
+                lengths[n_cells := body.uneven[table.lines[row]]] += 1
+                places[n_cells] = places.get(n_cells) or table.where(row)
+            n_rows += table.n_rows
+            short = [line for line, n_cells in body.uneven.items() if n_cells < self.head.layout.required]
+            whole = table.take(~np.isin(table.lines, short) & ~blank_rows(table))
+            ends = whole.column(table.names[-1]).coded().distinct
+            ends_filled = ends_filled and not any(map(is_blank, ends))
+        required, usual = self.head.layout.required, self.head.layout.usual
+        n_short = sum(count for n_cells, count in lengths.items() if n_cells < required)
+        is_habit = not table.headerless and n_short >= max(3, 0.02 * n_rows) and (n_short < n_rows or len(lengths) == 1)
+        if not ends_filled or (n_short and not is_habit):
+            n_cells = min(lengths, key=lambda length: (ends_filled and length >= required, lengths[length]))
+            doubt = "which is missing" if n_cells < required else "whether a stray separator has moved some"
             raise InputError(
-                f"{place.capitalize()} of {table.title} has {counted(n_cells, 'cell')}, but the table has "
-                f"{self.head.layout.required} columns, so there is no telling which is missing."
+                f"{places[n_cells].capitalize()} of {table.title} has {counted(n_cells, 'cell')}, but the table "
+                f"has {usual} columns, so there is no telling {doubt}. {_OVERRIDES}"
             )
-        return f"{count:,} rows end early (first on {place}); the rest counts as empty."
+        if not n_short:
+            return f"Some rows differ only by separators at their end (first on {next(iter(places.values()))})."
+        place = next(place for n_cells, place in places.items() if n_cells < required)
+        return f"{n_short:,} rows end early (first on {place}); the rest counts as empty."
+
+
+def blank_rows(table: Table) -> Array:
+    blank = np.ones(table.n_rows, bool)
+    for cells in table.columns.values():
+        blank &= cells.spread(list(map(is_blank, cells.distinct)), bool) if isinstance(cells, Coded) else np.isnan(cells.values)
+    return blank
 
 
 def is_empty(cells: Cells) -> bool:

@@ -1,8 +1,9 @@
 """JSON: one object after another, one list of objects, or one object of columns."""
 
+import itertools
 import json
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from functools import cached_property
 from typing import Any
@@ -11,7 +12,9 @@ import numpy as np
 
 from eout.core.errors import InputError
 from eout.table.limits import require_room
+from eout.table.names import header_names
 from eout.table.readers.frames import from_memory, from_records
+from eout.table.readers.nested import Plan, Survey, holds_nested, known_parts
 from eout.table.readers.source import Source, Whole
 from eout.table.readers.text import Text
 from eout.table.table import Table
@@ -19,37 +22,49 @@ from eout.table.table import Table
 _BYTES_PER_LETTER = 8  # Of JSON text, once it is Python's objects.
 
 
-def from_json(text: Text) -> Source:
+def from_json(text: Text, like: Sequence[str]) -> Source:
     if not text.is_short and re.match(rb"\s*\{.*\}[ \r]*\n", text.start):
-        return _Lines(text)
+        return _Lines(text, like)
     require_room(
         _BYTES_PER_LETTER * text.size(), text.title, "Save it as Parquet, or with one object a line."
     )
     records, lines = _records(b"".join(text.chunks()).decode(), 1, text.title)
-    if len(records) == 1 and (whole := _whole_table(records[0])) is not None:
-        return from_memory(whole, text.title)
-    return Whole(_placed(from_records(records, text.title), lines))
+    if len(records) == 1 and (whole := _whole_table(records[0], like)) is not None:
+        return from_memory(whole, text.title, like)
+    return Whole(_placed(from_records(records, text.title).flattened(like), lines))
 
 
 class _Lines(Source):
-    def __init__(self, text: Text) -> None:
-        self.text = text
+    def __init__(self, text: Text, like: Sequence[str]) -> None:
+        self.text, self.like = text, like
 
     def batches(self) -> Iterator[Table]:
         for records, lines in self._chunks():
-            yield _placed(from_records(records, self.text.title, self._keys), lines)
+            frame = from_records(records, self.text.title, list(self._keys))
+            yield _placed(frame.flattened(plan=self._plan), lines)
 
     def expected_rows(self) -> int:
         return self.text.expected_lines()
 
     @cached_property
-    def _keys(self) -> list[str]:
-        """Objects may leave out their gaps, so the last may be the first to name a column."""
-        keys: dict[str, Any] = {}
+    def _keys(self) -> dict[str, bool]:
+        """Whether each key ever holds a list or an object. The last row may be the first to name a key."""
+        keys: dict[str, bool] = {}
         for records, _ in self._chunks():
-            for record in records:
-                keys.update(record)
-        return list(keys)
+            for key in dict.fromkeys(itertools.chain.from_iterable(records)):
+                keys[key] = keys.get(key) or holds_nested([record.get(key) for record in records])
+        return keys
+
+    @cached_property
+    def _plan(self) -> Plan:
+        names = dict(zip(self._keys, header_names(self._keys, self.text.title), strict=True))
+        if self.like:
+            return known_parts(set(names.values()), self.like)
+        surveys = {key: Survey(name) for key, name in names.items() if self._keys[key]}
+        for records, _ in self._chunks() if surveys else ():
+            for key, survey in surveys.items():
+                survey.add([record.get(key) for record in records])
+        return {survey.name: survey.parts() for survey in surveys.values()}
 
     def _chunks(self) -> Iterator[tuple[list[Any], list[int]]]:
         line = 1
@@ -85,10 +100,12 @@ def _records(text: str, first_line: int, title: str) -> tuple[list[Any], list[in
     return records, lines
 
 
-def _whole_table(value: Any) -> Any:
+def _whole_table(value: Any, like: Sequence[str]) -> Any:
     """Return the rows or the columns that one JSON value holds, or None if it is a single row."""
     if isinstance(value, list) or all(type(column) is list for column in value.values()):
         return value
+    if known_parts(value, like) and not set(like).intersection(value):
+        return None
     first = next(iter(value.values()))
     if all(type(column) is dict and column.keys() == first.keys() for column in value.values()):  # pandas.
         return {name: [column[row] for row in first] for name, column in value.items()}

@@ -3,18 +3,22 @@
 import re
 from collections import Counter
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any, NamedTuple
 
+from eout.core.errors import InputError
 from eout.table.inference.missing import is_gap, is_numeric_gap
 from eout.table.inference.moments import read_moment
 from eout.table.inference.numerals import is_known_unit, read_numeral
 from eout.table.names import bare, positions
+from eout.table.read_options import NONE, ReadOptions
 
 HEAD_ROWS = 100
 _COLUMNS_JUDGED = 60
 _ROWS_JUDGED = 30
+_COMMENTS = ("#", "%", "//")
+_ROWS_OF_A_TABLE = 3  # Fewer rows of one shape may be notes.
 
 
 class Row(NamedTuple):
@@ -28,6 +32,8 @@ class Hints:
 
     expected: Sequence[str] = ()
     like: Sequence[str] = ()
+    options: ReadOptions = field(default_factory=ReadOptions)
+    every_row: bool = False  # Each row will get a prediction, so an empty one counts too.
 
     @cached_property
     def keys(self) -> set[str]:
@@ -51,6 +57,8 @@ class Layout(NamedTuple):
     width: int
     required: int  # A row with fewer cells is short.
     notes: list[str]
+    usual: int  # The cells in a whole row, with any empty ones at its end.
+    widened: tuple[int, int] = (0, 0)  # The line of a later header that adds columns, and the width above it.
 
 
 def is_blank(cell: object) -> bool:
@@ -69,10 +77,21 @@ def n_filled(cells: Sequence[Any]) -> int:
     return len(cells) - sum(map(is_blank, cells))
 
 
-def find_layout(head: list[Row], hints: Hints, line_word: str) -> Layout:
+def find_layout(head: list[Row], hints: Hints, title: str, line_word: str) -> Layout:
     """Lay out a table from its first rows, none of which is blank."""
     rows = [row.cells for row in head]
-    top, has_header = _find_top(rows, hints)
+    if (given := hints.options.header) is None:
+        top, has_header = _find_top(rows, hints)
+    else:
+        top, has_header = _count_notes(rows) if given == NONE else 0, given != NONE
+    if not has_header:  # With no header to end the notes, a row of the table's width is data.
+        while top and _is_sparse_row(rows[top - 1], rows[top]):
+            top -= 1
+    if data := _rows_of_data(head[:top]):
+        raise InputError(
+            f"{title} has rows of data from {line_word} {data[0].line}, above a table that starts on {line_word} "
+            f"{head[top].line}. To skip them use --header {head[top].line}; otherwise give each table its own file."
+        )
     notes = []
     if top:
         notes.append(f"Skipped the notes above the table, which starts on {line_word} {head[top].line}.")
@@ -80,14 +99,14 @@ def find_layout(head: list[Row], hints: Hints, line_word: str) -> Layout:
     if (
         has_header
         and start < len(rows)
-        and _is_units_row(rows[start], rows[start + 1 : start + _ROWS_JUDGED])
+        and _is_units_row(rows[start], rows[start + 1 : start + _ROWS_JUDGED], hints.every_row)
     ):
         notes.append(f"Skipped {line_word} {head[start].line}, which holds units rather than data.")
         start += 1
     body = rows[start:]
     width = _commonest_length(body)
     if not has_header:
-        return Layout(None, start, width, max(map(_trimmed_length, (row[:width] for row in body))), notes)
+        return Layout(None, start, width, max(map(_trimmed_length, (row[:width] for row in body))), notes, width)
     header = list(rows[top])
     if isinstance(header[0], str) and header[0].startswith("#"):  # As NumPy writes a header.
         if header[0] == "#" and len(header) == width + 1:
@@ -97,10 +116,30 @@ def find_layout(head: list[Row], hints: Hints, line_word: str) -> Layout:
     if len(header) == width - 1 and _starts_with_row_names(body, width):
         notes.append("The header is one name short, so the first column was taken to hold the rows' names.")
         header.insert(0, "")
-    required = _trimmed_length(header)
+    required, widened = _trimmed_length(header), (0, 0)
+    for line, cells in head[start:]:
+        if len(cells) > len(header) > 1 and cells[: len(header)] == header and not is_blank(cells[-1]):
+            notes.append(f"The header on {line_word} {line} adds columns, which count as empty above it.")
+            header, required, width, widened = list(cells), len(cells), len(cells), (line, len(header))
+            break
     if not any(map(n_filled, (row[len(header) :] for row in body))):
         header += [""] * (width - len(header))
-    return Layout(header, start, len(header), required, notes)
+    return Layout(header, start, len(header), required, notes, min(max(required, width), len(header)), widened)
+
+
+def _is_sparse_row(row: list[Any], below: list[Any]) -> bool:
+    return len(row) == len(below) > 1 and not is_value(below[0]) and not str(row[0]).startswith("# ")
+
+
+def _rows_of_data(rows: Sequence[Row]) -> list[Row]:
+    """Return the rows that make a table: some of one shape, with more in them than a name and its value."""
+    shapes: dict[tuple[bool, ...], list[Row]] = {}
+    for row in rows:
+        cells = [cell for cell in row.cells[:_COLUMNS_JUDGED] if not is_blank(cell)]
+        shape = tuple(map(is_value, cells))
+        if cells and any(shape) and len(shape) > (1 if shape[0] else 2) and not str(cells[0]).startswith(_COMMENTS):
+            shapes.setdefault(shape, []).append(row)
+    return next((alike for alike in shapes.values() if len(alike) >= _ROWS_OF_A_TABLE), [])
 
 
 def _commonest_length(rows: list[list[Any]]) -> int:
@@ -124,28 +163,46 @@ def _starts_with_row_names(body: list[list[Any]], width: int) -> bool:
 def _find_top(rows: list[list[Any]], hints: Hints) -> tuple[int, bool]:
     """Return the position of the table's first row, and whether that is a header."""
     filled = list(map(n_filled, rows))
-    usual = sorted(filled)[len(filled) // 2 if len(filled) > 40 else -1]
     if filled[0] == max(filled) > 1 and hints.matches(rows[0]) > len(hints.keys) // 2:
         return 0, True
-    if hints.keys:
-        # A title, an export note or a row of group names may hold a name too, but it has fewer cells.
-        named = [
-            (hints.matches(row), filled[index], -index)
-            for index, row in enumerate(rows)
-            if 2 * filled[index] > usual or filled[index] > 3
-        ]
-        count, _, index = max(named, default=(0, 0, 0))
-        if count and _may_be_header(rows, filled, -index, count, hints):
-            return -index, True
-    length = _commonest_length(rows[len(rows) // 2 :])
-    top = 0
-    while top < len(rows) - 1 and _is_above_table(rows[top], filled[top], usual, length):
-        top += 1
+    count, index = _best_named_row(rows, filled, hints)
+    if count and _may_be_header(rows, filled, index, count, hints):
+        return index, True
+    top = _count_notes(rows)
     # Under a padded export note or a row of group names comes a fuller row, and it is a header.
     for index in range(top + 1, min(top + 12, len(rows) - 1)):
         if filled[index] > max(filled[top:index]) and _is_header(rows, index, hints, surely=True):
             return index, True
     return top, _is_header(rows, top, hints)
+
+
+def _usual(filled: list[int]) -> int:
+    return sorted(filled)[len(filled) // 2 if len(filled) > 40 else -1]
+
+
+def _best_named_row(rows: list[list[Any]], filled: list[int], hints: Hints) -> tuple[int, int]:
+    """Return how many expected names the likeliest header holds, and its position.
+
+    A title, an export note or a row of group names may hold a name too, but it has fewer cells, and no
+    rows of its own. A row of data may hold one as a label.
+    """
+    best, at, usual = 0, 0, _usual(filled)
+    for index, row in enumerate(rows):
+        if not (count := hints.matches(row)) or not (2 * filled[index] > usual or filled[index] > 3):
+            continue
+        if best and sum(other >= filled[at] for other in filled[at + 1 : index]) >= _ROWS_OF_A_TABLE:
+            break
+        if count > best or (count == best and filled[index] > filled[at] and _is_header(rows, index, hints)):
+            best, at = count, index
+    return best, at
+
+
+def _count_notes(rows: list[list[Any]]) -> int:
+    filled, length = list(map(n_filled, rows)), _commonest_length(rows[len(rows) // 2 :])
+    top, usual = 0, _usual(filled)
+    while top < len(rows) - 1 and _is_above_table(rows[top], filled[top], usual, length):
+        top += 1
+    return top
 
 
 def _may_be_header(rows: list[list[Any]], filled: list[int], index: int, count: int, hints: Hints) -> bool:
@@ -164,7 +221,7 @@ def _is_above_table(row: list[Any], filled: int, usual: int, length: int) -> boo
     if filled > 1 and len(row) - length in ((0, 1) if first == "#" else (0, -1)):
         return False  # A header may lack a name for the rows' names, or begin with NumPy's "#".
     return (
-        filled == 1 < usual or len(row) < length or first.startswith(("#", "%", "//")) or filled > 1 + length
+        filled == 1 < usual or len(row) < length or first.startswith(_COMMENTS) or filled > 1 + length
     )
 
 
@@ -216,7 +273,7 @@ def _is_numbered_header(row: list[Any], body: list[list[Any]], hints: Hints, as_
     return len(texts) >= 6 or len(fractions) >= 2 * len(body[:3]) > 0
 
 
-def _is_units_row(row: list[Any], body: list[list[Any]]) -> bool:
+def _is_units_row(row: list[Any], body: list[list[Any]], surely: bool) -> bool:
     """Say whether the row under the header has only units, or dashes, where the others have numbers."""
     cells = [cell.strip() if isinstance(cell, str) else cell for cell in row]
     if all(isinstance(cell, str) and re.fullmatch("[-=:+ ]{3,}|", cell) for cell in cells):
@@ -241,6 +298,6 @@ def _is_units_row(row: list[Any], body: list[list[Any]]) -> bool:
             dashes += 1
         elif not is_numeric_gap(cell):
             units, words = units + looks_like_unit, words + 1
-    if units or labels or len(cells) == 1:
+    if units or labels or len(cells) == 1 or surely:
         return units > 0
-    return words > 1 or 0 < words + dashes == n_filled(cells)
+    return words > 1 or (words > 0 and words + dashes == n_filled(cells))

@@ -2,8 +2,9 @@
 
 import os
 import re
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
+from dataclasses import replace
 from functools import cache, partial
 from typing import Any
 from urllib.parse import unquote
@@ -13,11 +14,12 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from eout.core.errors import InputError
-from eout.table.cells import Cells, Coded, Numbers, shown
+from eout.table.cells import Cells, Coded, Numbers, from_objects, shown
 from eout.table.limits import check_cells, check_width, require_room
 from eout.table.names import header_names
-from eout.table.readers.arrow import from_arrow
+from eout.table.readers.arrow import from_arrow, is_binary
 from eout.table.readers.joining import Joiner, LazyColumns, is_large, join, rows_per_batch
+from eout.table.readers.nested import Plan, Survey, expand, known_parts
 from eout.table.readers.raw import File, Pipe
 from eout.table.readers.source import Source
 from eout.table.table import Table
@@ -48,7 +50,9 @@ class Part:
                 pa.OSFile(os.fsencode(self.raw.path)) if isinstance(self.raw, File) else stream as file,
             ):
                 # Without these two settings, each column of a row group is read whole.
-                yield pq.ParquetFile(file, metadata=self.metadata, buffer_size=2**16, pre_buffer=False)
+                settings = {"buffer_size": 2**16, "pre_buffer": False}
+                # In nanoseconds, Spark's dates would wrap around outside the years 1677 to 2262.
+                yield pq.ParquetFile(file, metadata=self.metadata, coerce_int96_timestamp_unit="us", **settings)
         except (pa.ArrowException, OSError) as error:
             self._check_unchanged()
             raise InputError(f"{self.title} is a damaged or incomplete Parquet file.") from error
@@ -70,24 +74,48 @@ class Part:
 
 
 class Parquet(Source):
-    def __init__(self, parts: list[Part], title: str) -> None:
+    def __init__(self, parts: list[Part], title: str, like: Sequence[str] = ()) -> None:
         self.parts, self.title = [part for part in parts if part.n_rows] or parts[:1], title
         self.n_rows = sum(part.n_rows for part in parts)
         self.names = _shared_names(self.parts)
         self.types = {name: _shared_type(self.parts, name) for name in self.names}
+        self.plan = self._plan(like)
+        # The stored column that each of the table's comes from.
+        self.stored = {part: name for name in self.names for part in self.plan.get(name, [name])}
+        check_width(len(self.stored), title)
+        binary = frozenset(name for name, kind in self.types.items() if is_binary(kind))
+        self.blank = Table({}, self.n_rows, title, binary=binary)
+
+    def _plan(self, like: Sequence[str]) -> Plan:
+        nested = [name for name, kind in self.types.items() if pa.types.is_nested(kind)]
+        if like:
+            plan = known_parts(self.types, like)
+            return {name: plan[name] for name in plan if name in nested or pa.types.is_null(self.types[name])}
+        surveys = [Survey(name) for name in nested]
+        for part, batch in self._batches(nested) if nested else ():
+            for survey in surveys:
+                survey.add(self._objects(part, batch, survey.name))
+        found = {survey.name: [part for part in survey.parts() if part not in self.types] for survey in surveys}
+        return {name: parts for name, parts in found.items() if parts}
 
     def table(self) -> Table:
-        """Return every row. A large table's columns stay on disk until they are asked for."""
+        """Return every row. A large table's plain columns stay on disk until they are asked for."""
         if is_large(self.n_rows, len(self.names)):
             require_room(8 * self.n_rows, f"one column of {self.title}")
-            readers = {name: partial(self._column, name) for name in self.names}
-            return Table(LazyColumns(readers), self.n_rows, self.title)
-        require_room(8 * self.n_rows * len(self.names) + sum(part.n_bytes for part in self.parts), self.title)
-        joiners = {name: Joiner(self.n_rows) for name in self.names}
-        for part, batch in self._batches(self.names):
-            for name, joiner in joiners.items():
-                joiner.add(self._cells(part, batch, name))
-        return Table({name: joiner.joined() for name, joiner in joiners.items()}, self.n_rows, self.title)
+            held = self._read(list(self.plan)) if self.plan else {}
+            readers = {name: partial(held.__getitem__ if name in held else self._column, name) for name in self.stored}
+            return replace(self.blank, columns=LazyColumns(readers), notes=[], memo={})
+        return replace(self.blank, columns=self._read(self.names), notes=[], memo={})
+
+    def _read(self, names: list[str]) -> dict[str, Cells]:
+        joiners = {part: Joiner(self.n_rows) for name in names for part in self.plan.get(name, [name])}
+        n_bytes = sum(part.n_bytes for part in self.parts) * len(names) // max(1, len(self.names))
+        require_room(8 * self.n_rows * len(joiners) + n_bytes, self.title)
+        for part, batch in self._batches(names):
+            for name in names:
+                for column, cells in self._flat(part, batch, name).items():
+                    joiners[column].add(cells)
+        return {name: joiner.joined() for name, joiner in joiners.items()}
 
     def batches(self) -> Iterator[Table]:
         """Small files and row groups share a batch. A column is converted only if it is used."""
@@ -96,10 +124,10 @@ class Parquet(Source):
             pieces.append((part, batch))
             end += len(batch)
             if 2 * (end - start) >= self._batch_rows(part, self.names) or end == self.n_rows:
-                readers = {
-                    name: cache(partial(self._joined, pieces, name, end - start)) for name in self.names
-                }
-                yield Table(LazyColumns(readers), end - start, self.title, lines=np.arange(start, end) + 1)
+                flat = cache(partial(self._joined, pieces, end - start))
+                columns = LazyColumns({name: partial(self._pick, flat, name) for name in self.stored})
+                lines = np.arange(start, end) + 1
+                yield replace(self.blank, columns=columns, n_rows=len(lines), lines=lines, notes=[], memo={})
                 pieces, start = [], end
         if not self.n_rows:
             yield self.table()
@@ -108,10 +136,24 @@ class Parquet(Source):
         return self.n_rows
 
     def _column(self, name: str) -> Cells:
-        return self._joined(self._batches([name]), name, self.n_rows)
+        return join((self._cells(part, batch, name) for part, batch in self._batches([name])), self.n_rows)
 
-    def _joined(self, pieces: Iterable[tuple[Part, pa.RecordBatch]], name: str, n_rows: int) -> Cells:
-        return join((self._cells(part, batch, name) for part, batch in pieces), n_rows)
+    def _pick(self, flat: Callable[[str], dict[str, Cells]], name: str) -> Cells:
+        return flat(self.stored[name])[name]
+
+    def _joined(self, pieces: Iterable[tuple[Part, pa.RecordBatch]], n_rows: int, name: str) -> dict[str, Cells]:
+        flats = [self._flat(part, batch, name) for part, batch in pieces]
+        return {column: join((flat[column] for flat in flats), n_rows) for column in flats[0]}
+
+    def _flat(self, part: Part, batch: pa.RecordBatch, name: str) -> dict[str, Cells]:
+        if name not in self.plan:
+            return {name: self._cells(part, batch, name)}
+        parts = expand(name, self._objects(part, batch, name), self.plan[name])
+        return {column: from_objects(values) for column, values in parts.items()}
+
+    def _objects(self, part: Part, batch: pa.RecordBatch, name: str) -> list[Any]:
+        with _readable(name, part):
+            return batch.column(part.fields[name].name).to_pylist()
 
     def _batches(self, names: Sequence[str]) -> Iterator[tuple[Part, pa.RecordBatch]]:
         for part in self.parts if self.n_rows else ():
@@ -130,14 +172,20 @@ class Parquet(Source):
                 return Numbers(np.full(len(batch), np.nan if value is None else int(value)), "int")
             return Coded(np.zeros(len(batch), np.int32), [value])
         column = batch.column(part.fields[name].name)
-        try:
+        with _readable(name, part):
             if column.null_count == len(column):
                 column = pa.nulls(len(column), kind)
             cells = from_arrow(column if column.type == kind else column.cast(kind))
-        except (pa.ArrowException, ValueError, OverflowError) as error:
-            raise InputError(f"Column {shown(name)} of {part.title} cannot be read: {error}.") from error
         check_cells(cells, name, part.title)
         return cells
+
+
+@contextmanager
+def _readable(name: str, part: Part) -> Iterator[None]:
+    try:
+        yield
+    except (pa.ArrowException, ValueError, OverflowError) as error:
+        raise InputError(f"Column {shown(name)} of {part.title} cannot be read: {error}.") from error
 
 
 def _shared_names(parts: list[Part]) -> list[str]:

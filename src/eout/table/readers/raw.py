@@ -1,13 +1,15 @@
-"""Bytes that can be read from the start again, without holding them: a file, a pipe, or either one gzipped."""
+"""Bytes that can be read from the start again, without holding them: a file, a pipe, or either one packed."""
 
 import gzip
 import io
 import itertools
 import os
+import re
 import sys
 import tempfile
 import threading
 import weakref
+import zipfile
 import zlib
 from abc import ABC, abstractmethod
 from collections.abc import Iterator
@@ -16,10 +18,15 @@ from typing import IO, Any
 
 from eout.core.errors import InputError
 from eout.core.files import file_version, temporary_errors
+from eout.core.text import listed
+from eout.table.cells import shown
 from eout.table.limits import check_unpacked, file_changed
 from eout.table.names import nearest_name
 
 BLOCK_BYTES = 2**22
+ZIP_MARK = b"PK\x03\x04"
+_WORKBOOK_PARTS = ("[Content_Types].xml", "mimetype", "xl/")
+_ABOUT_A_TABLE = re.compile(r"(?i)(^|/)(\.|__MACOSX/|readme|licen[sc]e)|\.(md|pdf|names|html?)$|/$")
 
 
 class Raw(ABC):
@@ -134,6 +141,48 @@ class _Gzip(Raw):
                     yield block
         except (OSError, EOFError, zlib.error) as error:
             raise InputError(f"{self.title} is a damaged or incomplete gzip file: {error}.") from error
+
+
+def zip_member(packed: Raw, wanted: str | None) -> Raw | None:
+    """Return the table in a zip archive, or None if this is no archive or is a workbook."""
+    if not packed.start().startswith(ZIP_MARK):
+        return None
+    try:
+        with packed.open() as file, zipfile.ZipFile(file) as archive:
+            members = {member.filename: member for member in archive.infolist()}
+    except (zipfile.BadZipFile, OSError, ValueError, NotImplementedError):
+        return None
+    if any(name.startswith(_WORKBOOK_PARTS) for name in members):
+        return None
+    tables = [name for name in members if not _ABOUT_A_TABLE.search(name)]
+    chosen = [name for name in members if wanted in (name, name.rpartition("/")[2])] if wanted else tables
+    if len(chosen) != 1:
+        held = listed([shown(name) for name in tables], 12) if tables else "no table"
+        raise InputError(f"{packed.title} holds {held}. Choose one file of it with --sheet.")
+    return _Member(packed, members[chosen[0]])
+
+
+class _Member(Raw):
+    def __init__(self, packed: Raw, member: zipfile.ZipInfo) -> None:
+        check_unpacked(member.file_size, packed.size(), packed.title)
+        self.packed, self.title, self.member = packed, packed.title, member
+
+    def open(self) -> IO[bytes]:
+        return Pipe(self.blocks(), self.title).open()
+
+    def size(self) -> int:
+        return self.member.file_size
+
+    def blocks(self) -> Iterator[bytes]:
+        if self.member.flag_bits & 1:
+            raise InputError(f"{self.title} is protected by a password. Unpack it first.")
+        try:
+            with self.packed.open() as source, zipfile.ZipFile(source).open(self.member) as file:
+                yield from iter(lambda: file.read(BLOCK_BYTES), b"")
+        except InputError:
+            raise
+        except Exception as error:  # Each method of packing has errors of its own.
+            raise InputError(f"Cannot unpack {self.title}: {error}.") from error
 
 
 def open_path(path: str) -> Raw:

@@ -2,7 +2,6 @@
 
 import codecs
 import itertools
-import re
 from collections.abc import Callable, Iterable, Iterator
 
 from eout.core.errors import InputError
@@ -13,19 +12,13 @@ Blocks = Callable[[], Iterable[bytes]]
 
 LEAST_LINES = 2000  # In a chunk, if they fit in the next figure: each column of a chunk has a fixed cost.
 _WIDE_CHUNK_BYTES = 2**26
-_ENCODINGS = (
-    *("ascii", "utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32"),
-    *(f"cp{page}" for page in (874, 932, 949, *range(1250, 1258))),
-    *("gb18030", "big5"),
-)
-# A lone sign such as £ says nothing of the language, so the commonest code page wins a near tie.
-_HEAD_START: dict[str | None, float] = {"Windows-1252": 0.008}
-_CONTROL = re.compile(rb"[\x00-\x08\x0e-\x1f]")
+# A table has too few words to tell one code page from another, so the others need --encoding.
+_ENCODINGS = ("ascii", "utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32", "cp1252")
 
 
 class Text:
-    def __init__(self, raw: Raw) -> None:
-        self.raw, self.title, self.decoding = raw, raw.title, Decoding(raw.blocks, raw.title)
+    def __init__(self, raw: Raw, encoding: str | None = None) -> None:
+        self.raw, self.title, self.decoding = raw, raw.title, Decoding(raw.blocks, raw.title, encoding)
         chunks = _whole_lines(self.decoding.blocks(), self.title)
         self.start = next(chunks)
         self.is_short = next(chunks, None) is None  # Then `start` is all of it.
@@ -65,63 +58,42 @@ def _whole_lines(blocks: Iterable[bytes], title: str) -> Iterator[bytes]:
 class Decoding:
     """Turns blocks into UTF-8 without a mark. ASCII is alike in every code page, so it settles nothing."""
 
-    def __init__(self, raw_blocks: Blocks, title: str) -> None:
-        self.raw_blocks, self.title, self.encoding = raw_blocks, title, ""
+    def __init__(self, raw_blocks: Blocks, title: str, encoding: str | None = None) -> None:
+        self.raw_blocks, self.title, self.encoding = raw_blocks, title, encoding
+        self.is_given = encoding is not None
+
+    def is_guess(self) -> bool:
+        """Unicode proves itself, and a code page does not."""
+        return not self.is_given and codecs.lookup(self.encoding or "utf-8").name == "cp1252"
 
     def blocks(self) -> Iterator[bytes]:
         decoder, index = None, 0
         try:
             for index, block in enumerate(self.raw_blocks()):
-                if not self.encoding and (not block.isascii() or not index):
-                    self.encoding = self._guess(block, is_first=not index)
+                if not self.encoding and (not block.isascii() or (not index and b"\0" in block)):
+                    self.encoding = self._detect(block)
                 if not self.encoding:
                     yield block
                     continue
                 decoder = decoder or codecs.getincrementaldecoder(self.encoding)()
-                if self.encoding == "utf-8" and block.isascii() and not decoder.getstate()[0]:
-                    yield block
-                else:
-                    yield decoder.decode(block).removeprefix("" if index else "\ufeff").encode()
+                yield decoder.decode(block).removeprefix("" if index else "\ufeff").encode()
             if decoder:
                 decoder.decode(b"", final=True)
         except UnicodeError as error:
             earlier = sum(block.count(b"\n") for block in itertools.islice(self.raw_blocks(), index))
             line = earlier + block.count(b"\n", 0, getattr(error, "start", 0)) + 1
             raise InputError(
-                f"Line {line} of {self.title} is not {self.encoding} text like the rest. Save the file as UTF-8."
+                f"Line {line} of {self.title} is not {self.encoding} text. "
+                "Name the file's encoding with --encoding, or save it as UTF-8."
             ) from error
 
-    def _guess(self, block: bytes, is_first: bool) -> str:
-        """Return the encoding, or "" while the text is ASCII."""
-        plain = block.isascii()
-        if not (is_first and _CONTROL.search(block, 0, 4096)) and (plain or _is_utf8(block)):
-            return "" if plain else "utf-8"
+    def _detect(self, block: bytes) -> str:
         import chardet
 
-        sample = block[:4096]
-        if not plain and not (is_first and block.count(b"\0", 0, 1000) > 2):
-            sample = b"\n".join(itertools.islice(_telling_words(self.raw_blocks()), 500)) + b"\n"
-        guesses = chardet.detect_all(sample, ignore_threshold=True, include_encodings=_ENCODINGS)
-        best = max(guesses, key=lambda guess: guess["confidence"] + _HEAD_START.get(guess["encoding"], 0))
-        if (encoding := best["encoding"]) is None:
+        encoding = chardet.detect(block, max_bytes=len(block), include_encodings=_ENCODINGS)["encoding"]
+        if encoding is None:
             raise InputError(
-                f"{self.title} is not a table that eout can read: CSV, Excel, Parquet or JSON Lines."
+                f"{self.title} is not a table that eout can read, such as CSV, Excel, Parquet or JSON Lines. "
+                "If it is text, name its encoding with --encoding."
             )
-        return "" if plain and not encoding.lower().startswith(("utf-16", "utf-32")) else encoding
-
-
-def _is_utf8(block: bytes) -> bool:
-    """The block may end within a character, so one whole character must vouch for it."""
-    try:
-        return not codecs.getincrementaldecoder("utf-8")().decode(block).isascii()
-    except UnicodeDecodeError:
-        return False
-
-
-def _telling_words(blocks: Iterable[bytes]) -> Iterator[bytes]:
-    """Yield the bytes that show a file's encoding. A few accents are lost among pages of digits."""
-    for chunk in itertools.filterfalse(bytes.isascii, _whole_lines(blocks, "the file")):
-        end = 0
-        for match in re.finditer(rb"[\x80-\xff][^\n\r,;\t]*", chunk):
-            yield chunk[max(end, match.start() - 12) : match.end()]
-            end = match.end()
+        return encoding

@@ -1,9 +1,11 @@
 """Excel and OpenDocument workbooks."""
 
 import io
+import itertools
 import re
 import zipfile
 from collections.abc import Iterator
+from functools import partial
 from typing import Any
 
 import python_calamine as calamine
@@ -15,6 +17,7 @@ from eout.table.limits import MAX_SHEET_CELLS, check_unpacked, require_room
 from eout.table.names import match_names
 from eout.table.readers.grid import Grid, gather, read_head
 from eout.table.readers.layout import HEAD_ROWS, Hints, Row, n_filled
+from eout.table.readers.legend import find_legend, has_empty_column, without_columns
 from eout.table.readers.raw import Raw
 from eout.table.readers.source import Source, Whole
 from eout.table.table import Table
@@ -23,7 +26,8 @@ _BYTES_PER_LETTER = 4  # Of a sheet's XML, once its cells are Python's objects.
 _INSTEAD = "Save it as CSV or Parquet."
 
 
-def from_workbook(raw: Raw, hints: Hints, sheet: str | None) -> Source:
+def from_workbook(raw: Raw, hints: Hints) -> Source:
+    sheet = hints.options.sheet
     require_room(_BYTES_PER_LETTER * raw.size(), raw.title, _INSTEAD)
     data, title = b"".join(raw.blocks()), raw.title
     try:
@@ -41,14 +45,19 @@ def from_workbook(raw: Raw, hints: Hints, sheet: str | None) -> Source:
         raise
     except BaseException as error:  # The reader's own panics are not Exceptions.
         raise InputError(
-            f"{title} is not a readable Excel file. If it is a zip archive, unpack it first."
+            f"{title} is not a readable Excel file or zip archive."
         ) from error
     table = Table({}, 0, title, untyped=True)
     if not sheet and len(book.sheet_names) > 1:
         table.notes.append(f"Read the sheet {shown(chosen.name)} of {title}. Choose another with --sheet.")
     first_line = chosen.start[0] + 1 if chosen.start else 1
-    head = read_head(_rows(cells, first_line), table, hints)
-    body = gather(_rows(cells, first_line), head)
+    rows = partial(_rows, cells, first_line)
+    legend: set[int] = set()
+    if has_empty_column(list(itertools.islice(rows(), HEAD_ROWS))):
+        legend, notes = find_legend(list(rows()), hints)
+        table.notes += notes
+    head = read_head(without_columns(rows(), legend), table, hints)
+    body = gather(without_columns(rows(), legend) if legend else rows(), head)
     return Whole(next(Grid(head, lambda: [body]).batches()))
 
 
