@@ -87,7 +87,11 @@ FORMS = {
     "sep line": "sep=;\n" + as_csv(TABLE, delimiter=";"),
     "group names": as_csv([padded("Place", "", "", "Money"), *TABLE]),
     "units": as_csv([HEADER, padded("", "", "", "EUR", "%", "pcs"), *ROWS]),
-    "empty rows": as_csv([*TABLE[:9], [], *TABLE[9:120], padded(), *TABLE[120:], padded(), []]),
+    "empty rows": as_csv([*TABLE[:9], [], *TABLE[9:120], [], *TABLE[120:], [], []]),
+    "padded footnote": as_csv([*TABLE, padded(), padded("Prices are rounded"), padded()]),
+    "legend": as_csv(
+        [[*row, "", *(["y", "bought"] if 0 < n < 4 else ["", ""])] for n, row in enumerate(TABLE)]
+    ),
     "empty columns": as_csv([["", *row[:3], "", *row[3:]] for row in TABLE]),
     "trailing separator": CLEAN.replace("\n", ",\n"),
     "trailing separator under the header": as_csv([HEADER, *([*row, ""] for row in ROWS)]),

@@ -13,7 +13,7 @@ from hypothesis import strategies as st
 
 from eout.core.errors import InputError
 from eout.table.columns import KINDS, Column, find_ids, infer_columns
-from eout.table.formulas import protect, restore
+from eout.table.formulas import Guard, restore
 from eout.table.inference.moments import read_moment
 from eout.table.inference.numerals import read_numeral
 from eout.table.keys import group_hashes, time_axis, value_codes
@@ -90,7 +90,7 @@ def test_cell_parsers_take_anything(text):
     numeral, moment = read_numeral(text), read_moment(text)
     assert numeral is None or math.isfinite(numeral.value("."))
     assert moment is None or any(map(math.isfinite, moment))
-    assert restore(protect(text)) == text
+    assert restore(Guard()([text])[0]) == text
 
 
 @given(

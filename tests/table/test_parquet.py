@@ -57,10 +57,12 @@ def test_every_type_keeps_its_values_across_batches(tmp_path, either_way):
     given = {name: [None if n is None else make(n) for n in late_gap] for name, (_, make) in kinds.items()}
     columns = {name: pa.array(given[name], kind) for name, (kind, _) in kinds.items()}
     expected = {name: list(map(plain_cell, cells)) for name, cells in given.items()}
+    expected["list[0]"] = late_gap
+    del expected["list"]
     assert contents(read_table(write(tmp_path / "t.parquet", **columns))) == expected
     assert contents(read_table(pa.table(columns).slice(3))) == {n: cells[3:] for n, cells in expected.items()}
     assert contents(read_table(pl.from_arrow(pa.table(columns)).drop("list"))) == {
-        name: cells for name, cells in expected.items() if name != "list"
+        name: cells for name, cells in expected.items() if name != "list[0]"
     }
 
 

@@ -133,19 +133,17 @@ def test_whether_there_is_a_header(text, names, tmp_path):
     assert read_table(save(tmp_path, text), expected=["last"]).names == names
 
 
-@pytest.mark.parametrize(
-    ("code", "label"),
-    [
-        ("cp1252", "Größe"),
-        ("cp1252", "£5 or €6"),
-        ("cp1251", "Москва"),
-        ("cp1250", "Łódź Południe"),
-        ("cp932", "東京都"),
-    ],
-)
-def test_code_pages_with_little_to_go_on(code, label, tmp_path):
-    table = read_table(save(tmp_path, f"x,k,y\n{BODY * 200}1,{label},0\n".encode(code)))
+@pytest.mark.parametrize("label", ["Größe", "£5 or €6"])
+def test_text_that_is_not_unicode_is_western_and_said_to_be(label, tmp_path):
+    table = read_table(save(tmp_path, f"x,k,y\n{BODY * 200}1,{label},0\n".encode("cp1252")))
     assert table.cells("k")[-1] == label
+    assert "--encoding" in table.notes[0]
+
+
+@pytest.mark.parametrize(("code", "label"), [("cp1251", "Москва"), ("cp1250", "Łódź"), ("cp932", "東京都")])
+def test_other_code_pages_are_named(code, label, tmp_path):
+    table = read_table(save(tmp_path, f"x,k,y\n{BODY}1,{label},0\n".encode(code)), encoding=code)
+    assert (table.cells("k")[-1], table.notes) == (label, [])
 
 
 @pytest.mark.parametrize("target", ["1", "last"])

@@ -1,6 +1,7 @@
 """Grouping the rows of a table, or the text files in a folder."""
 
 import copy
+import logging
 import os
 import time
 from collections.abc import Callable, Mapping, Sequence
@@ -10,19 +11,30 @@ from typing import Any
 
 import numpy as np
 
-from eout.api.folder import REPORT_NAME, RESULT_NAME, check_folder, locked, to_json, writing_texts
+from eout.api.folder import (
+    REPORT_NAME,
+    RESULT_NAME,
+    check_result_files,
+    check_writable,
+    locked,
+    to_json,
+    writing_texts,
+)
 from eout.api.notebook import framed, notebook_progress
+from eout.api.overwriting import column_names, refuse_foreign
 from eout.core.arrays import Array
 from eout.core.context import Context, count_threads
 from eout.core.errors import InputError
 from eout.core.files import input_files, refuse_overwriting
-from eout.core.text import counted
+from eout.core.text import counted, printable
 from eout.core.threads import serial_blas
 from eout.model.file import MODEL_NAME
 from eout.report.clusters import clusters_text
 from eout.report.page import render_page
 from eout.study.options import Options
+from eout.table.formulas import Guard
 from eout.table.read import read_table
+from eout.table.read_options import ReadOptions
 from eout.table.write import write_table
 from eout.unsupervised.documents import Documents, list_files
 from eout.unsupervised.rows import TableRows
@@ -66,16 +78,20 @@ class Clusters:
             "cluster": self.labels
         }
 
-    def save(self, folder: str | os.PathLike[str]) -> None:
-        """Write clusters.csv, result.json and report.html into `folder`, replacing those that it holds."""
+    def save(
+        self, folder: str | os.PathLike[str], *, overwrite: bool = False, verbatim: bool = False
+    ) -> None:
+        """Write clusters.csv, result.json and report.html into `folder`. The keywords are those of `cluster`."""
         folder = Path(folder).expanduser()
-        _check_output(folder, self._input_files)
+        _check_output(folder, self._input_files, overwrite)
         texts = {
             RESULT_NAME: to_json(self._summary),
             REPORT_NAME: render_page(self._summary, "clusters.html"),
         }
         with locked(folder), writing_texts(folder, texts):
-            write_table(self.to_table(), folder / CLUSTERS_NAME)
+            write_table(self.to_table(), folder / CLUSTERS_NAME, guard := Guard(verbatim))
+        for note in guard.notes():
+            logging.getLogger("eout").warning("%s", printable(note))
 
 
 def cluster(
@@ -86,6 +102,13 @@ def cluster(
     drop: Sequence[str] = (),
     type: Mapping[str, str] | Sequence[str] | None = None,
     sheet: str | None = None,
+    separator: str | None = None,
+    encoding: str | None = None,
+    quote: str | None = None,
+    header: int | str | None = None,
+    missing: Any = (),
+    overwrite: bool = False,
+    verbatim: bool = False,
     lengths: bool = False,
     seed: int = 0,
     jobs: int | None = None,
@@ -106,18 +129,21 @@ def cluster(
     options = Options(target="", drop=drop, type=type or {}, seed=seed)  # type: ignore[arg-type]
     if k is not None and not (isinstance(k, int | np.integer) and 1 <= k <= MOST_CLUSTERS):
         raise InputError(f"--k must be a whole number from 1 to {MOST_CLUSTERS:,}, got {k!r}.")
+    reading = ReadOptions(sheet, separator, encoding, quote, header, missing)
     files = input_files([data])  # For a folder, these are its Parquet files, which make one table.
     is_folder = isinstance(data, str | os.PathLike) and os.path.isdir(os.path.expanduser(data))
     folder = Path(data).expanduser() if is_folder and not files else None
-    if folder is not None and (options.drop or options.type or sheet is not None):
-        raise InputError(f"--drop, --type and --sheet are for tables, and {folder} is a folder.")
+    if folder is not None and (options.drop or options.type or reading.given()):
+        raise InputError(
+            f"--drop, --type and --{next(iter(reading.given()), 'sheet')} are for tables, and {folder} is a folder."
+        )
     if folder is None and lengths:
         raise InputError("--lengths is for a folder of text files.")
     if folder is not None:
         files = list_files(folder, (CLUSTERS_NAME, RESULT_NAME, REPORT_NAME))
     inputs = [file.absolute() for file in files]
     if out is not None:
-        _check_output(Path(out).expanduser(), inputs)
+        _check_output(Path(out).expanduser(), inputs, overwrite)
     with notebook_progress(progress) as show, serial_blas():
         context = Context(n_threads, progress=show)
         context.report("Reading")
@@ -126,7 +152,7 @@ def cluster(
             items = Documents(folder, files, lengths, context)
         else:
             items = TableRows(
-                read_table(data, expected=options.drop, sheet=sheet), options.drop, options.type, context
+                read_table(data, expected=options.drop, options=reading), options.drop, options.type, context
             )
         if (k or 1) > (n_rows := len(items.spaces[0].X)):
             raise InputError(f"Cannot make {k} clusters of {counted(n_rows, items.unit)}.")
@@ -147,14 +173,20 @@ def cluster(
         )
         if out is not None:
             context.report("Saving")
-            result.save(out)
+            result.save(out, overwrite=overwrite, verbatim=verbatim)
     return result
 
 
-def _check_output(folder: Path, inputs: list[Path]) -> None:
+def _check_output(folder: Path, inputs: list[Path], overwrite: bool) -> None:
     refuse_overwriting([folder / CLUSTERS_NAME], inputs)
-    check_folder(folder, inputs)
+    check_writable(folder, inputs)
     if (folder / MODEL_NAME).exists():
         raise InputError(
             f"The {RESULT_NAME} in {folder} belongs to a model. Choose another folder with --out."
+        )
+    if not overwrite:
+        check_result_files(folder)
+        has_result = (folder / RESULT_NAME).exists()
+        refuse_foreign(
+            folder / CLUSTERS_NAME, lambda path: has_result and column_names(path)[-1] == "cluster"
         )

@@ -2,18 +2,22 @@
 
 import json
 import os
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from typing import Any
 
 from filelock import FileLock
 
+from eout.api.overwriting import ADVICE, holds_text, refuse_foreign, stored_result
 from eout.core.errors import InputError
-from eout.core.files import PARTIAL_SUFFIX, refuse_overwriting, replacing
+from eout.core.files import PARTIAL_SUFFIX, input_stem, refuse_overwriting, replacing
 from eout.model.file import MODEL_NAME, write_model
 from eout.model.model import Model
 from eout.report.page import render_page
+from eout.table.cells import shown
+from eout.table.names import bare
+from eout.table.table import IN_MEMORY
 
 RESULT_NAME = "result.json"
 REPORT_NAME = "report.html"
@@ -21,7 +25,52 @@ LOOKS_NAME = "looks.json"
 LOCK_NAME = ".lock"
 
 
-def check_folder(folder: Path, inputs: list[Any]) -> None:
+def check_folder(
+    folder: Path,
+    inputs: list[Any],
+    *,
+    overwrite: bool = False,
+    target: str | None = None,
+    title: str = IN_MEMORY,
+    names: Collection[str] = (),
+) -> None:
+    """Refuse a folder in which saving a model would fail, or would cost anything but an earlier try at it.
+
+    `target` is the new model's, and `title` and `names` are its table's. Until the table has been read, leave
+    them out: everything else is checked.
+    """
+    check_writable(folder, inputs)
+    if overwrite:
+        return
+    check_result_files(folder)
+    refuse_foreign(folder / LOOKS_NAME, lambda path: path.read_bytes().startswith(b'[{"model"'))
+    # A damaged model is known by the result beside it.
+    earlier = stored_result(folder / MODEL_NAME) or stored_result(folder / RESULT_NAME)
+    refuse_foreign(folder / MODEL_NAME, lambda _: "target" in earlier)
+    if target is None or not (folder / MODEL_NAME).exists() or "target" not in earlier:
+        return
+    if bare(str(earlier["target"])) != bare(target):
+        raise InputError(f"{folder} holds a model of another target, {shown(earlier['target'])}. {ADVICE}")
+    if not _is_same_table(earlier, title, names):
+        raise InputError(f"{folder} holds a model of another table, {shown(earlier.get('data'))}. {ADVICE}")
+
+
+def _is_same_table(earlier: dict[str, Any], title: str, names: Collection[str]) -> bool:
+    """A table stays itself when rows are added, some columns are reworked, or it is saved in another format."""
+    titles = {str(earlier.get("data")), title}
+    if IN_MEMORY not in titles and len(set(map(input_stem, titles))) > 1:
+        return False
+    before = {bare(column["name"]) for column in earlier["columns"]} - {bare(earlier["target"])}
+    now = set(map(bare, names)) - {bare(earlier["target"])}
+    return 2 * len(before & now) >= min(len(before), len(now))
+
+
+def check_result_files(folder: Path) -> None:
+    refuse_foreign(folder / RESULT_NAME, stored_result)
+    refuse_foreign(folder / REPORT_NAME, holds_text('<meta name="eout-model"', "<title>Clusters in "))
+
+
+def check_writable(folder: Path, inputs: list[Any]) -> None:
     """Refuse, before the work starts, a folder that cannot be written or that would cost an input."""
     outputs = [folder / name for name in (MODEL_NAME, RESULT_NAME, REPORT_NAME, LOOKS_NAME, LOCK_NAME)]
     refuse_overwriting([folder, *outputs], inputs)

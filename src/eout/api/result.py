@@ -32,10 +32,21 @@ class Result:
         """Return the contents of result.json."""
         return copy.deepcopy(dict(self.model.result))
 
-    def save(self, folder: str | os.PathLike[str]) -> None:
-        """Write model.eout, result.json and report.html into `folder`, replacing those that it holds."""
+    def save(self, folder: str | os.PathLike[str], *, overwrite: bool = False) -> None:
+        """Write model.eout, result.json and report.html into `folder`.
+
+        Without `overwrite`, they replace only eout's own files, for a model of the same target and table.
+        """
         folder = Path(folder).expanduser()
-        check_folder(folder, self._input_files)
+        result = self.model.result
+        check_folder(
+            folder,
+            self._input_files,
+            overwrite=overwrite,
+            target=result["target"],
+            title=result["data"],
+            names=self.model.table_names,
+        )
         if self._look is not None:
             record_look(self._look, folder)
         save_model(self.model, folder)

@@ -14,6 +14,8 @@ from eout.model.batches import Reader, overlapped
 from eout.model.inputs import Inputs
 from eout.model.model import Model
 from eout.model.output import Decision
+from eout.table.binary import text_bytes
+from eout.table.formulas import Guard
 from eout.table.readers.source import Source
 from eout.table.table import Table
 from eout.table.write import Columns, holds_days, writing_table
@@ -31,6 +33,7 @@ def write_predictions(
     threshold: float | None = None,
     explain: bool = False,
     top: int | None = None,
+    verbatim: bool = False,
     context: Context,
 ) -> list[str]:
     """Write a row for each input row, or for the `top` highest, and return notes on how they were read."""
@@ -42,6 +45,8 @@ def write_predictions(
 
     def copy_of(table: Table, name: str) -> Array:
         cells = table.cells(name)
+        if name in table.binary:
+            return np.array([cell and text_bytes(cell) for cell in cells.tolist()], object)
         return cells.astype("M8[D]") if holds_days(cells) and has_no_times(name) else cells
 
     def score(batch: tuple[Table, Inputs]) -> Columns:
@@ -54,7 +59,7 @@ def write_predictions(
         return {free: copy_of(table, name) for name, free in _free_names(copied, outputs).items()} | outputs
 
     batches = reader.batches(source, len(model.target.classes))
-    with writing_table(out) as write:
+    with writing_table(out, guard := Guard(verbatim)) as write:
         if top is None:
             overlapped(batches, score, write, context)
         else:
@@ -63,7 +68,7 @@ def write_predictions(
             )
             overlapped(batches, score, best.add, context)
             write(best.columns)
-    return reader.notes()
+    return [*reader.notes(), *guard.notes()]
 
 
 def _decision(model: Model, threshold: float | None) -> Decision | None:

@@ -10,7 +10,8 @@ from typing import Any
 
 import numpy as np
 
-from eout.api.folder import check_folder, locked
+from eout.api.folder import check_writable, locked
+from eout.api.overwriting import refuse_foreign
 from eout.core.arrays import Array
 from eout.core.context import Context, count_threads
 from eout.core.errors import InputError
@@ -68,16 +69,19 @@ class Sources:
             "notes": list(self._found.notes),
         }
 
-    def save(self, folder: File) -> None:
+    def save(self, folder: File, *, overwrite: bool = False) -> None:
         """Write source-1.wav, source-2.wav, ... into `folder`, each in full before any replaces an earlier one.
 
         Further sources of the last run there are removed, unless they were changed since or are inputs.
+        Without `overwrite`, only files that are as the last run wrote them are replaced.
         """
         folder = Path(folder).expanduser()
-        check_folder(folder, self._input_files)
+        check_writable(folder, self._input_files)
         paths = [folder / name for name in self._names()]
         refuse_overwriting([*paths, folder / WRITTEN_NAME], self._input_files)
         with locked(folder):
+            for path in () if overwrite else paths:
+                refuse_foreign(path, _is_as_written)
             with ExitStack() as stack:
                 for path, source in zip(paths, self.sources.T, strict=True):
                     file = stack.enter_context(replacing(path))
@@ -99,6 +103,7 @@ def unmix(
     rate: int = 44_100,
     seed: int = 0,
     jobs: int | None = None,
+    overwrite: bool = False,
 ) -> Sources:
     """Undo the instantaneous mixing of independent sounds. Echoes and delays are not undone.
 
@@ -116,13 +121,13 @@ def unmix(
     are_files = isinstance(given, Sequence) and all(isinstance(file, str | os.PathLike) for file in given)
     files = [Path(file).expanduser() for file in given] if are_files else []
     if out is not None:
-        check_folder(Path(out).expanduser(), files)
+        check_writable(Path(out).expanduser(), files)
     recording = read_recording(files, context) if files else _from_array(mix, rate)
     with serial_blas():
         found = separate(recording, sources, seed, context)
     result = Sources(recording.rate, found, recording.stored_as, [file.absolute() for file in files])
     if out is not None:
-        result.save(out)
+        result.save(out, overwrite=overwrite)
     return result
 
 
@@ -130,8 +135,12 @@ def _remove_earlier(folder: Path, written: list[Path], inputs: list[Path]) -> No
     for path in filter(Path.is_file, set(folder.glob("source-*.wav")) - set(written)):
         with suppress(OSError, InputError):  # In any doubt, the file stays.
             refuse_overwriting([path], inputs)
-            if _checksum_line(path) in (folder / WRITTEN_NAME).read_bytes().splitlines(keepends=True):
+            if _is_as_written(path):
                 path.unlink()
+
+
+def _is_as_written(path: Path) -> bool:
+    return _checksum_line(path) in path.with_name(WRITTEN_NAME).read_bytes().splitlines(keepends=True)
 
 
 def _checksum_line(path: Path) -> bytes:

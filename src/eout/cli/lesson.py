@@ -8,6 +8,7 @@ from typing import Annotated
 from typer import Argument, Option
 
 from eout.cli.console import say
+from eout.cli.options import Overwrite
 from eout.core.errors import InputError
 from eout.lessons import LESSONS, run_lesson
 
@@ -21,6 +22,7 @@ def lesson(
         list[str] | None,
         Option("--set", metavar="KNOB=VALUE", help="Turn a knob, such as rows=50. Repeat for more."),
     ] = None,
+    overwrite: Overwrite = False,
 ) -> None:
     """Run one of the courses' experiments, and write a page with its figures."""
     width = max(60, min(WIDEST, shutil.get_terminal_size((WIDEST, 0)).columns))
@@ -30,6 +32,10 @@ def lesson(
         _list_lessons(width)
         return
     knobs = {knob.strip(): value for knob, _, value in (setting.partition("=") for setting in settings or [])}
+    if not overwrite:
+        from eout.api.overwriting import holds_text, refuse_foreign
+
+        refuse_foreign(out.expanduser() / f"{name}.html", holds_text(f"eout lesson {name}"))
     page = run_lesson(name, **knobs)
     print(page.text(width), end="\n\n", flush=True)
     say(f"The figures are in {page.save(out)}")

@@ -6,7 +6,21 @@ from typing import Annotated
 from typer import Argument, Option
 
 from eout.cli.console import print_result, progress, say
-from eout.cli.options import AsJson, Drop, Jobs, Sheet, Types, option
+from eout.cli.options import (
+    AsJson,
+    Drop,
+    Encoding,
+    Header,
+    Jobs,
+    Missing,
+    Overwrite,
+    Quote,
+    Separator,
+    Sheet,
+    Types,
+    Verbatim,
+    option,
+)
 from eout.core.files import input_stem
 
 Seed = Annotated[int, option("Varies the random starts. Default: 0.", "N")]
@@ -24,6 +38,13 @@ def cluster(
     drop: Drop = None,
     type: Types = None,
     sheet: Sheet = None,
+    separator: Separator = None,
+    encoding: Encoding = None,
+    quote: Quote = None,
+    header: Header = None,
+    missing: Missing = None,
+    overwrite: Overwrite = False,
+    verbatim: Verbatim = False,
     lengths: Annotated[
         bool, Option("--lengths", help="Also compare documents' and sentences' lengths.")
     ] = False,
@@ -42,6 +63,13 @@ def cluster(
             drop=drop or (),
             type=type,
             sheet=sheet,
+            separator=separator,
+            encoding=encoding,
+            quote=quote,
+            header=header,
+            missing=missing,
+            overwrite=overwrite,
+            verbatim=verbatim,
             lengths=lengths,
             seed=seed,
             jobs=jobs,
@@ -65,11 +93,12 @@ def unmix(
     ] = None,
     seed: Seed = 0,
     jobs: Jobs = None,
+    overwrite: Overwrite = False,
 ) -> None:
     """Separate sounds that were mixed without echoes or delays."""
     from eout.api import unmixing
 
     out = out or Path(f"{input_stem(files[0])}-sources")
-    result = unmixing.unmix(files, out=out, sources=sources, seed=seed, jobs=jobs)
+    result = unmixing.unmix(files, out=out, sources=sources, seed=seed, jobs=jobs, overwrite=overwrite)
     print_result(result, as_json)
     say(f"Saved source-1.wav to source-{result.sources.shape[1]}.wav in {out}")

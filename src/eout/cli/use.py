@@ -7,9 +7,23 @@ from typer import Option
 
 import eout
 from eout.cli.console import say
-from eout.cli.options import AsJson, Data, Jobs, ModelPath, Sheet
+from eout.cli.options import (
+    AsJson,
+    Data,
+    Encoding,
+    Header,
+    Jobs,
+    Missing,
+    ModelPath,
+    Overwrite,
+    Quote,
+    Separator,
+    Sheet,
+    Verbatim,
+)
 from eout.core.context import Context, count_threads
 from eout.core.files import refuse_overwriting
+from eout.table.read_options import ReadOptions, WithOptions
 
 
 def predict(
@@ -37,27 +51,55 @@ def predict(
         ),
     ] = None,
     sheet: Sheet = None,
+    separator: Separator = None,
+    encoding: Encoding = None,
+    quote: Quote = None,
+    header: Header = None,
+    missing: Missing = None,
+    overwrite: Overwrite = False,
+    verbatim: Verbatim = False,
     jobs: Jobs = None,
 ) -> None:
     """Predict new rows: one output row for each input row, in order."""
+    from eout.api.overwriting import holds_predictions, refuse_foreign
     from eout.api.scoring import write_predictions
     from eout.model.file import MODEL_NAME
 
     refuse_overwriting([] if out is None else [out], [model / MODEL_NAME if model.is_dir() else model, data])
+    if out is not None and not overwrite:
+        refuse_foreign(out, holds_predictions)
     loaded, context = eout.load(model), Context(count_threads(jobs))
-    source = loaded.open(data, sheet)
+    source = loaded.open(WithOptions(data, ReadOptions(sheet, separator, encoding, quote, header, missing)))
     notes = write_predictions(
-        loaded, source, out, keep=keep or [], threshold=threshold, explain=explain, top=top, context=context
+        loaded,
+        source,
+        out,
+        keep=keep or [],
+        threshold=threshold,
+        explain=explain,
+        top=top,
+        verbatim=verbatim,
+        context=context,
     )
     for note in notes:
         say(note)
 
 
 def evaluate(
-    model: ModelPath, data: Data, as_json: AsJson = False, sheet: Sheet = None, jobs: Jobs = None
+    model: ModelPath,
+    data: Data,
+    as_json: AsJson = False,
+    sheet: Sheet = None,
+    separator: Separator = None,
+    encoding: Encoding = None,
+    quote: Quote = None,
+    header: Header = None,
+    missing: Missing = None,
+    jobs: Jobs = None,
 ) -> None:
     """Score a model on new labelled rows, against what its test promised."""
     from eout.api.folder import to_json
 
-    evaluation = eout.evaluate(model, data, sheet=sheet, jobs=jobs)
+    reading = ReadOptions(sheet, separator, encoding, quote, header, missing)
+    evaluation = eout.evaluate(model, WithOptions(data, reading), jobs=jobs)
     print(to_json(evaluation.to_dict()).rstrip() if as_json else evaluation)

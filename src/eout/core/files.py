@@ -5,8 +5,11 @@ import itertools
 import os
 import re
 import secrets
+import shutil
+import tempfile
+import time
 from collections.abc import Iterable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import BinaryIO
 
@@ -14,18 +17,30 @@ from eout.core.errors import InputError
 
 PARTIAL_SUFFIX = ".eout-partial"
 PARQUET_SUFFIXES = ".parquet", ".parq", ".pq"
+_STALE_SECONDS = 3600
 _WILDCARD = re.compile(r"[*?[]")
 
 
 @contextmanager
-def replacing(path: Path) -> Iterator[BinaryIO]:
-    """Yield a new file that takes the place of `path` in one step, once the block ends without error."""
+def replacing(path: Path, *, unnamed: bool = False) -> Iterator[BinaryIO]:
+    """Yield a new file that takes the place of `path` in one step, once the block ends without error.
+
+    For a long job, `unnamed` holds the bytes until then in a file that the system removes even after a kill.
+    """
     try:
         if path.exists() and not path.is_file():  # A pipe or a device is written to, not replaced.
             with path.open("wb") as file:
                 yield file
             return
         target = path.resolve()
+        _remove_stale(target.parent)
+        if unnamed:
+            with tempfile.TemporaryFile(dir=target.parent) as held:
+                yield held
+                held.seek(0)
+                with replacing(path) as file:
+                    shutil.copyfileobj(held, file, 2**20)
+            return
         partial = target.with_name(f".{target.name[:50]}.{secrets.token_hex(6)}{PARTIAL_SUFFIX}")
         try:
             with partial.open("xb") as file:
@@ -39,6 +54,14 @@ def replacing(path: Path) -> Iterator[BinaryIO]:
             partial.unlink(missing_ok=True)
     except OSError as error:
         raise InputError(f"Cannot write {path}: {error.strerror or error}.") from error
+
+
+def _remove_stale(folder: Path) -> None:
+    """Remove what a kill left in the moment of saving."""
+    for partial in folder.glob(f".*{PARTIAL_SUFFIX}"):
+        with suppress(OSError):
+            if time.time() - partial.stat().st_mtime > _STALE_SECONDS:
+                partial.unlink()
 
 
 @contextmanager
@@ -127,7 +150,7 @@ def input_stem(source: str) -> str:
     """Return a short name for a table, from which to name what is made of it."""
     if root := parts_root(source):
         return Path(os.path.abspath(root)).name.removesuffix(".parquet") or "table"
-    return "stdin" if source == "-" else Path(Path(source).name.removesuffix(".gz")).stem
+    return "stdin" if source == "-" else Path(Path(source).name.removesuffix(".gz").removesuffix(".zip")).stem
 
 
 def refuse_overwriting(outputs: Iterable[Path], inputs: Sequence[object]) -> None:

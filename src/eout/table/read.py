@@ -41,8 +41,8 @@ def open_table(
 
     `expected` holds names that help to find the header: the target as it was typed, or a model's columns.
     For new rows, `like` holds all the training table's names in order and `target` the one among them that
-    may be absent. They name the columns of a source that has no header, and say which parts of its lists and
-    objects are columns. New rows count even if they are blank, unless `skip_blank_rows` is set.
+    may be absent. They name the columns of a source that has no header, and say which parts of its lists
+    and objects are columns. New rows count even if they are blank, unless `skip_blank_rows` is set.
     The fields of `options` may also be given as keywords, such as `sheet` or `separator`.
     """
     options = options or ReadOptions()

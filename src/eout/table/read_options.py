@@ -51,7 +51,7 @@ class ReadOptions:
 
     def updated(self, other: "ReadOptions") -> "ReadOptions":
         """Return these options with the other's in their place. Marks of a missing value add up."""
-        return replace(self, **other.given() | {"missing": (*self.missing, *other.missing)})
+        return replace(replace(self, **other.given()), missing=(*self.missing, *other.missing))
 
     def refuse_others(self, usable: Iterable[str], title: str, kind: str) -> None:
         """An option that a format has no use for is a mistake, and is not passed over."""

@@ -14,6 +14,8 @@ from eout.core.text import listed
 from eout.table.cells import Cell, Cells, Numbers, shown
 from eout.table.names import match_names, nearest_name
 
+IN_MEMORY = "the table"  # The title of a table that has no file.
+
 
 @dataclass(repr=False, eq=False)
 class Table:
@@ -21,7 +23,7 @@ class Table:
 
     columns: Mapping[str, Cells]
     n_rows: int
-    title: str = "the table"
+    title: str = IN_MEMORY
     notes: list[str] = field(default_factory=list)
     headerless: bool = False  # The source named no columns.
     untyped: bool = False  # The source does not tell 1 from 1.0 or "1", as a CSV file does not.
@@ -77,13 +79,16 @@ class Table:
         if re.fullmatch("[0-9]{1,9}", word) and 1 <= int(word) <= len(names):
             return names[int(word) - 1]
         if self.headerless:
-            hint = f"It has no header: give a position from 1 to {len(names)}, or 'last', or name its line with --header."
+            hint = f"It has no header: give a position from 1 to {len(names)}, or 'last'."
+            hint += " If it has one, give its line with --header."
         elif nearest := nearest_name(typed, names):
             hint = f"Did you mean {shown(nearest)}?"
         else:
             hint = f"Its columns are {listed([shown(other) for other in names[:10]] + names[10:], 10)}."
         if self.untyped and not self.headerless and not nearest_name(typed, names):
-            overrides = "--separator, --encoding or --header" if self.line_word == "line" else "--sheet or --header"
+            overrides = (
+                "--separator, --encoding or --header" if self.line_word == "line" else "--sheet or --header"
+            )
             hint += f" If the file was misread, use {overrides}."
         raise InputError(f"There is no column {shown(typed)} ({role}) in {self.title}. {hint}")
 

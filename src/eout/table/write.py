@@ -18,9 +18,10 @@ from eout.core.arrays import Array
 from eout.core.errors import InputError
 from eout.core.files import replacing
 from eout.core.text import printable
-from eout.table.cells import plain_cell
+from eout.table.binary import binary_text
+from eout.table.cells import EXACT_INTEGERS, plain_cell
 from eout.table.forks import polars_is_safe
-from eout.table.formulas import protect
+from eout.table.formulas import Guard
 from eout.table.spool import Kept, Spool
 
 Columns = Mapping[str, Array]
@@ -31,11 +32,11 @@ _BLOCK_ROWS = 2**17
 _BULK_CELLS = 300_000  # Below this, Python has written a file before Polars is imported.
 
 
-def write_table(columns: Columns, path: Path | None) -> None:
+def write_table(columns: Columns, path: Path | None, guard: Guard | None = None) -> None:
     """Write a file of the kind that its suffix names, or CSV to standard output if `path` is None."""
     columns = {name: np.asarray(values) for name, values in columns.items()}
     columns |= {name: values.astype("M8[D]") for name, values in columns.items() if holds_days(values)}
-    with writing_table(path) as write:
+    with writing_table(path, guard) as write:
         for start in range(0, max(1, _n_rows(columns)), _BLOCK_ROWS):
             write({name: values[start : start + _BLOCK_ROWS] for name, values in columns.items()})
 
@@ -46,10 +47,11 @@ def holds_days(values: Array) -> bool:
 
 
 @contextmanager
-def writing_table(path: Path | None) -> Iterator[Write]:
+def writing_table(path: Path | None, guard: Guard | None = None) -> Iterator[Write]:
     """Yield a function that takes each batch. A file appears only if the block ends without error."""
+    guard = guard or Guard()
     if path is None:
-        yield _TextWriter(_print, ",", printable)
+        yield _TextWriter(_print, ",", guard, printable)
         return
     name = path.name.lower()
     separator = "\t" if name.removesuffix(".gz").endswith((".tsv", ".tab")) else ","
@@ -57,7 +59,7 @@ def writing_table(path: Path | None) -> Iterator[Write]:
         raise InputError(
             f"Cannot write {path.name}: the formats are .csv, .tsv, .csv.gz, .parquet and .xlsx."
         )
-    with replacing(path) as file:
+    with replacing(path, unnamed=True) as file:
         if name.endswith((".parquet", ".pq")):
             yield (parquet := _ParquetWriter())
             parquet.finish(file)
@@ -66,9 +68,9 @@ def writing_table(path: Path | None) -> Iterator[Write]:
                 yield write
         elif name.endswith(".gz"):
             with gzip.GzipFile("", "wb", compresslevel=4, fileobj=file, mtime=0) as packed:
-                yield _TextWriter(packed.write, separator)
+                yield _TextWriter(packed.write, separator, guard)
         else:
-            yield _TextWriter(file.write, separator)
+            yield _TextWriter(file.write, separator, guard)
 
 
 def _n_rows(columns: Columns) -> int:
@@ -82,11 +84,17 @@ def _cells(values: Array) -> list[Any]:
     cells = values.tolist()
     if values.dtype.kind in "biuU" or (values.dtype.kind == "f" and not np.isnan(values).any()):
         return cells
-    return cells if set(map(type, cells)) <= {str, int, type(None)} else list(map(plain_cell, cells))
+    if set(map(type, cells)) <= {str, int, bytes, type(None)}:
+        return cells
+    return list(map(plain_cell, cells))
 
 
 def _texts(values: Array) -> list[str | None]:
-    return [cell if cell is None or type(cell) is str else str(cell) for cell in _cells(values)]
+    return [cell if cell is None or type(cell) is str else _text(cell) for cell in _cells(values)]
+
+
+def _text(cell: object) -> str:
+    return binary_text(cell) if isinstance(cell, bytes) else str(cell)
 
 
 def _print(data: bytes) -> None:
@@ -103,29 +111,30 @@ def _print(data: bytes) -> None:
 
 class _TextWriter:
     def __init__(
-        self, send: Callable[[bytes], object], separator: str, tidy: Callable[[str], str] = str
+        self, send: Callable[[bytes], object], separator: str, guard: Guard, tidy: Callable[[str], str] = str
     ) -> None:
         self.send, self.separator, self.tidy, self.n_cells = send, separator, tidy, 0
+        self.guard = guard
 
     def __call__(self, columns: Columns) -> None:
         if not self.n_cells:
-            self.send(_csv_bytes([[protect(self.tidy(name))] for name in columns], self.separator))
+            self.send(_csv_bytes([self.guard([self.tidy(name)]) for name in columns], self.separator))
         self.n_cells += _n_rows(columns) * len(columns)
         bulk = len(columns) > 1 and self.n_cells >= _BULK_CELLS and polars_is_safe()
         self.send(
             (_bulk_csv_bytes if bulk else _csv_bytes)(
-                list(map(_text_cells, columns.values())), self.separator
+                [_text_cells(values, self.guard) for values in columns.values()], self.separator
             )
         )
 
 
-def _text_cells(values: Array) -> Array | list[str | None]:
+def _text_cells(values: Array, guard: Guard) -> Array | list[str | None]:
     """Return numbers as they are, and anything else as text that a spreadsheet will not run."""
     if values.dtype.kind in "iuf":
         return values
     texts = _texts(values)
-    safe = {text: protect(text.encode(errors="replace").decode()) if text else None for text in set(texts)}
-    return list(map(safe.__getitem__, texts))
+    safe = {text: text.encode(errors="replace").decode() if text else None for text in set(texts)}
+    return guard(list(map(safe.__getitem__, texts)))
 
 
 def _csv_bytes(block: list[Any], separator: str) -> bytes:
@@ -165,6 +174,7 @@ class _ParquetWriter:
     def __init__(self) -> None:
         self.spool, self.batches = Spool(), list[dict[str, Kept]]()
         self.examples: defaultdict[str, dict[type, Any]] = defaultdict(dict)  # A cell of each type.
+        self.long: set[str] = set()
 
     def __call__(self, columns: Columns) -> None:
         self.batches.append({name: self.spool.keep(values) for name, values in columns.items()})
@@ -173,14 +183,18 @@ class _ParquetWriter:
             examples = dict(zip(map(type, cells), cells, strict=True))
             if int in examples and any(type(cell) is int and abs(cell) >= 2**63 for cell in cells):
                 examples[str] = ""
+            if values.dtype.kind == "i" or int in examples:  # Beside fractions, these would lose digits.
+                whole = values if values.dtype.kind == "i" else [cell for cell in cells if type(cell) is int]
+                if np.any(np.abs(whole) >= EXACT_INTEGERS):
+                    self.long.add(name)
             self.examples[name] |= {kind: cell for kind, cell in examples.items() if cell is not None}
 
     def finish(self, file: IO[bytes]) -> None:
         import pyarrow as pa
         import pyarrow.parquet as pq
 
-        def shared_type(examples: dict[type, Any]) -> pa.DataType:
-            if set(examples) == {int, float}:
+        def shared_type(name: str, examples: dict[type, Any]) -> pa.DataType:
+            if set(examples) == {int, float} and name not in self.long:
                 return pa.float64()
             is_text = len(examples) != 1 or str in examples
             return pa.large_string() if is_text else pa.array(examples.values()).type
@@ -194,7 +208,7 @@ class _ParquetWriter:
                 values.astype(float) if kind == pa.float64() else _cells(values), kind, from_pandas=True
             )
 
-        schema = pa.schema({name: shared_type(examples) for name, examples in self.examples.items()})
+        schema = pa.schema({name: shared_type(name, examples) for name, examples in self.examples.items()})
         repetitive = [field.name for field in schema if field.type != pa.float64()]
         with pq.ParquetWriter(file, schema, compression="zstd", use_dictionary=repetitive) as writer:
             for batch in self.batches:
@@ -222,7 +236,7 @@ def _writing_sheet(file: IO[bytes]) -> Iterator[Write]:
 def _write_sheet(columns: Mapping[str, list[Any]], file: IO[bytes]) -> None:
     import xlsxwriter
 
-    with xlsxwriter.Workbook(buffer := io.BytesIO(), {"in_memory": True, "remove_timezone": True}) as book:
+    with xlsxwriter.Workbook(buffer := io.BytesIO(), {"in_memory": True}) as book:
         sheet = book.add_worksheet()
         day, moment = (
             book.add_format({"num_format": code}) for code in ("yyyy-mm-dd", "yyyy-mm-dd hh:mm:ss")
@@ -233,18 +247,19 @@ def _write_sheet(columns: Mapping[str, list[Any]], file: IO[bytes]) -> None:
                 position, position, 2 + min(50, max(len(str(cell)) for cell in [name, *cells[:200]]))
             )
             for row, cell in enumerate([name, *cells]):
-                if isinstance(cell, datetime.date) and cell.year > 1900:
+                # Excel's times have no zone, so a zoned one is written as text, with its offset.
+                if isinstance(cell, datetime.date) and cell.year > 1900 and not getattr(cell, "tzinfo", None):
                     sheet.write_datetime(
                         row, position, cell, moment if isinstance(cell, datetime.datetime) else day
                     )
                 elif _fits_a_sheet(cell):
                     sheet.write(row, position, cell)
-                elif len(str(cell)) > _SHEET_CELL_CHARACTERS:
+                elif len(_text(cell)) > _SHEET_CELL_CHARACTERS:
                     raise InputError(
                         f"A cell of {name!r} is too long for Excel. Write CSV or Parquet instead."
                     )
                 else:
-                    sheet.write_string(row, position, str(cell))  # Never a formula or a link.
+                    sheet.write_string(row, position, _text(cell))  # Never a formula or a link.
         sheet.autofilter(0, 0, row, position)
     file.write(buffer.getbuffer())
 

@@ -34,7 +34,9 @@ def from_arrow(column: pa.Array) -> Cells:
 
 
 def is_binary(kind: pa.DataType) -> bool:
-    return "binary" in str(kind) and (not pa.types.is_nested(kind) and not isinstance(kind, pa.BaseExtensionType))
+    return "binary" in str(kind) and (
+        not pa.types.is_nested(kind) and not isinstance(kind, pa.BaseExtensionType)
+    )
 
 
 def _takeable(kind: pa.DataType) -> pa.DataType:

@@ -49,7 +49,9 @@ def from_text(text: Text, hints: Hints) -> Source:
         if dialect.separator != "\t" or hints.options.quote or text.start.startswith(b'"'):
             raise
         source = _Delimited(text, hints, Dialect("\t", None))
-        source.head.blank.notes.append(f"Quotes in {text.title} do not enclose cells, so they were kept as text.")
+        source.head.blank.notes.append(
+            f"Quotes in {text.title} do not enclose cells, so they were kept as text."
+        )
     return Whole(next(source.batches())) if text.is_short else source
 
 
@@ -67,7 +69,9 @@ class _Delimited(Source):
 
     def _rows(self, data: bytes, line: int, is_last: bool) -> "_Rows":
         header = self.hints.options.header
-        return _Rows(data, line, self.dialect, self.text.title, is_last, header if isinstance(header, int) else 0)
+        return _Rows(
+            data, line, self.dialect, self.text.title, is_last, header if isinstance(header, int) else 0
+        )
 
     def _in_table(self, rows: Iterable[Row]) -> Iterable[Row]:
         return without_columns(rows, self.legend) if self.legend else rows
@@ -103,7 +107,7 @@ class _Delimited(Source):
             if self.dialect.quote and not self.hints.options.quote and self.dialect.quote.encode() in data:
                 refuse_swallowed_rows(body, line, self.dialect.separator, self.head)
             if following is None and self.text.decoding.is_guess():
-                note = f"{self.text.title} is not UTF-8, and was read as Windows-1252. If letters look wrong, use --encoding."
+                note = f"Read {self.text.title} as Windows-1252 text. If letters look wrong, use --encoding."
                 self.head.blank.notes[:] = dict.fromkeys([*self.head.blank.notes, note])
             blanks = body.trailing_blanks()
             yield body
@@ -173,7 +177,9 @@ def _detect(lines: Iterator[str], hints: Hints) -> Dialect:
     else:
         # The header holds an expected name as one of its cells, and only some separators make it one.
         fitting = [
-            mark for mark in ",;\t|" if any(mark in line and hints.matches(line.split(mark)) for line in sample)
+            mark
+            for mark in ",;\t|"
+            if any(mark in line and hints.matches(line.split(mark)) for line in sample)
         ]
     text = "\n".join(sample)
     if len(fitting) == 1 and "\\" not in text and ('"' in text or not re.search("['~]", text)):

@@ -13,7 +13,7 @@ from eout.table.readers.layout import Hints
 from eout.table.readers.raw import ZIP_MARK, File, Pipe, open_path, unpacked, zip_member
 from eout.table.readers.source import Source
 from eout.table.readers.statistical import ARFF_START, from_arff, from_program, program_of
-from eout.table.readers.text import Decoding, Text
+from eout.table.readers.text import PROSE_ENCODINGS, Decoding, Text
 
 _WORKBOOK_MARKS = (ZIP_MARK, b"\xd0\xcf\x11\xe0")
 _LAKE_MARKS = {"a Delta": "_delta_log", "a Hudi": ".hoodie", "an Iceberg": "metadata/*.metadata.json*"}
@@ -46,7 +46,9 @@ def from_file(path: str, hints: Hints) -> Source:
     if ARFF_START.match(text.start):
         options.refuse_others(["encoding"], title, "an ARFF file")
         return from_arff(text)
-    if re.match(rb'\s*(\[\s*)?\{\s*["}]', text.start) or path.lower().endswith((".json", ".jsonl", ".ndjson")):
+    if re.match(rb'\s*(\[\s*)?\{\s*["}]', text.start) or path.lower().endswith(
+        (".json", ".jsonl", ".ndjson")
+    ):
         options.refuse_others(["encoding"], title, "JSON")
         return from_json(text, hints.like)
     options.refuse_others(["separator", "encoding", "quote", "header"], title, "not an Excel file but text")
@@ -91,4 +93,4 @@ def _refuse_lakes(folders: Iterable[Path]) -> None:
 
 def as_utf8(data: bytes, title: str) -> bytes:
     """Return text in any common encoding as UTF-8, without a mark."""
-    return b"".join(Decoding(lambda: [data], title).blocks())
+    return b"".join(Decoding(lambda: [data], title, among=PROSE_ENCODINGS).blocks())

@@ -109,7 +109,9 @@ def _count_sums(table: Table, row: int, filled: dict[str, Cell], earlier: Earlie
     )
 
 
-def _is_footnote(table: Table, row: int, filled: dict[str, Cell], short: bool, after_blank: bool, surely: bool) -> bool:
+def _is_footnote(
+    table: Table, row: int, filled: dict[str, Cell], short: bool, after_blank: bool, surely: bool
+) -> bool:
     name, text = next(iter(filled.items()))
     if name != next(iter(table.columns)) or not isinstance(text, str) or is_value(text):
         return False
@@ -146,7 +148,9 @@ def repeated_headers(table: Table) -> Array:
         found = [_as_name(cells.at(row)) for cells in columns]
         if any(found) and found in (names, list(map(_as_name, table.columns))):
             repeats.append(row)
-        elif sorted(found) == sorted(names) and any(_holds_values(table, name, table.n_rows) for name in table.columns):
+        elif sorted(found) == sorted(names) and any(
+            _holds_values(table, name, table.n_rows) for name in table.columns
+        ):
             raise second_header(f"{table.where(row).capitalize()} of {table.title}")
     return np.array(repeats, np.intp)
 
@@ -170,7 +174,9 @@ def section_titles(table: Table, headers: Array, short_lines: Collection[int], h
         for row in reversed(range(header)):
             filled = _filled(table, row)
             may_be_title = has_title or table.lines[row] in short_lines
-            if filled and not (may_be_title and list(filled) == table.names[:1] and not is_value(*filled.values())):
+            if filled and not (
+                may_be_title and list(filled) == table.names[:1] and not is_value(*filled.values())
+            ):
                 break
             titles.append(row)
     return titles

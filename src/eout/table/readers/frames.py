@@ -55,7 +55,7 @@ class Frame(Source):
     def flattened(self, like: Sequence[str] = (), plan: Plan | None = None) -> "Frame":
         """Put the parts of lists and objects in their place: those of a plan, or of the training table, or all."""
         parts_of = known_parts(self.columns, like) if plan is None else plan
-        columns = {}
+        columns: dict[str, Any] = {}
         for name, column in self.columns.items():
             parts, kinds = parts_of.get(name, []), _object_types(column)
             if not like and plan is None and any(issubclass(kind, NESTED) for kind in kinds):
@@ -64,7 +64,9 @@ class Frame(Source):
                 parts = [part for part in parts if part not in self.columns]
                 columns |= expand(name, _sliceable(column), parts)
             elif bytes in kinds:
-                columns[name] = [binary_text(cell) if type(cell) is bytes else cell for cell in _sliceable(column)]
+                columns[name] = [
+                    binary_text(cell) if type(cell) is bytes else cell for cell in _sliceable(column)
+                ]
             else:
                 columns[name] = column
         check_width(len(columns), self.blank.title)

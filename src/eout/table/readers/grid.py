@@ -56,7 +56,9 @@ def read_head(rows: Iterable[Row], blank: Table, hints: Hints) -> Head:
             if len(head) >= (HEAD_ROWS if len(row.cells) < 200 else HEAD_ROWS // 4):
                 break
     if first_line and (not head or head[0].line != first_line):
-        raise InputError(f"There is nothing on {blank.line_word} {first_line} of {blank.title}, which --header names.")
+        raise InputError(
+            f"There is nothing on {blank.line_word} {first_line} of {blank.title}, which --header names."
+        )
     if not head:
         raise InputError(f"There is nothing in {blank.title}.")
     layout = find_layout(head, hints, blank.title, blank.line_word)
@@ -159,7 +161,9 @@ class Grid:
                     titles = section_titles(table, repeats, short, self.head.layout.start > 1)
                     if titles:
                         keep[titles], place = False, table.where(min(titles))
-                        notes.count((2, 1), len(titles), "line", f"Skipped {{}} between sections (first on {place}).")
+                        notes.count(
+                            (2, 1), len(titles), "line", f"Skipped {{}} between sections (first on {place})."
+                        )
                 if following is None:
                     earlier = self._first_tables(n_earlier)
                     footer = find_footer(table, short, body.blank_lines, earlier, self.head.hints.every_row)
@@ -219,7 +223,11 @@ class Grid:
             ends_filled = ends_filled and not any(map(is_blank, ends))
         required, usual = self.head.layout.required, self.head.layout.usual
         n_short = sum(count for n_cells, count in lengths.items() if n_cells < required)
-        is_habit = not table.headerless and n_short >= max(3, 0.02 * n_rows) and (n_short < n_rows or len(lengths) == 1)
+        is_habit = (
+            not table.headerless
+            and n_short >= max(3, 0.02 * n_rows)
+            and (n_short < n_rows or len(lengths) == 1)
+        )
         if not ends_filled or (n_short and not is_habit):
             n_cells = min(lengths, key=lambda length: (ends_filled and length >= required, lengths[length]))
             doubt = "which is missing" if n_cells < required else "whether a stray separator has moved some"
@@ -228,7 +236,9 @@ class Grid:
                 f"has {usual} columns, so there is no telling {doubt}. {_OVERRIDES}"
             )
         if not n_short:
-            return f"Some rows differ only by separators at their end (first on {next(iter(places.values()))})."
+            return (
+                f"Some rows differ only by separators at their end (first on {next(iter(places.values()))})."
+            )
         place = next(place for n_cells, place in places.items() if n_cells < required)
         return f"{n_short:,} rows end early (first on {place}); the rest counts as empty."
 
@@ -236,7 +246,11 @@ class Grid:
 def blank_rows(table: Table) -> Array:
     blank = np.ones(table.n_rows, bool)
     for cells in table.columns.values():
-        blank &= cells.spread(list(map(is_blank, cells.distinct)), bool) if isinstance(cells, Coded) else np.isnan(cells.values)
+        blank &= (
+            cells.spread(list(map(is_blank, cells.distinct)), bool)
+            if isinstance(cells, Coded)
+            else np.isnan(cells.values)
+        )
     return blank
 
 

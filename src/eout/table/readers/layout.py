@@ -106,7 +106,9 @@ def find_layout(head: list[Row], hints: Hints, title: str, line_word: str) -> La
     body = rows[start:]
     width = _commonest_length(body)
     if not has_header:
-        return Layout(None, start, width, max(map(_trimmed_length, (row[:width] for row in body))), notes, width)
+        return Layout(
+            None, start, width, max(map(_trimmed_length, (row[:width] for row in body))), notes, width
+        )
     header = list(rows[top])
     if isinstance(header[0], str) and header[0].startswith("#"):  # As NumPy writes a header.
         if header[0] == "#" and len(header) == width + 1:
@@ -124,7 +126,9 @@ def find_layout(head: list[Row], hints: Hints, title: str, line_word: str) -> La
             break
     if not any(map(n_filled, (row[len(header) :] for row in body))):
         header += [""] * (width - len(header))
-    return Layout(header, start, len(header), required, notes, min(max(required, width), len(header)), widened)
+    return Layout(
+        header, start, len(header), required, notes, min(max(required, width), len(header)), widened
+    )
 
 
 def _is_sparse_row(row: list[Any], below: list[Any]) -> bool:
@@ -137,7 +141,12 @@ def _rows_of_data(rows: Sequence[Row]) -> list[Row]:
     for row in rows:
         cells = [cell for cell in row.cells[:_COLUMNS_JUDGED] if not is_blank(cell)]
         shape = tuple(map(is_value, cells))
-        if cells and any(shape) and len(shape) > (1 if shape[0] else 2) and not str(cells[0]).startswith(_COMMENTS):
+        if (
+            cells
+            and any(shape)
+            and len(shape) > (1 if shape[0] else 2)
+            and not str(cells[0]).startswith(_COMMENTS)
+        ):
             shapes.setdefault(shape, []).append(row)
     return next((alike for alike in shapes.values() if len(alike) >= _ROWS_OF_A_TABLE), [])
 
@@ -220,9 +229,7 @@ def _is_above_table(row: list[Any], filled: int, usual: int, length: int) -> boo
         return first.startswith(("sep=", "```", "# "))
     if filled > 1 and len(row) - length in ((0, 1) if first == "#" else (0, -1)):
         return False  # A header may lack a name for the rows' names, or begin with NumPy's "#".
-    return (
-        filled == 1 < usual or len(row) < length or first.startswith(_COMMENTS) or filled > 1 + length
-    )
+    return filled == 1 < usual or len(row) < length or first.startswith(_COMMENTS) or filled > 1 + length
 
 
 def _is_header(rows: list[list[Any]], index: int, hints: Hints, *, surely: bool = False) -> bool:

@@ -34,7 +34,9 @@ def find_legend(rows: Sequence[Row], hints: Hints) -> tuple[set[int], list[str]]
         if 2 * (bottom - top) <= height and not is_needed:
             columns.update(block)
             text = shown(next(cell for cell in first if not is_blank(cell)))
-            notes.append(f"Skipped the cells beside the table that start with {text}, on row {rows[top].line}.")
+            notes.append(
+                f"Skipped the cells beside the table that start with {text}, on row {rows[top].line}."
+            )
     return columns, notes
 
 

@@ -52,7 +52,9 @@ class Part:
                 # Without these two settings, each column of a row group is read whole.
                 settings = {"buffer_size": 2**16, "pre_buffer": False}
                 # In nanoseconds, Spark's dates would wrap around outside the years 1677 to 2262.
-                yield pq.ParquetFile(file, metadata=self.metadata, coerce_int96_timestamp_unit="us", **settings)
+                yield pq.ParquetFile(
+                    file, metadata=self.metadata, coerce_int96_timestamp_unit="us", **settings
+                )
         except (pa.ArrowException, OSError) as error:
             self._check_unchanged()
             raise InputError(f"{self.title} is a damaged or incomplete Parquet file.") from error
@@ -95,7 +97,9 @@ class Parquet(Source):
         for part, batch in self._batches(nested) if nested else ():
             for survey in surveys:
                 survey.add(self._objects(part, batch, survey.name))
-        found = {survey.name: [part for part in survey.parts() if part not in self.types] for survey in surveys}
+        found = {
+            survey.name: [part for part in survey.parts() if part not in self.types] for survey in surveys
+        }
         return {name: parts for name, parts in found.items() if parts}
 
     def table(self) -> Table:
@@ -103,7 +107,10 @@ class Parquet(Source):
         if is_large(self.n_rows, len(self.names)):
             require_room(8 * self.n_rows, f"one column of {self.title}")
             held = self._read(list(self.plan)) if self.plan else {}
-            readers = {name: partial(held.__getitem__ if name in held else self._column, name) for name in self.stored}
+            readers = {
+                name: partial(held.__getitem__ if name in held else self._column, name)
+                for name in self.stored
+            }
             return replace(self.blank, columns=LazyColumns(readers), notes=[], memo={})
         return replace(self.blank, columns=self._read(self.names), notes=[], memo={})
 
@@ -141,7 +148,9 @@ class Parquet(Source):
     def _pick(self, flat: Callable[[str], dict[str, Cells]], name: str) -> Cells:
         return flat(self.stored[name])[name]
 
-    def _joined(self, pieces: Iterable[tuple[Part, pa.RecordBatch]], n_rows: int, name: str) -> dict[str, Cells]:
+    def _joined(
+        self, pieces: Iterable[tuple[Part, pa.RecordBatch]], n_rows: int, name: str
+    ) -> dict[str, Cells]:
         flats = [self._flat(part, batch, name) for part, batch in pieces]
         return {column: join((flat[column] for flat in flats), n_rows) for column in flats[0]}
 

@@ -20,6 +20,7 @@ def stray_quote(line: int, title: str, fault: str) -> StrayQuoteError:
 
 
 def refuse_swallowed_rows(body: Body, next_line: int, separator: str, head: Head) -> None:
+    required = head.layout.required
     tall = np.flatnonzero(np.diff(body.lines, append=next_line) > 1)
     for position, cells in enumerate(body.columns if len(tall) else ()):
         if not isinstance(cells, Coded):
@@ -29,7 +30,10 @@ def refuse_swallowed_rows(body: Body, next_line: int, separator: str, head: Head
             if separator not in cell or len(lines := list(filter(None, cell.splitlines()))) < 2:
                 continue
             line = int(body.lines[row])
-            if line in body.uneven or _are_rows(lines, position, separator, head):
+            # A quote inside the cell was doubled, by a writer that knew the rules.
+            if body.uneven.get(line, required) < required or (
+                '"' not in cell and _are_rows(lines, position, separator, head)
+            ):
                 fault = (
                     f"that takes in {len(lines) - 1:,} more of its lines, which look like rows "
                     "(if they are one cell, give the quote with --quote)"
@@ -46,7 +50,7 @@ def _are_rows(lines: list[str], position: int, separator: str, head: Head) -> bo
     rows[0][:0], rows[-1][len(rows[-1]) :] = [""] * position, [""] * (width - 1 - position)
     if any(len(row) != width for row in rows):
         return False
-    fits = []
+    fits: list[bool] = []
     for at in set(range(width)) - {position}:
         column = [row.cells[at] for row in head.rows if at < len(row.cells) and not is_blank(row.cells[at])]
         cells = [row[at].strip() for row in rows[:20] if not is_blank(row[at])]

@@ -84,7 +84,10 @@ def _library(name: str, kind: str, title: str) -> Any:
 def _whole_if_all(values: Sequence[Any]) -> list[Any]:
     """These formats hold whole numbers as floats."""
     cells: list[Any] = list(map(plain_cell, values))
-    if all(cell is None or (type(cell) is float and cell.is_integer() and abs(cell) < EXACT_INTEGERS) for cell in cells):
+    if all(
+        cell is None or (type(cell) is float and cell.is_integer() and abs(cell) < EXACT_INTEGERS)
+        for cell in cells
+    ):
         return [None if cell is None else int(cell) for cell in cells]
     return cells
 

@@ -12,8 +12,15 @@ Blocks = Callable[[], Iterable[bytes]]
 
 LEAST_LINES = 2000  # In a chunk, if they fit in the next figure: each column of a chunk has a fixed cost.
 _WIDE_CHUNK_BYTES = 2**26
+_UNICODE = ("ascii", "utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32")
 # A table has too few words to tell one code page from another, so the others need --encoding.
-_ENCODINGS = ("ascii", "utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32", "cp1252")
+TABLE_ENCODINGS = (*_UNICODE, "cp1252")
+PROSE_ENCODINGS = (
+    *_UNICODE,
+    *(f"cp{page}" for page in (874, 932, 949, *range(1250, 1258))),
+    "gb18030",
+    "big5",
+)
 
 
 class Text:
@@ -58,9 +65,15 @@ def _whole_lines(blocks: Iterable[bytes], title: str) -> Iterator[bytes]:
 class Decoding:
     """Turns blocks into UTF-8 without a mark. ASCII is alike in every code page, so it settles nothing."""
 
-    def __init__(self, raw_blocks: Blocks, title: str, encoding: str | None = None) -> None:
+    def __init__(
+        self,
+        raw_blocks: Blocks,
+        title: str,
+        encoding: str | None = None,
+        among: tuple[str, ...] = TABLE_ENCODINGS,
+    ) -> None:
         self.raw_blocks, self.title, self.encoding = raw_blocks, title, encoding
-        self.is_given = encoding is not None
+        self.is_given, self.among = encoding is not None, among
 
     def is_guess(self) -> bool:
         """Unicode proves itself, and a code page does not."""
@@ -90,7 +103,7 @@ class Decoding:
     def _detect(self, block: bytes) -> str:
         import chardet
 
-        encoding = chardet.detect(block, max_bytes=len(block), include_encodings=_ENCODINGS)["encoding"]
+        encoding = chardet.detect(block, max_bytes=len(block), include_encodings=self.among)["encoding"]
         if encoding is None:
             raise InputError(
                 f"{self.title} is not a table that eout can read, such as CSV, Excel, Parquet or JSON Lines. "

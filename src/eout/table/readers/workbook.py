@@ -44,9 +44,7 @@ def from_workbook(raw: Raw, hints: Hints) -> Source:
     except (InputError, KeyboardInterrupt, SystemExit):
         raise
     except BaseException as error:  # The reader's own panics are not Exceptions.
-        raise InputError(
-            f"{title} is not a readable Excel file or zip archive."
-        ) from error
+        raise InputError(f"{title} is not a readable Excel file or zip archive.") from error
     table = Table({}, 0, title, untyped=True)
     if not sheet and len(book.sheet_names) > 1:
         table.notes.append(f"Read the sheet {shown(chosen.name)} of {title}. Choose another with --sheet.")
