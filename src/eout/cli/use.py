@@ -61,13 +61,10 @@ def predict(
     jobs: Jobs = None,
 ) -> None:
     """Predict new rows: one output row for each input row, in order."""
-    from eout.api.overwriting import holds_predictions, refuse_foreign
     from eout.api.scoring import write_predictions
     from eout.model.file import MODEL_NAME
 
     refuse_overwriting([] if out is None else [out], [model / MODEL_NAME if model.is_dir() else model, data])
-    if out is not None and not overwrite:
-        refuse_foreign(out, holds_predictions)
     loaded, context = eout.load(model), Context(count_threads(jobs))
     source = loaded.open(WithOptions(data, ReadOptions(sheet, separator, encoding, quote, header, missing)))
     notes = write_predictions(

@@ -61,7 +61,7 @@ def open_table(
 
 @dataclass
 class _Named(Source):
-    """Refuses an empty table, blanks the marks of a missing value, and gives unnamed columns the training table's names."""
+    """Refuses an empty table, blanks what is declared missing, and names unnamed columns as in training."""
 
     source: Source
     like: Sequence[str] | None

@@ -307,4 +307,4 @@ def _is_units_row(row: list[Any], body: list[list[Any]], surely: bool) -> bool:
             units, words = units + looks_like_unit, words + 1
     if units or labels or len(cells) == 1 or surely:
         return units > 0
-    return words > 1 or (words > 0 and words + dashes == n_filled(cells))
+    return words > 1 or 0 < words + dashes == n_filled(cells)
