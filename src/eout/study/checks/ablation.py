@@ -6,14 +6,14 @@ import numpy as np
 
 from eout.core.arrays import Array
 from eout.core.context import Context
-from eout.study.data.problem import Problem
+from eout.study.data.problem import Problem, SharedWork
 from eout.study.findings import Doubt
 from eout.study.objective import Objective
 from eout.study.selection.choose import Leaderboard
 from eout.study.selection.probe import PROBE_FOLDS, probe
 from eout.study.split import Split, spread_of
 from eout.tasks import METRICS
-from eout.tasks.metrics import Undefined, mean_of
+from eout.tasks.metrics import Undefined, mean_of, ranks
 
 CLEARLY_WORSE = 1.1  # Times the log loss or the squared error,
 CLEAR_ERRORS = 2.5  # and by this many standard errors.
@@ -24,24 +24,36 @@ class Ablation:
     problem: Problem  # A sample of the training rows.
     objective: Objective
     context: Context
-    probes: dict[frozenset[str], Leaderboard] = field(default_factory=dict)
+    probes: dict[tuple[frozenset[str], frozenset[int]], Leaderboard] = field(default_factory=dict)
 
-    def without(self, names: set[str]) -> Leaderboard:
-        key = frozenset(names)
-        if key not in self.probes:
-            self.probes[key] = probe(self.problem.without(names), self.context)
+    def without(self, names: set[str], words: frozenset[int] = frozenset()) -> Leaderboard:
+        """Return the quick models' scores without these columns, and without the words at these positions."""
+        if (key := (frozenset(names), words)) not in self.probes:
+            problem = self.problem
+            if words:
+                blanked = problem.inputs.words.copy()
+                blanked[:, list(words)] = False
+                problem = replace(problem, inputs=problem.inputs._replace(words=blanked), shared=SharedWork())
+            self.probes[key] = probe(problem.without(names), self.context)
         return self.probes[key]
 
-    def times_worse_without(self, names: set[str]) -> float:
-        """Return the loss without these columns over the loss with them, counting a tiny loss as small."""
-        usual = self.without(set())
-        floor = 0.04 * _losses(usual, baseline=True).mean()
-        return float(_losses(self.without(names)).mean() / max(_losses(usual).mean(), floor, 1e-300))
+    def share_left(self, names: set[str], words: frozenset[int] = frozenset(), label: int | None = None) -> float:
+        """Return the share of a blind guess's error that the best quick model leaves without these inputs.
 
-    def share_left_without(self, names: set[str]) -> float:
-        """Return the loss without these columns over the baseline's."""
-        leaderboard = self.without(names)
-        return float(_losses(leaderboard).mean() / max(_losses(leaderboard, baseline=True).mean(), 1e-300))
+        The error is the Brier score, of one class if `label` is given, or the squared error in ranks.
+        """
+        leaderboard = self.without(names, words)
+        rows = leaderboard.results.rows
+        y, weights = self.problem.y[rows], self.problem.weights[rows]
+
+        def error(predicted: Array) -> float:
+            if not self.problem.n_classes:
+                return float(np.mean((ranks(y) - ranks(predicted)) ** 2))
+            errors = (np.eye(self.problem.n_classes)[y] - predicted) ** 2
+            return float(weights @ (errors.sum(axis=1) if label is None else errors[:, label]))
+
+        blind = error(leaderboard.baseline.predicted if self.problem.n_classes else np.zeros(len(y)))
+        return min(error(entry.predicted) for entry in leaderboard.results.entries) / max(blind, 1e-300)
 
     def if_clearly_worse(self, split: Split, unused: set[str]) -> Leaderboard | None:
         """Return the leaderboard on folds cut by `split`, if the usual folds flatter the same rows."""

@@ -1,33 +1,45 @@
 """Columns that tell the target too well, as if they were filled in after it was known."""
 
+import dataclasses
 from collections.abc import Sequence
 
 import numpy as np
 
-from eout.core.arrays import Array
-from eout.core.text import listed, percent
+from eout.core.context import Context
+from eout.core.text import listed
 from eout.study.checks.ablation import Ablation
-from eout.study.checks.exact_leaks import clock_columns, find_recodings, find_sum, whole_columns
+from eout.study.checks.exact_leaks import find_recodings, find_sum
+from eout.study.checks.panels import Layout, find_clocks
+from eout.study.checks.suspects import SHARP, Search, Suspect
+from eout.study.data.prepare import Training
 from eout.study.data.problem import Problem
-from eout.study.findings import Finding
+from eout.study.findings import Doubt, Finding
+from eout.study.selection.probe import PROBE_FOLDS
 from eout.table.target import Target
-from eout.tasks.metrics import ranks
 
-# The share of a blind guess's error that one column must remove to be a suspect.
-CLASS_STRENGTH = 0.82
-NUMBER_STRENGTH = 0.92
-GAP_STRENGTH = 0.85
-TWIN_STRENGTH = 0.97
-SHARP = 0.997
-LEAST_GRADES = 20
-STRONG_REST = 0.5
-WEAK_REST = 0.6  # Of the constant's loss.
+SAMPLE_ROWS = 3000
+LEAST_ROWS = 40
 EXACT_SUM = 2e-3  # Of the target's deviation: what rounding each part can leave of an exact sum.
 NEAR_SUM = 0.06
-TIMES_WORSE = 2.5  # Without a leak the loss leaps. An honest strong column has others to stand in for it.
-LEAST_CLASS_ROWS = 8
-LEAST_PURE_ROWS = 30
-MOST_SUSPECTS = 4
+FEW_COLUMNS = 3
+
+
+def sample_keeping_rare_classes(problem: Problem) -> Problem:
+    """Return rows in random order, with the common classes thinned out and weighted to make up for it."""
+    rng, strata = np.random.default_rng(problem.seed), problem.task.strata(problem.y)
+    sizes = np.bincount(strata)
+    quotas = np.arange(1, SAMPLE_ROWS + 1)
+    quota = quotas[np.minimum.outer(quotas, sizes).sum(axis=1) <= SAMPLE_ROWS].max(initial=1)
+    drawn = [
+        rng.choice(np.flatnonzero(strata == stratum), min(size, quota), replace=False)
+        for stratum, size in enumerate(sizes)
+    ]
+    # One row from each of the smallest and largest unit and time leaves something to cut folds on.
+    keys = problem.split.units if problem.split.times is None else problem.split.times
+    rows = rng.permutation(np.union1d(np.concatenate(drawn), [keys.argmin(), keys.argmax()]))
+    fewer = problem.take(rows)
+    weights = fewer.weights * np.maximum(sizes / quota, 1)[strata[rows]]
+    return fewer.refolded(dataclasses.replace(fewer.split, weights=weights / weights.mean()), PROBE_FOLDS)
 
 
 def find_exact_leaks(problem: Problem, target: Target, kept: Sequence[str]) -> tuple[set[str], list[Finding]]:
@@ -57,136 +69,105 @@ def find_exact_leaks(problem: Problem, target: Target, kept: Sequence[str]) -> t
     return left_out, findings
 
 
-def find_suspects(ablation: Ablation, target: Target, cleared: Sequence[str]) -> list[Finding]:
-    """Return a finding for each column that nearly settles the target by its value or by its gaps."""
-    problem = ablation.problem
-    if len(problem.schema.columns) < 2:
+def find_suspects(training: Training, sample: Problem, cleared: Sequence[str], context: Context) -> list[Finding]:
+    """Return a finding that names the few columns that carry a score which is too good, if there are any."""
+    if len(sample) < LEAST_ROWS:
         return []
-    y = problem.y if problem.n_classes else ranks(problem.y)
-    by_gaps, by_value, clocks = {}, {}, clock_columns(problem)
-    for name in dict.fromkeys(
-        source.column for source in problem.schema.words if source.column not in cleared
-    ):
-        is_empty = ~problem.inputs.words[:, problem.schema.comes_from({name})[2]].any(axis=1)
-        if _gaps_tell(np.asarray(is_empty), y, problem.n_classes):
-            by_gaps[name] = float(is_empty.mean())
-    for name, values, is_ordered in whole_columns(problem):
-        if name in cleared:
-            continue
-        if _gaps_tell(np.isnan(values), y, problem.n_classes):
-            by_gaps[name] = float(np.isnan(values).mean())
-        elif is_ordered and _zeros_tell(values == 0, y, problem.n_classes):
-            by_gaps[name] = float(np.mean(values == 0))
-        strength = (
-            0.0
-            if name in clocks
-            else _strength(_cells(values, is_ordered, problem.n_classes), y, problem.n_classes)
-        )
-        if name not in by_gaps and strength >= (CLASS_STRENGTH if problem.n_classes else NUMBER_STRENGTH):
-            is_graded = problem.n_classes and strength < SHARP and len(np.unique(values)) > LEAST_GRADES
-            # A measurement that nearly parts the classes, among others that go far too, is an easy problem.
-            if not (is_graded and is_ordered and ablation.share_left_without({name}) < STRONG_REST):
-                by_value[name] = strength
-
-    findings = []
-    if by_gaps and len(by_gaps) < len(problem.schema.columns):
-        evidence = f"Whether {listed([repr(name) for name in by_gaps])} is empty or 0 nearly settles {target.name!r}."
-        findings.append(_suspect(ablation, list(by_gaps), evidence, {"share_empty": by_gaps}))
-    parts = list(find_sum(problem.without({*cleared, *by_value}), target.classes, NEAR_SUM))
-    if 0 < len(parts) < len(problem.schema.columns):
-        evidence = f"{listed([repr(name) for name in parts], 12)} very nearly add up to {target.name!r}."
-        findings.append(_suspect(ablation, parts, evidence, {}))
-    strongest = sorted(by_value, key=lambda name: -by_value[name])[:MOST_SUSPECTS]
-    # Two leaks stand in for each other, so the nearly perfect ones are also taken away together.
-    twins = [name for name in strongest if by_value[name] >= TWIN_STRENGTH]
-    can_spare = problem.n_classes and 1 < len(strongest) < len(problem.schema.columns)
-    if can_spare and len(twins) < 2 and ablation.share_left_without(set(strongest)) >= WEAK_REST:
-        twins = strongest
-    for names in (*([name] for name in strongest), *([twins] if len(twins) > 1 else [])):
-        is_new = not any(name in finding.columns for finding in findings for name in names)
-        leaves_some = len({*names, *by_gaps}) < len(problem.schema.columns)
-        if is_new and leaves_some and _carries_the_model(ablation, set(names), set(by_gaps)):
-            evidence = (
-                f"{listed([repr(name) for name in names])} alone removes {percent(by_value[names[0]])} of the "
-                f"error in guessing {target.name!r}, and the other columns come nowhere near."
-            )
-            findings.append(_suspect(ablation, names, evidence, {"strength": by_value[names[0]]}))
-    return findings
+    target, clocks = training.target, find_clocks(sample)
+    search = Search(sample, target.name, tuple(target.classes), clocks, context)
+    suspects = search.suspects()
+    if parts := tuple(find_sum(sample, target.classes, NEAR_SUM)):
+        evidence = f"{listed([repr(name) for name in parts], 12)} very nearly add up to {target.name!r}"
+        suspects.insert(0, Suspect(parts, evidence, 0.0))
+    layout = Layout(training.problem, clocks)
+    suspects = [s for s in suspects if not set(s.columns) <= set(cleared) and not _follows_from(layout, s)]
+    if not suspects:
+        return []
+    ablation = Ablation(sample, training.objective, context)
+    suspects = _without_rivals(suspects, bool(sample.n_classes))
+    # Leaks stand in for each other, so they are taken away together. Those that are cleared come back.
+    while suspects:
+        carriers = _carriers(search, suspects, cleared)
+        upheld = [suspect for suspect in suspects if _stands_out(ablation, suspect, suspects, carriers)]
+        if upheld == suspects:
+            return [_finding(ablation, suspects, carriers)]
+        suspects = upheld
+    return []
 
 
-def _carries_the_model(ablation: Ablation, names: set[str], other_leaks: set[str]) -> bool:
-    """Say whether the loss leaps without these columns, while the other columns add little to them."""
-    others = {column.name for column in ablation.problem.schema.columns} - names - other_leaks
-    needed = ablation.times_worse_without(names | other_leaks) >= TIMES_WORSE
-    return needed and ablation.times_worse_without(others) < TIMES_WORSE
+def _without_rivals(suspects: list[Suspect], has_classes: bool) -> list[Suspect]:
+    """Keep only the best of several separate measurements that each settle the target.
+
+    They make an easy problem, so the others stay in the table to speak for it.
+    """
+    marked = {suspect.columns for suspect in suspects if suspect.is_fact}
+    rivals = [s for s in suspects if s.columns not in marked and (has_classes or len(s.columns) == 1)]
+    if len(rivals) <= 2 and not (has_classes and any(rival.share_left > SHARP for rival in rivals)):
+        return suspects
+    return [suspect for suspect in suspects if suspect not in rivals[1:]]
 
 
-def _suspect(ablation: Ablation, names: list[str], evidence: str, numbers: dict[str, object]) -> Finding:
-    advice = (
-        "If it is known only after the target is, drop it; if it is known before, confirm that with --use."
+def _follows_from(layout: Layout, suspect: Suspect) -> bool:
+    """Say whether the suspect is a series' key, or does little better than the series' last value."""
+    is_level = len(suspect.columns) == 1 and not suspect.is_fact and not layout.problem.n_classes
+    if is_level and layout.share_left_by_previous_row < 4 * suspect.share_left:
+        return True
+    return all(layout.is_key(name) for name in suspect.columns)
+
+
+def _carriers(search: Search, suspects: list[Suspect], cleared: Sequence[str]) -> list[str]:
+    """Return the suspects' columns and those that restate them, in the table's order."""
+    names = {name for suspect in suspects for name in suspect.columns}
+    for suspect in suspects:
+        if len(suspect.columns) == 1 and suspect.columns[0] in search.columns:
+            names.update(search.stand_ins(suspect.columns[0]))
+    return [column.name for column in search.problem.schema.columns if column.name in names - set(cleared)]
+
+
+def _stands_out(ablation: Ablation, suspect: Suspect, suspects: list[Suspect], carriers: list[str]) -> bool:
+    """Say whether the other columns come nowhere near the suspect, and add little to it."""
+    others = {column.name for column in ablation.problem.schema.columns} - set(carriers)
+    # A give-away word is judged against the other words of its text.
+    words = frozenset(s.word for s in suspects if s.word is not None)
+    gone = set(carriers) - {s.columns[0] for s in suspects if s.word is not None}
+    if not others and not words:
+        return False
+    if suspect.is_blank and len(carriers) <= FEW_COLUMNS:  # A blank is no measurement, however easy the rest.
+        return True
+    rest = ablation.share_left(gone, words, suspect.label)
+    if rest < _easy_share(suspect, bool(ablation.problem.n_classes)):
+        return False
+    if suspect.is_fact or len(suspect.columns) > 1:  # A quick model may not find a formula.
+        return True
+    # The folds keep copies and groups whole, which the search did not.
+    alone = ablation.share_left(others)
+    return alone < rest / 2 and (suspect.share_left <= SHARP or alone < 1.5 * ablation.share_left(set()))
+
+
+def _easy_share(suspect: Suspect, has_classes: bool) -> float:
+    """Return the share of error below which the other columns make the problem easy, suspect or no suspect."""
+    if suspect.is_fact:
+        return 0.15
+    if has_classes:
+        return 0.15 if suspect.share_left <= SHARP else 0.45
+    return 0.05 + 4 * suspect.share_left
+
+
+def _finding(ablation: Ablation, suspects: list[Suspect], names: list[str]) -> Finding:
+    sentences, told = [], set[str]()
+    for suspect in sorted(suspects, key=lambda suspect: not suspect.is_fact):
+        if not told.issuperset(suspect.columns) and len(sentences) < 3:
+            sentences.append(f"{suspect.evidence}.")
+            told.update(suspect.columns)
+    if untold := [repr(name) for name in names if name not in told]:
+        sentences.append(f"{listed(untold, 12)} {'tells' if len(untold) == 1 else 'tell'} much the same.")
+    sentences.append(
+        "The other columns come nowhere near. Drop what is known only after the target is; "
+        "confirm what is known before with --use."
     )
+    evidence = {"strength": 1 - min(suspect.share_left for suspect in suspects)}
+    if len(names) == len(ablation.problem.schema.columns):  # A lone text, which cannot be dropped.
+        return Finding("target-leak", tuple(names), sentences[0], evidence, doubt=Doubt(None))
     fix = tuple(word for name in names for word in ("--drop", name))
     doubt = ablation.doubt(ablation.without(set(names)))
-    return Finding("target-leak", tuple(names), f"{evidence} {advice}", numbers, fix, doubt)
-
-
-def _cells(values: Array, is_ordered: bool, n_classes: int) -> Array:
-    """Number the rows by level, or by bin of about equal rows. MissingFlags have a cell of their own."""
-    filled = np.where(np.isnan(values), np.inf, values)
-    distinct, cells = np.unique(filled, return_inverse=True)
-    n_bins = max(2 * n_classes, min(64, len(values) // 10), 2)
-    if not is_ordered or len(distinct) <= n_bins:
-        return cells
-    return np.where(np.isnan(values), n_bins, (ranks(filled) * n_bins).astype(np.int64))
-
-
-def _strength(cells: Array, y: Array, n_classes: int) -> float:
-    """Return the share of a blind guess's error that the cells remove, with each row left out in turn."""
-    if not n_classes:
-        others = np.bincount(cells)[cells] - 1
-        guess = np.where(others > 0, (np.bincount(cells, y)[cells] - y) / np.maximum(others, 1), y.mean())
-        return 1 - float(np.mean((y - guess) ** 2)) / (y.var() or 1.0)
-    sizes = np.bincount(y, minlength=n_classes)
-    counted = np.flatnonzero(sizes >= LEAST_CLASS_ROWS)
-    if len(counted) < 2:
-        return 0.0
-    table = np.bincount(cells * n_classes + y, minlength=(cells.max() + 1) * n_classes).reshape(-1, n_classes)
-    shares = table[:, counted] / sizes[counted]  # Each class counts alike, or a rare one could be ignored.
-    runner_up = np.sort(shares, axis=1)[:, -2:-1]
-    recall = (shares * (shares - 1 / sizes[counted] > runner_up)).sum(axis=0).mean()
-    return float((recall - 1 / len(counted)) / (1 - 1 / len(counted)))
-
-
-def _gaps_tell(is_gap: Array, y: Array, n_classes: int) -> bool:
-    """Say whether the gaps all but mark out a class, or the high or low values."""
-    if min(is_gap.sum(), (~is_gap).sum()) < LEAST_CLASS_ROWS:
-        return False
-    if not n_classes:
-        return 2 * abs(float(y[is_gap].mean() - y[~is_gap].mean())) >= (1 + GAP_STRENGTH) / 2
-    sizes = np.bincount(y, minlength=n_classes)
-    for side in (is_gap, ~is_gap):
-        counts = np.bincount(y[side], minlength=n_classes)
-        label = counts.argmax()
-        covered, astray = (
-            counts[label] / sizes[label],
-            (side.sum() - counts[label]) / max(1, len(y) - sizes[label]),
-        )
-        # A date of leaving is filled in for many who left and for nobody else.
-        one_sided = counts[label] >= max(LEAST_PURE_ROWS, 0.99 * side.sum()) and sizes[label] <= 0.75 * len(y)
-        if covered - astray >= GAP_STRENGTH or (one_sided and covered >= 0.3):
-            return True
-    return False
-
-
-def _zeros_tell(is_zero: Array, y: Array, n_classes: int) -> bool:
-    """Say whether an amount, such as a refund, is nonzero for most of one class and for nobody else.
-
-    Honest counts are often zero too, so this asks more than the rule for gaps does.
-    """
-    if not n_classes or np.count_nonzero(~is_zero) < LEAST_PURE_ROWS:
-        return False
-    counts, sizes = np.bincount(y[~is_zero], minlength=n_classes), np.bincount(y, minlength=n_classes)
-    label = counts.argmax()
-    return bool(
-        counts[label] >= max(0.995 * counts.sum(), 0.6 * sizes[label]) and sizes[label] <= 0.75 * len(y)
-    )
+    return Finding("target-leak", tuple(names), " ".join(sentences), evidence, fix, doubt)

@@ -6,10 +6,8 @@ from typing import NamedTuple
 from eout.core.context import Context
 from eout.study.budget import CHECKS_SHARE, Budget
 from eout.study.checks import counts, leaks
-from eout.study.checks.ablation import Ablation
 from eout.study.data.prepare import Training
 from eout.study.findings import Finding
-from eout.study.selection.probe import PROBE_FOLDS, PROBE_ROWS
 
 
 class Checked(NamedTuple):
@@ -21,7 +19,7 @@ class Checked(NamedTuple):
 
 def run_checks(training: Training, how_sealed: str, budget: Budget) -> Checked:
     budget.context.report("Checking for leaks")
-    roles, sample = training.roles, training.problem.sample(PROBE_ROWS, PROBE_FOLDS)
+    roles, sample = training.roles, leaks.sample_keeping_rare_classes(training.problem)
     exact_leaks, findings = leaks.find_exact_leaks(sample, training.target, roles.kept)
     training = dataclasses.replace(
         training,
@@ -31,8 +29,7 @@ def run_checks(training: Training, how_sealed: str, budget: Budget) -> Checked:
     cleared = [*roles.kept, *(name for finding in findings for name in finding.columns)]
 
     def test_suspicions(context: Context) -> bool:
-        ablation = Ablation(sample.without(exact_leaks), training.objective, context)
-        findings.extend(leaks.find_suspects(ablation, training.target, cleared))
+        findings.extend(leaks.find_suspects(training, sample.without(exact_leaks), cleared, context))
         return True
 
     finished = budget.optional("every check for leaks", test_suspicions, CHECKS_SHARE)
