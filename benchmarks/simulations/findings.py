@@ -109,7 +109,10 @@ def grades(rng, y):
         step = np.where(mislabelled(rng, y), rng.integers(20, 35, len(y)), rng.integers(0, 20, len(y)))
     else:
         step = np.argsort(np.argsort(y + rng.normal(0, 0.05 * y.std(), len(y)))) * 35 // len(y)
-    return {"leak": ["ABCDEFG"[i // 5] for i in step], "twin": [f"{'ABCDEFG'[i // 5]}{i % 5 + 1}" for i in step]}
+    return {
+        "leak": ["ABCDEFG"[i // 5] for i in step],
+        "twin": [f"{'ABCDEFG'[i // 5]}{i % 5 + 1}" for i in step],
+    }
 
 
 def amount_and_share(rng, y):
@@ -208,7 +211,9 @@ def leaking_columns(cells):
 def is_called_biased(rng, table):
     table["town"] = rng.zipf(1.3, len(table["y"])).clip(max=200).astype("U3").astype(object) + "x"
     is_ours = rng.random(len(table["y"])) < 0.5
-    ours, population = ({name: values[side] for name, values in table.items()} for side in (is_ours, ~is_ours))
+    ours, population = (
+        {name: values[side] for name, values in table.items()} for side in (is_ours, ~is_ours)
+    )
     findings = eout.learn(ours, "y", models=["linear"], population=population, jobs=1).to_dict()["findings"]
     return any(finding["code"] == "sampling-bias" for finding in findings)
 

@@ -112,7 +112,7 @@ def test_a_key_is_no_leak_in_any_order_of_rows(order):
 def test_series_that_drift_together_are_no_leak():
     rng = np.random.default_rng(0)
     walk = rng.normal(0.1, 1, 600).cumsum()
-    table = AMOUNTS.assign(y=walk, other=walk + 0.15 * rng.normal(size=600).cumsum())
+    table = AMOUNTS.assign(y=walk, other=walk + 0.07 * rng.normal(size=600).cumsum())
     assert not leaking_columns(table)
     assert leaking_columns(table.sample(frac=1, random_state=0)) == {"other"}
 

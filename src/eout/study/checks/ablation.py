@@ -37,7 +37,9 @@ class Ablation:
             self.probes[key] = probe(problem.without(names), self.context)
         return self.probes[key]
 
-    def share_left(self, names: set[str], words: frozenset[int] = frozenset(), label: int | None = None) -> float:
+    def share_left(
+        self, names: set[str], words: frozenset[int] = frozenset(), label: int | None = None
+    ) -> float:
         """Return the share of a blind guess's error that the best quick model leaves without these inputs.
 
         The error is the Brier score, of one class if `label` is given, or the squared error in ranks.

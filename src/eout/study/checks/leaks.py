@@ -69,7 +69,9 @@ def find_exact_leaks(problem: Problem, target: Target, kept: Sequence[str]) -> t
     return left_out, findings
 
 
-def find_suspects(training: Training, sample: Problem, cleared: Sequence[str], context: Context) -> list[Finding]:
+def find_suspects(
+    training: Training, sample: Problem, cleared: Sequence[str], context: Context
+) -> list[Finding]:
     """Return a finding that names the few columns that carry a score which is too good, if there are any."""
     if len(sample) < LEAST_ROWS:
         return []
@@ -154,7 +156,8 @@ def _easy_share(suspect: Suspect, has_classes: bool) -> float:
 
 
 def _finding(ablation: Ablation, suspects: list[Suspect], names: list[str]) -> Finding:
-    sentences, told = [], set[str]()
+    sentences: list[str] = []
+    told: set[str] = set()
     for suspect in sorted(suspects, key=lambda suspect: not suspect.is_fact):
         if not told.issuperset(suspect.columns) and len(sentences) < 3:
             sentences.append(f"{suspect.evidence}.")

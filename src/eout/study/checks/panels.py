@@ -82,5 +82,5 @@ def _are_crossed(first: Array, second: Array) -> bool:
         return False
     counts = np.unique(first.astype(np.int64) * len(q) + second, return_counts=True)[1]
     squares = counts @ counts - 2 * n_rows * (p[first] @ q[second]) + n_rows**2 * (p @ p) * (q @ q)
-    dispersion = max(squares, 0) / (n_rows * (1 - p @ p) * (1 - q @ q))
+    dispersion = max(float(squares), 0) / (n_rows * (1 - p @ p) * (1 - q @ q))
     return bool(dispersion < MOST_DISPERSION and chdtr(freedom, dispersion * freedom) < LUCK)

@@ -210,7 +210,9 @@ class Search:
 
     @cached_property
     def _counted_classes(self) -> Array:
-        return np.flatnonzero(np.minimum(self._class_sizes, len(self.problem) - self._class_sizes) >= LEAST_ROWS)
+        return np.flatnonzero(
+            np.minimum(self._class_sizes, len(self.problem) - self._class_sizes) >= LEAST_ROWS
+        )
 
     @cached_property
     def _main_classes(self) -> Array:
@@ -228,12 +230,20 @@ class Search:
             auc = 0.5 + abs(float(y[marks].mean() - y[~marks].mean()))
             if auc >= TELLING_AUC and (is_gap or n_marked >= len(y) / 10):
                 evidence = f"Whether {fact} all but parts the high values of {self.target!r} from the low"
-                yield Suspect(columns, evidence, self.response.share_left(marks), is_fact=True, is_blank=is_gap)
+                yield Suspect(
+                    columns, evidence, self.response.share_left(marks), is_fact=True, is_blank=is_gap
+                )
             return
         labels = self._counted_classes if is_gap else self._main_classes
-        sizes, marked = self._class_sizes[labels], np.bincount(self.problem.y[marks], minlength=len(self.labels))
+        sizes, marked = (
+            self._class_sizes[labels],
+            np.bincount(self.problem.y[marks], minlength=len(self.labels)),
+        )
         rest = len(y) - sizes
-        for hits, n_side, holds in (marked[labels], n_marked, True), (sizes - marked[labels], len(y) - n_marked, False):
+        for hits, n_side, holds in (
+            (marked[labels], n_marked, True),
+            (sizes - marked[labels], len(y) - n_marked, False),
+        ):
             strays = n_side - hits
             covered, astray = hits / sizes, strays / rest
             odds = (hits + 0.5) * (rest - strays + 0.5) / ((strays + 0.5) * (sizes - hits + 0.5))
