@@ -9,22 +9,69 @@ import logging
 import threading
 import time
 import warnings
+from collections import Counter
+from contextlib import contextmanager
 from unittest import mock
 
 import dask.array as da
+import distributed
 import numpy as np
 import psutil
 
 import eout
 from benchmarks.dask_linear import cluster, persisted, timed
 from benchmarks.workloads.trees import numbers
-from eout.distributed.boosting import worker_group as crew
+from eout.distributed.boosting import worker_group
 
 ROUNDS, WORKER_BYTES = 100, 500_000_000
 GROWTHS = {
     "depth 6": ({"max_depth": 6, "max_leaf_nodes": None}, {"max_depth": 6}),
     "31 leaves": ({}, {"max_depth": 0, "max_leaves": 31, "grow_policy": "lossguide"}),
 }
+
+
+@contextmanager
+def measured_cluster(**options):
+    """A cluster whose workers count what the rounds of their latest fit cost."""
+
+    def install(dask_worker):  # Local, so that it travels by value.
+        from eout.distributed.boosting.shard_set import ShardSet
+        from eout.distributed.boosting.worker import BoostingWorker
+
+        costs = dask_worker.costs = Counter()
+
+        def watch(kind, name, note):
+            method = getattr(kind, name)
+
+            def watched(self, *arguments):
+                start, result = time.perf_counter(), method(self, *arguments)
+                note(self, result, time.perf_counter() - start)
+                return result
+
+            setattr(kind, name, watched)
+
+        def begun(worker, *_):
+            costs.clear()
+            costs.update(rows=worker._n_rows, helpers=len(worker._helpers))
+
+        def executed(_, answers, seconds):
+            costs.update(
+                trips=1, waiting=seconds, bytes=sum(each.nbytes for answer in answers for each in answer)
+            )
+
+        watch(BoostingWorker, "begin", begun)
+        watch(BoostingWorker, "execute", executed)
+        watch(BoostingWorker, "grow", lambda _, __, seconds: costs.update(seconds=seconds))
+        watch(ShardSet, "execute", lambda _, __, seconds: costs.update(working=seconds, waiting=-seconds))
+
+    with cluster(**options) as client:
+        client.run(install)
+        yield client
+
+
+def costs_of_the_last_fit():
+    by_address = distributed.get_client().run(lambda dask_worker: dict(dask_worker.costs))
+    return by_address[min(by_address)]
 
 
 def ours(X, y, rounds, options):
@@ -46,7 +93,7 @@ def race(n_rows, peer=True):
     def log_loss(chances):
         return -np.log(np.where(table.test_y, chances, 1 - chances)).mean()
 
-    with cluster() as client:
+    with measured_cluster() as client:
         X, y = (da.from_array(each, (n_rows // 4, *each.shape[1:]), name=False) for each in table[:2])
         X, y = persisted(*(each.map_blocks(np.array) for each in (X, y)))
         ours(X[::50], y[::50], 1, {})  # Imports are off the clock.
@@ -65,7 +112,7 @@ def race(n_rows, peer=True):
 
 def describe(model, seconds):
     """The first worker leads. It waits from the end of its own share until the other's answer is merged."""
-    costs, rounds = model._costs, model.n_iter_
+    costs, rounds = costs_of_the_last_fit(), model.n_iter_
     planning = costs["seconds"] - costs["working"] - costs["waiting"]
     report = (
         f"    Binning and set-up {seconds - costs['seconds']:.2f} s. The first worker holds {costs['rows']:,} rows. "
@@ -102,9 +149,10 @@ def made_up(n_rows, n_columns, dtype):
 def trip():
     """With next to no rows, a trip is all messages."""
     X, y = made_up(1, 28, np.float32)
-    with cluster(), mock.patch.object(crew, "HEAD_START_CELLS", 28):
-        _, model = timed(ours, X[:4000], y[:4000], 30, {"min_samples_leaf": 1}, repeats=2)
-    trips, n_bytes, waiting = (model._costs[name] for name in ("trips", "bytes", "waiting"))
+    with measured_cluster(), mock.patch.object(worker_group, "HEAD_START_CELLS", 28):
+        timed(ours, X[:4000], y[:4000], 30, {"min_samples_leaf": 1}, repeats=2)
+        costs = costs_of_the_last_fit()
+    trips, n_bytes, waiting = (costs[name] for name in ("trips", "bytes", "waiting"))
     print(
         f"A trip between two workers: {1e3 * waiting / trips:.2f} ms, with {n_bytes / trips / 1e3:.0f} kB back"
     )
@@ -112,7 +160,7 @@ def trip():
 
 def beyond_memory(n_columns, dtype):
     X, y = made_up(4 * 2 * WORKER_BYTES // (n_columns * np.dtype(dtype).itemsize), n_columns, dtype)
-    with cluster(memory_limit=WORKER_BYTES) as client:
+    with measured_cluster(memory_limit=WORKER_BYTES) as client:
         processes = client.run(lambda: psutil.Process().pid)
         seconds, model = timed(ours, X, y, 3, {"early_stopping": True, "learning_rate": 1.0})
         accuracy = model.score(X.blocks[0].compute(), y.blocks[0].compute())

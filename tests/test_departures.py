@@ -21,7 +21,7 @@ import eout
 from benchmarks.shapes.catalog import ENTRIES
 
 DOCS = Path(__file__).parents[1] / "docs"
-_, INDEX, _, DEPARTURES = (DOCS / "estimators.md").read_text().split("\n## ")
+_, INDEX, _, DEPARTURES = (DOCS / "estimators.md").read_text("utf-8").split("\n## ")
 THEIRS = dict(all_estimators())
 OURS = {
     name: kind
@@ -175,7 +175,7 @@ def test_every_estimator_is_benchmarked():
 def test_every_estimator_is_listed_with_a_page_that_describes_it():
     listed = []
     for names, link in rows_of(INDEX):
-        page = (DOCS / re.search(r"\(([\w-]+\.md)", link)[1]).read_text()
+        page = (DOCS / re.search(r"\(([\w-]+\.md)", link)[1]).read_text("utf-8")
         listed += names_in(names)
         assert [name for name in names_in(names) if name not in page] == []
     assert sorted(listed) == sorted(OURS)

@@ -1,10 +1,12 @@
 import io
+import warnings
 
 import matplotlib
 import numpy as np
 import pandas as pd
 import polars as pl
 import pytest
+from matplotlib import font_manager, style
 from matplotlib.collections import PathCollection
 from matplotlib.contour import ContourSet
 from matplotlib.figure import Figure
@@ -18,6 +20,15 @@ pytestmark = pytest.mark.filterwarnings("error")
 ODD = ["$a_{ and $b", "<b>价格</b>", "_hidden"]
 X = np.random.default_rng(0).uniform(-1, 1, (300, 2))
 ABOVE = np.where(X[:, 1] > 0.5 * X[:, 0], "above", "below")
+
+
+@pytest.fixture(autouse=True)
+def only_matplotlibs_own_fonts_and_settings(monkeypatch):
+    fonts = font_manager.fontManager
+    own = [font for font in fonts.ttflist if font.fname.startswith(matplotlib.get_data_path())]
+    monkeypatch.setattr(fonts, "ttflist", own)
+    with style.context("default"):
+        yield
 
 
 @pytest.fixture
@@ -145,7 +156,9 @@ def test_users_text_appears_as_typed(result):
     study = result.to_dict() | {"target": ODD[0]}
     study["ladder"][0]["name"] = "means by $x_{$"
     plot.ladder(study, ax=ladder)
-    with matplotlib.rc_context({"svg.fonttype": "none"}):
+    # The viewer's fonts draw an SVG's text, so it does not matter that Matplotlib has no Chinese one.
+    with matplotlib.rc_context({"svg.fonttype": "none"}), warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "Glyph .* missing from")
         figure.savefig(svg := io.StringIO(), format="svg")
     for text, times in {
         "$a_{ and $b": 3,

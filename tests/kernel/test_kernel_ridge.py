@@ -5,7 +5,6 @@ from scipy import sparse
 from sklearn import kernel_ridge
 from sklearn.kernel_approximation import Nystroem
 from sklearn.linear_model import Ridge
-from sklearn.utils.estimator_checks import parametrize_with_checks
 
 from eout import InputError, KernelRidge
 from eout.learners.kernel.functions import Kernel
@@ -17,11 +16,6 @@ def table(n_rows, n_features=4):
     X = rng.normal(size=(n_rows, n_features))
     Y = np.column_stack([np.sin(X[:, 0]) + X[:, 1] ** 2, X[:, 2]]) + 0.1 * rng.normal(size=(n_rows, 2))
     return X, Y, rng.integers(0, 4, n_rows).astype(float)
-
-
-@parametrize_with_checks([KernelRidge(), KernelRidge(kernel="rbf")])
-def test_estimator_contract(estimator, check):
-    check(estimator)
 
 
 @pytest.mark.parametrize("n_rows", [3, 80, 700])

@@ -13,7 +13,6 @@ from sklearn.metrics import log_loss
 from sklearn.model_selection import GridSearchCV
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
-from sklearn.utils.estimator_checks import parametrize_with_checks
 
 from eout import SVC, InputError
 from eout.core.context import Context
@@ -50,17 +49,6 @@ def duality_gap(model, X, y, kernel):
         square = coef @ kernel_matrix(vectors, vectors, kernel) @ coef
     primal = square / 2 + model.C * np.maximum(0, 1 - (2 * y - 1) * model.decision_function(X)).sum()
     return abs(1 - (np.abs(coef).sum() - square / 2) / primal)
-
-
-def expected_failures(model):
-    reason = "The fit is exact only to tol, and gamma='scale' ignores weights, as in scikit-learn."
-    return {f"check_sample_weight_equivalence_on_{form}_data": reason for form in ("dense", "sparse")}
-
-
-@pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")
-@parametrize_with_checks([SVC(), SVC(kernel="linear")], expected_failed_checks=expected_failures)
-def test_estimator_contract(estimator, check):
-    check(estimator)
 
 
 def test_takes_scikit_learns_parameters():

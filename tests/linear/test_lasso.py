@@ -8,7 +8,7 @@ from sklearn.model_selection import ShuffleSplit
 
 from eout import ElasticNet, Lasso, LassoCV, LinearRegression
 from eout.core.context import Context
-from eout.learners.linear.lasso.coordinate import Columns, solve_columns, solve_gram
+from eout.learners.linear.lasso.coordinate import ColumnMajor, solve_columns, solve_gram
 from tests.linear.squares_naive import FORMS, table
 
 
@@ -96,7 +96,7 @@ def test_descent_on_columns_agrees_with_descent_on_their_products(form):
         Z.T * weights @ Z, residual @ Z, np.r_[start, 0], np.r_[l1, 0], np.r_[start, 0], context, tol=1e-20
     )
     found = solve_columns(
-        Columns.of(form(X)), weights, residual, start, l1, 1.0, context, fit_intercept=True, tol=1e-20
+        ColumnMajor.of(form(X)), weights, residual, start, l1, 1.0, context, fit_intercept=True, tol=1e-20
     )
     assert expected.converged and found.converged
     assert_allclose(np.r_[found.coef, found.intercept_step], expected.coef, atol=1e-7)

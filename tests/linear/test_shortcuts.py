@@ -8,7 +8,6 @@ from sklearn.exceptions import ConvergenceWarning
 
 from eout import GradientDescentClassifier, GradientDescentRegressor, LogisticRegression, Perceptron, Ridge
 from eout.estimators.checks import context_for
-from eout.learners.linear.least_squares.tridiagonal import Tridiagonal
 from eout.learners.small_matmul import Offset, multiply
 
 
@@ -22,23 +21,6 @@ def test_slabs_and_joined_rows_give_the_plain_scores(shape, order):
     scores, intercept = multiply(X, weights), rng.normal(size=k)
     assert_allclose(Offset(intercept).add(scores, scores), X @ weights + intercept, atol=1e-11)
     assert_array_equal(Offset(X[0]).add(X, np.empty_like(X)), X + X[0])
-
-
-@pytest.mark.parametrize("n", [1, 2, 3, 16, 17, 150])
-def test_the_tridiagonal_form_inverts_for_every_penalty(n):
-    rng, penalties = np.random.default_rng(n), np.array([0.0, 0.1, 1e4])
-    A, y = rng.normal(size=(n, 200)), rng.normal(size=(n, 2))
-    form = Tridiagonal.of(A @ A.T)
-    inverses = np.linalg.inv(A @ A.T + penalties[:, None, None] * np.eye(n))
-    assert_allclose(form.solve(y, penalties), np.moveaxis(inverses @ y, 0, 2), atol=1e-12)
-    assert_allclose(form.inverse_diagonals(penalties), inverses.diagonal(axis1=1, axis2=2).T)
-
-
-def test_a_singular_matrix_needs_a_penalty():
-    A = np.random.default_rng(0).normal(size=(20, 19))
-    form = Tridiagonal.of(A @ A.T)
-    assert not form.is_within(1e-9, 0.0)
-    assert form.is_within(1e-9, 1e-3)
 
 
 def test_an_interrupted_call_does_not_cancel_the_next():

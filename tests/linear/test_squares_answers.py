@@ -45,7 +45,9 @@ def weights(model):
 
 @pytest.mark.parametrize("name", NIST)
 def test_nist(data, name):
-    (entry,) = (e for e in json.loads((data / "answers.json").read_text())["nist"] if e["name"] == name)
+    (entry,) = (
+        e for e in json.loads((data / "answers.json").read_text("utf-8"))["nist"] if e["name"] == name
+    )
     cells = np.loadtxt(data / entry["file"], skiprows=60)
     X = cells[:, 1:] ** np.arange(1, entry["degree"] + 1) if entry["degree"] else cells[:, 1:]
     model = LinearRegression(fit_intercept=entry["intercept"]).fit(X, cells[:, 0])

@@ -12,7 +12,6 @@ from sklearn.base import clone, is_classifier
 from sklearn.model_selection import GridSearchCV, GroupKFold
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
-from sklearn.utils.estimator_checks import parametrize_with_checks
 
 import eout
 from tests.linear.squares_naive import table
@@ -24,19 +23,6 @@ each = pytest.mark.parametrize("model", ALL, ids=repr)
 
 def target_for(model, y):
     return y > np.median(y) if is_classifier(model) else y
-
-
-def expected_failures(model):
-    if isinstance(model, eout.Ridge | eout.RidgeClassifier):
-        return {"check_non_transformer_estimators_n_iter": "An exact solve has no iterations to count."}
-    return {}
-
-
-@parametrize_with_checks(
-    [*ALL[:-2], eout.LassoCV(alphas=8), ALL[-1]], expected_failed_checks=expected_failures
-)
-def test_common_checks(estimator, check):
-    check(estimator)
 
 
 @pytest.mark.parametrize("name", TWINS)

@@ -12,7 +12,6 @@ from sklearn import metrics, neighbors
 from sklearn.model_selection import GridSearchCV, LeaveOneOut, cross_val_predict
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
-from sklearn.utils.estimator_checks import parametrize_with_checks
 
 import eout
 from eout import (
@@ -29,20 +28,6 @@ RNG = np.random.default_rng(0)
 X, QUERIES = RNG.normal(size=(120, 4)), RNG.normal(size=(15, 4))
 Y = X[:, 0] + RNG.normal(size=120) / 2
 LABELS = np.array(["b", "a", "c"])[np.digitize(Y, [-0.7, 0.3])]
-
-
-@parametrize_with_checks(
-    [
-        NearestNeighbors(),
-        KNeighborsClassifier(),
-        KNeighborsRegressor(),
-        KNeighborsClassifierCV(),
-        KNeighborsRegressorCV(),
-        LocallyWeightedRegression(),
-    ]
-)
-def test_estimator_contract(estimator, check):
-    check(estimator)
 
 
 @pytest.mark.parametrize("name", ["NearestNeighbors", "KNeighborsClassifier", "KNeighborsRegressor"])

@@ -15,12 +15,12 @@ from sklearn.metrics.pairwise import cosine_distances
 from eout.core.context import Context
 from eout.core.errors import InputError, Stopped
 from eout.learners.neighbors.search import tiles
-from eout.learners.neighbors.search.direct import Direct
+from eout.learners.neighbors.search.direct import DirectSearch
 from eout.learners.neighbors.search.index import Index
-from eout.learners.neighbors.search.line import Line
-from eout.learners.neighbors.search.metric import Cosine, Gower, Metric
-from eout.learners.neighbors.search.scan import Scan
-from eout.learners.neighbors.search.tree import Tree
+from eout.learners.neighbors.search.line import SortedColumn
+from eout.learners.neighbors.search.metric import Cosine, DistanceMetric, Gower
+from eout.learners.neighbors.search.scan import PanelScan
+from eout.learners.neighbors.search.tree import KDTree
 from tests.neighbors import naive
 
 CONTEXT = Context(threads=2)
@@ -59,12 +59,12 @@ def assert_exact(method, X, queries, k, metric):
     assert_array_equal(keys, np.take_along_axis(expected, rows, axis=1))
 
 
-@pytest.mark.parametrize("kind", [Direct, Scan, Tree])
+@pytest.mark.parametrize("kind", [DirectSearch, PanelScan, KDTree])
 @settings(max_examples=200)
 @given(problems(st.integers(1, 20)), st.sampled_from([1.0, 2.0, np.inf]), st.booleans())
 def test_equals_a_naive_search_bit_for_bit(kind, problem, power, weighted):
     X, queries, k, rng = problem
-    metric = Metric(power, rng.choice([0, 0.3, 1, 50], X.shape[1]) if weighted else None)
+    metric = DistanceMetric(power, rng.choice([0, 0.3, 1, 50], X.shape[1]) if weighted else None)
     assert_exact(kind(Index(X).X, metric, CONTEXT), X, queries, k, metric)
 
 
@@ -73,7 +73,7 @@ def test_equals_a_naive_search_bit_for_bit(kind, problem, power, weighted):
 def test_one_column_equals_a_naive_search(problem, power):
     X, queries, k, _ = problem
     found, expected = (
-        Index(X, Metric(power)).search(queries, k, CONTEXT),
+        Index(X, DistanceMetric(power)).search(queries, k, CONTEXT),
         naive.minkowski(queries, X, power)[1],
     )
     assert_array_equal(found.rows, naive.nearest(expected, k))
@@ -87,17 +87,17 @@ def test_int16_shortlists_lose_nothing(hazard, n_columns):
     rng = np.random.default_rng(0)
     X = HAZARDS[hazard](rng, rng.normal(size=(4200, n_columns)))
     X[2000:2300] = X[0] + 1e-4 * (X[2000:2300] - X[1])  # Closer together than int16 can tell.
-    scan = Scan(Index(X).X, Metric(), CONTEXT)
-    assert_exact(scan, X, X[1950:2020], 7, Metric())
+    scan = PanelScan(Index(X).X, DistanceMetric(), CONTEXT)
+    assert_exact(scan, X, X[1950:2020], 7, DistanceMetric())
     assert scan.pairs is not None or hazard == "far clusters"
-    assert_exact(scan, X, X[:3] + 9 * X.std(), 7, Metric())  # Too far out for int16.
+    assert_exact(scan, X, X[:3] + 9 * X.std(), 7, DistanceMetric())  # Too far out for int16.
 
 
 @given(problems(st.integers(1, 6)), st.sampled_from([0.5, 1.5, 3.0, 4.0]))
 def test_other_powers(problem, power):
     X, queries, k, _ = problem
     found, expected = (
-        Index(X, Metric(power)).search(queries, k, CONTEXT),
+        Index(X, DistanceMetric(power)).search(queries, k, CONTEXT),
         naive.minkowski(queries, X, power)[1],
     )
     assert_allclose(found.distances, np.sort(expected)[:, :k], rtol=1e-11)
@@ -106,7 +106,7 @@ def test_other_powers(problem, power):
 
 def test_whole_powers_keep_ties_exact():
     X = np.random.default_rng(0).integers(0, 7, (500, 3)).astype(float)
-    rows = Index(X, Metric(3.0)).search(X[:20], 200, CONTEXT).rows
+    rows = Index(X, DistanceMetric(3.0)).search(X[:20], 200, CONTEXT).rows
     assert_array_equal(rows, naive.nearest(naive.minkowski(X[:20], X, 3)[0], 200))
 
 
@@ -114,7 +114,7 @@ def test_whole_powers_keep_ties_exact():
 def test_sparse_rows_equal_a_naive_search(problem, power):
     X, queries, k, rng = problem
     X, queries = (rows * (rng.random(rows.shape) < 0.4) for rows in (X, queries))
-    metric = Metric(power, rng.choice([0.3, 1, 50], X.shape[1]))
+    metric = DistanceMetric(power, rng.choice([0.3, 1, 50], X.shape[1]))
     found = Index(sparse.csr_array(X), metric).search(sparse.csr_array(queries), k, CONTEXT)
     assert_array_equal(found.rows, naive.nearest(naive.minkowski(queries, X, power, metric.weights)[0], k))
 
@@ -147,7 +147,7 @@ def test_radius_includes_its_boundary(problem, power, share):
     X, queries, _, _ = problem
     keys, expected = naive.minkowski(queries, X, power)
     radius = float(np.quantile(expected, share, method="lower"))
-    found = Index(X, Metric(power)).search_within(queries, radius, CONTEXT)
+    found = Index(X, DistanceMetric(power)).search_within(queries, radius, CONTEXT)
     for rows, order, distances in zip(found.rows, naive.nearest(keys, len(X)), expected, strict=True):
         assert_array_equal(rows, order[distances[order] <= radius])
 
@@ -171,7 +171,7 @@ def test_radius_lists_of_any_length(hazard, n_columns, layout):
 
 def test_long_rows_equal_a_naive_search():
     X = np.random.default_rng(0).normal(size=(150, 1003))
-    assert_exact(Scan(Index(X).X, Metric(), CONTEXT), X, X[:70] + 0.1, 11, Metric())
+    assert_exact(PanelScan(Index(X).X, DistanceMetric(), CONTEXT), X, X[:70] + 0.1, 11, DistanceMetric())
 
 
 def test_a_row_is_not_its_own_neighbour_among_copies():
@@ -182,7 +182,12 @@ def test_a_row_is_not_its_own_neighbour_among_copies():
 def test_the_method_suits_the_data():
     rng = np.random.default_rng(0)
     wide = rng.normal(size=(60_000, 12))
-    for X, kind in (wide[:, :1], Line), (wide[:, :3], Tree), (wide, Scan), (wide[:, :2] @ wide[:2], Tree):
+    for X, kind in (
+        (wide[:, :1], SortedColumn),
+        (wide[:, :3], KDTree),
+        (wide, PanelScan),
+        (wide[:, :2] @ wide[:2], KDTree),
+    ):
         index = Index(X)
         assert index._choose(X[:3000], CONTEXT) is kind
         rows = index.search(X[:3000], 4, CONTEXT).rows
@@ -201,7 +206,7 @@ def test_threads_batches_and_pickling_change_nothing():
 def test_a_scan_may_pause_between_panels(monkeypatch):
     monkeypatch.setattr("eout.learners.neighbors.search.scan.STRETCH_CELLS", 1)
     X = np.random.default_rng(0).normal(size=(1000, 5)).round()
-    assert_exact(Scan(Index(X).X, Metric(), CONTEXT), X, X[:20], 100, Metric())
+    assert_exact(PanelScan(Index(X).X, DistanceMetric(), CONTEXT), X, X[:20], 100, DistanceMetric())
 
 
 def test_the_distance_matrix_is_never_held():

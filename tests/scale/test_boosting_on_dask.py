@@ -10,9 +10,10 @@ from numpy.testing import assert_allclose, assert_array_equal
 from eout import HistGradientBoostingClassifier as Classifier
 from eout import HistGradientBoostingRegressor as Regressor
 from eout import InputError
-from eout.distributed.boosting import worker_group as crew
-from eout.distributed.boosting.member import Member
+from eout.distributed.boosting import worker_group
+from eout.distributed.boosting.shard_set import ShardSet
 from eout.distributed.boosting.store import Store
+from eout.distributed.boosting.worker import BoostingWorker
 from eout.learners.trees.binning import binned as binning
 
 dask = pytest.importorskip("dask")
@@ -31,7 +32,7 @@ AMOUNTS, LABELS = np.exp(y / 3), np.array(list("abcdefghijk"))[np.clip(2 * y + 5
 
 @pytest.fixture(autouse=True)
 def _every_worker_takes_rows(monkeypatch):
-    monkeypatch.setattr(crew, "HEAD_START_CELLS", 3000)
+    monkeypatch.setattr(worker_group, "HEAD_START_CELLS", 3000)
 
 
 def chunked(values):
@@ -85,23 +86,23 @@ def test_bins_come_from_the_same_sample(monkeypatch):
 
 
 def test_rows_that_do_not_fit_in_memory_go_to_disk(monkeypatch):
-    monkeypatch.setattr(crew, "Store", lambda *_: Store(250_000, None))
+    monkeypatch.setattr(worker_group, "Store", lambda *_: Store(250_000, None))
     fit_both(Classifier, np.digitize(y, [-1, 1]), WEIGHTS)
 
 
 def test_orders_pass_down_a_tree_of_workers(monkeypatch):
     distributed = pytest.importorskip("distributed")
-    monkeypatch.setattr(crew, "FAN_OUT", 2)
+    monkeypatch.setattr(worker_group, "FAN_OUT", 2)
     options = {"processes": False, "host": "127.0.0.1", "protocol": "tcp", "dashboard_address": None}
     with distributed.Client(n_workers=5, threads_per_worker=2, **options):
         fit_both(Regressor, y)
 
 
-def test_a_tree_takes_about_a_trip_for_each_level():
-    model = fit_both(
-        Classifier, np.digitize(y, [-1, 1]), max_depth=5, max_leaf_nodes=None, early_stopping=False
-    )
-    assert model._costs["trips"] <= 4 * 5 + 4
+def test_a_tree_takes_about_a_trip_for_each_level(monkeypatch):
+    trips, execute = [], ShardSet.execute
+    monkeypatch.setattr(ShardSet, "execute", lambda *given: trips.append(None) or execute(*given))
+    fit_both(Classifier, np.digitize(y, [-1, 1]), max_depth=5, max_leaf_nodes=None, early_stopping=False)
+    assert 4 * 5 <= len(trips) - 1 <= 4 * 5 + 4  # The first adds the baseline.
 
 
 def test_given_validation_rows_and_a_warm_start():
@@ -165,7 +166,9 @@ def test_rows_that_change_between_passes_are_noticed():
 
 def test_nothing_is_left_on_the_workers(client):
     def leftovers(dask_worker):
-        return len(dask_worker.state.actors) + sum(isinstance(each, Member) for each in gc.get_objects())
+        return len(dask_worker.state.actors) + sum(
+            isinstance(each, BoostingWorker) for each in gc.get_objects()
+        )
 
     Regressor(max_iter=1).fit(chunked(X), chunked(y))
     with pytest.raises(InputError, match="diverged"):

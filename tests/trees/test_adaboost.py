@@ -11,7 +11,6 @@ from sklearn.metrics import log_loss
 from sklearn.model_selection import GridSearchCV
 from sklearn.naive_bayes import GaussianNB
 from sklearn.neighbors import KNeighborsClassifier
-from sklearn.utils.estimator_checks import parametrize_with_checks
 
 from eout import AdaBoostClassifier, DecisionStump, DecisionTreeClassifier, InputError
 from eout.core.context import Context
@@ -28,13 +27,6 @@ class SlowStump(DecisionStump):
 def table(n_rows, n_classes=2, seed=0):
     X, y = make_classification(n_rows, 6, n_informative=4, n_classes=n_classes, flip_y=0.1, random_state=seed)
     return X.astype(np.float32).astype(float), y
-
-
-@parametrize_with_checks(
-    [AdaBoostClassifier(n_estimators=8), AdaBoostClassifier(DecisionStump(), n_estimators=8)]
-)
-def test_estimator_contract(estimator, check):
-    check(estimator)
 
 
 def test_takes_scikit_learns_parameters():

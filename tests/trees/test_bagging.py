@@ -10,7 +10,6 @@ from sklearn.neighbors import KNeighborsClassifier
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import PolynomialFeatures
 from sklearn.tree import ExtraTreeRegressor
-from sklearn.utils.estimator_checks import parametrize_with_checks
 
 from eout import SVC, BaggingClassifier, BaggingRegressor, DecisionStump, InputError
 
@@ -21,19 +20,6 @@ def classes(n_rows):
 
 def numbers(n_rows):
     return make_friedman1(n_rows, 6, noise=1, random_state=0)
-
-
-def expected_failures(model):
-    reason = "Weights set the chances of a random draw, so they equal repeated rows only on average."
-    return {f"check_sample_weight_equivalence_on_{form}_data": reason for form in ("dense", "sparse")}
-
-
-@parametrize_with_checks(
-    [BaggingClassifier(n_estimators=5), BaggingRegressor(n_estimators=5)],
-    expected_failed_checks=expected_failures,
-)
-def test_estimator_contract(estimator, check):
-    check(estimator)
 
 
 @pytest.mark.parametrize(("kind", "table"), [(BaggingClassifier, classes), (BaggingRegressor, numbers)])

@@ -31,7 +31,7 @@ def predictors():
         made[f"forest {name}"] = fit_forest(
             binned, classes, ForestSettings(n_trees=3, min_leaf_rows=3), CONTEXT, n_classes=3
         )
-    assert made["boosted numbers"]._sweep is not None
+    assert made["boosted numbers"]._binned_trees is not None
     assert len(made["boosted categories"].trees.sets)
     return made
 

@@ -5,7 +5,6 @@ from hypothesis import strategies as st
 from numpy.testing import assert_array_equal
 from scipy import sparse
 from sklearn import tree
-from sklearn.utils.estimator_checks import parametrize_with_checks
 
 from eout import AdaBoostClassifier, DecisionStump
 
@@ -23,11 +22,6 @@ def least_error(X, y, weights):
         for missing_left in (False, True)
     ]
     return min(wrong(left) + wrong(~left) for left in sides) / weights.sum()
-
-
-@parametrize_with_checks([DecisionStump()])
-def test_estimator_contract(estimator, check):
-    check(estimator)
 
 
 @pytest.mark.parametrize("missing", [0, 0.3, 0.9])

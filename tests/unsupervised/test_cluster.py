@@ -67,7 +67,7 @@ def test_a_table_from_the_command_line(capsys):
     written = pd.read_csv("shop-clusters/clusters.csv")
     pd.testing.assert_frame_equal(written.drop(columns="cluster"), pd.read_csv("shop.csv"))
     assert (written["cluster"] == group).all()
-    result = json.loads(Path("shop-clusters/result.json").read_text())
+    result = json.loads(Path("shop-clusters/result.json").read_text("utf-8"))
     assert result["k"] == 3
     assert [column["name"] for column in result["columns"] if not column["used"]] == ["id", "joined"]
     assert result["projection"]["cluster"] == group.tolist()
@@ -137,7 +137,7 @@ def test_documents_are_grouped_by_topic_and_named(essays, options):
         assert run(["cluster", "essays", "--out", "essays/out", *options]) == 0
     written, result = (
         pd.read_csv("essays/out/clusters.csv"),
-        json.loads(Path("essays/out/result.json").read_text()),
+        json.loads(Path("essays/out/result.json").read_text("utf-8")),
     )
     topics = written["file"].str.split().str[0]
     assert (result["k"], len(written), len(result["notes"])) == (4, len(essays), 2)

@@ -3,17 +3,10 @@ import pytest
 from numpy.testing import assert_allclose
 from sklearn import decomposition
 from sklearn.exceptions import ConvergenceWarning
-from sklearn.utils.estimator_checks import parametrize_with_checks
 
 from benchmarks.cluster_counts import leak
 from benchmarks.workloads.unsupervised import mixture
 from eout import FastICA, InputError
-
-
-@pytest.mark.filterwarnings("ignore")
-@parametrize_with_checks([FastICA(max_iter=20)])
-def test_contract(estimator, check):
-    check(estimator)
 
 
 def test_has_scikit_learns_parameters():

@@ -8,24 +8,11 @@ from scipy import sparse
 from scipy.spatial.distance import cdist
 from sklearn import cluster
 from sklearn.exceptions import ConvergenceWarning
-from sklearn.utils.estimator_checks import parametrize_with_checks
 
 from eout import InputError, KMeans
 from eout.core.context import Context
 from eout.learners.kmeans.lloyd import best_of, spread_start
 from eout.learners.kmeans.points import as_points
-
-RANDOM_START = "A start draws rows at random, and repeating or shuffling them changes the draw."
-
-
-@parametrize_with_checks(
-    [KMeans(3, n_init=2)],
-    expected_failed_checks=lambda _: {
-        f"check_sample_weight_equivalence_on_{kind}_data": RANDOM_START for kind in ("dense", "sparse")
-    },
-)
-def test_contract(estimator, check):
-    check(estimator)
 
 
 def rows(n_rows=700, width=6, seed=0):

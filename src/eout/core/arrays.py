@@ -5,6 +5,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike, DTypeLike, NDArray
 
+from eout.core.errors import InputError
+
 Array = NDArray[Any]
 
 
@@ -21,3 +23,13 @@ def as_input(values: ArrayLike, dtype: DTypeLike = np.float64) -> Array:
 def is_dask(value: Any) -> bool:
     """Tell whether `value` is a Dask array, data frame or series."""
     return hasattr(type(value), "__dask_graph__") and type(value).__module__.startswith("dask.")
+
+
+def require_finite_chunk(values: Array, name: str = "X", *, allow_nan: bool = False) -> None:
+    """Refuse NaN and infinity as scikit-learn does, which workers do not import."""
+    if np.isfinite(values).all():
+        return
+    if not allow_nan and np.isnan(values).any():
+        raise InputError(f"Input {name} contains NaN.")
+    if np.isinf(values).any():
+        raise InputError(f"Input {name} contains infinity or a value too large for {values.dtype!r}.")

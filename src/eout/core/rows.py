@@ -3,6 +3,7 @@
 import copy
 import dataclasses
 import threading
+from abc import ABC, abstractmethod
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any, ClassVar, NamedTuple, TypeVar
@@ -17,6 +18,7 @@ R = TypeVar("R")
 
 BLOCK_CELLS = 2**19  # About half a millisecond of work: enough to hide the cost of a Python call.
 MIN_BLOCK_ROWS = 256
+REMOTE_SAMPLE_CELLS = 2**23  # The most that one worker is asked to hold of a sample.
 
 
 class Block(NamedTuple):
@@ -32,13 +34,13 @@ class Block(NamedTuple):
 class Rows:
     """Inputs, targets and weights, or the view of them that `index` picks."""
 
-    is_chunked: ClassVar[bool] = False  # Whether they lie in Dask arrays, out of reach but for passes.
+    is_chunked: ClassVar[bool] = False  # Whether they are `RemoteRows`.
     X: Any
     y: Array
     weights: Array | None = None
     index: Array | None = None
     prepare: Callable[[Any], Any] | None = None  # Makes the columns that solvers see from a block of X.
-    chunk: int = 0  # Which chunk of a Dask array these rows are, so that each draws its own random numbers.
+    chunk: int = 0  # Which chunk of remote rows these are, so that each draws its own random numbers.
 
     def __len__(self) -> int:
         return self.X.shape[0] if self.index is None else len(self.index)
@@ -123,6 +125,24 @@ class Rows:
             return [(0, n_rows)]
         count = -(-n_rows // (2 * size)) * 2
         return [(n_rows * i // count, n_rows * (i + 1) // count) for i in range(count)]
+
+
+class RemoteRows(Rows, ABC):
+    """Rows in chunks on other workers, out of reach but for passes. There, each chunk is plain `Rows`."""
+
+    is_chunked: ClassVar[bool] = True
+
+    @abstractmethod
+    def reduce_chunks(
+        self, function: Callable[..., tuple[Any, ...]], *arguments: Any, context: Context
+    ) -> Any:
+        """Add the tuples that `function(rows, *arguments, context)` returns for each chunk, in their order."""
+
+    @abstractmethod
+    def on_sample(
+        self, chances: Callable[[Rows, Context], Array], use: Callable[[Rows, Context], R], context: Context
+    ) -> R:
+        """Return `use` of a sample, drawn from each chunk by its rows' `chances` and put on one worker."""
 
 
 class _OrderedSum:

@@ -25,7 +25,7 @@ def map_tasks(function: Callable[[T], R], items: Iterable[T], context: Context) 
     n_helpers = min(context.threads, len(items)) - 1
     if n_helpers < 1:
         return [_run_checked(function, item, context) for item in items]
-    batch = _Batch(function, items, context)
+    batch = _TaskQueue(function, items, context)
     _pool.offer(batch.help, n_helpers)
     return batch.lead()
 
@@ -49,7 +49,7 @@ def _run_checked(function: Callable[[T], R], item: T, context: Context) -> R:
     return function(item)
 
 
-class _Batch(Generic[T, R]):
+class _TaskQueue(Generic[T, R]):
     """Tasks that threads claim one at a time."""
 
     def __init__(self, function: Callable[[T], R], items: list[T], context: Context) -> None:

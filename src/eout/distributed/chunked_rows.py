@@ -6,32 +6,30 @@ import operator
 from collections import Counter
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any, ClassVar, TypeVar
+from typing import Any, TypeVar
 
 import numpy as np
 
-from eout.core.arrays import Array
+from eout.core.arrays import Array, require_finite_chunk
 from eout.core.context import Context
 from eout.core.errors import InputError
-from eout.core.rows import MIN_BLOCK_ROWS, Block, Rows
+from eout.core.rows import MIN_BLOCK_ROWS, Block, RemoteRows, Rows
 from eout.core.threads import serial_blas
-from eout.distributed.chunks import require_finite_chunk, require_shape, unique_name
+from eout.distributed.chunks import require_shape, unique_name
 
 R = TypeVar("R")
 
 FAN_IN = 32  # So many results are added in one place, and no more than these reach the client.
-SAMPLE_CELLS = 2**23  # The most that one worker is asked to hold of a sample.
 
 
 @dataclass(frozen=True)
-class ChunkedRows(Rows):
+class ChunkedRows(RemoteRows):
     """`X`, `y` and `weights` are Dask arrays with the same known row chunks, none of them empty.
 
     A pass is one round trip, with a task for each chunk that also makes the chunk if it is lazy. Results are
     added in the chunks' order, so they do not depend on the cluster.
     """
 
-    is_chunked: ClassVar[bool] = True
     y: Any
     class_totals: Array | None = None  # If y holds class positions: each class's rows, and their weight.
 
@@ -62,16 +60,13 @@ class ChunkedRows(Rows):
         context: Context,
         then: Callable[..., Any] | None = None,
     ) -> Any:
-        """Add the tuples that `function(rows, *arguments, context)` returns for each chunk's `Rows`.
-
-        With `then`, the sums stay on a worker, and `then(*sums, context)` comes back instead.
-        """
+        """With `then`, the sums stay on a worker, and `then(*sums, context)` comes back instead."""
         import dask
         from dask.task_spec import Task, TaskRef
 
         context.check()
         (graph, sources), lengths = self._graph, self.X.chunks[0]
-        job, name = _Job(function, arguments, self.prepare, self.X.shape[1]), unique_name("pass")
+        job, name = _ChunkPass(function, arguments, self.prepare, self.X.shape[1]), unique_name("pass")
         tasks = [Task((name, i), job.run, source, i, lengths[i]) for i, source in enumerate(sources)]
         graph = graph | {task.key: task for task in tasks}
         while len(tasks) > FAN_IN:
@@ -91,7 +86,6 @@ class ChunkedRows(Rows):
         context: Context,
         seed: int = 0,
     ) -> R:
-        """Return `use` of a sample, drawn from each chunk by its rows' `chances` and put on one worker."""
         return self.reduce_chunks(_draw, chances, seed, context=context, then=functools.partial(_use, use))
 
     def without_features(self) -> "ChunkedRows":
@@ -158,7 +152,7 @@ class ChunkedRows(Rows):
 
 
 @dataclass(frozen=True, eq=False)
-class _Job:
+class _ChunkPass:
     function: Callable[..., Any]
     arguments: tuple[Any, ...]
     prepare: Callable[[Any], Any] | None

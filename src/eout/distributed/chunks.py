@@ -9,17 +9,17 @@ import sys
 import uuid
 from collections.abc import Callable
 from dataclasses import dataclass
+from numbers import Real
 from typing import Any
 
 import numpy as np
 
-from eout.core.arrays import Array, is_dask
+from eout.core.arrays import Array, is_dask, require_finite_chunk
 from eout.core.context import Context
 from eout.core.errors import InputError
 from eout.core.threads import serial_blas
 
 HELD_SHARE = 0.3  # Of the workers' memory. Dask starts to spill at twice that.
-ALL_WEIGHTS_ZERO = "Every sample weight is zero; at least one weight must be non-zero."
 
 
 def as_dask_array(value: Any) -> Any:
@@ -49,6 +49,60 @@ def with_known_lengths(*arrays: Any) -> list[Any]:
         array = da.Array(array.dask, array.name, (tuple(sizes.tolist()), *array.chunks[1:]), meta=array)
         known.append(array.blocks[np.flatnonzero(sizes)] if sizes.any() and not sizes.all() else array)
     return known
+
+
+def with_same_chunks(X: Any, y: Any, sample_weight: Any) -> tuple[Any, Any, Any]:
+    """Return Dask arrays, or None, with the same row chunks: those of X, less the empty ones."""
+    import dask.array as da
+
+    given = {"X": X, "y": y, "sample_weight": sample_weight}
+    arrays = {name: as_dask_array(value) for name, value in given.items() if is_dask(value)}
+    arrays = dict(zip(arrays, with_known_lengths(*arrays.values()), strict=True))
+    n_rows, lengths = len(arrays["X"]), arrays["X"].chunks[0]
+    if not n_rows:
+        raise InputError(f"Found array with 0 sample(s) (shape={arrays['X'].shape}), but 1 is required.")
+    if isinstance(sample_weight, Real):
+        arrays["sample_weight"] = da.full(n_rows, sample_weight, chunks=(lengths,))
+    for name in ("y", "sample_weight"):
+        if given[name] is None:
+            continue
+        array: Any = arrays[name] if name in arrays else np.asarray(given[name])
+        if array.shape[:1] != (n_rows,) or (name == "sample_weight" and array.ndim != 1):
+            raise InputError(
+                f"Found inconsistent numbers of samples: {name} has shape {array.shape}, but X has {n_rows} rows."
+            )
+        chunks = lengths, *array.shape[1:]
+        # Persisting sends an array from memory once, where the graph would carry it on every pass.
+        arrays[name] = (
+            array.rechunk(chunks, method="tasks")
+            if name in arrays
+            else da.from_array(array, chunks, name=False).persist()
+        )
+    weights = arrays.get("sample_weight")
+    if weights is not None:
+        weights = weights.map_blocks(checked_weights, meta=np.empty(0))
+    return arrays["X"], arrays.get("y"), weights
+
+
+def compute(*values: Any) -> tuple[Any, ...]:
+    """Compute lazy values in one pass."""
+    import dask
+
+    return dask.compute(*values)
+
+
+def from_memory(values: Array) -> Any:
+    import dask.array as da
+
+    return da.from_array(values)
+
+
+def for_each_chunk(function: Callable[..., Any], X: Any, *arguments: Any) -> tuple[Any, ...]:
+    """Return `function(chunk, *arguments)` for each chunk of a Dask array, or partition of a data frame."""
+    import dask
+
+    chunks = X.to_delayed() if hasattr(X, "to_dask_array") else as_dask_array(X).to_delayed().ravel()
+    return dask.compute(*(dask.delayed(function)(chunk, *arguments) for chunk in chunks))
 
 
 def estimated_cells(value: Any) -> float:
@@ -130,16 +184,6 @@ def checked_weights(values: Any) -> Array:
     if (weights < 0).any():
         raise InputError("sample_weight holds negative values.")
     return weights
-
-
-def require_finite_chunk(values: Array, name: str = "X", *, allow_nan: bool = False) -> None:
-    """Refuse NaN and infinity as scikit-learn does, which workers do not import."""
-    if np.isfinite(values).all():
-        return
-    if not allow_nan and np.isnan(values).any():
-        raise InputError(f"Input {name} contains NaN.")
-    if np.isinf(values).any():
-        raise InputError(f"Input {name} contains infinity or a value too large for {values.dtype!r}.")
 
 
 @dataclass(frozen=True, eq=False)

@@ -8,17 +8,16 @@ from typing import Any, NamedTuple, NoReturn
 
 import numpy as np
 
-from eout.core.arrays import Array
+from eout.core.arrays import Array, require_finite_chunk
 from eout.core.context import Context
-from eout.core.errors import InputError
+from eout.core.errors import ALL_WEIGHTS_ZERO, InputError
 from eout.core.rows import Rows
 from eout.distributed.chunked_rows import ChunkedRows
-from eout.distributed.chunks import ALL_WEIGHTS_ZERO, require_finite_chunk
 from eout.learners.kmeans.lloyd import (
     FarRow,
+    KMeansSolution,
+    LloydRun,
     Moves,
-    Run,
-    Solution,
     best_of,
     best_run,
     draw_starts,
@@ -35,6 +34,8 @@ CANCELLED = 1e-5  # An inertia below this share of the clusters' sums of squares
 
 
 class ChunkedPoints:
+    """The points of Lloyd's iteration, in a Dask array."""
+
     def __init__(self, rows: ChunkedRows, context: Context) -> None:
         """Take one pass for the columns' variance, and for a frame that suits most chunks."""
         self.rows, self.context = rows, context
@@ -53,7 +54,7 @@ class ChunkedPoints:
         use = partial(_starts_from, rate < 1, k, is_spread, count, random)
         yield from self.rows.on_sample(chances, use, self.context, seed)
 
-    def best_of(self, starts: Iterable[Array], max_steps: int, tolerance: float) -> Solution:
+    def best_of(self, starts: Iterable[Array], max_steps: int, tolerance: float) -> KMeansSolution:
         return best_run((_ChunkedRun(self, start) for start in starts), max_steps, tolerance * self.variance)
 
     def reduce(self, function: Callable[..., Any], centers: Array, *arguments: Any) -> Any:
@@ -74,18 +75,18 @@ class _Spread(NamedTuple):
     variance: float  # The mean of the columns' variances.
 
 
-class _ChunkedRun(Run):
+class _ChunkedRun(LloydRun):
     def __init__(self, points: ChunkedPoints, start: Array) -> None:
         super().__init__(start, points.frame[0])
         self.points = points
 
     def relabel(self) -> bool:
-        before = self.tally.copy()
+        before = self.cluster_sums.copy()
         self.recount({})
-        return not np.array_equal(before, self.tally)  # The same labels give the very same sums.
+        return not np.array_equal(before, self.cluster_sums)  # The same labels give the very same sums.
 
     def recount(self, moves: Moves) -> None:
-        self.tally[:] = self.points.reduce(_tally, self.centers, moves)
+        self.cluster_sums[:] = self.points.reduce(_cluster_sums, self.centers, moves)
 
     def far_rows(self) -> list[FarRow]:
         return self.points.reduce(_far_rows, self.centers).rows
@@ -94,7 +95,10 @@ class _ChunkedRun(Run):
         return self.points.reduce(_take, self.centers, rows)
 
     def outcome(self) -> tuple[Any, float]:
-        centers, (sums, weights, _, squares) = self.centers - self.shift, np.hsplit(self.tally, [-3, -2, -1])
+        centers, (sums, weights, _, squares) = (
+            self.centers - self.shift,
+            np.hsplit(self.cluster_sums, [-3, -2, -1]),
+        )
         inertia = float(squares.sum() + (centers * (weights * centers - 2 * sums)).sum())
         if inertia > CANCELLED * squares.sum():
             return None, inertia
@@ -180,14 +184,14 @@ def _reduce_pieces(
     return (reduce(operator.add, (function(piece, centers, *arguments) for piece in pieces)),)
 
 
-def _tally(piece: _Piece, centers: Array, moves: Moves) -> Array:
+def _cluster_sums(piece: _Piece, centers: Array, moves: Moves) -> Array:
     first, points, labels = piece
     for row, cluster in moves.items():
         if 0 <= row - first < len(points.X):
             labels[row - first] = cluster
-    tally = np.zeros((len(centers), centers.shape[1] + 3))
-    points.transfer(np.full(points.length, -1, np.int32), labels, tally)
-    return tally
+    cluster_sums = np.zeros((len(centers), centers.shape[1] + 3))
+    points.transfer(np.full(points.length, -1, np.int32), labels, cluster_sums)
+    return cluster_sums
 
 
 def _far_rows(piece: _Piece, centers: Array) -> _Farthest:

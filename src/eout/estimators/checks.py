@@ -13,8 +13,7 @@ from sklearn.utils.multiclass import check_classification_targets
 
 from eout.core.arrays import Array
 from eout.core.context import Context, count_threads
-from eout.core.errors import InputError
-from eout.distributed.chunks import ALL_WEIGHTS_ZERO
+from eout.core.errors import ALL_WEIGHTS_ZERO, InputError
 
 MANY_LABELS = 2000  # From here on, counting small whole labels is quicker than sorting them.
 

@@ -2,7 +2,6 @@
 
 import math
 from collections.abc import Callable
-from numbers import Real
 from typing import Any
 
 import numpy as np
@@ -13,16 +12,15 @@ from sklearn.utils.multiclass import check_classification_targets
 
 from eout.core.arrays import Array, is_dask
 from eout.core.context import Context
-from eout.core.errors import InputError
+from eout.core.errors import ALL_WEIGHTS_ZERO, InputError
 from eout.distributed.chunked_rows import ChunkedRows
 from eout.distributed.chunks import (
-    ALL_WEIGHTS_ZERO,
     as_dask_array,
-    checked_weights,
+    compute,
     finite_numbers,
     held,
     map_rows,
-    with_known_lengths,
+    with_same_chunks,
 )
 from eout.estimators.checks import ClassWeight, class_weights, require_two_classes
 from eout.estimators.inputs import check_features
@@ -70,46 +68,13 @@ def check_chunked_rows(
     """
     if y is None and estimator.__sklearn_tags__().target_tags.required:
         raise InputError(f"{type(estimator).__name__} requires y to be passed, but the target y is None.")
-    X, y, weights = aligned(check_chunked_features(estimator, X, fitting=True), y, sample_weight)
+    X, y, weights = with_same_chunks(check_chunked_features(estimator, X, fitting=True), y, sample_weight)
     if y is not None and y.ndim != 1 and not (several_targets and y.ndim == 2):
         column_or_1d(np.zeros((1, *y.shape[1:])), warn=True)
         y = y[:, 0]
     if numeric_y:
         y = y.map_blocks(finite_numbers, "y", meta=np.empty((0,) * y.ndim))
     return ChunkedRows(*(held(X, y, weights) if hold else (X, y, weights)))
-
-
-def aligned(X: Any, y: Any, sample_weight: Any) -> tuple[Any, Any, Any]:
-    """Return Dask arrays, or None, with the same row chunks: those of X, less the empty ones."""
-    import dask.array as da
-
-    given = {"X": X, "y": y, "sample_weight": sample_weight}
-    arrays = {name: as_dask_array(value) for name, value in given.items() if is_dask(value)}
-    arrays = dict(zip(arrays, with_known_lengths(*arrays.values()), strict=True))
-    n_rows, lengths = len(arrays["X"]), arrays["X"].chunks[0]
-    if not n_rows:
-        raise InputError(f"Found array with 0 sample(s) (shape={arrays['X'].shape}), but 1 is required.")
-    if isinstance(sample_weight, Real):
-        arrays["sample_weight"] = da.full(n_rows, sample_weight, chunks=(lengths,))
-    for name in ("y", "sample_weight"):
-        if given[name] is None:
-            continue
-        array: Any = arrays[name] if name in arrays else np.asarray(given[name])
-        if array.shape[:1] != (n_rows,) or (name == "sample_weight" and array.ndim != 1):
-            raise InputError(
-                f"Found inconsistent numbers of samples: {name} has shape {array.shape}, but X has {n_rows} rows."
-            )
-        chunks = lengths, *array.shape[1:]
-        # Persisting sends an array from memory once, where the graph would carry it on every pass.
-        arrays[name] = (
-            array.rechunk(chunks, method="tasks")
-            if name in arrays
-            else da.from_array(array, chunks, name=False).persist()
-        )
-    weights = arrays.get("sample_weight")
-    if weights is not None:
-        weights = weights.map_blocks(checked_weights, meta=np.empty(0))
-    return arrays["X"], arrays.get("y"), weights
 
 
 def encode_chunked_classes(
@@ -124,7 +89,7 @@ def encode_chunked_classes(
     classes = np.unique(np.array(list(counts), object if is_text and rows.y.dtype == object else None))
     check_classification_targets(classes[:2])
     require_two_classes(classes)
-    totals = np.array([[tally[label] for label in classes] for tally in (counts, weights)], np.float64)
+    totals = np.array([[by_label[label] for label in classes] for by_label in (counts, weights)], np.float64)
     if not totals[1].any():
         raise InputError(ALL_WEIGHTS_ZERO)
     factors = None
@@ -150,7 +115,7 @@ class ChunkedClassifierMixin(ClassifierMixin):
         """Return the weighted share of rows that are classified correctly."""
         if not is_dask(X):
             return super().score(X, y, sample_weight)
-        predicted, y, weights = aligned(self.predict(X), y, sample_weight)
+        predicted, y, weights = with_same_chunks(self.predict(X), y, sample_weight)
         return float(_mean(predicted == _shaped_like(predicted, y), weights).compute())
 
 
@@ -164,12 +129,10 @@ class ChunkedRegressorMixin(RegressorMixin):
         """Return R squared, averaged over the targets."""
         if not is_dask(X):
             return super().score(X, y, sample_weight)
-        import dask
-
-        predicted, y, weights = aligned(self.predict(X), y, sample_weight)
+        predicted, y, weights = with_same_chunks(self.predict(X), y, sample_weight)
         y = _shaped_like(predicted, y.map_blocks(finite_numbers, "y", meta=np.empty((0,) * y.ndim)))
         squares = (y - predicted) ** 2, (y - _mean(y, weights)) ** 2
-        error, spread = np.sqrt(dask.compute(*(_mean(each, weights) for each in squares))).reshape(2, -1)
+        error, spread = np.sqrt(compute(*(_mean(each, weights) for each in squares))).reshape(2, -1)
         # Two rows with this error and spread leave the conventions for a constant target to scikit-learn.
         return r2_score([-spread, spread], [error - spread, error + spread])
 

@@ -19,7 +19,7 @@ from eout.estimators.checks import borrowed_random, check_choice, check_integer,
 from eout.estimators.inputs import FLOATS, check_features, require_finite
 from eout.learners.ica.fastica import look_gaussian, rotate_in_turn, rotate_together
 from eout.learners.ica.signals import Bend, Signals, cube, exp, logcosh, project
-from eout.learners.ica.whiten import Whitening, find_whitening
+from eout.learners.ica.whiten import SignalWhitening, find_whitening
 
 ALGORITHMS = {"parallel": rotate_together, "deflation": rotate_in_turn}
 
@@ -154,12 +154,12 @@ class FastICA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Estimator):
         check_choice("fun", self.fun, bends)
         return bends[self.fun]
 
-    def _whitening(self, X: Array, context: Context) -> Whitening:
+    def _whitening(self, X: Array, context: Context) -> SignalWhitening:
         asked = None if self.n_components is None else check_integer("n_components", self.n_components, 1)
         if not self.whiten:
             if asked:
                 warnings.warn("Ignoring n_components with whiten=False.", stacklevel=3)
-            return Whitening(np.zeros(X.shape[1]), np.eye(X.shape[1]), np.ones(X.shape[1]))
+            return SignalWhitening(np.zeros(X.shape[1]), np.eye(X.shape[1]), np.ones(X.shape[1]))
         try:
             whitening = find_whitening(X, min(asked or X.shape[1], *X.shape), context)
         except InputError:

@@ -15,6 +15,7 @@ from eout.core.arrays import Array, is_dask
 from eout.core.context import Context
 from eout.core.errors import InputError
 from eout.distributed.chunked_rows import ChunkedRows
+from eout.distributed.chunks import with_same_chunks
 from eout.distributed.kmeans import ChunkedPoints, chunked_inertia, label_chunk, measure_chunk
 from eout.estimators.base import Estimator
 from eout.estimators.checks import (
@@ -25,9 +26,13 @@ from eout.estimators.checks import (
     check_weights,
     context_for,
 )
-from eout.estimators.dask_inputs import aligned, check_chunked_features, check_chunked_rows, predict_lazily
+from eout.estimators.dask_inputs import (
+    check_chunked_features,
+    check_chunked_rows,
+    predict_lazily,
+)
 from eout.estimators.inputs import check_features, require_finite
-from eout.learners.kmeans.lloyd import Solution, best_of, draw_starts, inertia_of
+from eout.learners.kmeans.lloyd import KMeansSolution, best_of, draw_starts, inertia_of
 from eout.learners.kmeans.points import TOO_LARGE, as_points, distances_to, nearest
 from eout.learners.linear.gram import dense
 
@@ -106,7 +111,7 @@ class KMeans(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin, Es
         self.inertia_, self.n_iter_, self._n_features_out = solution.inertia, solution.n_steps, k
         return self
 
-    def _fit_array(self, X: Any, sample_weight: Any, k: int, limits: tuple[int, float]) -> Solution:
+    def _fit_array(self, X: Any, sample_weight: Any, k: int, limits: tuple[int, float]) -> KMeansSolution:
         X = check_features(self, X, fitting=True, sparse=True, finite=False)
         _check_size(X, k)
         with np.errstate(all="ignore"):
@@ -121,7 +126,7 @@ class KMeans(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin, Es
             self.labels_ = labels[: X.shape[0]]
         return solution
 
-    def _fit_chunks(self, X: Any, sample_weight: Any, k: int, limits: tuple[int, float]) -> Solution:
+    def _fit_chunks(self, X: Any, sample_weight: Any, k: int, limits: tuple[int, float]) -> KMeansSolution:
         rows = check_chunked_rows(self, X, None, sample_weight, hold=True)
         _check_size(rows.X, k)
         points = ChunkedPoints(rows, context_for())
@@ -151,7 +156,7 @@ class KMeans(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin, Es
     def score(self, X: Any, y: Any = None, sample_weight: Any = None) -> float:
         """Return minus the inertia of these rows."""
         if is_dask(X):
-            rows = ChunkedRows(*aligned(check_chunked_features(self, X), None, sample_weight))
+            rows = ChunkedRows(*with_same_chunks(check_chunked_features(self, X), None, sample_weight))
             return -chunked_inertia(rows, self.cluster_centers_, context_for())
         X = check_features(self, X, sparse=True, finite=False)
         labels, points = (

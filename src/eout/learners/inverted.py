@@ -10,7 +10,7 @@ from eout.core.jit import kernel_entry, kernel_part
 COMMON = 0.08  # From this share of the rows on, vector steps over a whole column beat visiting its cells.
 
 
-class Cells(NamedTuple):
+class CompressedMatrix(NamedTuple):
     """The arrays of a CSR or CSC matrix."""
 
     starts: Array
@@ -18,27 +18,29 @@ class Cells(NamedTuple):
     values: Array
 
 
-class Inverted(NamedTuple):
-    by_column: Cells
+class InvertedIndex(NamedTuple):
+    """A sparse matrix's cells, listed by column."""
+
+    by_column: CompressedMatrix
     slots: Array  # Each column's line in `common`, or -1.
     common: Array  # The common columns in full. In text a few words make nearly all the work.
 
 
-def cells_of(X: Any) -> Cells:
-    return Cells(as_input(X.indptr, np.int64), as_input(X.indices, np.uint32), as_input(X.data))
+def cells_of(X: Any) -> CompressedMatrix:
+    return CompressedMatrix(as_input(X.indptr, np.int64), as_input(X.indices, np.uint32), as_input(X.data))
 
 
-def invert(X: Any) -> Inverted:
+def invert(X: Any) -> InvertedIndex:
     """Index the rows of a CSR matrix."""
     by_column = cells_of(X.tocsc())
     chosen = np.flatnonzero(np.diff(by_column.starts) > max(COMMON * X.shape[0], 8))
     slots, common = np.full(X.shape[1], -1, np.int32), np.zeros((len(chosen), X.shape[0]))
     slots[chosen] = np.arange(len(chosen))
     _spread(by_column, chosen, common)
-    return Inverted(by_column, slots, common)
+    return InvertedIndex(by_column, slots, common)
 
 
-def products(X: Any, index: Inverted, start: int, stop: int) -> Array:
+def products(X: Any, index: InvertedIndex, start: int, stop: int) -> Array:
     """Return the products of the CSR rows of X with the index's rows from `start` to `stop`."""
     out = np.empty((X.shape[0], stop - start))
     _fill_products(cells_of(X), index, start, out)
@@ -46,7 +48,7 @@ def products(X: Any, index: Inverted, start: int, stop: int) -> Array:
 
 
 @kernel_entry
-def _spread(by_column: Cells, chosen: Array, common: Array) -> None:
+def _spread(by_column: CompressedMatrix, chosen: Array, common: Array) -> None:
     for slot, column in enumerate(chosen):
         for cell in range(by_column.starts[column], by_column.starts[column + 1]):
             common[slot, by_column.places[cell]] += by_column.values[cell]
@@ -59,7 +61,7 @@ def _overlap(value: float, other: float, power: float) -> float:
 
 @kernel_part(inline=True)
 def add_overlaps(
-    index: Inverted, column: int, value: float, weight: float, power: float, start: int, out: Array
+    index: InvertedIndex, column: int, value: float, weight: float, power: float, start: int, out: Array
 ) -> None:
     """Add `weight * (|value|^power + |cell|^power - |gap|^power) / 2` for one column's cells from row `start` on.
 
@@ -82,7 +84,7 @@ def add_overlaps(
 
 
 @kernel_entry
-def _fill_products(X: Cells, index: Inverted, start: int, out: Array) -> None:
+def _fill_products(X: CompressedMatrix, index: InvertedIndex, start: int, out: Array) -> None:
     for row in range(len(out)):
         line = out[row]
         for i in range(len(line)):

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 from eout.core.errors import InputError
 
 
-class Knob(NamedTuple):
+class LessonParameter(NamedTuple):
     """A number of its default's type within limits or, with a default of None, a folder."""
 
     default: float | None
@@ -40,9 +40,9 @@ class Knob(NamedTuple):
 
 
 class Lesson:
-    def __init__(self, title: str, **knobs: Knob) -> None:
+    def __init__(self, title: str, **knobs: LessonParameter) -> None:
         self.title = title
-        self.knobs = knobs | {"seed": Knob(0, "picks the random numbers", 0, 2**32 - 1)}
+        self.knobs = knobs | {"seed": LessonParameter(0, "picks the random numbers", 0, 2**32 - 1)}
 
     def settle(self, given: Mapping[str, Any]) -> dict[str, Any]:
         """Return every knob's value: the given one, once checked, or else its default."""
@@ -52,48 +52,48 @@ class Lesson:
         return {name: knob.read(name, given.get(name, knob.default)) for name, knob in self.knobs.items()}
 
 
-def _rows(default: int, low: int, high: int) -> Knob:
-    return Knob(default, "training rows", low, high)
+def _rows(default: int, low: int, high: int) -> LessonParameter:
+    return LessonParameter(default, "training rows", low, high)
 
 
-def _runs(default: int, high: int = 2000) -> Knob:
-    return Knob(default, "repeats of the experiment", 10, high)
+def _runs(default: int, high: int = 2000) -> LessonParameter:
+    return LessonParameter(default, "repeats of the experiment", 10, high)
 
 
-def _noise(default: float) -> Knob:
-    return Knob(default, "standard deviation of the noise", 0, 3)
+def _noise(default: float) -> LessonParameter:
+    return LessonParameter(default, "standard deviation of the noise", 0, 3)
 
 
-def _flipped(default: float) -> Knob:
-    return Knob(default, "share of labels flipped", 0, 0.4)
+def _flipped(default: float) -> LessonParameter:
+    return LessonParameter(default, "share of labels flipped", 0, 0.4)
 
 
 LESSONS = {
     "hoeffding": Lesson(
         "Why a sample says something about the world, and why choosing weakens it",
-        coins=Knob(1000, "coins, or hypotheses", 1, 5000),
-        flips=Knob(10, "flips of each coin, or rows", 2, 1000),
+        coins=LessonParameter(1000, "coins, or hypotheses", 1, 5000),
+        flips=LessonParameter(10, "flips of each coin, or rows", 2, 1000),
         runs=_runs(2000, 10_000),
-        inputs=Knob(5, "inputs of the perceptron", 1, 50),
+        inputs=LessonParameter(5, "inputs of the perceptron", 1, 50),
     ),
     "digits": Lesson(
         "Telling 1 from 5 with the perceptron, the pocket and linear regression",
-        first=Knob(1, "one digit", 0, 9),
-        second=Knob(5, "the other digit", 0, 9),
-        updates=Knob(1000, "most updates of a perceptron", 1, 20_000),
-        usps=Knob(None, "holds the USPS files zip.train and zip.test"),
+        first=LessonParameter(1, "one digit", 0, 9),
+        second=LessonParameter(5, "the other digit", 0, 9),
+        updates=LessonParameter(1000, "most updates of a perceptron", 1, 20_000),
+        usps=LessonParameter(None, "holds the USPS files zip.train and zip.test"),
     ),
     "transform": Lesson(
         "A circle becomes a line when the inputs are squared",
         rows=_rows(100, 30, 2000),
-        radius=Knob(0.8, "radius of the circle", 0.5, 1),
+        radius=LessonParameter(0.8, "radius of the circle", 0.5, 1),
         noise=_flipped(0.0),
     ),
     "descent": Lesson(
         "Gradient descent: the learning rate, scaling, and the normal equation",
         rows=_rows(60, 10, 5000),
-        rate=Knob(0.5, "the middle one of three learning rates", 0.001, 3),
-        steps=Knob(25, "steps at each rate", 1, 100),
+        rate=LessonParameter(0.5, "the middle one of three learning rates", 0.001, 3),
+        steps=LessonParameter(25, "steps at each rate", 1, 100),
     ),
     "overfitting": Lesson(
         "Degree 2 beats degree 10, even when the target has degree 10",
@@ -109,15 +109,15 @@ LESSONS = {
     ),
     "validation": Lesson(
         "Why the winner's score is optimistic, why to refit, and what snooping does",
-        rows=Knob(40, "rows to share between training and validation", 20, 500),
+        rows=LessonParameter(40, "rows to share between training and validation", 20, 500),
         noise=_noise(0.7),
         runs=_runs(300),
     ),
     "sampling-bias": Lesson(
         "The bank that sees only the applicants whom it accepted",
-        rows=Knob(2000, "applicants", 500, 20_000),
-        cutoff=Knob(0.5, "share of applicants, the poorest, whom the old rule refused", 0, 0.8),
-        explore=Knob(0.1, "share of the refused who get a loan anyway", 0.01, 1),
+        rows=LessonParameter(2000, "applicants", 500, 20_000),
+        cutoff=LessonParameter(0.5, "share of applicants, the poorest, whom the old rule refused", 0, 0.8),
+        explore=LessonParameter(0.1, "share of the refused who get a loan anyway", 0.01, 1),
     ),
     "neighbors": Lesson(
         "Nearest neighbours: k, distances, local regression and the curse of dimensionality",
@@ -127,32 +127,32 @@ LESSONS = {
     "bagging": Lesson(
         "An average of cubics against one quartic, and what averaging does for trees",
         rows=_rows(15, 10, 500),
-        members=Knob(10, "models in the average", 1, 100),
+        members=LessonParameter(10, "models in the average", 1, 100),
         noise=_noise(0.4),
         runs=_runs(100, 500),
     ),
     "boosting": Lesson(
         "AdaBoost round by round, good and evil distributions, and margins",
         rows=_rows(300, 50, 3000),
-        rounds=Knob(500, "rounds of boosting", 10, 3000),
+        rounds=LessonParameter(500, "rounds of boosting", 10, 3000),
         noise=_flipped(0.0),
     ),
     "kernels": Lesson(
         "The widest margin, the kernel trick, and the width of a kernel",
         rows=_rows(150, 30, 1000),
         noise=_noise(0.15),
-        C=Knob(10.0, "the price of a row inside the margin", 0.01, 1000),
+        C=LessonParameter(10.0, "the price of a row inside the margin", 0.01, 1000),
     ),
     "clusters": Lesson(
         "k-means step by step, its starts, choosing k, and where it fails",
-        rows=Knob(400, "rows", 100, 3000),
-        groups=Knob(5, "groups in the data", 2, 8),
-        spread=Knob(0.6, "standard deviation within a group", 0.05, 5),
+        rows=LessonParameter(400, "rows", 100, 3000),
+        groups=LessonParameter(5, "groups in the data", 2, 8),
+        spread=LessonParameter(0.6, "standard deviation within a group", 0.05, 5),
     ),
     "cocktail": Lesson(
         "The cocktail party: pulling mixed sounds apart with independent components",
-        sources=Knob(3, "players, and microphones", 2, 4),
-        seconds=Knob(2.0, "length of the recording", 1, 5),
-        noise=Knob(0.0, "standard deviation of each microphone's hiss", 0, 0.5),
+        sources=LessonParameter(3, "players, and microphones", 2, 4),
+        seconds=LessonParameter(2.0, "length of the recording", 1, 5),
+        noise=LessonParameter(0.0, "standard deviation of each microphone's hiss", 0, 0.5),
     ),
 }

@@ -56,7 +56,7 @@ def house_style() -> AbstractContextManager[None]:
 
 
 @dataclass
-class Part:
+class PagePart:
     title: str
     setup: str
     figures: list[Figure] = field(default_factory=list)
@@ -70,12 +70,12 @@ class Page:
 
     def __init__(self, name: str, settings: Mapping[str, Any], script: ModuleType) -> None:
         self.name, self.settings, self.script, self.lesson = name, settings, script, LESSONS[name]
-        self.parts: list[Part] = []
+        self.parts: list[PagePart] = []
         self.numbers: dict[str, Any] = {}
 
     def part(self, title: str, setup: str) -> None:
         """Begin a part, by saying what its experiment is."""
-        self.parts.append(Part(title, setup))
+        self.parts.append(PagePart(title, setup))
 
     def found(self, sentence: str, **numbers: Any) -> None:
         self.parts[-1].findings.append(sentence)

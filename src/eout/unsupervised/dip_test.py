@@ -1,4 +1,4 @@
-"""Whether rows thin out between two clusters. Cutting one cloud in two leaves no such valley."""
+"""Whether rows thin out between two clusters. Cutting one cloud in two leaves no such dip."""
 
 from typing import NamedTuple
 
@@ -7,13 +7,13 @@ from scipy.special import xlogy
 
 from eout.core.arrays import Array
 
-CLEAR = 3.0  # Standard errors, for a valley between every two of k clusters.
+CLEAR = 3.0  # Standard errors, for a dip between every two of k clusters.
 FAINT = 1.8
-VERY_CLEAR = 4.5  # More, where any one of many possible valleys would count.
+VERY_CLEAR = 4.5  # More, where any one of many possible dips would count.
 BINS = 12  # Between the two centres.
 MARGIN = 3  # Bins beyond each centre.
 WINDOW = 4
-DEEPEST_FLOOR = 0.7  # A valley holds at most this share of the rows that its lower side holds.
+DEEPEST_FLOOR = 0.7  # A dip holds at most this share of the rows that its lower side holds.
 LEAST_ROWS = 3
 COLUMN_BINS = (8, 16, 32, 64, 128)
 SPIKE = 0.1  # A value that this share of a column holds, such as 0, has no spread to measure.
@@ -43,7 +43,7 @@ def usual_step(values: Array) -> float:
 
 
 def spread_within_modes(values: Array) -> float | None:
-    """Return a column's deviation between its valleys, or None if it has none."""
+    """Return a column's deviation between its dips, or None if it has none."""
     values = np.sort(values[np.abs(values) < 1e150])
     values = values[len(values) // 100 : len(values) - len(values) // 100]
     run = int(SPIKE * len(values))
@@ -54,16 +54,16 @@ def spread_within_modes(values: Array) -> float | None:
         edges = np.linspace(values[0], values[-1], n_bins + 1)
         counts = np.diff(values.searchsorted(edges))
         sides = np.minimum(np.maximum.accumulate(counts), np.maximum.accumulate(counts[::-1])[::-1])
-        is_valley = (_clearness(counts, sides) >= VERY_CLEAR) & (4 * counts < sides)
-        cuts.append(edges[:-1][is_valley] + span / n_bins / 2)
+        is_dip = (_clearness(counts, sides) >= VERY_CLEAR) & (4 * counts < sides)
+        cuts.append(edges[:-1][is_dip] + span / n_bins / 2)
     modes = np.split(values, values.searchsorted(np.sort(np.concatenate(cuts))))
     squares = sum(len(mode) * mode.var() for mode in modes if len(mode))
     return float(np.sqrt(squares / len(values))) if len(modes) > 1 and squares else None
 
 
 @np.errstate(divide="ignore", invalid="ignore")
-def valley_depths(X: Array, labels: Array, centers: Array, grain: Grain, rng: np.random.Generator) -> Array:
-    """Return, for each pair of clusters, how clear the valley between them is, in standard errors."""
+def dip_depths(X: Array, labels: Array, centers: Array, grain: Grain, rng: np.random.Generator) -> Array:
+    """Return, for each pair of clusters, how clear the dip between them is, in standard errors."""
     k = len(centers)
     sizes = np.bincount(labels, minlength=k)
     places = np.nan_to_num(_places(X, labels, centers, sizes, grain, rng), nan=0.5, posinf=0.5, neginf=0.5)
@@ -83,10 +83,14 @@ def _places(
     offsets = X - centers.astype(X.dtype)[labels]
     along = (offsets @ centers.T.astype(X.dtype)).astype(np.float64)
     along -= along[np.arange(len(X)), labels][:, None]
-    # A row pulls its centre toward itself, which in many dimensions fakes a valley. So it is left out.
-    pull, own = 1 / (sizes[labels, None] - 1), np.vecdot(offsets, offsets)[:, None]
-    places = (1 + pull) * (along + pull * own) / (lengths[labels] + pull * (2 * along + pull * own))
-    # The space between two values of one column, such as yes and no, is not a valley: fill it in.
+    # A row pulls its centre toward itself, which in many dimensions fakes a dip. So it is left out.
+    leverage, own = 1 / (sizes[labels, None] - 1), np.vecdot(offsets, offsets)[:, None]
+    places = (
+        (1 + leverage)
+        * (along + leverage * own)
+        / (lengths[labels] + leverage * (2 * along + leverage * own))
+    )
+    # The space between two values of one column, such as yes and no, is not a dip: fill it in.
     jumps = np.array([grain.widest(row) for row in directions]) / lengths
     return places + jumps[labels] * rng.uniform(-0.5, 0.5, (len(X), 1))
 

@@ -9,7 +9,7 @@ from scipy import sparse
 from eout.core.arrays import Array
 from eout.core.context import Context
 from eout.core.threads import map_tasks
-from eout.learners.kmeans.lloyd import Solution, best_of, spread_start
+from eout.learners.kmeans.lloyd import KMeansSolution, best_of, spread_start
 from eout.learners.kmeans.points import DensePoints
 from eout.learners.linear.gram import dense
 from eout.unsupervised.dip_test import LEAST_ROWS, Grain
@@ -27,7 +27,7 @@ class Space(NamedTuple):
     note: str | None = None  # For the user, if the clusters are found in this space.
 
 
-class Score(NamedTuple):
+class ClusterScore(NamedTuple):
     k: int
     score: float | None
     explained: float  # The share of the variance that lies between the k parts.
@@ -39,7 +39,7 @@ class Clustering(NamedTuple):
     labels: Array
     stability: Array  # For each cluster.
     n_parts: int  # More than the clusters, if those are unions of k-means parts.
-    scores: list[Score]  # For each k from 1, on the sample.
+    scores: list[ClusterScore]  # For each k from 1, on the sample.
     suggested_k: int
     n_sampled: int
 
@@ -52,7 +52,9 @@ def some_rows(n_rows: int, most: int, rng: np.random.Generator) -> Array:
     return np.sort(rng.permutation(n_rows)[:most])
 
 
-def kmeans(X: Array, k: int, rng: np.random.Generator, context: Context, n_starts: int = STARTS) -> Solution:
+def kmeans(
+    X: Array, k: int, rng: np.random.Generator, context: Context, n_starts: int = STARTS
+) -> KMeansSolution:
     points = DensePoints(X, None, context)
     return best_of(
         points, (spread_start(points, k, rng) for _ in range(n_starts if k > 1 else 1)), MOST_STEPS

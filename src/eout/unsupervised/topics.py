@@ -14,7 +14,7 @@ from eout.unsupervised.search import find_clusters
 from eout.unsupervised.space import (
     MOST_K,
     Clustering,
-    Score,
+    ClusterScore,
     Space,
     cluster_means,
     counts_to_try,
@@ -40,7 +40,9 @@ def find_topics(space: Space, k: int | None, seed: int, context: Context) -> Clu
     counts = counts_to_try(graph.n_distinct)
     gaps = -np.diff(graph.values, append=0.0)[: len(counts)]
     cuts = {count: graph.cut(count, rng, serial) for count in counts}
-    scores = [Score(count, float(gaps[count - 1]), explained(space.X[rows], cuts[count])) for count in counts]
+    scores = [
+        ClusterScore(count, float(gaps[count - 1]), explained(space.X[rows], cuts[count])) for count in counts
+    ]
     suggested_k = int(gaps.argmax()) + 1
     n_clusters = k or suggested_k
     if k is not None:

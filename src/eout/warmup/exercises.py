@@ -9,16 +9,16 @@ from scipy.sparse import csr_array
 
 import eout
 from eout.study.options import FAMILIES
-from eout.warmup.precompile import drill, made_up
+from eout.warmup.precompile import made_up, precompile
 
 CLASSES = (2, 3)
 WIDE, TALL, LARGE = (20, 300), (2100, 3), (70_000, 30)
 
 
 def boosting() -> None:
-    drill(eout.HistGradientBoostingClassifier(max_iter=2), classes=CLASSES)
-    drill(eout.HistGradientBoostingRegressor(max_iter=2), shape=TALL)
-    drill(eout.HistGradientBoostingRegressor(loss="absolute_error", early_stopping=True, max_iter=2))
+    precompile(eout.HistGradientBoostingClassifier(max_iter=2), classes=CLASSES)
+    precompile(eout.HistGradientBoostingRegressor(max_iter=2), shape=TALL)
+    precompile(eout.HistGradientBoostingRegressor(loss="absolute_error", early_stopping=True, max_iter=2))
     X, y = made_up()
     for dtype in np.float64, np.float32:
         codes = np.abs(X).round().astype(dtype)
@@ -32,10 +32,10 @@ def boosting() -> None:
 
 
 def trees() -> None:
-    drill(eout.DecisionTreeRegressor(ccp_alpha=0.01), eout.BaggingRegressor(n_estimators=2))
-    drill(eout.RandomForestClassifier(2, oob_score=True), classes=CLASSES)
+    precompile(eout.DecisionTreeRegressor(ccp_alpha=0.01), eout.BaggingRegressor(n_estimators=2))
+    precompile(eout.RandomForestClassifier(2, oob_score=True), classes=CLASSES)
     by_gini = eout.AdaBoostClassifier(eout.DecisionTreeClassifier(max_depth=1), n_estimators=2)
-    drill(eout.AdaBoostClassifier(n_estimators=2), by_gini, eout.DecisionStump(), classes=(2, 3, 20))
+    precompile(eout.AdaBoostClassifier(n_estimators=2), by_gini, eout.DecisionStump(), classes=(2, 3, 20))
     X, y = made_up(200, 2, 3)
     eout.AdaBoostClassifier(n_estimators=2).fit(X.round(), y)
     eout.RandomForestRegressor(8).fit(X, y).predict(X)
@@ -47,9 +47,9 @@ def trees() -> None:
 
 def neighbors() -> None:
     for shape in (60, 1), (60, 4):
-        drill(eout.KNeighborsRegressor(), eout.LocallyWeightedRegression(robust_passes=1), shape=shape)
-    drill(eout.KNeighborsClassifierCV(n_neighbors=5), classes=(3,))
-    drill(eout.NearestNeighbors())
+        precompile(eout.KNeighborsRegressor(), eout.LocallyWeightedRegression(robust_passes=1), shape=shape)
+    precompile(eout.KNeighborsClassifierCV(n_neighbors=5), classes=(3,))
+    precompile(eout.NearestNeighbors())
     eout.NearestNeighbors().fit(csr_array(np.eye(300))).kneighbors()
     X = made_up(4100, 16)[0]
     eout.NearestNeighbors().fit(X).kneighbors(X[:64])
@@ -60,42 +60,44 @@ def neighbors() -> None:
 
 def least_squares() -> None:
     for shape in (60, 4), WIDE:
-        drill(eout.LinearRegression(), eout.Ridge(), eout.RidgeCV(), eout.Lasso(0.1), shape=shape)
-    drill(eout.LinearRegression(), collinear=True)
-    drill(eout.LinearRegression(), shape=LARGE)
-    drill(eout.Ridge(), shape=(400, 300))
-    drill(eout.LassoCV(alphas=2, cv=2), eout.BestSubsetRegressor(3), shape=(60, 8))
+        precompile(eout.LinearRegression(), eout.Ridge(), eout.RidgeCV(), eout.Lasso(0.1), shape=shape)
+    precompile(eout.LinearRegression(), collinear=True)
+    precompile(eout.LinearRegression(), shape=LARGE)
+    precompile(eout.Ridge(), shape=(400, 300))
+    precompile(eout.LassoCV(alphas=2, cv=2), eout.BestSubsetRegressor(3), shape=(60, 8))
 
 
 def features() -> None:
-    drill(eout.PolynomialBasis(), eout.MeanNormalizer(), eout.IntensitySymmetry())
+    precompile(eout.PolynomialBasis(), eout.MeanNormalizer(), eout.IntensitySymmetry())
 
 
 def linear_classifiers() -> None:
-    drill(eout.LogisticRegression(max_iter=1), classes=(2,), shape=LARGE)
-    drill(eout.Perceptron(max_iter=1), classes=CLASSES, shape=(8000, 120))
+    precompile(eout.LogisticRegression(max_iter=1), classes=(2,), shape=LARGE)
+    precompile(eout.Perceptron(max_iter=1), classes=CLASSES, shape=(8000, 120))
     for shape in (60, 4), WIDE:
-        drill(eout.LogisticRegression(max_iter=3), classes=CLASSES, shape=shape)
-    drill(eout.LogisticRegression(l1_ratio=1, max_iter=2), eout.Perceptron(max_iter=2), classes=CLASSES)
-    drill(
+        precompile(eout.LogisticRegression(max_iter=3), classes=CLASSES, shape=shape)
+    precompile(eout.LogisticRegression(l1_ratio=1, max_iter=2), eout.Perceptron(max_iter=2), classes=CLASSES)
+    precompile(
         eout.PocketPerceptron(max_iter=2),
         eout.GradientDescentClassifier(batch_size=1, max_iter=2),
         classes=(2,),
     )
-    drill(eout.GradientDescentRegressor(max_iter=2), eout.GradientDescentRegressor(batch_size=1, max_iter=2))
+    precompile(
+        eout.GradientDescentRegressor(max_iter=2), eout.GradientDescentRegressor(batch_size=1, max_iter=2)
+    )
 
 
 def kernel_machines() -> None:
-    drill(eout.SVC(), eout.SVC(kernel="poly"), classes=(2,))
-    drill(eout.KernelRidge(kernel="rbf"))
+    precompile(eout.SVC(), eout.SVC(kernel="poly"), classes=(2,))
+    precompile(eout.KernelRidge(kernel="rbf"))
     words = csr_array(np.eye(300))
     eout.SVC().fit(words, np.arange(300) % 2).predict(words)
     eout.SVC(tol=0.5).fit(*made_up(3100, 2, 2))
 
 
 def clusters() -> None:
-    drill(eout.KMeans(3, max_iter=3), eout.FastICA(max_iter=3))
-    drill(eout.KMeans(2, max_iter=1), shape=(1100, 120))
+    precompile(eout.KMeans(3, max_iter=3), eout.FastICA(max_iter=3))
+    precompile(eout.KMeans(2, max_iter=1), shape=(1100, 120))
     for dtype in np.float64, np.float32:  # A row halfway between two centres is settled by another kernel.
         eout.KMeans(2).fit(np.array([[0], [2]], dtype)).predict(np.array([[1]], dtype))
 

@@ -21,7 +21,7 @@ def made_up(n_rows: int = 60, n_columns: int = 4, n_classes: int = 0) -> tuple[A
     return X, y.argsort().argsort() * n_classes // n_rows if n_classes else y
 
 
-def drill(
+def precompile(
     *estimators: Any,
     classes: tuple[int, ...] = (0,),
     shape: tuple[int, int] = (60, 4),

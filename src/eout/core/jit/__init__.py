@@ -1,13 +1,17 @@
 """The decorator that turns a loop into compiled, cached, GIL-free code."""
 
-import contextlib
 from collections.abc import Callable
 from typing import Any, TypeVar, cast, overload
 
 import numba
-from numba import types
 
-from eout.core.jit.cache import KernelCache
+from eout.core.jit.hooks import (
+    attach_cache,
+    omit_c_wrapper,
+    omit_python_wrapper,
+    omit_reference_counts,
+    widen_integer_arguments,
+)
 
 F = TypeVar("F", bound=Callable[..., Any])
 
@@ -43,25 +47,19 @@ def kernel_entry(function: F) -> F:
 
 def kernel_part(*, inline: bool = False, reorder: bool = False) -> Callable[[F], F]:
     """Like `kernel_entry`, for a function that only other kernels call."""
-    return lambda function: _without_counts(
-        kernel(inline=inline, reorder=reorder)(function), no_cpython_wrapper=True
-    )
 
-
-def _without_counts(dispatcher: Any, **options: bool) -> Any:
-    if numba.config.DISABLE_JIT:
+    def decorate(function: F) -> F:
+        dispatcher = _without_counts(kernel(inline=inline, reorder=reorder)(function))
+        omit_python_wrapper(dispatcher)
         return dispatcher
-    dispatcher.targetoptions.update(_nrt=False, **options)
-    resolve = dispatcher.get_call_template
-    # Numba would compile once more for each constant and each width of integer that a caller passes.
-    dispatcher.get_call_template = lambda arguments, keywords: resolve(
-        tuple(map(_widen, arguments)), keywords
-    )
+
+    return decorate
+
+
+def _without_counts(dispatcher: F) -> F:
+    omit_reference_counts(dispatcher)
+    widen_integer_arguments(dispatcher)
     return dispatcher
-
-
-def _widen(kind: Any) -> Any:
-    return types.int64 if isinstance(kind, types.Integer) else types.unliteral(kind)
 
 
 def _compile_lazily(function: F, reorder: bool, fuse: bool, inline: bool) -> F:
@@ -71,9 +69,7 @@ def _compile_lazily(function: F, reorder: bool, fuse: bool, inline: bool) -> F:
         fastmath=set(REORDERED_SUMS) if reorder else {"contract"} if fuse else False,
         error_model="numpy",
         forceinline=inline,
-        no_cfunc_wrapper=True,
     )
-    if not numba.config.DISABLE_JIT:
-        with contextlib.suppress(RuntimeError):  # Without its source file, run uncached.
-            dispatcher._cache = KernelCache(function)
+    omit_c_wrapper(dispatcher)
+    attach_cache(dispatcher, function)
     return cast(F, dispatcher)

@@ -245,3 +245,13 @@ def _reducer(combine: Any) -> Any:
 
 sum_of_floats = _reducer(lambda builder, a, b: builder.fadd(a, b))
 largest_integer = _reducer(lambda builder, a, b: builder.select(builder.icmp_signed(">", a, b), a, b))
+
+
+@intrinsic
+def trailing_zeros(typing_context: Any, mask: Any) -> Any:
+    """Return the position of an integer's lowest set bit, or its width if it has none."""
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        return builder.cttz(arguments[0], ir.IntType(1)(0))
+
+    return (mask(mask), generate) if isinstance(mask, types.Integer) else None

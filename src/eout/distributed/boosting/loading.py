@@ -10,7 +10,7 @@ from eout.core.arrays import Array
 from eout.core.context import Context
 from eout.core.errors import InputError
 from eout.core.rows import Rows
-from eout.distributed.boosting.holding import Layout, Piece
+from eout.distributed.boosting.shard_set import BinnedPiece, SharedConfig
 from eout.distributed.chunked_rows import ChunkedRows
 from eout.learners.trees.binning.binned import encode_rows, sample_rows
 from eout.learners.trees.boosting.holdout import HoldOut, count_classes
@@ -24,7 +24,7 @@ CHANGED = (
 
 
 @dataclass(frozen=True, eq=False)
-class Roles:
+class RowAssignment:
     """Which rows of each chunk are for training and which for validation."""
 
     all_held: bool = False
@@ -34,7 +34,7 @@ class Roles:
     @classmethod
     def holding_out(
         cls, rows: ChunkedRows, n_classes: int, n_held: int, seed: int, context: Context
-    ) -> "Roles":
+    ) -> "RowAssignment":
         counts = np.array(rows.X.chunks[0])[:, None]
         if n_classes > 1:
             counts = np.array(*rows.without_features().reduce_chunks(_count, n_classes, context=context))
@@ -48,53 +48,59 @@ class Roles:
         return ~held & counts, held & counts
 
 
-class Survey(NamedTuple):
+class TargetSummary(NamedTuple):
     sums: TargetSums
     validation_weight: float
     starts: Array  # For each chunk, the training rows before it; and then all.
 
 
-def survey(rows: ChunkedRows, roles: Roles, n_classes: int, context: Context) -> Survey:
-    *sums, held, counts = rows.without_features().reduce_chunks(_survey, roles, n_classes, context=context)
-    return Survey(TargetSums(*sums), held, running_total(np.array(counts)))
+def summarise_targets(
+    rows: ChunkedRows, assignment: RowAssignment, n_classes: int, context: Context
+) -> TargetSummary:
+    *sums, held, counts = rows.without_features().reduce_chunks(
+        _survey, assignment, n_classes, context=context
+    )
+    return TargetSummary(TargetSums(*sums), held, running_total(np.array(counts)))
 
 
-def draw_sample(rows: ChunkedRows, roles: Roles, starts: Array, context: Context) -> Array:
+def draw_sample(rows: ChunkedRows, assignment: RowAssignment, starts: Array, context: Context) -> Array:
     """Return the training rows that place the bins' edges."""
-    return np.concatenate(*rows.reduce_chunks(_sample, roles, starts, context=context))
+    return np.concatenate(*rows.reduce_chunks(_sample, assignment, starts, context=context))
 
 
 @dataclass(frozen=True, eq=False)
-class Delivery:
+class ChunkLoader:
     """Bins each chunk where Dask makes it, and hands its pieces to the members that hold those rows."""
 
-    layout: Layout
-    roles: Roles
+    shared_config: SharedConfig
+    assignment: RowAssignment
     starts: Array
-    first_rows: Array  # For each chunk, among all the rows that the crew holds.
+    first_rows: Array  # For each chunk, among all the rows that the group holds.
     earlier: TreePredictor | None
-    seats: list[Any]
+    refs: list[Any]
     bounds: Array
     threads: list[int]
 
     def __call__(self, rows: Rows, context: Context) -> tuple[()]:
-        (training, validation), first = self.roles.marks(rows), self.first_rows[rows.chunk]
+        (training, validation), first = self.assignment.marks(rows), self.first_rows[rows.chunk]
         if np.count_nonzero(training) != self.starts[rows.chunk + 1] - self.starts[rows.chunk]:
             raise InputError(CHANGED)
-        rows_before, columns = int(self.starts[rows.chunk]), self.layout.binned().columns
+        rows_before, columns = int(self.starts[rows.chunk]), self.shared_config.binned().columns
         for member, span in self._cut(first, len(rows)):
             X, y, weights = rows.block(span.start, span.stop)[1:]
             own = np.flatnonzero(training[span]).astype(np.uint32)
-            piece = Piece(
+            piece = BinnedPiece(
                 rows_before,
                 encode_rows([(X.__getitem__, len(X))], columns, context).codes,
-                np.array(y, np.uint16 if self.layout.recipe.settings.loss == "log_loss" else np.float64),
+                np.array(
+                    y, np.uint16 if self.shared_config.config.settings.loss == "log_loss" else np.float64
+                ),
                 None if weights is None else np.array(weights),  # A view would keep its whole chunk alive.
                 np.zeros(1) if self.earlier is None else self.earlier.scores(X, context),
                 own,
                 np.flatnonzero(validation[span]).astype(np.uint32),
             )
-            self.seats[member].call("add", int(first + span.start), piece)
+            self.refs[member].call("add", int(first + span.start), piece)
             rows_before += len(own)
         return ()
 
@@ -104,7 +110,7 @@ class Delivery:
         for member in np.flatnonzero(np.diff(ends)).tolist():
             share = -(-(self.bounds[member + 1] - self.bounds[member]) // self.threads[member])
             size = ends[member + 1] - ends[member]
-            count = -(-size // min(max(share, 4096), self.layout.shard_rows))
+            count = -(-size // min(max(share, 4096), self.shared_config.shard_rows))
             cuts = ends[member] + np.arange(count + 1) * size // count
             pieces += [(member, slice(*span)) for span in itertools.pairwise(cuts.tolist())]
         return pieces
@@ -114,14 +120,14 @@ def _count(rows: Rows, n_classes: int, context: Context) -> tuple[list[Array]]:
     return ([count_classes(rows.y, n_classes)],)
 
 
-def _survey(rows: Rows, roles: Roles, n_classes: int, context: Context) -> tuple[Any, ...]:
-    (training, validation), weights = roles.marks(rows), rows.weights
+def _survey(rows: Rows, assignment: RowAssignment, n_classes: int, context: Context) -> tuple[Any, ...]:
+    (training, validation), weights = assignment.marks(rows), rows.weights
     sums = sum_targets(rows.y[training], None if weights is None else weights[training], n_classes)
     return *sums, validation.sum() if weights is None else weights[validation].sum(), [sums.counts.sum()]
 
 
-def _sample(rows: Rows, roles: Roles, starts: Array, context: Context) -> tuple[list[Array]]:
-    (first, last), training = starts[rows.chunk : rows.chunk + 2], np.flatnonzero(roles.marks(rows)[0])
+def _sample(rows: Rows, assignment: RowAssignment, starts: Array, context: Context) -> tuple[list[Array]]:
+    (first, last), training = starts[rows.chunk : rows.chunk + 2], np.flatnonzero(assignment.marks(rows)[0])
     if len(training) != last - first:
         raise InputError(CHANGED)
     picks = sample_rows(int(starts[-1]))

@@ -11,7 +11,7 @@ import numpy as np
 from eout.core.arrays import Array
 from eout.core.jit import kernel_entry
 from eout.core.simd.vecmath import bits_of_float64
-from eout.learners.trees.boosting.losses import Targets
+from eout.learners.trees.boosting.losses import BoostingTargets
 
 BUCKET_BITS = 8
 BUCKETS = 2**BUCKET_BITS
@@ -43,7 +43,7 @@ def select(
 
 @kernel_entry
 def count_residuals(
-    rows: Array, spans: Array, targets: Targets, ranges: Array, weights: Array, ends: Array
+    rows: Array, spans: Array, targets: BoostingTargets, ranges: Array, weights: Array, ends: Array
 ) -> None:
     """Add to each bucket's weight, and note its least key (inverted, to be a maximum too) and its greatest."""
     for group in range(len(spans)):

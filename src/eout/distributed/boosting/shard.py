@@ -1,8 +1,8 @@
-"""Some binned rows on a worker, and the orders that the leader sends to all of them.
+"""Some binned rows on a worker, and the commands that the leader sends to all of them.
 
-An order's answer is a tuple of arrays. It starts `blank`, each shard adds to it, and answers `merge`.
+A command's answer is a tuple of arrays. It starts `blank`, each shard adds to it, and answers `merge`.
 The leader tries splits before it knows whether the tree will use them, so shards number their
-nodes by *place*, in the order of trying. Each of the trees that grow together has a *bench*.
+nodes by *place*, in the order of trying. Each of the trees that grow together has a *tree slot*.
 """
 
 from abc import ABC, abstractmethod
@@ -14,32 +14,34 @@ import numpy as np
 from eout.core.arrays import Array
 from eout.core.jit import kernel_entry
 from eout.distributed.boosting.selection import BUCKETS, count_residuals
-from eout.learners.trees.boosting.gains import SEARCH_RULES
-from eout.learners.trees.boosting.losses import BLOCK_ROWS, Targets
+from eout.learners.trees.boosting.gains import SEARCH_RULES, SearchRules
+from eout.learners.trees.boosting.losses import BLOCK_ROWS, BoostingTargets
 from eout.learners.trees.boosting.rounds import add_leaves, add_shard, split_shard, visit_blocks
-from eout.learners.trees.boosting.workspace import PLAN, Histograms, Shards
+from eout.learners.trees.boosting.workspace import PLAN, Histograms, Plan, Shards
 from eout.learners.trees.grower import GROWING_NODE
 
 Answer = tuple[Array, ...]
 
 
 class Shard(NamedTuple):
+    """Consecutive binned rows, with their targets and scores."""
+
     rows_before: int  # Training rows, in all earlier shards.
     codes: Array
-    targets: Targets
-    benches: list[Shards]
+    targets: BoostingTargets
+    tree_slots: list[Shards]
     histograms: Histograms
 
-    def visit(self, bench: int, plan: bytes, search: bytes) -> Array:
+    def visit(self, tree_slot: int, plan: bytes, search: bytes) -> Array:
         """Do a step of the plan, and return what each block of rows found."""
-        own_plan, shards = _records(plan, PLAN)[0], self.benches[bench]
+        own_plan, shards = _records(plan, PLAN)[0], self.tree_slots[tree_slot]
         own_plan["rows_before"] = self.rows_before
         shards.sums.fill(0)
         _visit(own_plan, _records(search, SEARCH_RULES)[0], self.targets, shards)
         return shards.sums[: max(len(shards.training), len(shards.validation)) // BLOCK_ROWS + 1]
 
 
-class Order(ABC):
+class Command(ABC):
     """Records travel as bytes, which pickle many times faster."""
 
     merge: ClassVar[tuple[np.ufunc, ...]] = (np.add,)
@@ -53,7 +55,7 @@ class Order(ABC):
 
 
 @dataclass
-class Shift(Order):
+class AddBaseline(Command):
     """Add a constant to each output's scores."""
 
     constants: Array
@@ -63,10 +65,10 @@ class Shift(Order):
 
 
 @dataclass
-class Visit(Order):
+class Visit(Command):
     """Measure the derivatives, put them in a root, or end a round. Answer with sums and the largest values."""
 
-    bench: int
+    tree_slot: int
     plan: bytes
     search: bytes
     merge = np.add, np.maximum
@@ -75,19 +77,19 @@ class Visit(Order):
         return np.zeros((2, 3)), np.zeros(2)
 
     def do(self, shard: Shard, answer: Answer) -> None:
-        found, (sums, largest) = shard.visit(self.bench, self.plan, self.search), answer
+        found, (sums, largest) = shard.visit(self.tree_slot, self.plan, self.search), answer
         sums += found.sum(axis=0)
         np.maximum(largest, found[:, :, 1].max(axis=0), out=largest)
 
 
 @dataclass
-class Split(Order):
+class SplitRows(Command):
     """Move the rows at each split's `parent` place to the places from `left` on, if that is not 0.
 
     Answer with the histograms of the places that the first `n_histograms` splits give as their `slot`.
     """
 
-    bench: int
+    tree_slot: int
     splits: bytes
     sets: bytes
     search: bytes
@@ -99,25 +101,27 @@ class Split(Order):
     def do(self, shard: Shard, answer: Answer) -> None:
         splits, search = _records(self.splits, GROWING_NODE), _records(self.search, SEARCH_RULES)[0]
         sets = _records(self.sets, np.dtype(np.int64)).reshape(len(splits), -1)
-        _split(splits, sets, search, shard.codes, shard.benches[self.bench], shard.histograms, *answer)
+        _split(splits, sets, search, shard.codes, shard.tree_slots[self.tree_slot], shard.histograms, *answer)
 
 
 @dataclass
-class Apply(Order):
+class Apply(Command):
     """Add the `value` of each place whose `left` is 0 to its rows' scores."""
 
-    bench: int
+    tree_slot: int
     output: int
     places: bytes
 
     def do(self, shard: Shard, answer: Answer) -> None:
         _apply(
-            _records(self.places, GROWING_NODE), shard.targets.scores[self.output], shard.benches[self.bench]
+            _records(self.places, GROWING_NODE),
+            shard.targets.scores[self.output],
+            shard.tree_slots[self.tree_slot],
         )
 
 
 @dataclass
-class CountResiduals(Order):
+class CountResiduals(Command):
     """Take a pass of `select` over the residuals at these places, or else over those of all training rows."""
 
     places: Array | None
@@ -129,7 +133,7 @@ class CountResiduals(Order):
         return np.zeros(shape), np.zeros((*shape, 2), np.uint64)
 
     def do(self, shard: Shard, answer: Answer) -> None:
-        shards = shard.benches[0]
+        shards = shard.tree_slots[0]
         if self.places is None:
             rows, spans = shards.training.copy(), np.array([[0, len(shards.training)]])
         else:
@@ -142,13 +146,19 @@ def _records(given: bytes, dtype: np.dtype[Any]) -> Any:
 
 
 @kernel_entry
-def _visit(plan: Any, search: Any, targets: Targets, shards: Shards) -> None:
+def _visit(plan: Plan, search: SearchRules, targets: BoostingTargets, shards: Shards) -> None:
     visit_blocks(plan, search, targets, shards, 0)
 
 
 @kernel_entry
 def _split(
-    splits: Any, sets: Array, search: Any, codes: Array, shards: Shards, histograms: Histograms, totals: Array
+    splits: Array,
+    sets: Array,
+    search: SearchRules,
+    codes: Array,
+    shards: Shards,
+    histograms: Histograms,
+    totals: Array,
 ) -> None:
     for i in range(len(splits)):
         if splits[i].left:
@@ -158,5 +168,5 @@ def _split(
 
 
 @kernel_entry
-def _apply(places: Any, scores: Array, shards: Shards) -> None:
+def _apply(places: Array, scores: Array, shards: Shards) -> None:
     add_leaves(places, scores, shards, 0)

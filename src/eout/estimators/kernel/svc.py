@@ -41,7 +41,7 @@ from eout.learners.kernel.gram import ComputedGram, Gram, StoredGram
 from eout.learners.kernel.margin import Limits
 from eout.learners.kernel.predictor import KernelPredictor
 from eout.learners.kernel.probability import couple
-from eout.learners.kernel.svm import Contests, fit_contests, tally
+from eout.learners.kernel.svm import OneVsOne, count_votes, fit_one_vs_one
 from eout.learners.linear.predictor import LinearPredictor
 from eout.learners.predictor import Predictor
 
@@ -163,10 +163,10 @@ class SVC(ClassifierMixin, Estimator):
         costs[costs > 0] *= self.C
         gram, origin = self._training_gram(X, len(y), context)
         calibration = (weights, draw_seed(self.random_state)) if _has_probabilities(self) else None
-        contests = fit_contests(gram, codes, len(classes), costs, limits, context, calibration)
+        machines = fit_one_vs_one(gram, codes, len(classes), costs, limits, context, calibration)
         self.classes_, self.shape_fit_ = classes, getattr(X, "shape", (len(y),))
-        self._keep(contests, X, gram, origin)
-        if not contests.converged:
+        self._keep(machines, X, gram, origin)
+        if not machines.converged:
             message = "SVC stopped short of tol. Scale the columns, lower C, or raise max_iter if it is set."
             warnings.warn(message, ConvergenceWarning, stacklevel=2)
         return self
@@ -219,31 +219,31 @@ class SVC(ClassifierMixin, Estimator):
             raise InputError("The values in X are too large or too small to square. Scale the columns.")
         return 1 / (X.shape[1] * float(variance)) if variance > 0 else 1.0
 
-    def _keep(self, contests: Contests, X: Any, gram: Gram, origin: Array | None) -> None:
-        support, intercept = contests.support, contests.intercept
+    def _keep(self, machines: OneVsOne, X: Any, gram: Gram, origin: Array | None) -> None:
+        support, intercept = machines.support, machines.intercept
         self._rows = X if callable(self.kernel) else None
         self._predictor: Predictor
-        if contests.weights is not None:
-            intercept = intercept if origin is None else intercept - contests.weights @ origin
-            self._predictor = LinearPredictor(contests.weights, intercept)
+        if machines.weights is not None:
+            intercept = intercept if origin is None else intercept - machines.weights @ origin
+            self._predictor = LinearPredictor(machines.weights, intercept)
         elif isinstance(gram, StoredGram):
-            self._predictor = LinearPredictor(contests.spread_coef().T, intercept)
+            self._predictor = LinearPredictor(machines.spread_coef().T, intercept)
         else:
-            expansion = gram.points.X[support], contests.coef, intercept, contests.starts, contests.outputs
+            expansion = gram.points.X[support], machines.coef, intercept, machines.starts, machines.outputs
             self._predictor = KernelPredictor(gram.points.kernel, *expansion)
-        self._outputs, self._sigmoids = contests.outputs, contests.sigmoids
+        self._outputs, self._sigmoids = machines.outputs, machines.sigmoids
         self._sign = -1.0 if len(self.classes_) == 2 else 1.0  # A lone score favours the second class.
-        self.support_, self.n_support_ = support.astype(np.int32), np.diff(contests.starts).astype(np.int32)
+        self.support_, self.n_support_ = support.astype(np.int32), np.diff(machines.starts).astype(np.int32)
         self.support_vectors_ = (
             np.empty((0, 0)) if isinstance(gram, StoredGram) else X[support].astype(float, copy=False)
         )
         self.intercept_ = self._sign * intercept
-        self.dual_coef_: Any = self._sign * contests.coef.T
+        self.dual_coef_: Any = self._sign * machines.coef.T
         if sparse.issparse(self.support_vectors_):
             self.dual_coef_ = type(X)(self.dual_coef_)
-        sigmoids = np.empty((0, 2)) if contests.sigmoids is None else contests.sigmoids
+        sigmoids = np.empty((0, 2)) if machines.sigmoids is None else machines.sigmoids
         self.probA_, self.probB_ = -sigmoids[:, 0], -sigmoids[:, 1]
-        self.n_iter_, self.fit_status_ = contests.n_steps.astype(np.int32), int(not contests.converged)
+        self.n_iter_, self.fit_status_ = machines.n_steps.astype(np.int32), int(not machines.converged)
 
     @property
     def coef_(self) -> Any:
@@ -270,15 +270,15 @@ class SVC(ClassifierMixin, Estimator):
         return np.concatenate([convert(scores(batch, context)) for batch in batches])
 
     def _class_scores(self, scores: Array) -> Array:
-        wins, totals = tally(scores, self._outputs)
+        wins, totals = count_votes(scores, self._outputs)
         return wins + totals / (3 * np.abs(totals) + 3)  # Under 1/3 in size, so it only settles ties.
 
     def _winners(self, scores: Array) -> Array:
         if scores.shape[1] == 1:
             return (scores[:, 0] <= 0).view(np.int8)
-        return (self._class_scores(scores) if self.break_ties else tally(scores, self._outputs)[0]).argmax(
-            axis=1
-        )
+        return (
+            self._class_scores(scores) if self.break_ties else count_votes(scores, self._outputs)[0]
+        ).argmax(axis=1)
 
     def decision_function(self, X: Any) -> Array:
         """Return the signed distance from the boundary in margins or, for many classes, a score for each."""

@@ -7,9 +7,8 @@ import numpy as np
 from sklearn.base import ClassifierMixin, RegressorMixin
 from sklearn.utils.validation import check_is_fitted
 
-from eout.core.arrays import Array, is_dask
+from eout.core.arrays import Array, is_dask, require_finite_chunk
 from eout.core.rows import BLOCK_CELLS
-from eout.distributed.chunks import require_finite_chunk
 from eout.estimators.base import Estimator
 from eout.estimators.checks import context_for
 from eout.estimators.dask_inputs import predict_lazily

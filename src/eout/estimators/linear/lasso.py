@@ -31,23 +31,30 @@ from eout.estimators.linear.squares import (
 )
 from eout.learners.linear.gram import as_columns
 from eout.learners.linear.lasso.cv import LassoFolds
-from eout.learners.linear.lasso.solve import GRAM_PATH_COLUMNS, Fit, Problem, Settings, problems_of, solve_net
+from eout.learners.linear.lasso.solve import (
+    GRAM_PATH_COLUMNS,
+    LassoFit,
+    LassoSettings,
+    Problem,
+    problems_of,
+    solve_net,
+)
 
 ADVICE = "Raise max_iter, or use a larger penalty."
 
 
-def _check_settings(model: Any) -> Settings:
+def _check_settings(model: Any) -> LassoSettings:
     check_flags(model, "fit_intercept", "copy_X", "positive")
     check_choice("selection", model.selection, ("cyclic", "random"))
     tol, max_sweeps = check_number("tol", model.tol, 0), check_integer("max_iter", model.max_iter, 1)
-    return Settings(tol, max_sweeps, bool(model.positive))
+    return LassoSettings(tol, max_sweeps, bool(model.positive))
 
 
 def _total_weight(rows: Rows) -> float:
     return float(len(rows) if rows.weights is None else rows.weights.sum())
 
 
-def _keep_fits(model: Any, rows: Rows, fits: list[Fit]) -> None:
+def _keep_fits(model: Any, rows: Rows, fits: list[LassoFit]) -> None:
     coef, intercept, sweeps, converged, gaps = zip(*fits, strict=True)
     if not all(converged):
         warn_unconverged(ADVICE)
@@ -194,7 +201,9 @@ class ElasticNet(MultiOutputMixin, LinearRegressor):
             l1, l2 = alpha * _total_weight(rows) * ratio, alpha * _total_weight(rows) * (1 - ratio)
             if l1 == 0:
                 exact = solve_targets(rows, np.array([l2]), self.fit_intercept, self.positive, context)
-                fits = [Fit(w, b, 1, True, 0.0) for w, b in zip(exact.coef, exact.intercept, strict=True)]
+                fits = [
+                    LassoFit(w, b, 1, True, 0.0) for w, b in zip(exact.coef, exact.intercept, strict=True)
+                ]
             else:
                 previous = getattr(self, "coef_", None) if self.warm_start else None
                 starts = _starting_weights(previous, as_columns(rows.y).shape[1], rows.n_features)

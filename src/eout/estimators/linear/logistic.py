@@ -23,7 +23,7 @@ from eout.estimators.linear.classes import (
 )
 from eout.estimators.linear.fitting import naming_bad_cells
 from eout.learners.linear.gram import dense
-from eout.learners.linear.logistic.quasi_newton import Ending
+from eout.learners.linear.logistic.quasi_newton import StopReason
 from eout.learners.linear.logistic.solve import LogisticSettings, logistic_fits
 from eout.learners.linear.predictor import LinearPredictor
 
@@ -33,9 +33,9 @@ NO_OPTIMUM = (
     "so without a penalty the weights have no optimum: they could grow for ever. Give C a finite value."
 )
 WARNINGS = {
-    Ending.UNFINISHED: "Logistic regression did not converge. Raise max_iter, or lower C.",
-    Ending.SEPARABLE: f"The classes are perfectly separable, {NO_OPTIMUM} The weights returned do separate them.",
-    Ending.PARTLY_SEPARABLE: f"Some rows are perfectly separable from the other classes, {NO_OPTIMUM}",
+    StopReason.UNFINISHED: "Logistic regression did not converge. Raise max_iter, or lower C.",
+    StopReason.SEPARABLE: f"The classes are perfectly separable, {NO_OPTIMUM} The weights returned do separate them.",
+    StopReason.PARTLY_SEPARABLE: f"Some rows are perfectly separable from the other classes, {NO_OPTIMUM}",
 }
 
 
@@ -54,7 +54,7 @@ def settings_of(estimator: Any, l1_ratio: float) -> LogisticSettings:
     )
 
 
-def warn_about(endings: Collection[Ending]) -> None:
+def warn_about(endings: Collection[StopReason]) -> None:
     for ending, message in WARNINGS.items():
         if ending in endings:
             warnings.warn(message, ConvergenceWarning, stacklevel=3)

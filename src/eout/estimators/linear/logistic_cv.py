@@ -22,8 +22,8 @@ from eout.estimators.checks import check_choice, check_integer, check_number, co
 from eout.estimators.linear.classes import LogisticModel, labelled_rows, weighted_rows
 from eout.estimators.linear.fitting import naming_bad_cells, split_rows
 from eout.estimators.linear.logistic import L1_RATIO_OF, LogisticRegression, settings_of, warn_about
-from eout.learners.linear.logistic.logloss import pieces, slopes_of
-from eout.learners.linear.logistic.quasi_newton import Ending
+from eout.learners.linear.logistic.logloss import gradients_of, pieces
+from eout.learners.linear.logistic.quasi_newton import StopReason
 from eout.learners.linear.logistic.solve import LogisticSettings, logistic_fits
 from eout.learners.linear.predictor import LinearPredictor
 
@@ -37,7 +37,7 @@ class _Path(NamedTuple):
     thetas: Array  # Cs x outputs x (features + 1)
     scores: Array
     n_iter: list[int]
-    endings: list[Ending]
+    endings: list[StopReason]
 
 
 class LogisticRegressionCV(LogisticModel):
@@ -266,5 +266,5 @@ def _score_block(block: Block, thetas: Array, by_accuracy: bool) -> tuple[Array,
             sums += part @ ((scores[:, :, 0] > 0 if n_outputs == 1 else scores.argmax(axis=2)) == y[:, None])
         else:
             y = as_input(y, np.int64)
-            sums -= [slopes_of(X, y, part, theta.T.copy())[0] for theta in thetas]
+            sums -= [gradients_of(X, y, part, theta.T.copy())[0] for theta in thetas]
     return sums, float(weights.sum())

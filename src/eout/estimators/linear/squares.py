@@ -21,7 +21,7 @@ from eout.estimators.linear.base import LinearModel
 from eout.estimators.linear.fitting import naming_bad_cells, split_rows
 from eout.learners.linear.folds import Split
 from eout.learners.linear.gram import as_columns
-from eout.learners.linear.least_squares.solution import Solution
+from eout.learners.linear.least_squares.solution import LeastSquaresSolution
 from eout.learners.linear.least_squares.solve import solve_ridge
 
 
@@ -42,7 +42,7 @@ def training_rows(
 
 def solve_targets(
     rows: Rows, penalties: Array, fit_intercept: bool, positive: bool, context: Context, **options: Any
-) -> Solution:
+) -> LeastSquaresSolution:
     """Solve ridge regression with one penalty for all targets, or one each."""
     if penalties.min() < penalties.max():
         targets = (dataclasses.replace(rows, y=column) for column in as_columns(rows.y).T)
@@ -50,7 +50,7 @@ def solve_targets(
             solve_targets(target, penalty, fit_intercept, positive, context, **options)
             for target, penalty in zip(targets, penalties[:, None], strict=True)
         ]
-        return Solution(
+        return LeastSquaresSolution(
             np.vstack([part.coef for part in parts]), np.hstack([part.intercept for part in parts])
         )
     if positive:

@@ -15,7 +15,7 @@ from eout.core.context import Context
 from eout.core.errors import InputError
 from eout.estimators.checks import check_choice, check_number
 from eout.learners.neighbors.search.index import BATCH_CELLS, Index, Neighbors
-from eout.learners.neighbors.search.metric import Cosine, Gower, Haversine, Metric
+from eout.learners.neighbors.search.metric import Cosine, DistanceMetric, Gower, Haversine
 
 POWERS = {"euclidean": 2.0, "l2": 2.0, "manhattan": 1.0, "cityblock": 1.0, "l1": 1.0}
 POWERS |= {"chebyshev": math.inf, "infinity": math.inf}
@@ -59,7 +59,11 @@ def build_index(
         return Index(X, Haversine())
     if name == "gower":
         return Index(X, Gower(weights=weights, categorical=categorical))
-    metric = Cosine(weights=weights) if name == "cosine" else Metric(params.get("p") or POWERS[name], weights)
+    metric = (
+        Cosine(weights=weights)
+        if name == "cosine"
+        else DistanceMetric(params.get("p") or POWERS[name], weights)
+    )
     if sparse.issparse(X):
         if metric.power in (1, 2) and X.nnz < DENSE_ENOUGH * math.prod(X.shape):
             return Index(_canonical(X), metric)

@@ -37,7 +37,7 @@ from eout.estimators.trees.stump import DecisionStump, rows_with_weight
 from eout.estimators.trees.tree import DecisionTreeClassifier
 from eout.learners.links import softmax
 from eout.learners.trees.adaboost.rounds import boost, first_distribution, next_distribution
-from eout.learners.trees.adaboost.shortlist import search_stumps
+from eout.learners.trees.adaboost.sparse_stump import search_stumps
 from eout.learners.trees.adaboost.stump import StumpSearch
 from eout.learners.trees.adaboost.trees import BoostedVote, WeakTrees
 from eout.learners.trees.binning.binned import MAX_BINS

@@ -15,7 +15,7 @@ from eout.estimators.base import Estimator
 from eout.estimators.checks import check_integer, check_number, context_for, draw_seed
 from eout.estimators.inputs import check_features
 from eout.estimators.trees.boosting_chunks import chunked_features, refuse_start, start_on_chunks
-from eout.estimators.trees.boosting_rows import Given, Scorer, check_start, start_in_memory
+from eout.estimators.trees.boosting_rows import FitInputs, Scorer, check_start, start_in_memory
 from eout.estimators.trees.categories import CategoryCoder, as_table
 from eout.estimators.trees.options import (
     check_interactions,
@@ -69,13 +69,13 @@ class BoostingBase(Estimator):
             self.__dict__.pop("_predictor", None)
             self._seed, self.n_iter_ = draw_seed(self.random_state), 0
             self.train_score_, self.validation_score_ = np.empty(0), np.empty(0)
-        given = [Given(X, y, sample_weight, init_score)]
+        given = [FitInputs(X, y, sample_weight, init_score)]
         if not (X_val is None and y_val is None and sample_weight_val is None and init_score_val is None):
             if X_val is None or y_val is None or (init_score is None) != (init_score_val is None):
                 raise InputError(
                     "A validation set needs X_val and y_val, and init_score_val just if init_score is given."
                 )
-            given.append(Given(X_val, y_val, sample_weight_val, init_score_val))
+            given.append(FitInputs(X_val, y_val, sample_weight_val, init_score_val))
         start = start_on_chunks if is_dask(X) else start_in_memory
         with start(self, given, resuming, context) as (booster, scorer):
             if self.do_early_stopping_:

@@ -14,11 +14,11 @@ from eout.core.arrays import Array, is_dask
 from eout.core.context import Context
 from eout.core.errors import InputError
 from eout.distributed.boosting.booster import cluster_booster
-from eout.distributed.boosting.loading import Roles
+from eout.distributed.boosting.loading import RowAssignment
 from eout.distributed.chunked_rows import ChunkedRows
-from eout.distributed.chunks import as_dask_array, unique_name
+from eout.distributed.chunks import as_dask_array, compute, for_each_chunk, from_memory, unique_name
 from eout.estimators.dask_inputs import check_chunked_features, check_chunked_rows, encode_chunked_classes
-from eout.estimators.trees.boosting_rows import Given, Scorer
+from eout.estimators.trees.boosting_rows import FitInputs, Scorer
 from eout.estimators.trees.categories import count_levels
 from eout.estimators.trees.stopping import plan_stopping
 from eout.learners.trees.boosting.booster import BoostedRounds
@@ -26,7 +26,7 @@ from eout.learners.trees.boosting.booster import BoostedRounds
 
 @contextmanager
 def start_on_chunks(
-    model: Any, given: list[Given], resuming: bool, context: Context
+    model: Any, given: list[FitInputs], resuming: bool, context: Context
 ) -> Iterator[tuple[BoostedRounds, Scorer]]:
     refuse_start(given[0].start)
     if not resuming:
@@ -38,9 +38,13 @@ def start_on_chunks(
     n_held = plan_stopping(model, len(checked[0]), len(checked) > 1)
     if model.do_early_stopping_ and model.scoring != "loss":
         raise InputError("On Dask arrays, early stopping can only watch the loss: leave scoring='loss'.")
-    roles = Roles.holding_out(checked[0], n_classes, n_held, model._seed, context) if n_held else Roles()
+    assignment = (
+        RowAssignment.holding_out(checked[0], n_classes, n_held, model._seed, context)
+        if n_held
+        else RowAssignment()
+    )
     with cluster_booster(
-        list(zip(checked, (roles, Roles(all_held=True)), strict=False)),
+        list(zip(checked, (assignment, RowAssignment(all_held=True)), strict=False)),
         model._levels(),
         settings,
         context,
@@ -51,7 +55,6 @@ def start_on_chunks(
         track_training_loss=model.do_early_stopping_,
     ) as booster:
         yield booster, model._loss_scorer(booster, bool(n_held) or len(checked) > 1)
-        model._costs = booster.costs
 
 
 def refuse_start(start: Any) -> None:
@@ -78,12 +81,9 @@ def chunked_features(model: Any, X: Any, fitting: bool = False) -> Any:
 
 
 def _count_levels(X: Any, positions: Array) -> list[Counter[Any]]:
-    import dask
-
     is_frame = hasattr(X, "to_dask_array")
-    chunks = X.to_delayed() if is_frame else as_dask_array(X).to_delayed().ravel()
     totals: list[Counter[Any]] = [Counter() for _ in positions]
-    for counts in dask.compute(*(dask.delayed(count_levels)(chunk, positions) for chunk in chunks)):
+    for counts in for_each_chunk(count_levels, X, positions):
         for total, more in zip(totals, counts, strict=True):
             total.update(more)
     if is_frame or X.dtype.kind not in "biuf":
@@ -91,19 +91,16 @@ def _count_levels(X: Any, positions: Array) -> list[Counter[Any]]:
     return [Counter(dict(sorted(total.items()))) for total in totals]
 
 
-def _checked(model: Any, given: Given, fitting: bool, context: Context) -> ChunkedRows:
-    import dask
-    import dask.array as da
-
+def _checked(model: Any, given: FitInputs, fitting: bool, context: Context) -> ChunkedRows:
     X = (
         chunked_features(model, given.X, fitting)
         if is_dask(given.X)
-        else da.from_array(model._features(given.X))
+        else from_memory(model._features(given.X))
     )
     classifies = is_classifier(model)
     rows = check_chunked_rows(copy.copy(model), X, given.y, given.weights, numeric_y=not classifies)
     if not classifies:
-        model._know_range(*dask.compute(rows.y.min(), rows.y.max()), fitting)
+        model._know_range(*compute(rows.y.min(), rows.y.max()), fitting)
         return rows
     classes, rows = encode_chunked_classes(rows, model.class_weight, context)
     codes = model._know_classes(classes, fitting)

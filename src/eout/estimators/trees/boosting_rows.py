@@ -26,7 +26,7 @@ SCORED_TRAINING_ROWS = 10_000
 Scorer = Callable[[], Array]
 
 
-class Given(NamedTuple):
+class FitInputs(NamedTuple):
     """Training or validation rows, as `fit` got them or once they are checked."""
 
     X: Any
@@ -37,7 +37,7 @@ class Given(NamedTuple):
 
 @contextmanager
 def start_in_memory(
-    model: Any, given: list[Given], resuming: bool, context: Context
+    model: Any, given: list[FitInputs], resuming: bool, context: Context
 ) -> Iterator[tuple[BoostedRounds, Scorer]]:
     parts = [_checked(model, rows, fitting=not (resuming or position)) for position, rows in enumerate(given)]
     settings, n_classes = model._settings(), len(getattr(model, "classes_", ()))
@@ -86,17 +86,17 @@ def check_start(start: Any, n_rows: int, n_outputs: int) -> Array | None:
     return start.reshape(n_rows, -1)
 
 
-def _checked(model: Any, rows: Given, fitting: bool) -> Given:
+def _checked(model: Any, rows: FitInputs, fitting: bool) -> FitInputs:
     """Return X as numbers, with codes for categories, and the rest as flat arrays."""
     if fitting and not model._learn_categories(rows.X, count_levels):
         X, y = check_training_rows(model, rows.X, rows.y, finite=False)
     else:
         X, y = check_training_rows(copy.copy(model), model._features(rows.X), rows.y, finite=False)
     y, weights = model._targets(y, check_weights(rows.weights, len(y)), fitting)
-    return Given(X, y, weights, check_start(rows.start, len(y), model.n_trees_per_iteration_))
+    return FitInputs(X, y, weights, check_start(rows.start, len(y), model.n_trees_per_iteration_))
 
 
-def _split(model: Any, parts: list[Given], n_classes: int) -> tuple[Array | None, Array | None]:
+def _split(model: Any, parts: list[FitInputs], n_classes: int) -> tuple[Array | None, Array | None]:
     """Return the training rows (None for all) and the validation rows."""
     y = parts[0].y
     n_held = plan_stopping(model, len(y), len(parts) > 1)
@@ -108,7 +108,7 @@ def _split(model: Any, parts: list[Given], n_classes: int) -> tuple[Array | None
     return np.flatnonzero(~held).astype(np.uint32), np.flatnonzero(held)
 
 
-def _joined(parts: list[Given]) -> tuple[Array, Array | None, Array | None]:
+def _joined(parts: list[FitInputs]) -> tuple[Array, Array | None, Array | None]:
     """Return the targets, weights and starting scores of the parts, end to end."""
     if len(parts) == 1:
         return parts[0][1:]
@@ -121,7 +121,7 @@ def _joined(parts: list[Given]) -> tuple[Array, Array | None, Array | None]:
 
 
 def _own_scorer(
-    model: Any, booster: Booster, parts: list[Given], training: Array | None, validation: Array | None
+    model: Any, booster: Booster, parts: list[FitInputs], training: Array | None, validation: Array | None
 ) -> Scorer:
     """Return a scorer by `model.scoring`, which must be called after every round."""
     scorer, (y, weights, _) = check_scoring(model, model.scoring), _joined(parts)

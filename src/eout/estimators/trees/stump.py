@@ -9,7 +9,7 @@ from eout.core.arrays import Array
 from eout.estimators.base import Estimator
 from eout.estimators.checks import check_weights, context_for, encode_classes
 from eout.estimators.inputs import check_features, check_training_rows
-from eout.learners.trees.adaboost.shortlist import search_stumps
+from eout.learners.trees.adaboost.sparse_stump import search_stumps
 from eout.learners.trees.adaboost.stump import Stump
 
 

@@ -12,7 +12,7 @@ from eout.learners.ica.signals import Bend, Signals, cross
 # Of log cosh of a standard normal: its mean, and its deviation once the part that follows y^2 is removed.
 GAUSSIAN_LOGCOSH, LOGCOSH_DEVIATION = 0.3745672075, 0.0796
 SAMPLES_PER_SOURCE, LEAST_SAMPLES = 500, 8000  # For a rough start.
-ROUGH_STEPS, ROUGH_TOLERANCE = 40, 1e-3
+WARM_START_STEPS, WARM_START_TOLERANCE = 40, 1e-3
 PATIENCE = 12
 LEAST_RATE = 0.2
 MOST_ESCAPES = 4
@@ -33,9 +33,9 @@ def rotate_together(signals: Signals, start: Array, bend: Bend, max_steps: int, 
 
     W, n_steps, sample = _orthonormal(start), 0, signals
     n_samples = max(LEAST_SAMPLES, SAMPLES_PER_SOURCE * signals.width)
-    if signals.n_samples > 4 * n_samples and len(signals.blocks) > 1 and max_steps > ROUGH_STEPS:
+    if signals.n_samples > 4 * n_samples and len(signals.blocks) > 1 and max_steps > WARM_START_STEPS:
         sample = signals.sample(n_samples)
-        W, n_steps, _ = climb(sample, W, ROUGH_STEPS, ROUGH_TOLERANCE)
+        W, n_steps, _ = climb(sample, W, WARM_START_STEPS, WARM_START_TOLERANCE)
     best = climb(signals, W, max_steps - n_steps, tolerance)
     n_steps += best.n_steps
     for _ in range(MOST_ESCAPES):

@@ -21,18 +21,18 @@ def polish(signals: Signals, W: Array) -> Array:
 
     def sums(Y: Array, _: Array) -> tuple[Array, Array]:
         bent, squares = np.tanh(SHARPNESS * Y), Y * Y
-        slopes = SHARPNESS * (1 - bent * bent)
-        bent[is_flat], slopes[is_flat] = squares[is_flat] * Y[is_flat], 3 * squares[is_flat]
-        return bent @ Y.T, slopes @ squares.T
+        derivatives = SHARPNESS * (1 - bent * bent)
+        bent[is_flat], derivatives[is_flat] = squares[is_flat] * Y[is_flat], 3 * squares[is_flat]
+        return bent @ Y.T, derivatives @ squares.T
 
     new = W
     for _ in range(MOST_STEPS):
-        products, slopes = signals.mean_of(new, sums)
+        products, derivatives = signals.mean_of(new, sums)
         scales = products.diagonal()[:, None]
-        products, slopes = products / scales, slopes / scales
+        products, derivatives = products / scales, derivatives / scales
         # Each pair of sources has two equations of its own. Nearly Gaussian pairs leave them singular.
-        curvature = slopes * slopes.T
-        step = (slopes.T * products - products.T) / np.where(
+        curvature = derivatives * derivatives.T
+        step = (derivatives.T * products - products.T) / np.where(
             curvature > LEAST_CURVATURE, curvature - 1, np.inf
         )
         np.fill_diagonal(step, 0)

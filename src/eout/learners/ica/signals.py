@@ -118,11 +118,11 @@ class Signals:
         """Return E[g(y) z'] - E[g'(y)] W for y = W z."""
 
         def sums(Y: Array, Z: Array) -> tuple[Array, Array]:
-            bent, slopes = bend(Y)
-            return cross(bent, Z), slopes * Z.shape[1]
+            bent, derivatives = bend(Y)
+            return cross(bent, Z), derivatives * Z.shape[1]
 
-        products, slopes = self.mean_of(W, sums)
-        return products - slopes[:, None] * W
+        products, derivatives = self.mean_of(W, sums)
+        return products - derivatives[:, None] * W
 
     def sample(self, n_samples: int) -> "Signals":
         """Return about this many samples, whitened anew. They are drawn at random, as signals may be periodic."""

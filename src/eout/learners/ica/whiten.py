@@ -12,7 +12,7 @@ from eout.learners.linear.gram import moments_of, require_squarable
 WELL_CONDITIONED = 1e-9  # Below this ratio of variances, the covariance has lost too many digits.
 
 
-class Whitening(NamedTuple):
+class SignalWhitening(NamedTuple):
     mean: Array
     axes: Array  # components x channels, orthonormal
     deviations: Array
@@ -22,7 +22,7 @@ class Whitening(NamedTuple):
         return self.axes / self.deviations[:, None]
 
 
-def find_whitening(X: Array, n_components: int, context: Context, floor: float = 0.0) -> Whitening:
+def find_whitening(X: Array, n_components: int, context: Context, floor: float = 0.0) -> SignalWhitening:
     """Return the leading axes, less those along which X varies by no more than rounding, or than `floor`."""
     n, d = X.shape
     deviations = None
@@ -45,7 +45,7 @@ def find_whitening(X: Array, n_components: int, context: Context, floor: float =
     sizes = np.abs(mean) + np.sqrt(np.square(deviations) @ np.square(axes))
     rounding = np.maximum(np.finfo(X.dtype).eps * (np.abs(axes) @ sizes), 1e-13 * deviations[0])
     kept = deviations > np.maximum(rounding, max(floor, 1e-300))
-    return Whitening(mean, np.where(axes[:, :1] < 0, -axes, axes)[kept], deviations[kept])
+    return SignalWhitening(mean, np.where(axes[:, :1] < 0, -axes, axes)[kept], deviations[kept])
 
 
 def _singular_axes(centred: Array, n_components: int) -> tuple[Array, Array]:

@@ -24,13 +24,13 @@ NO_COLUMNS = np.empty((0, 0))
 
 @dataclass
 class Dual:
-    """A feasible point, and the objective's slope along each of its coordinates."""
+    """A feasible point, and the objective's gradient along each of its coordinates."""
 
     gram: Gram
     low: Array
     high: Array
     coef: Array
-    slopes: Array
+    gradients: Array
 
     def __len__(self) -> int:
         return len(self.coef)
@@ -38,25 +38,25 @@ class Dual:
     def __getitem__(self, rows: Array) -> Self:
         """Return the problem in which only these rows move."""
         return type(self)(
-            self.gram[rows], self.low[rows], self.high[rows], self.coef[rows], self.slopes[rows]
+            self.gram[rows], self.low[rows], self.high[rows], self.coef[rows], self.gradients[rows]
         )
 
-    def open_slopes(self) -> tuple[Array, Array]:
-        """Return the slopes of rows that may rise, and the negated slopes of rows that may fall, or -inf."""
-        rising = np.where(self.coef < self.high, self.slopes, -np.inf)
-        return rising, np.where(self.coef > self.low, -self.slopes, -np.inf)
+    def open_gradients(self) -> tuple[Array, Array]:
+        """Return the gradients of rows that may rise, and the negated gradients of rows that may fall, or -inf."""
+        rising = np.where(self.coef < self.high, self.gradients, -np.inf)
+        return rising, np.where(self.coef > self.low, -self.gradients, -np.inf)
 
     def free(self) -> Array:
         return (self.low < self.coef) & (self.coef < self.high)
 
     def intercept(self) -> float:
-        if len(slopes := self.slopes[self.free()]):
-            return float(slopes.sum()) / len(slopes)
-        rising, falling = self.open_slopes()
+        if len(gradients := self.gradients[self.free()]):
+            return float(gradients.sum()) / len(gradients)
+        rising, falling = self.open_gradients()
         return float(rising.max() - falling.max()) / 2
 
-    def exact_slopes(self, labels: Array, context: Context, rows: Array | None = None) -> Array:
-        """Return the slopes of `rows`, computed afresh."""
+    def exact_gradients(self, labels: Array, context: Context, rows: Array | None = None) -> Array:
+        """Return the gradients of `rows`, computed afresh."""
         support = np.flatnonzero(self.coef)
         scores = self.gram.times(support, self.coef[support], context, rows) if len(support) else 0.0
         return (labels if rows is None else labels[rows]) - scores
@@ -66,11 +66,11 @@ class Dual:
         change = part.coef - self.coef[rows]
         moved = np.flatnonzero(change)
         if len(moved) and 8 * len(rows) < len(self):
-            self.slopes -= self.gram.times(rows[moved], change[moved], context)
+            self.gradients -= self.gram.times(rows[moved], change[moved], context)
         elif len(moved):
             rest = np.delete(np.arange(len(self)), rows)
-            self.slopes[rest] -= self.gram.times(rows[moved], change[moved], context, rest)
-        self.coef[rows], self.slopes[rows] = part.coef, part.slopes
+            self.gradients[rest] -= self.gram.times(rows[moved], change[moved], context, rest)
+        self.coef[rows], self.gradients[rows] = part.coef, part.gradients
         return len(moved)
 
 
@@ -92,7 +92,9 @@ class Decomposition:
             self._store(dual)
         while True:
             self.context.check()
-            top, bottom, largest = extremes(dual.coef, dual.slopes, dual.low, dual.high, dual.gram.diagonal)
+            top, bottom, largest = extremes(
+                dual.coef, dual.gradients, dual.low, dual.high, dual.gram.diagonal
+            )
             gap = top + bottom
             # The nearest floats to the best coefficients may leave a gap as wide as this.
             goal = max(tol, 2e-15 * largest, 1e-11 * abs(top))
@@ -106,7 +108,7 @@ class Decomposition:
             elif is_one_block(dual.gram):
                 self._step(dual, goal, on_demand=_is_narrow(dual.gram))
             else:
-                block = _choose_block(*dual.open_slopes(), block[dual.free()[block]], size)
+                block = _choose_block(*dual.open_gradients(), block[dual.free()[block]], size)
                 part = dual[block]
                 self._step(part, max(goal, 0.3 * gap), on_demand=False)
                 n_moved = dual.absorb(part, block, self.context)
@@ -125,7 +127,7 @@ class Decomposition:
         else:
             values = gram.matrix(self.context), NO_COLUMNS, 0.0
         limit = min(self.max_steps - self.n_steps, max(8 * n, 4000))
-        state = dual.coef, dual.slopes, dual.low, dual.high
+        state = dual.coef, dual.gradients, dual.low, dual.high
         self.n_steps += take_steps(*values, gram.diagonal, *state, goal, limit)
 
     def _store(self, dual: Dual) -> None:
@@ -139,7 +141,7 @@ def _few_active(dual: Dual, top: float, bottom: float) -> Array | None:
     """Return the rows that are not held firmly at a bound, if it pays to settle them before the others."""
     if len(dual) <= 256:
         return None
-    rising, falling = dual.open_slopes()
+    rising, falling = dual.open_gradients()
     reach = (top + bottom) / 4
     active = np.flatnonzero((rising >= reach - bottom) | (falling >= reach - top))
     return active if len(active) < 0.75 * len(dual) else None
@@ -165,8 +167,8 @@ def _choose_block(rising: Array, falling: Array, free: Array, size: int) -> Arra
     """Return the newest free rows of the last block, which damps zigzags, and the steepest other rows."""
     block = free[-size // 2 :]
     count = (size - len(block)) // 2
-    for slopes in rising, falling:
-        slopes[block] = -np.inf
-        steepest = np.argpartition(slopes, -count)[-count:]
-        block = np.concatenate([block, steepest[slopes[steepest] > -np.inf]])
+    for gradients in rising, falling:
+        gradients[block] = -np.inf
+        steepest = np.argpartition(gradients, -count)[-count:]
+        block = np.concatenate([block, steepest[gradients[steepest] > -np.inf]])
     return block

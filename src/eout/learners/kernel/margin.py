@@ -74,9 +74,9 @@ def _descend(solver: Decomposition, dual: Dual, labels: Array, tol: float) -> bo
             dual.gram = exact
             # Rounding errors are much alike from row to row, but largest on the longest.
             probes = np.append(np.arange(0, len(dual), len(dual) // 64), points.lengths.argmax())
-            drift = dual.exact_slopes(labels, solver.context, probes) - dual.slopes[probes]
+            drift = dual.exact_gradients(labels, solver.context, probes) - dual.gradients[probes]
             if np.abs(drift).max() > tol / 5:
-                dual.slopes = dual.exact_slopes(labels, solver.context)
+                dual.gradients = dual.exact_gradients(labels, solver.context)
     return solver.solve(dual, tol)
 
 
@@ -96,7 +96,7 @@ def _leap(dual: Dual, labels: Array, costs: Array, rank: int, tol: float, contex
     if (left * costs).mean() > 0.1:  # The factor leaves out too much.
         return
     trial = replace(dual, coef=fit_hyperplane(factor, labels, costs, tol / 10, context).coef)
-    slopes = trial.exact_slopes(labels, context)
+    gradients = trial.exact_gradients(labels, context)
     feasible = abs(trial.coef.sum()) <= 1e-9 * np.abs(trial.coef).sum()
-    if feasible and trial.coef @ (labels + slopes) > dual.coef @ (labels + dual.slopes):
-        dual.coef, dual.slopes = trial.coef, slopes
+    if feasible and trial.coef @ (labels + gradients) > dual.coef @ (labels + dual.gradients):
+        dual.coef, dual.gradients = trial.coef, gradients

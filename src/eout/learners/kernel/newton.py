@@ -56,31 +56,36 @@ class _RoundedHinge:
 
     def minimise(self, shares: Array, sharpness: float) -> tuple[Array, bool]:
         """Move `theta` to the minimum; return the new shares, and whether it got there."""
-        pulls = shares + sharpness * (self.labels - self.Z @ self.theta)
+        multipliers = shares + sharpness * (self.labels - self.Z @ self.theta)
         for _ in range(100 + 2 * len(self.theta)):
             self.context.check()
             self.n_steps += 1
-            sides = self._sides(pulls)
-            gradient = self.penalised * self.theta - (self.costs * pulls.clip(self.low, self.high)) @ self.Z
+            sides = self._sides(multipliers)
+            gradient = (
+                self.penalised * self.theta - (self.costs * multipliers.clip(self.low, self.high)) @ self.Z
+            )
             direction = self._direction(gradient, np.flatnonzero(sides == 1), sharpness)
             moves = self.Z @ direction
-            crossing = self._sides(pulls - sharpness * moves) != sides
+            crossing = self._sides(multipliers - sharpness * moves) != sides
             length = 1.0
             if crossing.any():
                 inside = (sides == 1) & ~crossing
                 curvature = (
                     self.penalised @ direction**2 + sharpness * self.costs[inside] @ moves[inside] ** 2
                 )
-                length = self._search(gradient @ direction, curvature, crossing, pulls, moves, sharpness)
+                length = self._search(
+                    gradient @ direction, curvature, crossing, multipliers, moves, sharpness
+                )
             self.theta += length * direction
-            pulls -= length * sharpness * moves  # Recomputing them would lose the digits that `shares` need.
+            # Recomputing them would lose the digits that `shares` need.
+            multipliers -= length * sharpness * moves
             if (not crossing.any() and np.abs(moves).max() < 1e-6) or np.abs(moves).max() < 1e-12:
-                return pulls.clip(self.low, self.high), True
-        return pulls.clip(self.low, self.high), False
+                return multipliers.clip(self.low, self.high), True
+        return multipliers.clip(self.low, self.high), False
 
-    def _sides(self, pulls: Array) -> Array:
+    def _sides(self, multipliers: Array) -> Array:
         """Return 0 below the corner, 1 inside it and 2 above."""
-        return (pulls >= self.low).view(np.int8) + (pulls > self.high).view(np.int8)
+        return (multipliers >= self.low).view(np.int8) + (multipliers > self.high).view(np.int8)
 
     def _direction(self, gradient: Array, inside: Array, sharpness: float) -> Array:
         hessian = np.diag(self.penalised)
@@ -94,16 +99,23 @@ class _RoundedHinge:
         return -scale * np.linalg.solve(hessian, scale * gradient)
 
     def _search(
-        self, slope: float, curvature: float, rows: Array, pulls: Array, moves: Array, sharpness: float
+        self, slope: float, curvature: float, rows: Array, multipliers: Array, moves: Array, sharpness: float
     ) -> float:
         """Return the best length in [0, 1]. Only `rows` bend the derivative on the way."""
         from scipy.optimize import brentq
 
-        low, high, pulls, pace = self.low[rows], self.high[rows], pulls[rows], sharpness * moves[rows]
-        start, effects = pulls.clip(low, high), self.costs[rows] * moves[rows]
+        low, high, multipliers, pace = (
+            self.low[rows],
+            self.high[rows],
+            multipliers[rows],
+            sharpness * moves[rows],
+        )
+        start, effects = multipliers.clip(low, high), self.costs[rows] * moves[rows]
 
         def derivative(length: float) -> float:
-            return slope + length * curvature + effects @ (start - (pulls - length * pace).clip(low, high))
+            return (
+                slope + length * curvature + effects @ (start - (multipliers - length * pace).clip(low, high))
+            )
 
         if not slope < 0 < derivative(1.0):
             return 1.0 if slope < 0 else 0.0

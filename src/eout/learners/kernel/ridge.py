@@ -117,15 +117,18 @@ def _solve_penalised(
 
 def _solve_directly(strip: Callable[[int, int], Array], Y: Array, alpha: float, context: Context) -> Array:
     """Solve by Cholesky's method, or by least squares if the matrix is singular or indefinite."""
-    from scipy.linalg import lapack, lstsq
+    from scipy.linalg import lstsq
+
+    from eout.learners.cholesky import Cholesky
 
     require_exact_memory(len(Y), context, copies=3)
     matrix = strip(0, len(Y))
     if not np.isfinite(matrix).all():
         raise InputError("Some of the kernel's values are not finite. Check gamma, degree and coef0.")
     matrix.flat[:: len(Y) + 1] += alpha
-    _, solution, failure = lapack.dposv(matrix.T, Y, lower=True)
-    return lstsq(matrix.T, Y, cond=1e-15, overwrite_a=True, lapack_driver="gelsy")[0] if failure else solution
+    if factor := Cholesky.of(matrix.T, overwrite=False):
+        return factor.solve(Y)
+    return lstsq(matrix.T, Y, cond=1e-15, overwrite_a=True, lapack_driver="gelsy")[0]
 
 
 class _PenalisedMatrix:

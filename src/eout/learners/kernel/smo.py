@@ -36,22 +36,22 @@ def fill_rbf_row(values: Array, columns: Array, row: int, gamma: float) -> None:
 
 
 @kernel(reorder=True)
-def move_slopes(slopes: Array, step: float, first: Array, second: Array, rise: Array) -> int:
-    """Apply a step to the slopes; return the steepest row that may rise."""
+def move_gradients(gradients: Array, step: float, first: Array, second: Array, rise: Array) -> int:
+    """Apply a step to the gradients; return the steepest row that may rise."""
     best = LOWEST
-    for k in range(len(slopes)):
-        slope = slopes[k] - step * (first[k] - second[k])
-        slopes[k] = slope
+    for k in range(len(gradients)):
+        slope = gradients[k] - step * (first[k] - second[k])
+        gradients[k] = slope
         best = max(best, ranked(slope + rise[k], k))
     return best & ROW_MASK
 
 
 @kernel
-def choose_partner(i: int, values: Array, diagonal: Array, slopes: Array, fall: Array, goal: float) -> int:
+def choose_partner(i: int, values: Array, diagonal: Array, gradients: Array, fall: Array, goal: float) -> int:
     """Return the row whose fall gains most with the rise of row i, or -1 if no gap exceeds `goal`."""
-    best, n_wide, top, own = LOWEST, 0, slopes[i], diagonal[i]
-    for k in range(len(slopes)):
-        gap = max(top - slopes[k] + fall[k], 0.0)
+    best, n_wide, top, own = LOWEST, 0, gradients[i], diagonal[i]
+    for k in range(len(gradients)):
+        gap = max(top - gradients[k] + fall[k], 0.0)
         gain = gap * gap / max(own + diagonal[k] - 2.0 * values[k], MIN_CURVATURE)
         best = max(best, (bits_of_float64(gain) & ~ROW_MASK) | k)
         n_wide += gap > goal
@@ -60,16 +60,16 @@ def choose_partner(i: int, values: Array, diagonal: Array, slopes: Array, fall: 
 
 @kernel
 def extremes(
-    coef: Array, slopes: Array, low: Array, high: Array, diagonal: Array
+    coef: Array, gradients: Array, low: Array, high: Array, diagonal: Array
 ) -> tuple[float, float, float]:
-    """Return the steepest slope that may rise, the negated one that may fall, and the largest own term."""
+    """Return the steepest gradient that may rise, the negated one that may fall, and the largest own term."""
     top = bottom = -np.inf
     largest = 0.0
     for k in range(len(coef)):
-        if slopes[k] != slopes[k]:
+        if gradients[k] != gradients[k]:
             return np.nan, np.nan, largest
-        top = max(top, slopes[k] if coef[k] < high[k] else -np.inf)
-        bottom = max(bottom, -slopes[k] if coef[k] > low[k] else -np.inf)
+        top = max(top, gradients[k] if coef[k] < high[k] else -np.inf)
+        bottom = max(bottom, -gradients[k] if coef[k] > low[k] else -np.inf)
         largest = max(largest, abs(coef[k] * diagonal[k]))
     return top, bottom, largest
 
@@ -81,13 +81,13 @@ def take_steps(
     gamma: float,
     diagonal: Array,
     coef: Array,
-    slopes: Array,
+    gradients: Array,
     low: Array,
     high: Array,
     goal: float,
     max_steps: int,
 ) -> int:
-    """Move pairs of `coef` until no two slopes differ by over `goal`; return the number of steps.
+    """Move pairs of `coef` until no two gradients differ by over `goal`; return the number of steps.
 
     If `columns` has any, they are the transposed rows, and `matrix` is room for their RBF kernel values,
     which are computed as they are needed.
@@ -99,13 +99,13 @@ def take_steps(
         slots[k] = -1 if len(columns) else k
         rise[k] = 0.0 if coef[k] < high[k] else -np.inf
         fall[k] = 0.0 if coef[k] > low[k] else -np.inf
-    i = move_slopes(slopes, 0.0, coef, coef, rise)
+    i = move_gradients(gradients, 0.0, coef, coef, rise)
     for n_steps in range(max_steps):
         if slots[i] < 0:
             fill_rbf_row(matrix[n_filled], columns, i, gamma)
             slots[i], n_filled = n_filled, n_filled + 1
         first = matrix[slots[i]]
-        j = choose_partner(i, first, diagonal, slopes, fall, goal)
+        j = choose_partner(i, first, diagonal, gradients, fall, goal)
         if j < 0 or rise[i] < 0:
             return n_steps
         if slots[j] < 0:
@@ -113,11 +113,11 @@ def take_steps(
             slots[j], n_filled = n_filled, n_filled + 1
         headroom, legroom = high[i] - coef[i], coef[j] - low[j]
         curvature = max(diagonal[i] + diagonal[j] - 2.0 * first[j], MIN_CURVATURE)
-        step = min((slopes[i] - slopes[j]) / curvature, min(headroom, legroom))
+        step = min((gradients[i] - gradients[j]) / curvature, min(headroom, legroom))
         coef[i] = high[i] if step == headroom else coef[i] + step
         coef[j] = low[j] if step == legroom else coef[j] - step
         for k in (i, j):
             rise[k] = 0.0 if coef[k] < high[k] else -np.inf
             fall[k] = 0.0 if coef[k] > low[k] else -np.inf
-        i = move_slopes(slopes, step, first, matrix[slots[j]], rise)
+        i = move_gradients(gradients, step, first, matrix[slots[j]], rise)
     return max_steps

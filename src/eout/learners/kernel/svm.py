@@ -18,7 +18,7 @@ HARD_COST = 1e12  # Stands for an infinite C, against kernel values near 1.
 
 
 @dataclass(frozen=True)
-class Contests:
+class OneVsOne:
     """The machines of the pairs (0, 1), (0, 2), ..., (1, 2), ...; a positive score favours the first."""
 
     support: Array  # Row numbers, class by class.
@@ -39,7 +39,7 @@ class Contests:
         return coef
 
 
-def fit_contests(
+def fit_one_vs_one(
     gram: Gram,
     codes: Array,
     n_classes: int,
@@ -47,7 +47,7 @@ def fit_contests(
     limits: Limits,
     context: Context,
     calibration: tuple[Array, int] | None = None,
-) -> Contests:
+) -> OneVsOne:
     """Fit a machine to each pair of classes. `costs` holds each row's C; rows with 0 are left out.
 
     To learn probabilities too, pass as `calibration` the rows' weights and a seed for the folds.
@@ -99,7 +99,7 @@ def _fit_pair(gram: Gram, labels: Array, costs: Array, limits: Limits, context: 
     return margin
 
 
-def _gather(margins: tuple[Margin, ...], members: list[Array], sigmoids: Array | None) -> Contests:
+def _gather(margins: tuple[Margin, ...], members: list[Array], sigmoids: Array | None) -> OneVsOne:
     n_classes = len(members)
     coefs = [np.empty((len(rows), n_classes - 1)) for rows in members]
     outputs = np.empty((n_classes, n_classes - 1), np.int64)
@@ -109,7 +109,7 @@ def _gather(margins: tuple[Margin, ...], members: list[Array], sigmoids: Array |
         outputs[first, second - 1] = outputs[second, first] = pair
     used = [coef.any(axis=1) for coef in coefs]
     kept = np.concatenate(used)
-    return Contests(
+    return OneVsOne(
         support=np.concatenate(members)[kept],
         starts=np.cumsum([0, *map(np.count_nonzero, used)]),
         coef=np.concatenate(coefs)[kept],
@@ -122,7 +122,7 @@ def _gather(margins: tuple[Margin, ...], members: list[Array], sigmoids: Array |
     )
 
 
-def tally(scores: Array, outputs: Array) -> tuple[Array, Array]:
+def count_votes(scores: Array, outputs: Array) -> tuple[Array, Array]:
     """Return, for each row and class, the contests won and the sum of the scores in its favour."""
     wins, totals = np.empty((2, len(outputs), len(scores)))
     by_pair = np.ascontiguousarray(scores.T)

@@ -166,9 +166,9 @@ def measure(start: int, stop: int, X: Array, centers: Array, labels: Array, out:
 
 @kernel(reorder=True)
 def transfer(
-    start: int, stop: int, X: Array, shift: Array, weights: Array, old: Array, new: Array, tally: Array
+    start: int, stop: int, X: Array, shift: Array, weights: Array, old: Array, new: Array, cluster_sums: Array
 ) -> int:
-    """Move the rows whose label changed between the lines of `tally`, update `old`, and count them.
+    """Move the rows whose label changed between the lines of `cluster_sums`, update `old`, and count them.
 
     A line holds the weighted sum of shifted rows, the weight, the count and the weighted sum of squares.
     """
@@ -195,11 +195,11 @@ def transfer(
                     line, norm = np.uintp(label), 0.0
                     for j in range(d):
                         value = X[np.uintp(row), j] - shift[j]
-                        tally[line, j] += sign * weight * value
+                        cluster_sums[line, j] += sign * weight * value
                         norm += value * value
-                    tally[line, d] += sign * weight
-                    tally[line, d + 1] += sign
-                    tally[line, d + 2] += sign * weight * norm
+                    cluster_sums[line, d] += sign * weight
+                    cluster_sums[line, d + 1] += sign
+                    cluster_sums[line, d + 2] += sign * weight * norm
             old[row] = new[row]
     return n_moved
 

@@ -22,7 +22,9 @@ class FarRow(NamedTuple):
     label: int
 
 
-class Solution(NamedTuple):
+class KMeansSolution(NamedTuple):
+    """Where one run of Lloyd's iteration ended."""
+
     centers: Array
     labels: Any  # None for rows in chunks.
     inertia: float
@@ -62,7 +64,7 @@ def draw_starts(points: Points, k: int, is_spread: bool, count: int, random: Ran
 
 def best_of(
     points: Points, starts: Iterable[Array], max_steps: int = 300, tolerance: float = 1e-4
-) -> Solution:
+) -> KMeansSolution:
     """Run Lloyd's iteration from each start, and return the first solution of least inertia.
 
     A run ends when no label changes, or the centres' squared moves sum to `tolerance` of the mean variance.
@@ -72,7 +74,7 @@ def best_of(
     )
 
 
-def best_run(runs: Iterable["Run"], max_steps: int, least_move: float) -> Solution:
+def best_run(runs: Iterable["LloydRun"], max_steps: int, least_move: float) -> KMeansSolution:
     best = None
     for run in runs:
         solution = run.finish(max_steps, least_move)
@@ -99,26 +101,26 @@ def far_rows(points: Points, centers: Array, labels: Array) -> list[FarRow]:
     return [FarRow(float(distances[row]), int(row), int(labels[row])) for row in far if distances[row] > 0]
 
 
-class Run(ABC):
-    """Lloyd's iteration from one start. A subclass keeps `tally`, the clusters' sums about `shift`."""
+class LloydRun(ABC):
+    """Lloyd's iteration from one start. A subclass keeps `cluster_sums`, the clusters' sums about `shift`."""
 
     def __init__(self, start: Array, shift: Array) -> None:
         self.centers, self.shift = np.array(start, np.float64, order="C"), shift
         k, d = self.centers.shape
-        self.tally, self.peaks = np.zeros((k, d + 3)), np.zeros((k, 2))
-        self.counts = self.tally[:, -2]
+        self.cluster_sums, self.peaks = np.zeros((k, d + 3)), np.zeros((k, 2))
+        self.counts = self.cluster_sums[:, -2]
 
-    def finish(self, max_steps: int, least_move: float) -> Solution:
+    def finish(self, max_steps: int, least_move: float) -> KMeansSolution:
         n_steps, has_changed, move = 0, True, math.inf
         while n_steps < max_steps and has_changed and move > least_move:
             n_steps += 1
             has_changed = self.relabel()
-            if needs_repair(self.tally, self.peaks):
+            if needs_repair(self.cluster_sums, self.peaks):
                 has_changed |= bool(moves := self._fill_empty())
                 self.recount(moves)
                 self.peaks[:] = 0
-                needs_repair(self.tally, self.peaks)
-            move = recenter(self.tally, self.shift, self.centers)
+                needs_repair(self.cluster_sums, self.peaks)
+            move = recenter(self.cluster_sums, self.shift, self.centers)
         if has_changed:
             self.relabel()
         for _ in self.centers:  # The last relabelling may have emptied a cluster.
@@ -126,7 +128,7 @@ class Run(ABC):
                 break
             self.centers[list(moves.values())] = self.take(np.array(list(moves)))
             self.relabel()
-        return Solution(self.centers, *self.outcome(), n_steps, int(np.count_nonzero(self.counts)))
+        return KMeansSolution(self.centers, *self.outcome(), n_steps, int(np.count_nonzero(self.counts)))
 
     def _fill_empty(self) -> Moves:
         """Pick for each empty cluster the farthest row that another can spare."""
@@ -159,7 +161,7 @@ class Run(ABC):
         """Return the labels and the inertia."""
 
 
-class _LabelledRun(Run):
+class _LabelledRun(LloydRun):
     """Only the rows that change cluster are added to and taken from the clusters' sums."""
 
     def __init__(self, points: Points, start: Array) -> None:
@@ -168,12 +170,12 @@ class _LabelledRun(Run):
         self.labels, self.nearest = np.full(points.length, -1, np.int32), np.zeros(points.length, np.int32)
 
     def relabel(self) -> bool:
-        return self.points.transfer(self.labels, self.nearest, self.tally, self.centers) > 0
+        return self.points.transfer(self.labels, self.nearest, self.cluster_sums, self.centers) > 0
 
     def recount(self, moves: Moves) -> None:
         self.nearest[list(moves)] = list(moves.values())
-        self.labels[:], self.tally[:] = -1, 0
-        self.points.transfer(self.labels, self.nearest, self.tally)
+        self.labels[:], self.cluster_sums[:] = -1, 0
+        self.points.transfer(self.labels, self.nearest, self.cluster_sums)
 
     def far_rows(self) -> list[FarRow]:
         return far_rows(self.points, self.centers, self.labels)

@@ -103,20 +103,20 @@ class DensePoints:
     def label(self, centers: Array, labels: Array) -> None:
         self._run(self._label, len(centers), centers, labels)
 
-    def transfer(self, old: Array, new: Array, tally: Array, centers: Array | None = None) -> int:
-        """Bring `old` and `tally` up to date with `new`, first labelled by `centers` if they are given."""
+    def transfer(self, old: Array, new: Array, cluster_sums: Array, centers: Array | None = None) -> int:
+        """Bring `old` and `cluster_sums` up to date with `new`, first labelled by `centers` if they are given."""
 
         def run(start: int, stop: int) -> tuple[int, Array]:
             if centers is not None:
                 self._label(start, stop, centers, new)
-            change = np.zeros(tally.shape)
+            change = np.zeros(cluster_sums.shape)
             return dense_kernels.transfer(
                 start, stop, self.X, self.shift, self.weights, old, new, change
             ), change
 
-        results = self._run(run, len(tally))
+        results = self._run(run, len(cluster_sums))
         for _, change in results:
-            tally += change
+            cluster_sums += change
         return sum(n_moved for n_moved, _ in results)
 
     def distances(self, centers: Array, labels: Array) -> Array:
@@ -198,10 +198,10 @@ class SparsePoints:
             self.score(centers, lambda rows, scores: sparse_kernels.least(scores, len(centers), labels[rows]))
         )
 
-    def transfer(self, old: Array, new: Array, tally: Array, centers: Array | None = None) -> int:
+    def transfer(self, old: Array, new: Array, cluster_sums: Array, centers: Array | None = None) -> int:
         if centers is not None:
             self.label(centers, new)
-        return sparse_kernels.transfer(self.csr, self.weights, old, new, tally)
+        return sparse_kernels.transfer(self.csr, self.weights, old, new, cluster_sums)
 
     def distances(self, centers: Array, labels: Array) -> Array:
         out = self._norms.copy()

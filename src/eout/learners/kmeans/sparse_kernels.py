@@ -51,10 +51,10 @@ def scores(start: int, stop: int, csr: Any, columns: Array, out: Array) -> None:
 
 
 @kernel(fuse=True)
-def transfer(csr: Any, weights: Array, old: Array, new: Array, tally: Array) -> int:
+def transfer(csr: Any, weights: Array, old: Array, new: Array, cluster_sums: Array) -> int:
     """Do what the dense `transfer` does, with no shift."""
     values, indices, pointers = csr
-    d, n_moved = tally.shape[1] - 3, 0
+    d, n_moved = cluster_sums.shape[1] - 3, 0
     for row in range(len(old)):
         if old[row] != new[row]:
             weight = weights[row] if len(weights) else 1.0
@@ -62,11 +62,13 @@ def transfer(csr: Any, weights: Array, old: Array, new: Array, tally: Array) -> 
                 if label >= 0 and weight > 0:
                     norm = 0.0
                     for cell in range(pointers[row], pointers[row + 1]):
-                        tally[label, np.uintp(item(indices, cell))] += sign * weight * item(values, cell)
+                        cluster_sums[label, np.uintp(item(indices, cell))] += (
+                            sign * weight * item(values, cell)
+                        )
                         norm += item(values, cell) ** 2
-                    tally[label, d] += sign * weight
-                    tally[label, d + 1] += sign
-                    tally[label, d + 2] += sign * weight * norm
+                    cluster_sums[label, d] += sign * weight
+                    cluster_sums[label, d + 1] += sign
+                    cluster_sums[label, d + 2] += sign * weight * norm
             old[row] = new[row]
             n_moved += 1
     return n_moved

@@ -11,26 +11,26 @@ CANCELLED = 1e-9  # A sum that has shrunk to this share of its peak has lost too
 
 
 @kernel(reorder=True)
-def recenter(tally: Array, shift: Array, centers: Array) -> float:
+def recenter(cluster_sums: Array, shift: Array, centers: Array) -> float:
     """Move each centre that has rows to their mean. Return the sum of the squared moves."""
     k, d = centers.shape
     moved = 0.0
     for c in range(k):
-        if tally[c, d + 1] > 0:
-            share = 1 / tally[c, d]
+        if cluster_sums[c, d + 1] > 0:
+            share = 1 / cluster_sums[c, d]
             for j in range(d):
-                mean = tally[c, j] * share + shift[j]
+                mean = cluster_sums[c, j] * share + shift[j]
                 moved += (mean - centers[c, j]) ** 2
                 centers[c, j] = mean
     return moved
 
 
 @kernel
-def needs_repair(tally: Array, peaks: Array) -> bool:
+def needs_repair(cluster_sums: Array, peaks: Array) -> bool:
     """Say whether a cluster is empty, or has lost rows that dwarfed the rest. Updates `peaks`."""
     found = False
-    for c in range(len(tally)):
-        weight, count, squares = tally[c, -3], tally[c, -2], tally[c, -1]
+    for c in range(len(cluster_sums)):
+        weight, count, squares = cluster_sums[c, -3], cluster_sums[c, -2], cluster_sums[c, -1]
         peaks[c, 0], peaks[c, 1] = max(peaks[c, 0], weight), max(peaks[c, 1], squares)
         found |= count == 0 or weight < CANCELLED * peaks[c, 0] or squares < CANCELLED * peaks[c, 1]
     return found

@@ -8,11 +8,9 @@ import numpy as np
 
 from eout.core.arrays import Array
 from eout.core.context import Context
-from eout.core.errors import InputError
-from eout.core.rows import BLOCK_CELLS, MIN_BLOCK_ROWS, Block, Rows, row_range
+from eout.core.errors import ALL_WEIGHTS_ZERO, InputError
+from eout.core.rows import BLOCK_CELLS, MIN_BLOCK_ROWS, Block, RemoteRows, Rows, row_range
 from eout.core.threads import serial_blas
-from eout.distributed.chunked_rows import ChunkedRows
-from eout.distributed.chunks import ALL_WEIGHTS_ZERO
 from eout.learners.linear.predictor import CACHED_CELLS
 
 SAMPLE_ROWS = 32
@@ -88,7 +86,7 @@ def moments_of(rows: Rows, context: Context) -> Moments:
 
     NaN or infinity in a column leaves its mean or its sum of squares non-finite.
     """
-    if isinstance(rows, ChunkedRows):  # Each chunk picks its own shift, so one pass is enough.
+    if isinstance(rows, RemoteRows):  # Each chunk picks its own shift, so one pass is enough.
         (moments,) = rows.reduce_chunks(_chunk_moments, context=context)
         if not moments.weight:
             raise InputError(ALL_WEIGHTS_ZERO)

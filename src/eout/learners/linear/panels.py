@@ -9,6 +9,7 @@ import numpy as np
 from eout.core.arrays import Array, as_input
 from eout.core.jit import kernel
 from eout.core.rows import Block
+from eout.core.simd.aligned import aligned
 from eout.core.simd.cpu import HAS_AVX512
 from eout.core.simd.vectors import item, load, prefetch, store
 
@@ -22,8 +23,7 @@ def block_products(block: Block, shift: Array) -> tuple[Array]:
     X, size = block.X.view(), len(shift) + 1
     width = -(-size // TILE) * TILE
     stride = width + 8  # A power of two would put a whole column in a few cache sets.
-    cells = np.zeros((PANEL_ROWS + width) * stride + 8)
-    cells = cells[-cells.ctypes.data % 64 // 8 :]  # Aligned with the cache's lines.
+    cells = aligned(((PANEL_ROWS + width) * stride,), np.float64, zeroed=True)
     panel, out = cells[: PANEL_ROWS * stride], cells[PANEL_ROWS * stride :]
     down, across = (step // X.itemsize for step in X.strides)
     per_line, by_columns = 64 // X.itemsize, down < across

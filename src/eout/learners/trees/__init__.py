@@ -1,8 +1,5 @@
 """Trees on binned columns.
 
-Shared: `binning`, `columns` and `sparse` make the bins, `grower` orders the splits, and `flat` is the result.
-One tree and forests: `cart` drives `tally`, `impurity`, `medians` and `pruning`; `forest` repeats it.
-Boosting: `boosting` and `recipe` set up `rounds`, whose `team` follows `planning` over `histograms`, `gains`,
-`losses` and `quantiles`. `cluster` has Dask workers do the same steps.
-Prediction: `predictor` chooses `walk` or `sweep`.
+`binning` makes the bins, `grower` orders the splits, and `flat` holds the result. `cart` grows one tree or a
+forest, `boosting` and `adaboost` grow their ensembles, and `predict` applies any of them.
 """

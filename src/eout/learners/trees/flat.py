@@ -1,27 +1,32 @@
 """The flat format of every tree and ensemble."""
 
 from collections.abc import Sequence
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
 from eout.core.arrays import Array
 from eout.core.jit import kernel_entry
+from eout.core.jit.records import Record, UInt16, UInt32
 
 # A number goes right if it exceeds the threshold. A category goes right if its bit in the node's set is
 # on: bit 1 stands for the code that `threshold` holds, and bit 0 for missing and all codes out of reach.
 MISSING_LEFT, MISSING_RIGHT, CATEGORY = 0, 1, 2
 SET_WORDS = 4
-NODE = np.dtype(
-    [
-        ("threshold", "f8"),
-        ("left", "u4"),  # Counted from the tree's root, and 0 in a leaf. The right child comes next.
-        ("feature", "u4"),
-        ("start", "u4"),  # Where a leaf's entries or a split's set are. It follows from the other fields.
-        ("n_entries", "u2"),
-        ("rule", "u2"),
-    ]
-)
+
+
+class Node(Record):
+    """A node of a fitted tree."""
+
+    threshold: float
+    left: UInt32  # Counted from the tree's root, and 0 in a leaf. The right child comes next.
+    feature: UInt32
+    start: UInt32  # Where a leaf's entries or a split's set are. It follows from the other fields.
+    n_entries: UInt16
+    rule: UInt16
+
+
+NODE = Node.dtype
 MAX_OUTPUTS = 2**16 - 1
 
 
@@ -66,7 +71,7 @@ def running_total(counts: Array) -> Array:
 
 
 @kernel_entry
-def _number_starts(nodes: Any) -> None:
+def _number_starts(nodes: Array) -> None:
     n_words = n_entries = 0
     for index in range(len(nodes)):
         node = nodes[index]

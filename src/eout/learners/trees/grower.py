@@ -12,40 +12,70 @@ import numpy as np
 
 from eout.core.arrays import Array
 from eout.core.jit import kernel_part
+from eout.core.jit.records import Int32, Record
 from eout.core.simd.vecmath import bits_of_float64, float64_from_bits
 from eout.core.simd.vectors import count_true, item, load
-from eout.learners.trees.binning.edges import Columns
+from eout.learners.trees.binning.edges import BinnedColumns
 from eout.learners.trees.flat import CATEGORY, MISSING_LEFT, SET_WORDS
 
 NO_LIMIT = 2**31 - 1
 RANK_LANES = 32
 LEVEL_ROOM = 256 + RANK_LANES
 NEWEST_FIRST, BEST_FIRST, OLDEST_FIRST = range(3)  # The order in which leaves are split.
-GROWING_NODE = np.dtype(
-    [
-        # The node itself. Monotonic constraints keep its value between `low` and `high`.
-        *[(name, "f8") for name in ("value", "low", "high", "weight", "impurity")],
-        *[(name, "i4") for name in ("parent", "left", "depth", "start", "count")],
-        # Its best split. Numbers in bins up to `bin` go left, and `middle` lies between the children's values.
-        *[(name, "i4") for name in ("column", "bin", "rule")],
-        *[(name, "f8") for name in ("gain", "threshold", "middle")],
-        # Boosting's sums, and where it keeps the node's histogram.
-        *[(name, "i8") for name in ("gradient", "hessian", "left_gradient", "left_hessian", "slot")],
-    ]
-)
-GROWTH = np.dtype(
-    [
-        (name, "i8")
-        for name in ("n_nodes", "n_queued", "max_nodes", "max_depth", "min_split", "min_leaf", "order")
-    ]
-)
 
 
-class Tree(NamedTuple):
+class GrowingNode(Record):
+    """A node of a tree that is being grown."""
+
+    # The node itself. Monotonic constraints keep its value between `low` and `high`.
+    value: float
+    low: float
+    high: float
+    weight: float
+    impurity: float
+    parent: Int32
+    left: Int32
+    depth: Int32
+    start: Int32
+    count: Int32
+    # Its best split. Numbers in bins up to `bin` go left, and `middle` lies between the children's values.
+    column: Int32
+    bin: Int32
+    rule: Int32
+    gain: float
+    threshold: float
+    middle: float
+    # Boosting's sums, and where it keeps the node's histogram.
+    gradient: int
+    hessian: int
+    left_gradient: int
+    left_hessian: int
+    slot: int
+
+
+GROWING_NODE = GrowingNode.dtype
+
+
+class Growth(Record):
+    """How far a tree has grown, and its limits."""
+
+    n_nodes: int
+    n_queued: int
+    max_nodes: int
+    max_depth: int
+    min_split: int
+    min_leaf: int
+    order: int
+
+
+GROWTH = Growth.dtype
+
+
+class GrowingTree(NamedTuple):
     """A tree while it grows."""
 
-    growth: Any
-    nodes: Any
+    growth: Growth
+    nodes: Array
     sets: Array  # For each node's category split, the bins that go right.
     queue: Array  # A heap of the leaves that have a split.
     monotonic: Array  # For each column, 1 if values must rise with it and -1 if they must fall.
@@ -63,7 +93,7 @@ def new_tree(
     min_split: int,
     min_leaf: int,
     monotonic: Array,
-) -> Tree:
+) -> GrowingTree:
     """Return room for the largest tree that these limits allow."""
     depth, min_leaf = min(max_depth or NO_LIMIT, NO_LIMIT), min(min_leaf, NO_LIMIT)
     n_leaves, possible = (count_leaves(n_rows, most, depth, min_leaf) for most in (max_leaves, None))
@@ -76,25 +106,27 @@ def new_tree(
         BEST_FIRST if n_leaves < possible else NEWEST_FIRST,
     )
     nodes, sets = np.empty(2 * n_leaves - 1, GROWING_NODE), np.empty((2 * n_leaves - 1, SET_WORDS), np.int64)
-    return Tree(np.array([(0, 0, *limits)], GROWTH)[0], nodes, sets, np.empty(n_leaves, np.int64), monotonic)
+    return GrowingTree(
+        np.array([(0, 0, *limits)], GROWTH)[0], nodes, sets, np.empty(n_leaves, np.int64), monotonic
+    )
 
 
 @kernel_part(inline=True)
-def plant(tree: Tree) -> None:
+def plant(tree: GrowingTree) -> None:
     tree.growth.n_nodes, tree.growth.n_queued = 1, 0
     root = tree.nodes[0]
     root.parent, root.left, root.depth, root.low, root.high = -1, 0, 0, -np.inf, np.inf
 
 
 @kernel_part(inline=True)
-def may_split(growth: Any, node: Any) -> bool:
+def may_split(growth: Growth, node: GrowingNode) -> bool:
     return (
         node.count >= growth.min_split and node.depth < growth.max_depth and growth.n_nodes < growth.max_nodes
     )
 
 
 @kernel_part(inline=True)
-def _comes_first(tree: Tree, one: int, other: int) -> bool:
+def _comes_first(tree: GrowingTree, one: int, other: int) -> bool:
     if tree.growth.order != BEST_FIRST:
         return (one > other) == (tree.growth.order == NEWEST_FIRST)
     gain, other_gain = tree.nodes[one].gain, tree.nodes[other].gain
@@ -102,7 +134,7 @@ def _comes_first(tree: Tree, one: int, other: int) -> bool:
 
 
 @kernel_part()
-def offer(tree: Tree, leaf: int) -> None:
+def offer(tree: GrowingTree, leaf: int) -> None:
     """Queue a leaf whose best split is known."""
     place = tree.growth.n_queued
     tree.growth.n_queued += 1
@@ -113,7 +145,7 @@ def offer(tree: Tree, leaf: int) -> None:
 
 
 @kernel_part(inline=True)
-def bound_children(tree: Tree, parent: Any) -> None:
+def bound_children(tree: GrowingTree, parent: GrowingNode) -> None:
     """Where a split's column is constrained, keep each child's descendants on its side of the middle."""
     for side in range(2):
         child, direction = tree.nodes[parent.left + side], tree.monotonic[parent.column] * (2 * side - 1)
@@ -122,7 +154,7 @@ def bound_children(tree: Tree, parent: Any) -> None:
 
 
 @kernel_part()
-def split_next(tree: Tree) -> int:
+def split_next(tree: GrowingTree) -> int:
     """Give the first leaf in the queue two children and return it, or return -1 if the tree is complete."""
     growth, queue = tree.growth, tree.queue
     if not growth.n_queued or growth.n_nodes >= growth.max_nodes:
@@ -148,7 +180,7 @@ def split_next(tree: Tree) -> int:
 
 
 @kernel_part()
-def partition(rows: Array, spill: Array, codes: Array, split: Any, right_bins: Array) -> Any:
+def partition(rows: Array, spill: Array, codes: Array, split: GrowingNode, right_bins: Array) -> Any:
     """Move the rows that go left to the front, keeping their order, and return their number."""
     n_left = n_right = np.uint64(0)
     by_set = split.rule == CATEGORY
@@ -231,7 +263,7 @@ def draw_fraction(seed: int, counter: int) -> float:
 
 
 @kernel_part()
-def write_splits(tree: Tree, columns: Columns, nodes: Any, sets: Array) -> int:
+def write_splits(tree: GrowingTree, columns: BinnedColumns, nodes: Array, sets: Array) -> int:
     """Write the tree in the flat format, but for its leaves' entries. Return how many words its sets took."""
     n_words = 0
     for index in range(tree.growth.n_nodes):

@@ -18,7 +18,7 @@ HISTORY = 6  # How many points an extrapolation combines.
 MAX_DROPS = 256  # How many coordinates one exact step may take out of the support.
 
 
-class Descent(NamedTuple):
+class DescentResult(NamedTuple):
     coef: Array
     sweeps: int
     converged: bool
@@ -27,7 +27,7 @@ class Descent(NamedTuple):
 
 def solve_gram(
     gram: Array,
-    pull: Array,
+    negative_gradient: Array,
     start: Array,
     l1: Array | float,
     l2: Array | float,
@@ -37,13 +37,17 @@ def solve_gram(
     max_sweeps: int = 1000,
     positive: bool = False,
     polish: bool = False,
-) -> Descent:
-    """Solve for the quadratic whose Hessian is `gram` and whose negative gradient at `start` is `pull`.
+) -> DescentResult:
+    """Solve for the quadratic whose Hessian is `gram`, given its `negative_gradient` at `start`.
 
     Descent finds which coordinates are nonzero. Where it crawls, as on correlated columns, an exact
     solve on those coordinates takes over. With `polish`, such a solve also ends the descent.
     """
-    w, pull, gram = np.array(start, np.float64), np.array(pull, np.float64), as_input(gram)
+    w, negative_gradient, gram = (
+        np.array(start, np.float64),
+        np.array(negative_gradient, np.float64),
+        as_input(gram),
+    )
     l1, l2 = np.full(len(w), l1, np.float64), np.full(len(w), l2, np.float64)
     done = 0
     while True:
@@ -51,19 +55,21 @@ def solve_gram(
         # About as many sweeps as an exact solve costs.
         sweeps = min(20 + int(np.count_nonzero(w)) // 16, 1 + CELLS_BETWEEN_CHECKS // (1 + gram.size))
         used, converged = sweep_gram(
-            gram, l1, l2, positive, float(tol), min(sweeps, max_sweeps - done), w, pull
+            gram, l1, l2, positive, float(tol), min(sweeps, max_sweeps - done), w, negative_gradient
         )
         done += used
         just_solved = used == 1 < done
         if done >= max_sweeps or (converged and (just_solved or not polish)):
-            return Descent(w, done, converged)
+            return DescentResult(w, done, converged)
         polish &= not converged
-        _solve_on_support(gram, l1, l2, positive, w, pull)
+        _solve_on_support(gram, l1, l2, positive, w, negative_gradient)
 
 
-def _solve_on_support(gram: Array, l1: Array, l2: Array, positive: bool, w: Array, pull: Array) -> None:
+def _solve_on_support(
+    gram: Array, l1: Array, l2: Array, positive: bool, w: Array, negative_gradient: Array
+) -> None:
     """Move `w` to the optimum for its present signs, dropping coordinates that reach zero on the way."""
-    from scipy.linalg.lapack import dpotrf, dpotrs
+    from eout.learners.cholesky import Cholesky
 
     support = np.flatnonzero(w)
     if not len(support):
@@ -72,12 +78,12 @@ def _solve_on_support(gram: Array, l1: Array, l2: Array, positive: bool, w: Arra
     hessian = lines.take(support, axis=1)
     # The margin lets a singular system be solved: its step then runs along the flat direction to a zero.
     hessian.flat[:: len(support) + 1] = hessian.diagonal() * (1 + 1e-11) + l2[support]
-    factor, failed = dpotrf(hessian.T, overwrite_a=True)
-    if failed:
+    factor = Cholesky.of(hessian.T, lower=False)
+    if factor is None:
         return
     old = w[support]
     new, has_corner = old.copy(), (l1[support] > 0) | positive
-    step = dpotrs(factor, pull[support] - l2[support] * old - l1[support] * np.sign(old))[0]
+    step = factor.solve(negative_gradient[support] - l2[support] * old - l1[support] * np.sign(old))
     pinned = np.empty((min(MAX_DROPS, len(support)), len(support)))
     for count in range(len(pinned)):
         crossing = np.flatnonzero(has_corner & (new * (new + step) < 0))
@@ -89,7 +95,7 @@ def _solve_on_support(gram: Array, l1: Array, l2: Array, positive: bool, w: Arra
         new += shares.min() * step
         step *= 1 - shares.min()
         # Pinning a coordinate takes a rank-one term from the inverse Hessian, so the factor stays of use.
-        column = dpotrs(factor, np.eye(1, len(support), first)[0])[0]
+        column = factor.solve(np.eye(1, len(support), first)[0])
         column -= pinned[:count, first] @ pinned[:count]
         new[first] = 0.0
         if column[first] <= 0:
@@ -98,13 +104,13 @@ def _solve_on_support(gram: Array, l1: Array, l2: Array, positive: bool, w: Arra
         step -= column * (step[first] / column[first])
         step[new == 0] = 0.0
     change = (new - old) @ lines
-    gain = (new - old) @ (pull - change / 2)[support]
+    gain = (new - old) @ (negative_gradient - change / 2)[support]
     if gain > l1[support] @ (np.abs(new) - np.abs(old)) + l2[support] @ (new**2 - old**2) / 2:
         w[support] = new
-        pull -= change
+        negative_gradient -= change
 
 
-class Columns(NamedTuple):
+class ColumnMajor(NamedTuple):
     """A matrix stored column by column, as CSC does. `row_of` is empty if every cell is stored."""
 
     cells: Array
@@ -112,7 +118,7 @@ class Columns(NamedTuple):
     starts: Array
 
     @classmethod
-    def of(cls, X: Any) -> "Columns":
+    def of(cls, X: Any) -> "ColumnMajor":
         """Copy a dense or sparse matrix, unless it is already in this form."""
         if isinstance(X, np.ndarray):
             starts = np.arange(X.shape[1] + 1) * len(X)
@@ -125,7 +131,7 @@ class Columns(NamedTuple):
 
 
 def solve_columns(
-    columns: Columns,
+    columns: ColumnMajor,
     weights: Array,
     residual: Array,
     start: Array,
@@ -137,7 +143,7 @@ def solve_columns(
     tol: float,
     max_sweeps: int = 1000,
     positive: bool = False,
-) -> Descent:
+) -> DescentResult:
     """Solve for sum(weights * s^2 / 2 - residual * s), where s = X @ (w - start) + intercept_step.
 
     So `weights` and `residual` are each row's curvature and negative slope at the start. For least squares
@@ -160,7 +166,7 @@ def solve_columns(
         used, converged = sweep_columns(*problem, min(max_sweeps - done, 2), w, residual)
         done += used
         history.append((w.copy(), residual.copy()))
-    return Descent(w, done, converged, residual.sum() / total if total else 0.0)
+    return DescentResult(w, done, converged, residual.sum() / total if total else 0.0)
 
 
 def _extrapolate(

@@ -13,8 +13,8 @@ from eout.learners.linear.gram import Moments
 from eout.learners.linear.lasso.solve import (
     GRAM_PATH_COLUMNS,
     GramProblem,
+    LassoSettings,
     Problem,
-    Settings,
     WorkingSetProblem,
     solve_net,
     suits_gram,
@@ -37,7 +37,7 @@ class LassoFolds:
             self.X = rows.X if isinstance(rows.X, np.ndarray) else rows.X.tocsc()
             self.whole = WorkingSetProblem(self.X, rows.y, rows.weights, fit_intercept, context)
 
-    def errors(self, alphas: Array, settings: Settings) -> tuple[Array, bool]:
+    def errors(self, alphas: Array, settings: LassoSettings) -> tuple[Array, bool]:
         """Return the mean squared errors (penalties x folds), and whether every descent converged."""
         settings = settings._replace(polish=False)
         score = self._score_by_moments if self.moments else self._score_by_rows
@@ -45,7 +45,7 @@ class LassoFolds:
         results = map_tasks(lambda fold: score(fold, alphas, settings), range(len(self.splits)), context)
         return np.array([errors for errors, _ in results]).T, all(converged for _, converged in results)
 
-    def _score_by_moments(self, fold: int, alphas: Array, settings: Settings) -> tuple[Array, bool]:
+    def _score_by_moments(self, fold: int, alphas: Array, settings: LassoSettings) -> tuple[Array, bool]:
         fitted, scored = self.moments[fold]
         problem, w, fits = GramProblem(fitted), np.zeros(fitted.n_features), []
         for alpha in alphas:
@@ -59,7 +59,7 @@ class LassoFolds:
             return np.average(residuals**2, axis=0, weights=weights), bool(converged.all())
         return errors / scored.weight, bool(converged.all())
 
-    def _score_by_rows(self, fold: int, alphas: Array, settings: Settings) -> tuple[Array, bool]:
+    def _score_by_rows(self, fold: int, alphas: Array, settings: LassoSettings) -> tuple[Array, bool]:
         # Held-out rows get a weight of zero: X is not copied, and their residuals come for free.
         rows = self.rows
         given = 1.0 if rows.weights is None else rows.weights

@@ -8,33 +8,42 @@ from eout.core.jit import kernel
 
 
 @kernel(inline=True)
-def _best_value(pull: float, curvature: float, l1: float, positive: bool) -> float:
-    """Return the w that minimises curvature * w^2 / 2 - pull * w + l1 * |w|."""
+def _best_value(negative_gradient: float, curvature: float, l1: float, positive: bool) -> float:
+    """Return the w that minimises curvature * w^2 / 2 - negative_gradient * w + l1 * |w|."""
     if curvature > 0.0:
-        if pull > l1:
-            return (pull - l1) / curvature
-        if pull < -l1 and not positive:
-            return (pull + l1) / curvature
+        if negative_gradient > l1:
+            return (negative_gradient - l1) / curvature
+        if negative_gradient < -l1 and not positive:
+            return (negative_gradient + l1) / curvature
     return 0.0
 
 
 @kernel(reorder=True)
 def sweep_gram(
-    gram: Array, l1: Array, l2: Array, positive: bool, tol: float, sweeps: int, w: Array, pull: Array
+    gram: Array,
+    l1: Array,
+    l2: Array,
+    positive: bool,
+    tol: float,
+    sweeps: int,
+    w: Array,
+    negative_gradient: Array,
 ) -> tuple[int, bool]:
-    """Update `w`, and `pull`, the negative gradient of the quadratic without its penalties."""
+    """Update `w`, and `negative_gradient`, that of the quadratic without its penalties."""
     everyone = True
     for sweep in range(sweeps):
         largest = 0.0
         for j in range(len(w)):
             if everyone or w[j] != 0.0:
                 curvature = gram[j, j] + l2[j]
-                step = _best_value(pull[j] + gram[j, j] * w[j], curvature, l1[j], positive) - w[j]
+                step = (
+                    _best_value(negative_gradient[j] + gram[j, j] * w[j], curvature, l1[j], positive) - w[j]
+                )
                 if step != 0.0:
                     w[j] += step
                     largest = max(largest, curvature * step * step)
                     for k in range(len(w)):
-                        pull[k] -= step * gram[j, k]
+                        negative_gradient[k] -= step * gram[j, k]
         if everyone and largest <= tol:
             return sweep + 1, True
         everyone = largest <= tol
@@ -88,15 +97,15 @@ def sweep_columns(
             if not (everyone or w[j] != 0.0):
                 continue
             column, at = cells[starts[j] : starts[j + 1]], row_of[starts[j] : starts[j + 1]]
-            pull = squares[j] * w[j] - means[j] * residual_sum
+            negative_gradient = squares[j] * w[j] - means[j] * residual_sum
             if len(row_of):
                 for k in range(len(column)):
-                    pull += column[k] * residual[np.uintp(at[k])]
+                    negative_gradient += column[k] * residual[np.uintp(at[k])]
             else:
                 for k in range(len(column)):
-                    pull += column[k] * residual[k]
+                    negative_gradient += column[k] * residual[k]
             curvature = squares[j] + l2[j]
-            step = _best_value(pull, curvature, l1[j], positive) - w[j]
+            step = _best_value(negative_gradient, curvature, l1[j], positive) - w[j]
             if step != 0.0:
                 w[j] += step
                 largest = max(largest, curvature * step * step)

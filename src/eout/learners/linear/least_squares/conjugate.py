@@ -10,14 +10,16 @@ from eout.core.context import Context
 from eout.core.jit import kernel
 from eout.core.threads import map_tasks, run_blocks, serial_blas
 from eout.learners.linear.gram import Centred
-from eout.learners.linear.least_squares.solution import Solution
+from eout.learners.linear.least_squares.solution import LeastSquaresSolution
 from eout.learners.linear.sparse_row import MOST_FETCHED, sparse_add, sparse_dot, sparse_fetch
 
 BLOCK_CELLS = 2**17
 MAX_BLOCKS = 8  # Each block returns a value per column, so more would cost more than they share.
 
 
-def solve_sparse(problem: Centred, penalty: float, tol: float, max_steps: int, context: Context) -> Solution:
+def solve_sparse(
+    problem: Centred, penalty: float, tol: float, max_steps: int, context: Context
+) -> LeastSquaresSolution:
     """Iterate until the gradient, with each column scaled to unit length, is `tol` of what it was."""
     X, offset = problem.X, problem.offset
     cells = as_input(X.data), as_input(X.indices, np.int32), as_input(X.indptr, np.int64)
@@ -34,29 +36,31 @@ def solve_sparse(problem: Centred, penalty: float, tol: float, max_steps: int, c
         return functools.reduce(operator.iadd, parts, penalty * v)
 
     def solve(y: Array) -> tuple[Array, int, bool]:
-        pull = problem.correlate(y)
-        w, direction = np.zeros((2, len(pull)))
-        goal, last_overlap = tol**2 * (pull @ (pull * inverse)), np.inf
+        negative_gradient = problem.correlate(y)
+        w, direction = np.zeros((2, len(negative_gradient)))
+        goal, last_overlap = tol**2 * (negative_gradient @ (negative_gradient * inverse)), np.inf
         for step in range(max_steps + 1):
-            scaled = pull * inverse
-            if (converged := pull @ scaled <= goal) or step == max_steps:
+            scaled = negative_gradient * inverse
+            if (converged := negative_gradient @ scaled <= goal) or step == max_steps:
                 break
             # Scaled steps are faster, but without a penalty only plain ones end at the least norm.
-            ahead = scaled if penalty else pull * varies
-            overlap = pull @ ahead
+            ahead = scaled if penalty else negative_gradient * varies
+            overlap = negative_gradient @ ahead
             direction *= overlap / last_overlap
             direction += ahead
             product = multiply(direction)
             if not (curvature := direction @ product) > 0:
                 break
             w += overlap / curvature * direction
-            pull -= overlap / curvature * product
+            negative_gradient -= overlap / curvature * product
             last_overlap = overlap
         return w, step, converged
 
     with serial_blas():
         coef, steps, converged = map(np.array, zip(*map_tasks(solve, problem.y.T, context), strict=True))
-    return Solution(coef, problem.y_mean - coef @ problem.x_mean, None, steps, bool(converged.all()))
+    return LeastSquaresSolution(
+        coef, problem.y_mean - coef @ problem.x_mean, None, steps, bool(converged.all())
+    )
 
 
 @kernel

@@ -32,9 +32,9 @@ def refine(
     intercept, last_size = moments.intercepts(coef), np.inf
     scale = np.sqrt(np.abs(moments.xx.diagonal()))
     for _ in range(MAX_STEPS):
-        (sums,) = rows.reduce(_block_pull, as_input(coef), as_input(intercept), context=context)
-        pull, total = np.hsplit(sums.high + sums.low, [-1])
-        step = solve((pull - total * moments.x_mean - penalty * coef).T).T
+        (sums,) = rows.reduce(_block_gradient, as_input(coef), as_input(intercept), context=context)
+        negative_gradient, total = np.hsplit(sums.high + sums.low, [-1])
+        step = solve((negative_gradient - total * moments.x_mean - penalty * coef).T).T
         size = np.abs(step * scale).max()
         if not size < last_size:
             break
@@ -56,13 +56,13 @@ class _LongSums:
         return _LongSums(high, error + self.low + other.low)
 
 
-def _block_pull(block: Block, coef: Array, intercept: Array) -> tuple[_LongSums]:
+def _block_gradient(block: Block, coef: Array, intercept: Array) -> tuple[_LongSums]:
     high, low = np.zeros((2, len(coef), coef.shape[1] + 1))
     y, step = as_input(as_columns(block.y)), max(1, CACHED_CELLS // coef.shape[1])
     weights = as_input(np.ones(len(y)) if block.weights is None else block.weights)
     for start in range(0, len(y), step):
         X, part = as_input(dense(row_range(block.X, start, start + step))), slice(start, start + step)
-        _add_pull(X, y[part], weights[part], coef, intercept, high, low)
+        _add_gradient(X, y[part], weights[part], coef, intercept, high, low)
     return (_LongSums(high, low),)
 
 
@@ -88,7 +88,7 @@ def _add_product(high: float, low: float, a: float, b: float) -> tuple[float, fl
 
 
 @kernel
-def _add_pull(
+def _add_gradient(
     X: Array, y: Array, weights: Array, coef: Array, intercept: Array, high: Array, low: Array
 ) -> None:
     """Add each target's X'Wr, and then the sum of Wr, to `high + low`. The residual is r."""

@@ -3,9 +3,9 @@
 from typing import NamedTuple
 
 import numpy as np
-from scipy.linalg.lapack import dpocon, dpotrf, dpotrs, dtrtri
 
 from eout.core.arrays import Array
+from eout.learners.cholesky import Cholesky
 
 
 class Analysis(NamedTuple):
@@ -19,7 +19,9 @@ class Analysis(NamedTuple):
     squared_error: Array  # One sum per target.
 
 
-class Solution(NamedTuple):
+class LeastSquaresSolution(NamedTuple):
+    """A fitted linear model, and what its solver learned on the way."""
+
     coef: Array  # targets x features
     intercept: Array
     analysis: Analysis | None = None
@@ -27,29 +29,29 @@ class Solution(NamedTuple):
     converged: bool = True
 
 
-class Cholesky(NamedTuple):
+class ScaledCholesky(NamedTuple):
     """The factor of a symmetric matrix whose diagonal has been scaled to one."""
 
-    lower: Array
+    factor: Cholesky
     scale: Array
     condition: float  # The norm of the scaled matrix's inverse; infinite if it has no factor.
 
     @classmethod
-    def of(cls, matrix: Array, penalty: float) -> "Cholesky":
+    def of(cls, matrix: Array, penalty: float) -> "ScaledCholesky":
         """Factorise `matrix` with `penalty` added to its diagonal."""
         diagonal = matrix.diagonal() + penalty
         if not diagonal.min() > 0:
-            return cls(matrix, diagonal, np.inf)
+            return cls(Cholesky(matrix), diagonal, np.inf)
         scale = diagonal[:, None] ** -0.5
         scaled = matrix * scale
         scaled *= scale.T
         scaled.flat[:: len(scaled) + 1] = 1.0
-        lower, failed = dpotrf(scaled.T, lower=True, overwrite_a=True)
-        return cls(lower, scale, np.inf if failed else 1 / max(dpocon(lower, 1.0, uplo="L")[0], 1e-300))
+        factor = Cholesky.of(scaled.T)
+        return cls(factor, scale, factor.inverse_norm()) if factor else cls(Cholesky(scaled), scale, np.inf)
 
     def solve(self, columns: Array) -> Array:
-        return self.scale * dpotrs(self.lower, self.scale * columns, lower=True)[0]
+        return self.scale * self.factor.solve(self.scale * columns)
 
     def basis(self) -> Array:
         """Return B such that B @ B.T is the inverse."""
-        return self.scale * dtrtri(self.lower, lower=True)[0].T
+        return self.scale * self.factor.inverse_triangle().T

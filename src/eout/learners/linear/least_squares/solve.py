@@ -5,7 +5,7 @@ import numpy as np
 from eout.core.context import Context
 from eout.core.rows import Rows
 from eout.learners.linear.gram import Centred, blas_for, moments_to_fit
-from eout.learners.linear.least_squares.solution import Solution
+from eout.learners.linear.least_squares.solution import LeastSquaresSolution
 from eout.learners.linear.least_squares.tall import solve_tall
 from eout.learners.linear.least_squares.wide import WideProblem
 from eout.learners.linear.predictor import LinearPredictor
@@ -30,7 +30,7 @@ def solve_ridge(
     analyse: bool = False,
     tol: float = 1e-8,
     max_steps: int | None = None,
-) -> Solution:
+) -> LeastSquaresSolution:
     """Minimise the weighted sum of squared errors plus penalty * w'w, for each column of `rows.y`.
 
     Large sparse problems are solved iteratively, to `tol`, and come without an analysis.

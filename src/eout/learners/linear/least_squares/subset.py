@@ -41,7 +41,7 @@ def choose_columns(rows: Rows, k: int, fit_intercept: bool, exact: bool, context
         products = moments.scatter * scale * scale[:, None]
         chosen, error = _forward(lambda j: products[j, :d], scale[:d] > 0, products[d, :d], k, context)
     if exact and 1 < len(chosen) == k < d:
-        search = _Search(chosen, error, context)
+        search = _SubsetSearch(chosen, error, context)
         search.explore(products, np.arange(d), [], k)
         chosen = search.best
     return np.sort(np.array(chosen, np.intp))
@@ -83,7 +83,7 @@ def _forward(
     return chosen, error
 
 
-class _Search:
+class _SubsetSearch:
     def __init__(self, best: list[int], error: float, context: Context) -> None:
         self.best, self.to_beat, self.context, self.work = best, error - TIE, context, 0.0
 

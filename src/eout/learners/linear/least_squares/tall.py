@@ -6,7 +6,7 @@ from eout.core.arrays import Array
 from eout.core.context import Context
 from eout.core.rows import Block, Rows
 from eout.learners.linear.gram import Moments, as_columns
-from eout.learners.linear.least_squares.solution import Analysis, Cholesky, Solution
+from eout.learners.linear.least_squares.solution import Analysis, LeastSquaresSolution, ScaledCholesky
 from eout.learners.linear.least_squares.spectrum import TRUSTED_SPREAD, Whitening, noise_of, whiten
 from eout.learners.linear.predictor import linear_scores
 
@@ -15,9 +15,9 @@ REFINABLE = 1e11  # Up to this condition, refinement mends what a Cholesky facto
 
 def solve_tall(
     rows: Rows, moments: Moments, penalty: float, fit_intercept: bool, analyse: bool, context: Context
-) -> Solution:
+) -> LeastSquaresSolution:
     """Solve by Cholesky if that is safe, and otherwise by `whiten`. Refine whatever may have lost digits."""
-    factor, whitening = Cholesky.of(moments.xx, penalty), None
+    factor, whitening = ScaledCholesky.of(moments.xx, penalty), None
     solve, condition = factor.solve, factor.condition
     if not (condition < REFINABLE if penalty else _is_full_rank(factor, moments, noise_of(rows.X))):
         whitening = whiten(moments, context, rows)
@@ -37,15 +37,17 @@ def solve_tall(
 
         coef, intercept = refine(rows, moments, coef, solve, condition, penalty, fit_intercept, context)
     if not analyse:
-        return Solution(coef, intercept)
+        return LeastSquaresSolution(coef, intercept)
     errors = moments.yy - (coef * moments.xy.T).sum(axis=1)
     if is_rough or (errors < 1e-8 * condition * moments.yy).any():  # The difference has cancelled.
         (errors,) = rows.reduce(_squared_errors, coef, intercept, context=context)
     whitening = whitening or Whitening(factor.basis(), np.empty(0, np.intp), condition)
-    return Solution(coef, intercept, _analysis(moments, whitening, errors, fit_intercept, len(rows)))
+    return LeastSquaresSolution(
+        coef, intercept, _analysis(moments, whitening, errors, fit_intercept, len(rows))
+    )
 
 
-def _is_full_rank(factor: Cholesky, moments: Moments, noise: float) -> bool:
+def _is_full_rank(factor: ScaledCholesky, moments: Moments, noise: float) -> bool:
     """Tell whether the weakest direction stands clear of rounding, in the products and in the cells."""
     if factor.condition * TRUSTED_SPREAD > 1:
         return False

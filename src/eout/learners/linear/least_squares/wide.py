@@ -11,9 +11,8 @@ from eout.core.context import Context
 from eout.core.rows import Rows, row_range
 from eout.core.threads import run_blocks
 from eout.learners.linear.gram import FAR, Centred, as_columns, dense, require_squarable, row_products
-from eout.learners.linear.least_squares.solution import Analysis, Cholesky, Solution
-from eout.learners.linear.least_squares.spectrum import PLAIN_SPREAD, first_independent, noise_of
-from eout.learners.linear.least_squares.tridiagonal import Tridiagonal
+from eout.learners.linear.least_squares.solution import Analysis, LeastSquaresSolution, ScaledCholesky
+from eout.learners.linear.least_squares.spectrum import PLAIN_SPREAD, Spectrum, first_independent, noise_of
 from eout.learners.linear.predictor import linear_scores
 
 SAFE_CONDITION = 1e7
@@ -41,19 +40,19 @@ class WideProblem:
         self.flat, self.filling = np.sqrt(self.shares), self.products.trace() / n or 1.0
         self.products = dger(self.filling, self.flat, self.flat, a=self.products.T, overwrite_a=True).T
 
-    def solve(self, penalty: float, analyse: bool) -> Solution:
-        factor = Cholesky.of(self.products, penalty)
+    def solve(self, penalty: float, analyse: bool) -> LeastSquaresSolution:
+        factor = ScaledCholesky.of(self.products, penalty)
         if factor.condition > SAFE_CONDITION:
             coef = self._path_by_svd(np.array([penalty]))[0]
         else:
             coef = self._combine_rows(factor.solve(self.y))
         analysis = self._analysis(coef, factor.condition <= SAFE_CONDITION) if analyse else None
-        return Solution(coef, self._intercepts(coef), analysis)
+        return LeastSquaresSolution(coef, self._intercepts(coef), analysis)
 
     def path(self, penalties: Array) -> tuple[Array, Array]:
         """Return coefficients (penalties x targets x features) and intercepts."""
         if self._is_plain(penalties):
-            dual = self._tridiagonal.solve(self.y, penalties).swapaxes(1, 2)
+            dual = self._duals(self._spectrum, penalties).swapaxes(1, 2)
             coef = self._combine_rows(dual.reshape(len(dual), -1)).reshape(*dual.shape[1:], -1)
         else:
             coef = self._path_by_svd(penalties)
@@ -62,17 +61,20 @@ class WideProblem:
     def left_out_residuals(self, penalties: Array) -> Array:
         """Return each row's residual in the fit without it: rows x targets x penalties."""
         if self._is_plain(penalties):
-            form = self._tridiagonal
+            vectors, values = self._spectrum
         else:
-            left, lengths, _ = self._svd
-            form = Tridiagonal(left.T, lengths**2, np.zeros(len(lengths) - 1))
-        # The intercept has no penalty.
-        along = np.einsum("ij,j", form.basis, self.flat)
-        form = form._replace(basis=dger(-1.0, self.flat, along, a=form.basis.T).T)
-        dual = form.solve(self.y, penalties)
+            vectors, values = self._svd[0], self._svd[1] ** 2
+        vectors = vectors - np.outer(self.flat, self.flat @ vectors)  # The intercept has no penalty.
+        dual = self._duals(Spectrum(vectors, values), penalties)
+        inverse_diagonals = np.square(vectors) @ (1 / (values[:, None] + penalties))
         residuals = np.zeros((self.n_rows, *dual.shape[1:]))
-        residuals[self.kept] = dual / (form.inverse_diagonals(penalties) * self.root)[:, None]
+        residuals[self.kept] = dual / (inverse_diagonals * self.root)[:, None]
         return residuals
+
+    def _duals(self, spectrum: Spectrum, penalties: Array) -> Array:
+        """Return c for each penalty: rows x targets x penalties."""
+        along = (spectrum.vectors.T @ self.y)[:, :, None] / (spectrum.values[:, None, None] + penalties)
+        return np.tensordot(spectrum.vectors, along, axes=1)
 
     def _multiply(self, rows: Rows) -> Array:
         """Return AA'. Centring the products is cheaper than centring X, and safe unless X lies far out."""
@@ -108,11 +110,13 @@ class WideProblem:
         return self.y_mean - np.einsum("...j,j", coef, self.x_mean)
 
     def _is_plain(self, penalties: Array) -> bool:
-        return self._tridiagonal.is_within(PLAIN_SPREAD, penalties.min())
+        values = self._spectrum.values
+        return values[0] + penalties.min() > PLAIN_SPREAD * values[-1]
 
     @cached_property
-    def _tridiagonal(self) -> Tridiagonal:
-        return Tridiagonal.of(self.products)
+    def _spectrum(self) -> Spectrum:
+        values, vectors = np.linalg.eigh(self.products)
+        return Spectrum(vectors, values)
 
     @cached_property
     def _svd(self) -> tuple[Array, Array, Array]:

@@ -8,18 +8,18 @@ from functools import partial
 from typing import Any, TypeVar
 
 import numpy as np
-from scipy.linalg.lapack import dpotrf, dpotrs, dtrtri
 
 from eout.core.arrays import Array
 from eout.core.context import Context
 from eout.core.rows import Block, Rows, row_range
+from eout.learners.cholesky import Cholesky
 from eout.learners.linear.gram import dense, moments_of, require_squarable
 from eout.learners.linear.logistic.logloss import (
     LogLoss,
     column_sums,
+    gradients_of,
     pieces,
     scoring_pieces,
-    slopes_of,
     squared,
 )
 from eout.learners.linear.predictor import CACHED_CELLS
@@ -96,7 +96,7 @@ class Kronecker(Curvature):
         # it accurate when the columns' scales differ.
         penalised = _penalised(theta.shape[0], 1)
         l2 /= class_values[-1]
-        whitener = dtrtri(_cholesky(scatter, l2 * penalised), lower=True)[0]
+        whitener = _factor_with_jitter(scatter, l2 * penalised).inverse_triangle()
         lengths, turn = np.linalg.eigh(whitener[:, :-1] @ whitener[:, :-1].T) if l2 else (0 * penalised, None)
         self.vectors = whitener.T if turn is None else whitener.T @ turn
         self.lengths = np.maximum(lengths, 0.0)[:, None]
@@ -123,8 +123,8 @@ class Full(Curvature):
             self.matrix[: -loss.n_outputs, -loss.n_outputs :] = 0.0
 
     def _centred_inverse(self, l2: float) -> Inverse:
-        lower = _cholesky(self.matrix, l2 * _penalised(*self.shape))
-        return lambda gradient: dpotrs(lower, gradient.ravel(), lower=True)[0].reshape(self.shape)
+        factor = _factor_with_jitter(self.matrix, l2 * _penalised(*self.shape))
+        return lambda gradient: factor.solve(gradient.ravel()).reshape(self.shape)
 
 
 def estimate(form: type[C], loss: LogLoss, theta: Array, l2: float, size: int) -> C:
@@ -147,16 +147,16 @@ def _chances(theta: Array, l2: float, rate: float, loss: LogLoss) -> Array:
     return shares
 
 
-def doubts(slopes: Array) -> Array:
-    """Return p * (1 - p) from unweighted slopes, which are p or p - 1."""
-    size = np.abs(slopes)
+def doubts(gradients: Array) -> Array:
+    """Return p * (1 - p) from unweighted gradients, which are p or p - 1."""
+    size = np.abs(gradients)
     return size * (1 - size)
 
 
-def probabilities(slopes: Array, y: Array) -> Array:
-    """Turn the unweighted slopes of several classes into their probabilities, in place."""
-    slopes[y, np.arange(len(y))] += 1.0
-    return slopes
+def probabilities(gradients: Array, y: Array) -> Array:
+    """Turn the unweighted gradients of several classes into their probabilities, in place."""
+    gradients[y, np.arange(len(y))] += 1.0
+    return gradients
 
 
 def _curved_rows(loss: LogLoss, theta: Array, in_pairs: bool = False) -> tuple[Rows, float, Array]:
@@ -171,13 +171,13 @@ def _curved_rows(loss: LogLoss, theta: Array, in_pairs: bool = False) -> tuple[R
 def _block_curvatures(block: Block, theta: Array, in_pairs: bool, out: Array) -> tuple[Array]:
     between = np.zeros((theta.shape[1],) * (1 + in_pairs))
     for start, X, y, weights in scoring_pieces(block, theta):
-        slopes = slopes_of(X, y, None, theta)[1]
+        gradients = gradients_of(X, y, None, theta)[1]
         weights = np.ones(len(y)) if weights is None else weights
-        own = doubts(slopes) + 1e-18
+        own = doubts(gradients) + 1e-18
         out[start : start + len(y)] = own.sum(axis=0) * weights
         part = own @ weights
         if in_pairs:
-            p, diagonal = probabilities(slopes, y), part
+            p, diagonal = probabilities(gradients, y), part
             part = p @ (p * -weights).T
             np.fill_diagonal(part, diagonal)
         between += part
@@ -209,15 +209,15 @@ def _block_hessian(block: Block, theta: Array, mean: Array, context: Context) ->
     for start in range(0, len(block.y), step):
         context.check()
         X, y = dense(row_range(block.X, start, start + step)), block.y[start : start + step]
-        slopes = slopes_of(X, y, None, theta)[1]
+        gradients = gradients_of(X, y, None, theta)[1]
         Z = np.ones((width, len(y)))
         np.subtract(X.T, mean[:, None], out=Z[:-1])
         if block.weights is not None:
             Z *= np.sqrt(block.weights[start : start + step])
-        spread = Z[:, None] * doubts(slopes)
+        spread = Z[:, None] * doubts(gradients)
         within += spread.reshape(theta.size, -1) @ Z.T
         if n_outputs > 1:
-            flat = np.multiply(Z[:, None], probabilities(slopes, y), out=spread).reshape(theta.size, -1)
+            flat = np.multiply(Z[:, None], probabilities(gradients, y), out=spread).reshape(theta.size, -1)
             hessian -= flat @ flat.T
     for k in range(n_outputs):
         hessian[k::n_outputs, k::n_outputs] = within[k::n_outputs]
@@ -234,18 +234,17 @@ def _penalised(width: int, n_outputs: int) -> Array:
     return np.arange(width * n_outputs) < (width - 1) * n_outputs
 
 
-def _cholesky(matrix: Array, penalty: Array) -> Array:
+def _factor_with_jitter(matrix: Array, penalty: Array) -> Cholesky:
     """Return the lower factor of `matrix` with `penalty` on its diagonal, and what jitter it takes."""
     diagonal = _finite(matrix.diagonal()) + penalty
     raised, jitter = np.where(diagonal > TINY, diagonal, 1.0), JITTER
     while jitter < len(matrix) * 100:
         trial = matrix.copy(order="F")
         trial.ravel(order="F")[:: len(matrix) + 1] = raised * (1 + jitter)
-        lower, failed = dpotrf(trial, lower=True, overwrite_a=True)
-        if not failed:
-            return lower
+        if factor := Cholesky.of(trial):
+            return factor
         jitter *= 100
-    return np.diag(np.sqrt(raised))
+    return Cholesky(np.diag(np.sqrt(raised)))
 
 
 def _finite(values: Any) -> Any:

@@ -10,19 +10,17 @@ from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 
-from eout.core.arrays import Array, as_input
+from eout.core.arrays import Array, as_input, require_finite_chunk
 from eout.core.context import Context
-from eout.core.rows import MIN_BLOCK_ROWS, Block, Rows
+from eout.core.rows import MIN_BLOCK_ROWS, REMOTE_SAMPLE_CELLS, Block, RemoteRows, Rows
 from eout.core.threads import run_blocks
-from eout.distributed.chunked_rows import SAMPLE_CELLS, ChunkedRows
-from eout.distributed.chunks import require_finite_chunk
 from eout.learners.linear.logistic.logloss_kernels import (
     TILE,
     add_column_sums,
+    binary_gradients,
     binary_pass,
-    binary_slopes,
     gather_from_columns,
-    softmax_slopes,
+    softmax_gradients,
 )
 from eout.learners.linear.predictor import CACHED_CELLS
 
@@ -33,12 +31,16 @@ SMALL_COPY = 2**21  # Cells.
 
 
 class Point(NamedTuple):
+    """Weights, with the loss and its gradient there."""
+
     theta: Array
     loss: float
     gradient: Array
 
 
 class LogLoss:
+    """The loss on some rows, in memory or remote."""
+
     def __init__(self, rows: Rows, n_outputs: int, fit_intercept: bool, context: Context) -> None:
         self.rows = rows = rows if rows.is_chunked else _for_many_passes(rows)
         self.n_outputs, self.fit_intercept, self.context = n_outputs, fit_intercept, context
@@ -46,11 +48,11 @@ class LogLoss:
         self.is_dense = rows.is_chunked or isinstance(rows.X, np.ndarray)
         # Each block returns a whole gradient, which must be small beside the block.
         self.min_rows = max(MIN_BLOCK_ROWS, 4 * rows.n_features * len(rows) // max(1, rows.X.size))
-        self.largest_sample = max(100, SAMPLE_CELLS // self.shape[0]) if rows.is_chunked else len(rows)
+        self.largest_sample = max(100, REMOTE_SAMPLE_CELLS // self.shape[0]) if rows.is_chunked else len(rows)
 
     def at(self, theta: Array) -> Point:
         rows, context = self.rows, self.context
-        if isinstance(rows, ChunkedRows):
+        if isinstance(rows, RemoteRows):
             loss, gradient = rows.reduce_chunks(self._for_chunks(_measure_chunk), theta, context=context)
         else:
             is_fused = self.n_outputs == 1 and self.is_dense and rows.X.flags.c_contiguous and len(theta) > 1
@@ -89,7 +91,7 @@ class LogLoss:
 
         Both run on the workers if the rows are in chunks: `chances` on each, and `use` on the joined sample.
         """
-        if isinstance(self.rows, ChunkedRows):
+        if isinstance(self.rows, RemoteRows):
             return self.rows.on_sample(self._for_chunks(chances), self._for_chunks(use), self.context)
         kept, weights = self.rows.draw(chances(self))
         rows = Rows(gathered(self.rows.X, kept, self.context), self.rows.y[kept], weights)
@@ -135,18 +137,18 @@ def products(X: Any, theta: Array) -> Array:
     return theta[:-1].T @ X.T if isinstance(X, np.ndarray) else np.ascontiguousarray((X @ theta[:-1]).T)
 
 
-def slopes_of(X: Any, y: Array, weights: Array | None, theta: Array) -> tuple[float, Array]:
-    """Return the loss, and its slope in each score: outputs x rows of weight * (probability - truth)."""
+def gradients_of(X: Any, y: Array, weights: Array | None, theta: Array) -> tuple[float, Array]:
+    """Return the loss, and its gradient in each score: outputs x rows of weight * (probability - truth)."""
     scores = products(X, theta)
-    return to_slopes(scores, theta[-1], y, weights), scores
+    return to_gradients(scores, theta[-1], y, weights), scores
 
 
-def to_slopes(scores: Array, intercepts: Array, y: Array, weights: Array | None) -> float:
-    """Return the loss, and replace `products` by the slopes."""
+def to_gradients(scores: Array, intercepts: Array, y: Array, weights: Array | None) -> float:
+    """Return the loss, and replace `products` by the gradients."""
     weights = UNWEIGHTED if weights is None else weights
     if len(scores) == 1:
-        return binary_slopes(scores[0], intercepts[0], y, weights)
-    return softmax_slopes(scores, intercepts, y, weights, np.empty((2, len(y))))
+        return binary_gradients(scores[0], intercepts[0], y, weights)
+    return softmax_gradients(scores, intercepts, y, weights, np.empty((2, len(y))))
 
 
 def squared(X: Any) -> Any:
@@ -169,10 +171,10 @@ def column_sums(block: Block) -> tuple[Array, Array]:
 def _measure(block: Block, theta: Array) -> tuple[float, Array]:
     loss, gradient = 0.0, np.zeros(theta.shape)
     for _, X, y, weights in scoring_pieces(block, theta):
-        part, slopes = slopes_of(X, y, weights, theta)
+        part, gradients = gradients_of(X, y, weights, theta)
         loss += part
-        gradient[:-1] += (slopes @ X).T
-        gradient[-1] += slopes.sum(axis=1)
+        gradient[:-1] += (gradients @ X).T
+        gradient[-1] += gradients.sum(axis=1)
     return loss, gradient
 
 

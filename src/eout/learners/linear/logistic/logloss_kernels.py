@@ -1,4 +1,4 @@
-"""The log loss and its slopes. `y` holds class positions, and empty `weights` are all ones."""
+"""The log loss and its gradients. `y` holds class positions, and empty `weights` are all ones."""
 
 import numpy as np
 
@@ -12,8 +12,8 @@ TILE = 32  # Rows whose cells wait in the nearest cache between their two uses.
 
 
 @kernel(reorder=True)
-def binary_slopes(scores: Array, intercept: float, y: Array, weights: Array) -> float:
-    """Return the weighted loss, and replace each score by the loss's slope in it."""
+def binary_gradients(scores: Array, intercept: float, y: Array, weights: Array) -> float:
+    """Return the weighted loss, and replace each score by the loss's gradient in it."""
     loss = 0.0
     for i in range(len(scores)):
         weight = weights[i] if len(weights) else 1.0
@@ -26,7 +26,7 @@ def binary_slopes(scores: Array, intercept: float, y: Array, weights: Array) -> 
 
 
 @kernel(reorder=True)
-def softmax_slopes(scores: Array, intercepts: Array, y: Array, weights: Array, spare: Array) -> float:
+def softmax_gradients(scores: Array, intercepts: Array, y: Array, weights: Array, spare: Array) -> float:
     """Do the same for scores that are classes x rows. `spare` has room for two numbers a row."""
     n_classes, n_rows = scores.shape
     loss = 0.0
@@ -68,7 +68,7 @@ def binary_pass(
     in_vectors, ahead = d - d % 8, 16 * d if d < 256 else 64
     zeros = load(floats, 0, 8)
     starts, earlier, labels = integers[0], integers[1], integers[2]
-    scores, slopes, row_weights = floats[0], floats[1], floats[2]
+    scores, gradients, row_weights = floats[0], floats[1], floats[2]
     loss, row, count = 0.0, 0, 1
     while count:
         count = 0
@@ -82,7 +82,7 @@ def binary_pass(
         for t in range(0, TILE, 4):
             a, b, c, e = starts[t], starts[t + 1], starts[t + 2], starts[t + 3]
             p, q, r, s = earlier[t], earlier[t + 1], earlier[t + 2], earlier[t + 3]
-            at_p, at_q, at_r, at_s = slopes[t], slopes[t + 1], slopes[t + 2], slopes[t + 3]
+            at_p, at_q, at_r, at_s = gradients[t], gradients[t + 1], gradients[t + 2], gradients[t + 3]
             va = vb = vc = ve = zeros
             for j in range(0, in_vectors, 8):
                 prefetch(X, a + ahead + j), prefetch(X, b + ahead + j)
@@ -102,9 +102,9 @@ def binary_pass(
                 gradient[np.uintp(j)] += part + at_s * item(X, s + j)
             gradient[d] += at_p + at_q + at_r + at_s
             scores[t], scores[t + 1], scores[t + 2], scores[t + 3] = sa, sb, sc, se
-        loss += binary_slopes(scores, item(theta, d), labels, row_weights)
+        loss += binary_gradients(scores, item(theta, d), labels, row_weights)
         for t in range(TILE):
-            slopes[t], earlier[t] = scores[t], starts[t]
+            gradients[t], earlier[t] = scores[t], starts[t]
     return loss
 
 

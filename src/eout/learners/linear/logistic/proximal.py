@@ -11,10 +11,10 @@ import numpy as np
 
 from eout.core.arrays import Array
 from eout.core.rows import Rows
-from eout.learners.linear.lasso.coordinate import Columns, solve_columns, solve_gram
+from eout.learners.linear.lasso.coordinate import ColumnMajor, solve_columns, solve_gram
 from eout.learners.linear.logistic.curvature import Full, doubts, estimate, probabilities
-from eout.learners.linear.logistic.logloss import LogLoss, Point, slopes_of
-from eout.learners.linear.logistic.quasi_newton import ROUNDING, Ending, Solution, search_line
+from eout.learners.linear.logistic.logloss import LogLoss, Point, gradients_of
+from eout.learners.linear.logistic.quasi_newton import ROUNDING, LogisticSolution, StopReason, search_line
 
 MOST_IN_HESSIAN = 1200
 FIRST_COLUMNS = 100
@@ -36,7 +36,7 @@ class ProximalNewton:
     def by_column(self) -> Any:
         return self.loss.rows.X if self.loss.is_dense else self.loss.rows.X.tocsc()
 
-    def solve(self, l1: float, l2: float, tolerance: float, max_iter: int) -> Solution:
+    def solve(self, l1: float, l2: float, tolerance: float, max_iter: int) -> LogisticSolution:
         def penalty(theta: Array) -> float:
             return float(l1 * np.abs(theta[:-1]).sum() + l2 / 2 * np.vdot(theta[:-1], theta[:-1]))
 
@@ -52,12 +52,12 @@ class ProximalNewton:
             self.point, share = found or (self.point, 0.0)
             errors += [self.point.loss / self.loss.weight] if found else []
             if (gain <= target or not found) and is_whole and precision <= target:
-                return Solution(self._centred(self.point.theta), n_iter, Ending.CONVERGED, errors)
+                return LogisticSolution(self._centred(self.point.theta), n_iter, StopReason.CONVERGED, errors)
             if share < 1 or gain > 0.1 * earlier_gain:
                 self.hessian = None
                 self.sample_size += self.sample_size // 4
             earlier_gain = gain if found else 0.0
-        return Solution(self._centred(self.point.theta), max_iter, Ending.UNFINISHED, errors)
+        return LogisticSolution(self._centred(self.point.theta), max_iter, StopReason.UNFINISHED, errors)
 
     def _centred(self, theta: Array) -> Array:
         theta = theta.copy()
@@ -84,32 +84,32 @@ class ProximalNewton:
         return step, is_whole
 
     def _working_set(self, l1: float) -> tuple[Array, bool]:
-        """Return the columns in use and those that pull hardest, and whether no other column wants in."""
+        """Return the columns in use and those of largest gradient, and whether no other column wants in."""
         theta, _, gradient = self.point
-        pull = np.where(theta[:-1] != 0, np.inf, np.abs(gradient[:-1])).max(axis=1)
-        size = min(len(pull), max(FIRST_COLUMNS, 2 * int(np.isinf(pull).sum())))
-        cut = np.partition(pull, -size)[-size]
-        chosen = pull >= max(cut, 0.9 * l1)
-        chosen[pull.argmax()] = True
+        magnitudes = np.where(theta[:-1] != 0, np.inf, np.abs(gradient[:-1])).max(axis=1)
+        size = min(len(magnitudes), max(FIRST_COLUMNS, 2 * int(np.isinf(magnitudes).sum())))
+        cut = np.partition(magnitudes, -size)[-size]
+        chosen = magnitudes >= max(cut, 0.9 * l1)
+        chosen[magnitudes.argmax()] = True
         return np.flatnonzero(chosen), cut <= l1 or bool(chosen.all())
 
     def _step_by_hessian(
         self, hessian: Full, theta: Array, gradient: Array, l1: float, l2: float, precision: float
     ) -> Array:
         penalised = np.arange(theta.size) < theta[:-1].size
-        pull, start = -hessian.centred(gradient).ravel(), theta.ravel() * penalised
-        problem = hessian.matrix, pull, start, l1 * penalised, l2 * penalised
+        negative_gradient, start = -hessian.centred(gradient).ravel(), theta.ravel() * penalised
+        problem = hessian.matrix, negative_gradient, start, l1 * penalised, l2 * penalised
         best = solve_gram(*problem, self.loss.context, tol=1e-2 * precision / theta.size).coef
         return hessian.uncentred((best - start).reshape(theta.shape))
 
     def _step_by_columns(self, X: Any, theta: Array, l1: float, l2: float, precision: float) -> Array:
         """Minimise the quadratic model for one class at a time, round after round."""
-        loss, y, columns = self.loss, self.loss.rows.y, Columns.of(X)
+        loss, y, columns = self.loss, self.loss.rows.y, ColumnMajor.of(X)
         weights = 1.0 if loss.rows.weights is None else loss.rows.weights
-        slopes = slopes_of(X, y, None, theta)[1]
-        curvatures = (doubts(slopes) + 1e-12) * weights
-        p = probabilities(slopes.copy(), y) if loss.n_outputs > 1 else np.zeros_like(slopes)
-        best, moved, mean_moved = theta.copy(), np.zeros_like(slopes), np.zeros(len(y))
+        gradients = gradients_of(X, y, None, theta)[1]
+        curvatures = (doubts(gradients) + 1e-12) * weights
+        p = probabilities(gradients.copy(), y) if loss.n_outputs > 1 else np.zeros_like(gradients)
+        best, moved, mean_moved = theta.copy(), np.zeros_like(gradients), np.zeros(len(y))
         options: Any = {
             "fit_intercept": loss.fit_intercept,
             "tol": 0.1 * precision / theta.size,
@@ -119,7 +119,7 @@ class ProximalNewton:
             gain = 0.0
             for k, own in enumerate(curvatures):
                 others = mean_moved - p[k] * moved[k]
-                residual = weights * (p[k] * others - slopes[k]) - own * moved[k]
+                residual = weights * (p[k] * others - gradients[k]) - own * moved[k]
                 descent = solve_columns(columns, own, residual, best[:-1, k], l1, l2, loss.context, **options)
                 change = X @ (descent.coef - best[:-1, k]) + descent.intercept_step
                 best[:-1, k] = descent.coef

@@ -30,21 +30,23 @@ ROUND_TRIP, CHUNK_TASK = 2e7, 2e6  # Nanoseconds that Dask adds to a pass, and t
 ROUNDING = 1e-15  # Of one row's loss.
 
 
-class Ending(enum.Enum):
+class StopReason(enum.Enum):
     CONVERGED = enum.auto()
     UNFINISHED = enum.auto()
     SEPARABLE = enum.auto()
     PARTLY_SEPARABLE = enum.auto()
 
 
-class Solution(NamedTuple):
+class LogisticSolution(NamedTuple):
+    """The weights for one penalty, and how the solver ended."""
+
     theta: Array
     n_iter: int
-    ending: Ending
+    ending: StopReason
     errors: list[float]  # The mean loss after each update.
 
 
-class Offer(NamedTuple):
+class HessianOption(NamedTuple):
     """A form of the Hessian, the rows to take it from, and about how many nanoseconds that takes."""
 
     form: type[Curvature]
@@ -59,17 +61,17 @@ def pass_cost(loss: LogLoss) -> float:
     return fixed + cells * per_cell + (3 * len(loss.rows) + 15 * width) * n_outputs
 
 
-def offers_for(loss: LogLoss) -> list[Offer]:
+def offers_for(loss: LogLoss) -> list[HessianOption]:
     """Return the forms that fit in memory, the roughest first."""
     (width, n_outputs), n_rows, cells = loss.shape, len(loss.rows), loss.rows.X.size
     one_pass = pass_cost(loss)
 
-    def offer(form: type[Curvature], side: int, size: int, factoring: float) -> Offer:
+    def offer(form: type[Curvature], side: int, size: int, factoring: float) -> HessianOption:
         is_sampled = n_rows >= SAMPLING_GAIN * size
         products = (size if is_sampled else n_rows) * side * (1.5 + side / 60)
-        return Offer(form, size, one_pass + is_sampled * 2 * cells + products + side**3 * factoring)
+        return HessianOption(form, size, one_pass + is_sampled * 2 * cells + products + side**3 * factoring)
 
-    offers = [Offer(Diagonal, n_rows, 2 * one_pass + cells)]
+    offers = [HessianOption(Diagonal, n_rows, 2 * one_pass + cells)]
     if loss.largest_sample < min(n_rows, 4 * width):  # Too few rows fit on a worker to show more.
         return offers
     if 1 < n_outputs <= MOST_FACTORED // 4 and width <= MOST_FACTORED:
@@ -96,7 +98,7 @@ def search_line(
     return None
 
 
-class Memory:
+class LBFGSMemory:
     """The latest steps and the changes of gradient along them, in the compact form of L-BFGS.
 
     Byrd, Nocedal and Schnabel (1994). The pairs sit in a ring, so nothing is ever shifted.
@@ -139,7 +141,7 @@ class QuasiNewton:
         self.loss, self.point = loss, point
         self.offers, self.pass_cost = offers_for(loss), pass_cost(loss)
         self.curvature: Curvature | None = None
-        self.memory = Memory(point.theta.size)
+        self.memory = LBFGSMemory(point.theta.size)
         self.budget = self.pass_cost * min(8 * n_penalties, 32)  # The most that a Hessian may cost by now.
         self.most_budget = math.inf  # Beyond this, the caller has a better way.
         self.spent = self.spent_on_this_hessian = 0.0
@@ -147,7 +149,7 @@ class QuasiNewton:
         self.last_step = np.zeros(loss.shape)
         self.loss_at_hessian = point.loss
 
-    def solve(self, l2: float, tolerance: float, max_iter: int, enough: float = 0.0) -> Solution:
+    def solve(self, l2: float, tolerance: float, max_iter: int, enough: float = 0.0) -> LogisticSolution:
         """Stop within about `tolerance` of the least objective, as a share of it, or at a loss of `enough`."""
 
         def penalty(theta: Array) -> float:
@@ -164,10 +166,12 @@ class QuasiNewton:
             target = tolerance * (self.point.loss + penalty(self.point.theta)) + ROUNDING * self.loss.weight
             rate = _rate(gains)
             if abs(gains[-1]) * self._share_left(gains) <= target * (1 - rate):
-                return Solution(self.point.theta + self.is_trusted * step, n_iter, Ending.CONVERGED, errors)
+                return LogisticSolution(
+                    self.point.theta + self.is_trusted * step, n_iter, StopReason.CONVERGED, errors
+                )
             found = search_line(self.loss, self.point, step, -2 * gains[-1], penalty)
             if found is None and not self.spent_on_this_hessian:  # Rounding hides what is left to gain.
-                return Solution(self.point.theta, n_iter, Ending.CONVERGED, errors)
+                return LogisticSolution(self.point.theta, n_iter, StopReason.CONVERGED, errors)
             before, earlier_gradient, share = self.point, gradient, 0.0
             if found is not None:
                 self.point, share = found
@@ -185,8 +189,8 @@ class QuasiNewton:
                 inverse, gains = self.renew(l2).inverse(l2), gains[-1:] if self._is_newton() else []
             else:
                 self.memory.add(self.point.theta - before.theta, gradient - earlier_gradient, inverse)
-        ending = Ending.SEPARABLE if enough and self.point.loss <= enough else Ending.UNFINISHED
-        return Solution(self.point.theta, min(n_iter, max_iter), ending, errors)
+        ending = StopReason.SEPARABLE if enough and self.point.loss <= enough else StopReason.UNFINISHED
+        return LogisticSolution(self.point.theta, min(n_iter, max_iter), ending, errors)
 
     def renew(self, l2: float) -> Curvature:
         """Take the best Hessian that the budget allows, at the present point."""
@@ -213,7 +217,7 @@ class QuasiNewton:
         gradient += self.point.gradient
         return gradient
 
-    def _best_offer(self) -> Offer:
+    def _best_offer(self) -> HessianOption:
         return next((offer for offer in self.offers[::-1] if offer.cost <= self.budget), self.offers[0])
 
     def _is_newton(self) -> bool:

@@ -20,7 +20,7 @@ from eout.learners.linear.gram import require_squarable
 from eout.learners.linear.logistic.curvature import Curvature, Full
 from eout.learners.linear.logistic.logloss import LogLoss, Point, pieces, products
 from eout.learners.linear.logistic.proximal import MOST_IN_HESSIAN, ProximalNewton
-from eout.learners.linear.logistic.quasi_newton import Ending, QuasiNewton, Solution, pass_cost
+from eout.learners.linear.logistic.quasi_newton import LogisticSolution, QuasiNewton, StopReason, pass_cost
 from eout.learners.linear.logistic.row_space import RowSpace, narrowing_cost
 from eout.learners.linear.predictor import LinearPredictor
 
@@ -44,7 +44,7 @@ class LogisticSettings:
 class LogisticFit(NamedTuple):
     predictor: LinearPredictor
     n_iter: int
-    ending: Ending
+    ending: StopReason
     errors: list[float]  # The mean loss after each update.
 
 
@@ -80,7 +80,7 @@ def logistic_fits(
             -ABSENT_SCORE if n_classes == 2 and present[1] else ABSENT_SCORE * ~present[-loss.n_outputs :]
         )
         if present.sum() < 2:
-            yield from (LogisticFit(_predictor(whole), 0, Ending.CONVERGED, []) for _ in penalties)
+            yield from (LogisticFit(_predictor(whole), 0, StopReason.CONVERGED, []) for _ in penalties)
             return
         outputs = np.flatnonzero(present)
         rows = loss.rows.relabelled(np.maximum(present.cumsum() - 1, 0))
@@ -101,7 +101,7 @@ def _predictor(theta: Array) -> LinearPredictor:
 
 def _solve(
     loss: LogLoss, penalties: Sequence[float], settings: LogisticSettings, start: Array | None
-) -> Iterator[Solution]:
+) -> Iterator[LogisticSolution]:
     if settings.l1_ratio and any(penalties):
         yield from _solve_with_l1(loss, penalties, settings, start)
         return
@@ -111,7 +111,7 @@ def _solve(
         solver.most_budget = max(narrowing / 2, 1.1 * solver.budget)
         for penalty in penalties:
             solution = _solve_smooth(solver, penalty, settings)
-            if solution.ending is Ending.UNFINISHED and solver.budget >= solver.most_budget:
+            if solution.ending is StopReason.UNFINISHED and solver.budget >= solver.most_budget:
                 break
             n_solved += 1
             yield solution
@@ -126,7 +126,7 @@ def _solve(
 
 def _solve_with_l1(
     loss: LogLoss, penalties: Sequence[float], settings: LogisticSettings, start: Array | None
-) -> Iterator[Solution]:
+) -> Iterator[LogisticSolution]:
     if loss.rows.is_chunked and (size := loss.shape[0] * loss.n_outputs) > MOST_IN_HESSIAN:
         raise InputError(
             f"On a Dask array, an L1 penalty can fit at most {MOST_IN_HESSIAN:,} weights, and this model has "
@@ -135,7 +135,7 @@ def _solve_with_l1(
     hessian = None
     if start is None:
         l1 = max(penalties) * settings.l1_ratio
-        start, hessian = _guess(loss, partial(_rough_with_l1, l1, max(penalties) - l1)) or (None, None)
+        start, hessian = _guess(loss, partial(_warm_start_with_l1, l1, max(penalties) - l1)) or (None, None)
     solver = ProximalNewton(loss, _first_point(loss, start, 0.0), hessian)
     for penalty in penalties:
         l1 = penalty * settings.l1_ratio
@@ -169,23 +169,23 @@ def _if_all_classes(fit: Callable[[LogLoss], Guess[C]], sample: LogLoss) -> Gues
     return fit(sample) if sample.class_weights.all() else None
 
 
-def _rough_with_l1(l1: float, l2: float, sample: LogLoss) -> Guess[Full]:
-    rough = ProximalNewton(sample, _first_point(sample, None, 0.0), None)
-    start = rough.solve(l1, l2, 1e-3, 10).theta
-    return start, Full(sample, start, 0.0) if rough.takes_all_columns else None
+def _warm_start_with_l1(l1: float, l2: float, sample: LogLoss) -> Guess[Full]:
+    solver = ProximalNewton(sample, _first_point(sample, None, 0.0), None)
+    start = solver.solve(l1, l2, 1e-3, 10).theta
+    return start, Full(sample, start, 0.0) if solver.takes_all_columns else None
 
 
-def _rough(l2: float, start: Array | None, budget: float, sample: LogLoss) -> Guess[Curvature]:
-    rough = _started(sample, l2, start)
+def _warm_start(l2: float, start: Array | None, budget: float, sample: LogLoss) -> Guess[Curvature]:
+    solver = _started(sample, l2, start)
     if start is None:
-        start = rough.solve(l2, 0.2 * rough.point.theta.size / len(sample.rows), 4).theta
-    rough.budget = max(rough.budget, budget)
-    return start, rough.renew(l2)
+        start = solver.solve(l2, 0.2 * solver.point.theta.size / len(sample.rows), 4).theta
+    solver.budget = max(solver.budget, budget)
+    return start, solver.renew(l2)
 
 
 def _started(loss: LogLoss, l2: float, start: Array | None, n_penalties: int = 1) -> QuasiNewton:
     """Return a solver. With many rows, a fit to a sample gives it its first Hessian, and a start."""
-    start, curvature = _guess(loss, partial(_rough, l2, start, 3 * pass_cost(loss))) or (start, None)
+    start, curvature = _guess(loss, partial(_warm_start, l2, start, 3 * pass_cost(loss))) or (start, None)
     point = _first_point(loss, start, l2)
     solver = QuasiNewton(loss, point, n_penalties)
     if point.theta is start:
@@ -203,19 +203,19 @@ def _first_point(loss: LogLoss, start: Array | None, l2: float) -> Point:
     return point
 
 
-def _solve_smooth(solver: QuasiNewton, l2: float, settings: LogisticSettings) -> Solution:
+def _solve_smooth(solver: QuasiNewton, l2: float, settings: LogisticSettings) -> LogisticSolution:
     """Solve. Without a penalty, also tell whether the weights could grow for ever and only gain by it."""
     if l2:
         return solver.solve(l2, settings.tolerance, settings.max_iter)
     rows = solver.loss.rows
     least_weight = 1.0 if rows.weights is None else min(rows.map(_least_weight, context=solver.loss.context))
     solution = solver.solve(0.0, settings.tolerance, settings.max_iter, SEPARATED_LOSS * least_weight)
-    if solution.ending is Ending.SEPARABLE:
+    if solution.ending is StopReason.SEPARABLE:
         return solution
     changes = np.array(rows.map(_margin_changes, solver.last_step, context=solver.loss.context))
     # At an optimum the last step is negligible. Here it still helps some rows a lot and harms none.
     if changes.max() > 0.05 and changes.min() > -0.01 * changes.max():
-        return solution._replace(ending=Ending.PARTLY_SEPARABLE)
+        return solution._replace(ending=StopReason.PARTLY_SEPARABLE)
     return solution
 
 

@@ -17,7 +17,7 @@ from eout.core.rows import BLOCK_CELLS, Block, Rows
 from eout.core.threads import map_tasks
 from eout.learners.linear.columns import ColumnSummary, summarise_columns
 from eout.learners.linear.gram import Moments, moments_of, require_squarable
-from eout.learners.linear.logistic.logloss import LogLoss, Point, column_sums, pieces, squared, to_slopes
+from eout.learners.linear.logistic.logloss import LogLoss, Point, column_sums, pieces, squared, to_gradients
 from eout.learners.linear.online.row_steps import descent_steps, shuffled, stretches
 from eout.learners.linear.predictor import CACHED_CELLS, linear_scores
 
@@ -82,7 +82,7 @@ class Cost:
         else:
             scores = np.ascontiguousarray(linear_scores(X, theta[:-1].T, 0.0, self.context).T)
         if self.log_loss:
-            return self._mean_with_penalty(to_slopes(scores, theta[-1], y, weights), theta)
+            return self._mean_with_penalty(to_gradients(scores, theta[-1], y, weights), theta)
         errors = scores[0] + theta[-1, 0] - y
         return self._mean_with_penalty(errors @ (errors if weights is None else errors * weights) / 2, theta)
 
@@ -94,10 +94,15 @@ class Cost:
             return self.rows.reduce(_block_squares, theta, context=self.context)
         self.context.check()
         w, gradient = theta[:-1, 0], np.empty(theta.shape)
-        bias, pull = moments.x_mean @ w + theta[-1, 0] - moments.y_mean[0], moments.xx @ w - moments.xy[:, 0]
+        bias, negative_gradient = (
+            moments.x_mean @ w + theta[-1, 0] - moments.y_mean[0],
+            moments.xx @ w - moments.xy[:, 0],
+        )
         gradient[-1] = self.weight * bias
-        gradient[:-1, 0] = pull + self.weight * bias * moments.x_mean
-        return (max(moments.yy[0] + w @ (pull - moments.xy[:, 0]), 0.0) + self.weight * bias**2) / 2, gradient
+        gradient[:-1, 0] = negative_gradient + self.weight * bias * moments.x_mean
+        return (
+            max(moments.yy[0] + w @ (negative_gradient - moments.xy[:, 0]), 0.0) + self.weight * bias**2
+        ) / 2, gradient
 
 
 @np.errstate(all="ignore")
@@ -105,10 +110,10 @@ def _block_squares(block: Block, theta: Array) -> tuple[float, Array]:
     loss, gradient = 0.0, np.zeros(theta.shape)
     for _, X, y, weights in pieces(block, len(theta)):
         errors = X @ theta[:-1, 0] + (theta[-1, 0] - y)
-        slopes = errors if weights is None else errors * weights
-        loss += slopes @ errors / 2
-        gradient[:-1, 0] += slopes @ X
-        gradient[-1] += slopes.sum()
+        gradients = errors if weights is None else errors * weights
+        loss += gradients @ errors / 2
+        gradient[:-1, 0] += gradients @ X
+        gradient[-1] += gradients.sum()
     return loss, gradient
 
 
@@ -277,11 +282,11 @@ def _levelled(cost: Cost, theta: Array) -> Array:
 def _run_epoch(
     cost: Cost, theta: Array, order: Array, batch_size: int, rate: float, scaling: Scaling
 ) -> Array:
-    rows, w, slopes = cost.rows, theta.T.flatten(), np.empty(batch_size * theta.shape[1])
+    rows, w, gradients = cost.rows, theta.T.flatten(), np.empty(batch_size * theta.shape[1])
     weights = None if rows.weights is None else rows.weights * (len(rows) / cost.weight)
     rule = batch_size, rate, cost.l2, cost.is_logistic, cost.fit_intercept
     for stretch in stretches(rows.X, rows.y, weights, order, cost.context, batch_size):
-        descent_steps(stretch, *rule, as_input(scaling.mean), as_input(scaling.rates), w, slopes)
+        descent_steps(stretch, *rule, as_input(scaling.mean), as_input(scaling.rates), w, gradients)
     return w.reshape(theta.shape[::-1]).T.copy()
 
 

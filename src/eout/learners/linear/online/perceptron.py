@@ -10,7 +10,7 @@ from eout.core.context import Context
 from eout.core.errors import InputError
 from eout.core.rows import Block, Rows
 from eout.learners.linear.logistic.logloss import pieces, products
-from eout.learners.linear.online.row_steps import Rule, perceptron_steps, shuffled, stretches
+from eout.learners.linear.online.row_steps import UpdateRule, perceptron_steps, shuffled, stretches
 
 WAITING_UPDATES, WAITING_CELLS = 64, 2**19
 NO_TRAIL = np.empty((0, 0))
@@ -135,7 +135,7 @@ def _run_epoch(
 ) -> float:
     rate, total = settings.rate, 0.0
     decay = max(0.0, 1 - rate * settings.l2)
-    rule = Rule(rate, settings.intercept_rate, settings.zero_is_mistake, decay, rate * settings.l1)
+    rule = UpdateRule(rate, settings.intercept_rate, settings.zero_is_mistake, decay, rate * settings.l1)
     for stretch in stretches(rows.X, rows.y, rows.weights, order, context):
         position = 0
         while position < len(stretch.order) and fit.n_updates < settings.max_updates:

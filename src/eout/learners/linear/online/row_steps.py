@@ -23,7 +23,7 @@ RUN, WINDOW = 16, 2**13  # Rows.
 NO_INDICES, NO_STARTS, NO_WEIGHTS = as_input([], np.int32), as_input([], np.int64), as_input([])
 
 
-class Cells(NamedTuple):
+class RowMajor(NamedTuple):
     """A matrix stored row by row, as CSR does. `starts` is empty if every cell is stored."""
 
     values: Array
@@ -33,8 +33,8 @@ class Cells(NamedTuple):
     usual: int = 0  # The mean length of a sparse row.
 
 
-class Stretch(NamedTuple):
-    cells: Cells
+class RowBatch(NamedTuple):
+    cells: RowMajor
     y: Array
     weights: Array  # Empty for all ones.
     order: Array
@@ -67,7 +67,7 @@ def _shuffle_windows(order: Array, bits: Array) -> None:
 
 def stretches(
     X: Any, y: Array, weights: Array | None, order: Array, context: Context, multiple: int = 1
-) -> Iterator[Stretch]:
+) -> Iterator[RowBatch]:
     """Cut a pass over the rows into kernel calls, each of a `multiple` of rows. Only a stretch is ever copied."""
     is_dense, y, width = isinstance(X, np.ndarray), as_input(y), X.shape[1]
     in_place = not is_dense or X.flags.c_contiguous
@@ -81,25 +81,27 @@ def stretches(
         part = order[start : start + step]
         if not is_dense:
             arrays = as_input(X.data, X.dtype), as_input(X.indices, np.int32), as_input(X.indptr, np.int64)
-            yield Stretch(Cells(*arrays, width, X.nnz // X.shape[0]), y, weights, part)
+            yield RowBatch(RowMajor(*arrays, width, X.nnz // X.shape[0]), y, weights, part)
         elif in_place:
-            yield Stretch(Cells(as_input(X, X.dtype).ravel(), NO_INDICES, NO_STARTS, width), y, weights, part)
+            yield RowBatch(
+                RowMajor(as_input(X, X.dtype).ravel(), NO_INDICES, NO_STARTS, width), y, weights, part
+            )
         else:
             part, turns = np.unique(part, return_inverse=True)
-            cells = Cells(as_input(gathered(X, part), X.dtype).ravel(), NO_INDICES, NO_STARTS, width)
+            cells = RowMajor(as_input(gathered(X, part), X.dtype).ravel(), NO_INDICES, NO_STARTS, width)
             some = as_input(weights[part]) if len(weights) else weights
-            yield Stretch(cells, as_input(y[part]), some, turns)
+            yield RowBatch(cells, as_input(y[part]), some, turns)
 
 
 @kernel_part(inline=True)
-def _span(cells: Cells, row: int) -> tuple[int, int]:
+def _span(cells: RowMajor, row: int) -> tuple[int, int]:
     if len(cells.starts):
         return item(cells.starts, row), item(cells.starts, row + 1)
     return row * cells.width, (row + 1) * cells.width
 
 
 @kernel_part(inline=True)
-def _fetch_ahead(rows: Stretch, position: int) -> None:
+def _fetch_ahead(rows: RowBatch, position: int) -> None:
     row = item(rows.order, min(position + AHEAD, len(rows.order) - 1))
     start, stop = _span(rows.cells, row)
     if len(rows.cells.starts):
@@ -112,7 +114,7 @@ def _fetch_ahead(rows: Stretch, position: int) -> None:
 
 
 @kernel_part(inline=True, reorder=True)
-def _dot(cells: Cells, row: int, w: Array, first: int) -> float:
+def _dot(cells: RowMajor, row: int, w: Array, first: int) -> float:
     """Return the row's product with the weights that begin at `w[first]`."""
     (start, stop), values, total = _span(cells, row), cells.values, 0.0
     if len(cells.starts):
@@ -129,7 +131,7 @@ def _dot(cells: Cells, row: int, w: Array, first: int) -> float:
 
 
 @kernel_part(inline=True)
-def _add(cells: Cells, row: int, size: float, w: Array, first: int) -> None:
+def _add(cells: RowMajor, row: int, size: float, w: Array, first: int) -> None:
     (start, stop), values = _span(cells, row), cells.values
     if len(cells.starts):
         sparse_add(values, cells.column_of, start, stop, size, w, first)
@@ -147,7 +149,7 @@ def _rescale(w: Array, first: int, count: int, scale: float) -> None:
         w[np.uintp(j)] *= scale
 
 
-class Rule(NamedTuple):
+class UpdateRule(NamedTuple):
     """How a perceptron updates."""
 
     rate: float
@@ -159,7 +161,7 @@ class Rule(NamedTuple):
 
 @kernel_entry
 def perceptron_steps(
-    rows: Stretch, position: int, most_updates: int, rule: Rule, w: Array, shrunk: Array, trail: Array
+    rows: RowBatch, position: int, most_updates: int, rule: UpdateRule, w: Array, shrunk: Array, trail: Array
 ) -> tuple[int, int, float]:
     """Correct mistakes from `position` on. Return the next position, the updates and the summed hinge loss.
 
@@ -209,7 +211,7 @@ def perceptron_steps(
 
 
 @kernel_part()
-def _to_slopes(scores: Array, first: int, n_outputs: int, target: float, is_logistic: bool) -> None:
+def _to_gradients(scores: Array, first: int, n_outputs: int, target: float, is_logistic: bool) -> None:
     if n_outputs == 1:
         scores[first] = (1 / (1 + np.exp(-scores[first])) if is_logistic else scores[first]) - target
         return
@@ -225,7 +227,7 @@ def _to_slopes(scores: Array, first: int, n_outputs: int, target: float, is_logi
 
 @kernel_part(reorder=True)
 def _add_standardised(
-    cells: Cells, row: int, size: float, w: Array, first: int, mean: Array, rates: Array
+    cells: RowMajor, row: int, size: float, w: Array, first: int, mean: Array, rates: Array
 ) -> float:
     """Step as if the dense columns were standardised. Return what that takes from the intercept."""
     start, taken = row * cells.width, 0.0
@@ -238,7 +240,7 @@ def _add_standardised(
 
 @kernel_entry
 def descent_steps(
-    rows: Stretch,
+    rows: RowBatch,
     batch_size: int,
     rate: float,
     l2: float,
@@ -247,11 +249,11 @@ def descent_steps(
     mean: Array,
     rates: Array,
     w: Array,
-    slopes: Array,
+    gradients: Array,
 ) -> None:
     """Step against each batch's mean gradient. `w` holds each output's weights, then its intercept.
 
-    `mean` and `rates` are empty for plain steps. `slopes` has room for a batch's scores.
+    `mean` and `rates` are empty for plain steps. `gradients` has room for a batch's scores.
     """
     cells, d, scale = rows.cells, rows.cells.width, 1.0
     n_outputs = len(w) // (d + 1)
@@ -261,10 +263,10 @@ def descent_steps(
             _fetch_ahead(rows, start + i)
             row = item(rows.order, start + i)
             for k in range(n_outputs):
-                slopes[i * n_outputs + k] = scale * _dot(cells, row, w, k * (d + 1)) + item(
+                gradients[i * n_outputs + k] = scale * _dot(cells, row, w, k * (d + 1)) + item(
                     w, k * (d + 1) + d
                 )
-            _to_slopes(slopes, i * n_outputs, n_outputs, item(rows.y, row), is_logistic)
+            _to_gradients(gradients, i * n_outputs, n_outputs, item(rows.y, row), is_logistic)
         scale *= 1.0 if len(rates) else 1 - rate * l2
         is_tiny = abs(scale) < SMALLEST_SCALE
         for k in range(n_outputs):
@@ -277,7 +279,7 @@ def descent_steps(
                 taken += step * item(mean, j)
             for i in range(count):
                 row = item(rows.order, start + i)
-                size = -rate / count * item(slopes, i * n_outputs + k)
+                size = -rate / count * item(gradients, i * n_outputs + k)
                 size *= item(rows.weights, row) if len(rows.weights) else 1.0
                 if len(rates):
                     taken += _add_standardised(cells, row, size, w, first, mean, rates)

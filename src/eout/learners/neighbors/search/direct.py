@@ -3,15 +3,15 @@
 import math
 
 import numpy as np
-from numba.cpython.unsafe.numbers import trailing_zeros
 
 from eout.core.arrays import Array, as_input
 from eout.core.context import Context
 from eout.core.jit import kernel_entry
 from eout.core.simd.aligned import aligned
+from eout.core.simd.vectors import trailing_zeros
 from eout.core.threads import run_blocks
 from eout.learners.neighbors.search.lanes import CHUNK, fill_chunk, mask_within, padded
-from eout.learners.neighbors.search.metric import Metric
+from eout.learners.neighbors.search.metric import DistanceMetric
 from eout.learners.neighbors.search.top_k import RUN, bound_kth, merge, new_candidates
 
 TASK_CELLS = 2**21
@@ -22,8 +22,10 @@ def suits_direct(n_rows: int, n_columns: int, n_queries: int) -> bool:
     return n_queries * (padded(n_rows) * n_columns - 2**12) < 2**17
 
 
-class Direct:
-    def __init__(self, X: Array, metric: Metric, context: Context) -> None:
+class DirectSearch:
+    """Measures every distance exactly, which suits few rows."""
+
+    def __init__(self, X: Array, metric: DistanceMetric, context: Context) -> None:
         points = aligned((X.shape[1], padded(len(X))), np.float64)
         points[:, : len(X)], points[:, len(X) :] = X.T, math.inf
         self.table = points, len(X), metric.weights_for(X), metric.power

@@ -39,7 +39,7 @@ def _load(builder: Any, cells: Any, column: Any, mask: Any) -> Any:
 def _add_columns(
     builder: Any, lines: list[Any], power: Any, totals: Any, column: Any, mask: Any = None
 ) -> None:
-    """Do what `add_gap` does for eight columns. `lines` are the query, the weights and the rows."""
+    """Do what `add_difference` does for eight columns. `lines` are the query, the weights and the rows."""
     query, weights, *rows = (_load(builder, cells, column, mask) for cells in lines)
     is_square = builder.fcmp_ordered("==", power, power.type(2))
     size = cgutils.get_or_insert_function(builder.module, ir.FunctionType(_KEYS, [_KEYS]), "llvm.fabs.v8f64")

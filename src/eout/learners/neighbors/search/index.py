@@ -10,14 +10,14 @@ from eout.core.arrays import Array, as_input
 from eout.core.context import Context
 from eout.core.errors import InputError
 from eout.core.threads import run_blocks
-from eout.learners.neighbors.search.direct import Direct, suits_direct
+from eout.learners.neighbors.search.direct import DirectSearch, suits_direct
 from eout.learners.neighbors.search.gower import GowerScan
-from eout.learners.neighbors.search.line import Line
-from eout.learners.neighbors.search.metric import EUCLIDEAN, LARGEST_KEY, TOO_FAR, Gower, Metric
+from eout.learners.neighbors.search.line import SortedColumn
+from eout.learners.neighbors.search.metric import EUCLIDEAN, LARGEST_KEY, TOO_FAR, DistanceMetric, Gower
 from eout.learners.neighbors.search.radius import RadiusSearch
-from eout.learners.neighbors.search.scan import MODES, Scan
+from eout.learners.neighbors.search.scan import MODES, PanelScan
 from eout.learners.neighbors.search.sparse import SparseScan
-from eout.learners.neighbors.search.tree import Tree
+from eout.learners.neighbors.search.tree import KDTree
 
 BATCH_CELLS = 2**21
 FILL_CELLS = 2**18
@@ -67,7 +67,7 @@ class Index:
     Every method gives the same answer, bit for bit. Each is set up when it is first needed.
     """
 
-    def __init__(self, X: Any, metric: Metric = EUCLIDEAN) -> None:
+    def __init__(self, X: Any, metric: DistanceMetric = EUCLIDEAN) -> None:
         if X.shape[0] > MAX_ROWS:
             raise InputError(f"A neighbour search takes at most {MAX_ROWS:,} rows.")
         self.X, self.metric = as_floats(X) if isinstance(X, np.ndarray) else X, metric
@@ -103,7 +103,7 @@ class Index:
     def search_within(self, queries: Any, radius: float, context: Context) -> Neighbors:
         """Return every row within `radius` of each query, as two object arrays of arrays."""
         kind = self._choose(queries, context)
-        method = self._method(Tree if kind is Line else kind, context)  # A walk cannot collect.
+        method = self._method(KDTree if kind is SortedColumn else kind, context)  # A walk cannot collect.
         return Neighbors(*RadiusSearch(method, len(self), self.metric, queries, radius).run(context))
 
     def _method(self, kind: type, context: Context) -> Any:
@@ -121,27 +121,27 @@ class Index:
         if isinstance(self.metric, Gower):
             return GowerScan
         if self.metric.power not in MODES:
-            return Tree
-        if n_columns == 1 and type(self.metric) is Metric and self.metric.weights is None:
-            return Line
+            return KDTree
+        if n_columns == 1 and type(self.metric) is DistanceMetric and self.metric.weights is None:
+            return SortedColumn
         if suits_direct(n_rows, n_columns, len(queries)):
-            return Direct
+            return DirectSearch
         # With fewer queries, a narrow win would not repay building and compiling.
         if suits_tree(n_rows * (5 if len(queries) > 50_000 else 1), n_columns):
-            return Tree
+            return KDTree
         if n_columns <= 4 and n_rows >= 1500 and len(queries) >= 4000:
-            return Tree
+            return KDTree
         # The rows may lie near a surface of fewer dimensions.
         worth_a_look = n_rows > 50_000 and len(queries) >= 2000 and n_columns <= 64
         if worth_a_look and suits_tree(n_rows // n_columns * 4, self._measure_dimension(queries, context)):
-            return Tree
-        return Scan
+            return KDTree
+        return PanelScan
 
     def _measure_dimension(self, queries: Array, context: Context) -> float:
         """Estimate the dimension of the rows around the queries, from how fast neighbours get further."""
         sample = self.metric.prepare(queries[:: len(queries) // 23], queries=True)
         keys, rows = _blank_lists((len(sample), 64), context)
-        self._method(Scan, context).improve(sample, keys, rows, context)
+        self._method(PanelScan, context).improve(sample, keys, rows, context)
         with np.errstate(all="ignore"):
             growth = np.median(np.log(np.nan_to_num(keys[:, 63] / keys[:, 7], nan=math.inf)))
             return float(math.log(8) * (2 if self.metric.power == 2 else 1) / growth)

@@ -52,7 +52,7 @@ def precedes(key: Any, row: Any, other_key: Any, other_row: Any) -> Any:
 
 @kernel_part(inline=True)
 def fill_chunk(points: Array, first: int, query: Array, weights: Array, power: float, out: Array) -> None:
-    """Do what `add_gap` does, over all columns, for CHUNK points that are stored column by column."""
+    """Do what `add_difference` does, over all columns, for CHUNK points that are stored column by column."""
     keys = vector_of(ZEROS)
     for j in range(len(points)):
         gap, weight = load(points, j * points.shape[1] + first, CHUNK) - item(query, j), item(weights, j)

@@ -10,17 +10,17 @@ from eout.core.context import Context
 from eout.core.jit import kernel_entry
 from eout.core.threads import run_blocks
 from eout.learners.neighbors.search.lanes import precedes
-from eout.learners.neighbors.search.metric import Metric
-from eout.learners.neighbors.search.top_k import add_gap
-from eout.learners.neighbors.search.tree import Tree
+from eout.learners.neighbors.search.metric import DistanceMetric
+from eout.learners.neighbors.search.top_k import add_difference
+from eout.learners.neighbors.search.tree import KDTree
 
 
-class Line:
+class SortedColumn:
     """A sorted column, with the rows of equal values in the order in which each walk should meet them."""
 
-    def __init__(self, X: Array, metric: Metric, context: Context) -> None:
+    def __init__(self, X: Array, metric: DistanceMetric, context: Context) -> None:
         self.X, self.metric = X, metric
-        self.tree: Tree | None = None
+        self.tree: KDTree | None = None
         x = X[:, 0]
         upward = downward = np.argsort(x)
         values = x[upward].astype(np.float64)
@@ -41,7 +41,7 @@ class Line:
             1e-15 * self.metric.to_distances(keys[:, -1].copy()) + 1e-150 >= self.least_step
         )
         if len(blurred):
-            self.tree = self.tree or Tree(self.X, self.metric, context)
+            self.tree = self.tree or KDTree(self.X, self.metric, context)
             again = ceilings[blurred].repeat(keys.shape[1], axis=1), np.full_like(rows[blurred], -1)
             self.tree.improve(queries[blurred], *again, context)
             keys[blurred], rows[blurred] = again
@@ -66,8 +66,8 @@ def _walk(
             middle = (left + right) >> 1
             left, right = (middle, right) if values[middle] < x[q] else (left, middle)
         for i in range(keys.shape[1]):
-            left_key = add_gap(0.0, values[left] - x[q], 1.0, power) if left >= 0 else math.inf
-            right_key = add_gap(0.0, values[right] - x[q], 1.0, power) if right <= last else math.inf
+            left_key = add_difference(0.0, values[left] - x[q], 1.0, power) if left >= 0 else math.inf
+            right_key = add_difference(0.0, values[right] - x[q], 1.0, power) if right <= last else math.inf
             left_row, right_row = downward[left], upward[min(right, last)]
             leftward = precedes(left_key, left_row, right_key, right_row)
             key = left_key if leftward else right_key

@@ -13,7 +13,7 @@ TOO_FAR = "Some distances are too large for float64. Scale the columns down."
 
 
 @dataclass(frozen=True)
-class Metric:
+class DistanceMetric:
     """The Minkowski distance, (sum of weight * |gap|^power)^(1 / power).
 
     An infinite power takes the largest weighted gap.
@@ -47,7 +47,7 @@ class Metric:
 
 
 @dataclass(frozen=True)
-class Cosine(Metric):
+class Cosine(DistanceMetric):
     """One minus the cosine: half the squared distance between rows that are scaled to length 1."""
 
     def prepare(self, X: Any, *, queries: bool) -> Any:
@@ -91,7 +91,7 @@ def _zero_marks(lengths: Array, queries: bool) -> Array:
 
 
 @dataclass(frozen=True)
-class Haversine(Metric):
+class Haversine(DistanceMetric):
     """The angle between places given as latitude and longitude in radians, found from their chord."""
 
     def prepare(self, X: Any, *, queries: bool) -> Any:
@@ -107,7 +107,7 @@ class Haversine(Metric):
 
 
 @dataclass(frozen=True)
-class Gower(Metric):
+class Gower(DistanceMetric):
     """The weighted mean, over the columns that both rows have, of their differences (Gower, 1971).
 
     Numbers differ by their gap over the column's range, and categories by 0 or 1. NaN is missing.
@@ -117,4 +117,4 @@ class Gower(Metric):
     categorical: tuple[int, ...] = ()
 
 
-EUCLIDEAN = Metric()
+EUCLIDEAN = DistanceMetric()

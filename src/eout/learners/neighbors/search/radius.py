@@ -9,7 +9,7 @@ from eout.core.arrays import Array
 from eout.core.context import Context
 from eout.core.errors import InputError
 from eout.core.threads import run_blocks
-from eout.learners.neighbors.search.metric import LARGEST_KEY, TOO_FAR, Metric
+from eout.learners.neighbors.search.metric import LARGEST_KEY, TOO_FAR, DistanceMetric
 from eout.learners.neighbors.search.top_k import COLLECTING
 
 FIRST_ROOM, MOST_QUERIES, TASK_PLACES = 64, 1024, 2**19
@@ -19,7 +19,7 @@ SORT_PLACES = 2**15  # So many stay in the cache.
 class RadiusSearch:
     """Fills `distances` and `rows`, which hold an array for each query, nearest first."""
 
-    def __init__(self, method: Any, n_rows: int, metric: Metric, queries: Any, radius: float) -> None:
+    def __init__(self, method: Any, n_rows: int, metric: DistanceMetric, queries: Any, radius: float) -> None:
         self.method, self.n_rows, self.metric, self.radius = method, n_rows, metric, radius
         self.queries = metric.prepare(queries, queries=True)
         self.ceiling = min(metric.key_of(radius) * (1 + 1e-9) + 1e-300, LARGEST_KEY)

@@ -10,7 +10,7 @@ from eout.core.context import Context
 from eout.core.simd.aligned import aligned
 from eout.core.threads import run_blocks
 from eout.learners.neighbors.search import tiles
-from eout.learners.neighbors.search.metric import Metric
+from eout.learners.neighbors.search.metric import DistanceMetric
 from eout.learners.neighbors.search.scan_kernels import ANY_LEVEL, pack, round_to_pairs, scan
 from eout.learners.neighbors.search.tiles import PANEL_ROWS, TILE_QUERIES
 from eout.learners.neighbors.search.top_k import new_candidates
@@ -37,10 +37,10 @@ def _pairs(panels: Array, zoom: float, context: Context) -> Array:
     return _fill(round_to_pairs, pairs, panels, np.float32(zoom), context=context)
 
 
-class Scan:
+class PanelScan:
     """Rows packed into panels."""
 
-    def __init__(self, X: Array, metric: Metric, context: Context) -> None:
+    def __init__(self, X: Array, metric: DistanceMetric, context: Context) -> None:
         self.X, self.power, self.weights = X, metric.power, metric.weights_for(X)
         sample = X[:: len(X) // max(9, min(32, SAMPLE_CELLS // X.shape[1])) + 1].astype(np.float64)
         sample.sort(axis=0)

@@ -4,12 +4,12 @@ import math
 from typing import Any
 
 import numpy as np
-from numba.cpython.unsafe.numbers import trailing_zeros
 
 from eout.core.arrays import Array
 from eout.core.jit import kernel_entry, kernel_part
 from eout.core.simd.registers import EIGHT
 from eout.core.simd.vecmath import bits_of_float32, float32_from_bits
+from eout.core.simd.vectors import trailing_zeros
 from eout.learners.neighbors.search.exact import measure_eight
 from eout.learners.neighbors.search.lanes import precedes
 from eout.learners.neighbors.search.tiles import PANEL_ROWS, TILE_QUERIES, WHOLE_PRODUCTS, measure_tile

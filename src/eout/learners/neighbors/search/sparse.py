@@ -4,23 +4,22 @@ import math
 from typing import Any
 
 import numpy as np
-from numba.cpython.unsafe.numbers import trailing_zeros
 
 from eout.core.arrays import Array, as_input
 from eout.core.context import Context
 from eout.core.jit import kernel_entry, kernel_part
-from eout.core.simd.vectors import item
+from eout.core.simd.vectors import item, trailing_zeros
 from eout.core.threads import run_blocks
-from eout.learners.inverted import Cells, add_overlaps, cells_of, invert
+from eout.learners.inverted import CompressedMatrix, add_overlaps, cells_of, invert
 from eout.learners.neighbors.search.lanes import CHUNK, mask_beyond, padded
-from eout.learners.neighbors.search.metric import Metric
-from eout.learners.neighbors.search.top_k import RUN, add_gap, bound_kth, merge, new_candidates
+from eout.learners.neighbors.search.metric import DistanceMetric
+from eout.learners.neighbors.search.top_k import RUN, add_difference, bound_kth, merge, new_candidates
 
 
 class SparseScan:
     """CSR rows with sorted columns and no repeats, and the same cells by column."""
 
-    def __init__(self, X: Any, metric: Metric, context: Context) -> None:
+    def __init__(self, X: Any, metric: DistanceMetric, context: Context) -> None:
         X = X.astype(np.float64, copy=False)
         weights = metric.weights_for(X)
         sizes = as_input(abs(X).power(metric.power) @ weights)
@@ -38,24 +37,26 @@ class SparseScan:
 
 
 @kernel_part()
-def _exact_key(a: Cells, row: int, b: Cells, other: int, weights: Array, power: float) -> float:
+def _exact_key(
+    a: CompressedMatrix, row: int, b: CompressedMatrix, other: int, weights: Array, power: float
+) -> float:
     i, j, key = a.starts[row], b.starts[other], 0.0
     end, other_end = a.starts[row + 1], b.starts[other + 1]
     while i < end and j < other_end:
         left, right = item(a.places, i), item(b.places, j)
         # Which row comes next cannot be foreseen, so nothing here branches.
         gap = item(a.values, i) * (left <= right) - item(b.values, j) * (right <= left)
-        key = add_gap(key, gap, item(weights, min(left, right)), power)
+        key = add_difference(key, gap, item(weights, min(left, right)), power)
         i, j = i + (left <= right), j + (right <= left)
     rest, first, end = (a, i, end) if i < end else (b, j, other_end)
     for cell in range(first, end):
-        key = add_gap(key, item(rest.values, cell), item(weights, item(rest.places, cell)), power)
+        key = add_difference(key, item(rest.values, cell), item(weights, item(rest.places, cell)), power)
     return key
 
 
 @kernel_entry
 def _search(
-    start: int, stop: int, state: Any, queries: Cells, scratch: Any, keys: Array, rows: Array
+    start: int, stop: int, state: Any, queries: CompressedMatrix, scratch: Any, keys: Array, rows: Array
 ) -> None:
     by_row, index, sizes, weights, power = state
     bounds, new_keys, new_rows = scratch
@@ -68,7 +69,7 @@ def _search(
         size = 0.0
         for cell in range(queries.starts[q], queries.starts[q + 1]):
             j, value = queries.places[cell], queries.values[cell]
-            size = add_gap(size, value, weights[j], power)
+            size = add_difference(size, value, weights[j], power)
             add_overlaps(index, j, value, -2 * weights[j], power, 0, bounds[: len(sizes)])
         # A row's size is at most twice the query's plus twice their key, so these two bound the error.
         worst = (bound_kth(bounds, keys.shape[1]) + size * (1 + 8 * error)) * (1 + 8 * error) + 1e-300

@@ -26,7 +26,7 @@ def new_candidates() -> tuple[Array, Array]:
 
 
 @kernel_part(inline=True)
-def add_gap(total: float, gap: float, weight: float, power: float) -> float:
+def add_difference(total: float, gap: float, weight: float, power: float) -> float:
     """Add one column to a key, for a power of 1, 2 or infinity."""
     term = weight * (gap * gap if power == 2 else abs(gap))
     return total + term if power <= 2 else max(total, term)

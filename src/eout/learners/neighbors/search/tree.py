@@ -9,16 +9,16 @@ from eout.core.arrays import Array, as_input
 from eout.core.context import Context
 from eout.core.threads import run_blocks
 from eout.learners.neighbors.search import tree_kernels as kernels
-from eout.learners.neighbors.search.metric import Metric
+from eout.learners.neighbors.search.metric import DistanceMetric
 from eout.learners.neighbors.search.top_k import new_candidates
 
 BLOCK_CELLS = 2**18
 
 
-class Tree:
+class KDTree:
     """A tree of fixed depth, split at the medians of samples, one level at a time."""
 
-    def __init__(self, X: Array, metric: Metric, context: Context) -> None:
+    def __init__(self, X: Array, metric: DistanceMetric, context: Context) -> None:
         n_rows, n_columns = X.shape
         self.cost = X.size * (1 if metric.power in (1, 2, math.inf) else 8)
         leaf_rows = 16 + 2 * n_columns

@@ -8,14 +8,12 @@ the points are padded by as many.
 import math
 from typing import Any
 
-from numba.cpython.unsafe.numbers import trailing_zeros
-
 from eout.core.arrays import Array
 from eout.core.jit import kernel_entry, kernel_part
 from eout.core.simd.vecmath import exp64, log64
-from eout.core.simd.vectors import prefetch
+from eout.core.simd.vectors import prefetch, trailing_zeros
 from eout.learners.neighbors.search.lanes import CHUNK, count_bits, fill_chunk, mask_within, precedes
-from eout.learners.neighbors.search.top_k import RUN, add_gap, merge
+from eout.learners.neighbors.search.top_k import RUN, add_difference, merge
 
 PIVOT_SAMPLE = 128
 MOVE_ROWS = 1024
@@ -112,9 +110,9 @@ def raise_gap(gap: float, power: float) -> float:
 
 @kernel_part(inline=True)
 def add_to_bound(total: float, gap: float, weight: float, power: float) -> float:
-    """Like `add_gap` for any power, never rounding above what `fill_keys` gives a wider gap."""
+    """Like `add_difference` for any power, never rounding above what `fill_keys` gives a wider gap."""
     if is_plain(power):
-        return add_gap(total, gap, weight, power)
+        return add_difference(total, gap, weight, power)
     return total + weight * raise_gap(gap, power) * (1 - 1e-9)
 
 
@@ -140,7 +138,7 @@ def fill_keys(points: Array, first: int, query: Array, weights: Array, power: fl
 
 
 @kernel_part(inline=True)
-def narrow(chunk: Array, mask: int, k: int) -> int:
+def tighten_mask(chunk: Array, mask: int, k: int) -> int:
     """Clear from `mask` most of the keys that k others in it beat, by quickselect on the bits."""
     pivots = mask
     while pivots and count_bits(mask) > k + 2:
@@ -191,7 +189,7 @@ def search_tree(
                 else:
                     fill_keys(points, first, query, weights, power, chunk)
                 mask = mask_within(chunk, keys[-1]) & ((1 << min(CHUNK, spans[node, 1] - first)) - 1)
-                mask = narrow(chunk, mask, len(keys))
+                mask = tighten_mask(chunk, mask, len(keys))
                 while mask:
                     lane = trailing_zeros(mask)
                     mask &= mask - 1

@@ -56,7 +56,9 @@ class WeakTrees(TreeGrower):
         return GrownTree(tree, statistics, ballot), predicted
 
 
-def tally(ballots: Sequence[Trees], weights: Sequence[float] | Array, n_classes: int) -> TreePredictor:
+def weighted_vote(
+    ballots: Sequence[Trees], weights: Sequence[float] | Array, n_classes: int
+) -> TreePredictor:
     """Return the predictor whose scores are the total weight of the trees that choose each class."""
     trees = Trees.join(ballots)
     values = np.repeat(weights, [len(ballot.values) for ballot in ballots]).astype(np.float64)
@@ -74,7 +76,7 @@ class BoostedVote:
     def predictor(self, n_rounds: int | None = None, first: int = 0) -> TreePredictor:
         """Return the vote of the rounds from `first` to `n_rounds`. Two classes share one score."""
         rounds = slice(first, n_rounds)
-        vote = tally(self.ballots[rounds], self.weights[rounds], self.n_classes)
+        vote = weighted_vote(self.ballots[rounds], self.weights[rounds], self.n_classes)
         if self.n_classes != 2:
             return vote
         outputs, values = vote.trees.outputs, vote.trees.values

@@ -1,25 +1,25 @@
 """Turn a table into small whole numbers once, for every tree that will be grown on it."""
 
-import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
 import numpy as np
-from numpy.typing import ArrayLike, DTypeLike
+from numpy.typing import ArrayLike
 
 from eout.core.arrays import Array, as_input
 from eout.core.context import Context
 from eout.core.errors import InputError
 from eout.core.jit import kernel_entry, kernel_part
+from eout.core.simd.aligned import aligned
 from eout.core.simd.vectors import item
 from eout.core.threads import run_blocks
 from eout.learners.trees.binning.edges import (
     BLOCK_CELLS,
     SET_LEVELS,
     TILE_ROWS,
-    Columns,
+    BinnedColumns,
     encode_block,
     new_columns,
 )
@@ -34,8 +34,10 @@ GAP_SHARE = 0.125
 
 @dataclass(frozen=True)
 class Binned:
+    """A table as the numbers of its bins."""
+
     n_features: int
-    columns: Columns
+    columns: BinnedColumns
     codes: Array  # columns x rows
 
     @property
@@ -52,8 +54,8 @@ class Binned:
         n_columns = len(self.codes)
         # A little padding keeps a row from straddling two cache lines.
         padded = 1 << (n_columns - 1).bit_length()
-        by_row = aligned_zeros(
-            (self.n_rows, padded if 4 * padded <= 5 * n_columns <= 320 else n_columns), np.uint8
+        by_row = aligned(
+            (self.n_rows, padded if 4 * padded <= 5 * n_columns <= 320 else n_columns), np.uint8, zeroed=True
         )
         _transpose(self.codes, by_row)
         return as_input(by_row, by_row.dtype)
@@ -67,13 +69,6 @@ class Binned:
         """Spread small whole numbers, given for each feature along the last axis, over the columns."""
         values = np.zeros(self.n_features) if by_feature is None else np.asarray(by_feature)
         return as_input(values[..., self.columns.features], np.int8)
-
-
-def aligned_zeros(shape: tuple[int, ...], dtype: DTypeLike) -> Array:
-    """Return an array that begins on a cache line."""
-    n_bytes = math.prod(shape) * np.dtype(dtype).itemsize
-    room = np.zeros(n_bytes + 64, np.uint8)
-    return room[-room.ctypes.data % 64 :][:n_bytes].view(dtype).reshape(shape)
 
 
 def bin_features(
@@ -140,7 +135,7 @@ def sample_rows(n_rows: int) -> Array | slice:
 
 def encode_rows(
     sources: Sequence[tuple[Callable[[slice], Any], int]],
-    columns: Columns,
+    columns: BinnedColumns,
     context: Context,
     max_bins: int = BYTE_BINS,
     block_cells: int = BLOCK_CELLS,
@@ -162,7 +157,7 @@ def encode_rows(
 
 def plan_columns(
     X: Any, levels: Array, max_bins: int, context: Context, sample: Array | slice = slice(None)
-) -> Columns:
+) -> BinnedColumns:
     """Decide where the bins end, from all rows of X or an index of some."""
     n_sampled = X.shape[0] if isinstance(sample, slice) else len(sample)
     if not isinstance(X, np.ndarray):

@@ -15,7 +15,7 @@ SEARCH_LANES = 16
 LANE_NUMBERS = tuple(range(SEARCH_LANES))
 
 
-class Columns(NamedTuple):
+class BinnedColumns(NamedTuple):
     """The binned columns. Bin 0 of each is for missing values.
 
     A feature makes one column, but categories make one for every SET_LEVELS levels.
@@ -28,11 +28,13 @@ class Columns(NamedTuple):
     centres: Array  # A typical number in each bin: the only one, if the column has few values.
 
 
-def new_columns(features: Array, first_codes: Array, n_bins: Array, edges: Array, centres: Array) -> Columns:
+def new_columns(
+    features: Array, first_codes: Array, n_bins: Array, edges: Array, centres: Array
+) -> BinnedColumns:
     offsets = np.append(0, np.cumsum(n_bins + 1))
     edges = np.append(edges, np.zeros(SEARCH_LANES))  # The search reads past the end.
     features, first_codes, offsets = (as_input(array, np.int64) for array in (features, first_codes, offsets))
-    return Columns(features, first_codes, offsets, as_input(edges), as_input(centres))
+    return BinnedColumns(features, first_codes, offsets, as_input(edges), as_input(centres))
 
 
 def dense_rows(X: Any, start: int, stop: int) -> Array:
@@ -48,12 +50,12 @@ def category_bin(code: float, first_code: float) -> int:
     return choose((place >= 1.0) & (place <= SET_LEVELS), np.int64(place), 0)
 
 
-def encode_block(start: int, stop: int, X: Any, columns: Columns, codes: Array, first_row: int) -> None:
+def encode_block(start: int, stop: int, X: Any, columns: BinnedColumns, codes: Array, first_row: int) -> None:
     _encode(dense_rows(X, start, stop), columns, codes, first_row + start, np.empty(SEARCH_LANES))
 
 
 @kernel_entry
-def _encode(X: Array, columns: Columns, codes: Array, first_row: int, spaced: Array) -> None:
+def _encode(X: Array, columns: BinnedColumns, codes: Array, first_row: int, spaced: Array) -> None:
     """Write the bins of X into `codes`, from `first_row` on."""
     width, edges = X.shape[1], columns.edges
     for tile in range(0, len(X), TILE_ROWS):

@@ -11,7 +11,7 @@ from eout.core.context import Context
 from eout.core.jit import kernel_entry, kernel_part
 from eout.core.simd.vectors import item
 from eout.learners.trees.binning.binned import Binned, check_limits, place_edges, sample_rows
-from eout.learners.trees.binning.edges import Columns, new_columns
+from eout.learners.trees.binning.edges import BinnedColumns, new_columns
 
 SPARSE_SHARE = 0.1  # With more cells than this that are not zero, dense bins are faster.
 COLUMN_COST = 8  # Trying a column costs about as much as this many of its cells.
@@ -118,7 +118,7 @@ def new_node_cells(binned: SparseBinned) -> NodeCells:
 
 
 @kernel_part(inline=True)
-def _find_bin(x: float, columns: Columns, column: int) -> int:
+def _find_bin(x: float, columns: BinnedColumns, column: int) -> int:
     offset = columns.offsets[column]
     low, high = 1, columns.offsets[column + 1] - offset - 1
     while low < high:
@@ -128,7 +128,7 @@ def _find_bin(x: float, columns: Columns, column: int) -> int:
 
 
 @kernel_entry
-def _encode(starts: Array, values: Array, columns: Columns, zero_codes: Array, codes: Array) -> None:
+def _encode(starts: Array, values: Array, columns: BinnedColumns, zero_codes: Array, codes: Array) -> None:
     for column in range(len(zero_codes)):
         zero_codes[column] = _find_bin(0.0, columns, column)
         for cell in range(starts[column], starts[column + 1]):

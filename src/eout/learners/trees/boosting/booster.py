@@ -12,19 +12,19 @@ from eout.core.context import Context
 from eout.core.errors import InputError
 from eout.core.threads import map_tasks
 from eout.learners.trees.binning.binned import Binned
-from eout.learners.trees.boosting.config import BoostingSettings, Recipe
+from eout.learners.trees.boosting.config import BoostingConfig, BoostingSettings
 from eout.learners.trees.boosting.losses import sum_targets
 from eout.learners.trees.boosting.planning import APPLY, ASSESS, REFIT, SEARCH, START
 from eout.learners.trees.boosting.quantiles import find_quantiles, refit_leaves
 from eout.learners.trees.boosting.rounds import boost
-from eout.learners.trees.boosting.spin_pool import run_team
-from eout.learners.trees.boosting.workspace import Grown, Work, new_grown
+from eout.learners.trees.boosting.spin_pool import run_spin_pool
+from eout.learners.trees.boosting.workspace import GrownTrees, Workspace, new_grown
 from eout.learners.trees.flat import NO_TREES, Trees
 from eout.learners.trees.predict.predictor import TreePredictor
 
 # Costs are counted in histogram updates, of which a core does a few billion a second.
 CALL_COST = 2 * 10**8
-MEMBER_COST = 8000  # The least share of a node's work that is worth a thread.
+THREAD_COST = 8000  # The least share of a node's work that is worth a thread.
 HAND_OFF_COST = 10**6
 SHARED_SCORES = 10**5  # With this many, the threads also share the end of a round.
 CALL_NODES = 2**18
@@ -38,10 +38,12 @@ class BoostedRounds(ABC):
     Squared error is not halved.
     """
 
-    def __init__(self, recipe: Recipe, n_features: int, baseline: Array, validation_weight: float) -> None:
-        self.recipe, self.n_features, self.n_outputs = recipe, n_features, recipe.n_outputs
+    def __init__(
+        self, config: BoostingConfig, n_features: int, baseline: Array, validation_weight: float
+    ) -> None:
+        self.config, self.n_features, self.n_outputs = config, n_features, config.n_outputs
         self.baseline, self.losses = baseline, np.empty((0, 2))
-        self._total_weights = np.maximum([recipe.weight, validation_weight], 1e-300)
+        self._total_weights = np.maximum([config.weight, validation_weight], 1e-300)
         self._parts: list[Trees] = []
         self._gains: list[Array] = []
 
@@ -68,7 +70,7 @@ class BoostedRounds(ABC):
         gains = np.concatenate([[], *self._gains])
         return np.bincount(features[:n_nodes], gains[:n_nodes], self.n_features)
 
-    def _keep(self, grown: Grown) -> None:
+    def _keep(self, grown: GrownTrees) -> None:
         sizes = grown.sizes[:, 0]
         used = np.flatnonzero(np.arange(grown.nodes.shape[1]) < sizes[:, None])
         nodes, values = grown.nodes.take(used), grown.values.take(used)
@@ -112,64 +114,64 @@ class Booster(BoostedRounds):
         own_y = y if training is None and weights is None else y[self._training]
         own_weights = None if weights is None else weights[self._training]
         sums = sum_targets(own_y, own_weights, max(2, n_classes) if settings.loss == "log_loss" else 0)
-        recipe = Recipe(settings, sums, seed, rounds_before, track_training_loss)
-        baseline = recipe.constant if start is None else np.zeros(recipe.n_outputs)
-        if recipe.by_quantiles and start is None:
+        config = BoostingConfig(settings, sums, seed, rounds_before, track_training_loss)
+        baseline = config.constant if start is None else np.zeros(config.n_outputs)
+        if config.by_quantiles and start is None:
             method: Any = "linear" if weights is None else "inverted_cdf"
-            baseline = np.array([np.quantile(own_y, recipe.quantile, weights=own_weights, method=method)])
+            baseline = np.array([np.quantile(own_y, config.quantile, weights=own_weights, method=method)])
         held = len(self._validation) if weights is None else weights[self._validation].sum()
-        super().__init__(recipe, binned.n_features, baseline, held)
-        self._targets = recipe.new_targets(
+        super().__init__(config, binned.n_features, baseline, held)
+        self._targets = config.new_targets(
             y, weights, baseline if start is None else start.reshape(len(y), -1)
         )
         self.scores = self._targets.scores  # Up to date for the rows in use.
-        self._works: dict[int, list[Work]] = {}
+        self._workspaces_by_size: dict[int, list[Workspace]] = {}
 
     def grow(self, n_rounds: int, context: Context) -> None:
         tree_cost, by_class, size = self._share_work(context.threads)
-        works = self._workspaces(context.threads if by_class else 1, size)
-        room = len(works[0].tree.nodes)
+        workspaces = self._workspaces(context.threads if by_class else 1, size)
+        room = len(workspaces[0].tree.nodes)
         call_trees = max(1, min(CALL_COST * size // tree_cost, CALL_NODES // room))
         if not len(self.losses):
-            grown = new_grown(1, works[0])
-            self._run(works[0], grown, -1, 0, context, resume=APPLY)
+            grown = new_grown(1, workspaces[0])
+            self._run(workspaces[0], grown, -1, 0, context, resume=APPLY)
             self.losses = grown.losses / self._total_weights
         last_round = self.n_rounds + n_rounds
         while self.n_rounds < last_round:
             batch = min(last_round - self.n_rounds, max(1, call_trees // self.n_outputs))
-            grown = new_grown(batch * self.n_outputs, works[0])
+            grown = new_grown(batch * self.n_outputs, workspaces[0])
             first = self.n_rounds * self.n_outputs
             if by_class:
-                self._grow_by_class(works, grown, first, call_trees, context)
-            elif self.recipe.by_quantiles:
-                self._grow_and_refit(works[0], grown, first, context)
+                self._grow_by_class(workspaces, grown, first, call_trees, context)
+            elif self.config.by_quantiles:
+                self._grow_and_refit(workspaces[0], grown, first, context)
             else:
                 for start in range(0, len(grown.sizes), call_trees):
                     part = grown.between(start, start + call_trees)
-                    self._run(works[0], part, first + start, first + start + len(part.sizes), context)
+                    self._run(workspaces[0], part, first + start, first + start + len(part.sizes), context)
             self._keep(grown)
 
     def _share_work(self, threads: int) -> tuple[int, bool, int]:
         """Return a tree's cost, whether each thread should take whole trees, and else how many share one."""
-        n_rows, settings = len(self._training), self.recipe.settings
+        n_rows, settings = len(self._training), self.config.settings
         n_nodes = min(2 * (settings.max_leaves or n_rows), n_rows // settings.min_leaf_rows + 1)
         cost = 3 * n_rows * (len(self.binned.codes) + 10) + n_nodes * int(self.binned.columns.offsets[-1])
         # Whole trees are the cheapest thing to share, if they divide evenly and outweigh a hand-off.
         even = self.n_outputs >= 4 * threads or self.n_outputs % threads == 0
         if threads > 1 and even and cost * self.n_outputs >= threads * HAND_OFF_COST:
             return cost, True, 1
-        return cost, False, max(1, min(threads, cost // (n_nodes * MEMBER_COST)))
+        return cost, False, max(1, min(threads, cost // (n_nodes * THREAD_COST)))
 
-    def _workspaces(self, count: int, size: int) -> list[Work]:
-        works = self._works.setdefault(size, [])
+    def _workspaces(self, count: int, size: int) -> list[Workspace]:
+        workspaces = self._workspaces_by_size.setdefault(size, [])
         rows = self.binned, self._targets, self._training, self._validation
-        works += [self.recipe.new_work(*rows, size) for _ in range(count - len(works))]
-        return works[:count]
+        workspaces += [self.config.new_workspace(*rows, size) for _ in range(count - len(workspaces))]
+        return workspaces[:count]
 
     def _run(
         self,
-        work: Work,
-        grown: Grown,
+        workspace: Workspace,
+        grown: GrownTrees,
         first: int,
         last: int,
         context: Context,
@@ -178,43 +180,50 @@ class Booster(BoostedRounds):
         stop_after: int = ASSESS,
     ) -> None:
         """Grow trees `first` up to `last`, or go on with the first as if it had just done the step `resume`."""
-        plan = work.plan
+        plan = workspace.plan
         plan["first"], plan["last"], plan["tree"] = first, last, first - (resume == START)
         plan["step"], plan["stop_after"] = resume, stop_after
-        run_team(boost, len(work.shards.blocks), work, grown, context=context)
+        run_spin_pool(boost, len(workspace.shards.blocks), workspace, grown, context=context)
 
-    def _grow_and_refit(self, work: Work, grown: Grown, first: int, context: Context) -> None:
+    def _grow_and_refit(self, workspace: Workspace, grown: GrownTrees, first: int, context: Context) -> None:
         scratch = np.empty(2 * len(self._training))
         for place in range(len(grown.sizes)):
             part, tree = grown.between(place, place + 1), first + place
-            self._run(work, part, tree, tree + 1, context, stop_after=SEARCH)
-            find_quantiles(work.tree, work.targets, work.shards, scratch)
-            refit_leaves(work.tree, work.plan["learning_rate"], part.values[0])
-            self._run(work, part, tree, tree + 1, context, resume=REFIT)
+            self._run(workspace, part, tree, tree + 1, context, stop_after=SEARCH)
+            find_quantiles(workspace.tree, workspace.targets, workspace.shards, scratch)
+            refit_leaves(workspace.tree, workspace.plan["learning_rate"], part.values[0])
+            self._run(workspace, part, tree, tree + 1, context, resume=REFIT)
 
     def _grow_by_class(
-        self, works: list[Work], grown: Grown, first: int, call_trees: int, context: Context
+        self, workspaces: list[Workspace], grown: GrownTrees, first: int, call_trees: int, context: Context
     ) -> None:
-        idle: queue.SimpleQueue[Work] = queue.SimpleQueue()
-        for work in works:
-            idle.put(work)
+        idle: queue.SimpleQueue[Workspace] = queue.SimpleQueue()
+        for workspace in workspaces:
+            idle.put(workspace)
         # Runs of trees shorten towards the end of a round, so that the threads finish together.
         ends = [0]
         while n_left := self.n_outputs - ends[-1]:
-            ends.append(ends[-1] + max(1, min(call_trees, n_left // (2 * len(works)))))
+            ends.append(ends[-1] + max(1, min(call_trees, n_left // (2 * len(workspaces)))))
         is_large = self.n_outputs * len(self._training) >= SHARED_SCORES
-        (team,) = self._workspaces(1, len(works) if is_large else 1)
+        (shared,) = self._workspaces(1, len(workspaces) if is_large else 1)
 
         def grow_some(run: tuple[int, int]) -> None:
             start, stop = run
-            work = idle.get()
+            workspace = idle.get()
             try:
                 self._run(
-                    work, grown.between(start, stop), first + start, first + stop, context, stop_after=APPLY
+                    workspace,
+                    grown.between(start, stop),
+                    first + start,
+                    first + stop,
+                    context,
+                    stop_after=APPLY,
                 )
             finally:
-                idle.put(work)
+                idle.put(workspace)
 
         for end in range(self.n_outputs, len(grown.sizes) + 1, self.n_outputs):
             map_tasks(grow_some, itertools.pairwise(end - self.n_outputs + each for each in ends), context)
-            self._run(team, grown.between(end - 1, end), first + end - 1, first + end, context, resume=APPLY)
+            self._run(
+                shared, grown.between(end - 1, end), first + end - 1, first + end, context, resume=APPLY
+            )

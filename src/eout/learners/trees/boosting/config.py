@@ -15,14 +15,14 @@ from eout.learners.trees.boosting.losses import (
     POISSON,
     QUANTILE,
     SOFTMAX,
-    Targets,
+    BoostingTargets,
     TargetSums,
     best_constant,
     least_l2,
 )
-from eout.learners.trees.boosting.workspace import PLAN, Work, bin_starts, new_histograms, new_shards
+from eout.learners.trees.boosting.workspace import PLAN, Workspace, bin_starts, new_histograms, new_shards
 from eout.learners.trees.flat import MAX_OUTPUTS
-from eout.learners.trees.grower import Tree, new_tree
+from eout.learners.trees.grower import GrowingTree, new_tree
 
 HISTOGRAM_BYTES = 2**28  # Beyond this, waiting leaves give up their histograms and children add up their own.
 
@@ -48,7 +48,7 @@ class BoostingSettings:
     interactions: tuple[tuple[int, ...], ...] = ()  # A branch may only use features of one of these sets.
 
 
-class Recipe:
+class BoostingConfig:
     """The settings, as kernels take them, for training targets with these sums."""
 
     def __init__(
@@ -82,11 +82,11 @@ class Recipe:
         plan["seed"], plan["tracks_training_loss"] = seed % 2**63, track_training_loss
         plan["trees_before"], plan["n_rows"] = rounds_before * self.n_outputs, self.n_rows
 
-    def new_targets(self, y: Array, weights: Array | None, start: Array) -> Targets:
+    def new_targets(self, y: Array, weights: Array | None, start: Array) -> BoostingTargets:
         """`start` holds a score for each output, or such a row for each row."""
         classifies, scores = self.settings.loss == "log_loss", np.empty((self.n_outputs, len(y)))
         scores.T[:] = start
-        return Targets(
+        return BoostingTargets(
             self.loss,
             self.quantile,
             y=as_input([] if classifies else y),
@@ -96,15 +96,15 @@ class Recipe:
             normalisers=np.empty(len(y) if self.loss == SOFTMAX else 0),
         )
 
-    def new_tree(self, binned: Binned) -> Tree:
+    def new_tree(self, binned: Binned) -> GrowingTree:
         settings = self.settings
         limits = settings.max_leaves, settings.max_depth, 2, settings.min_leaf_rows
         return new_tree(self.n_rows, *limits, binned.per_column(settings.monotonic))
 
-    def new_work(
-        self, binned: Binned, targets: Targets, training: Array, validation: Array, size: int
-    ) -> Work:
-        """Return the memory for a team of `size`. Without training rows, it plans for rows that are elsewhere."""
+    def new_workspace(
+        self, binned: Binned, targets: BoostingTargets, training: Array, validation: Array, size: int
+    ) -> Workspace:
+        """Return the memory for `size` threads. Without training rows, it plans for rows that are elsewhere."""
         settings, tree, plan = self.settings, self.new_tree(binned), self.plan.copy()[0]
         search = np.zeros(1, SEARCH_RULES)[0]
         search["count_bits"], search["min_leaf"] = self.n_rows.bit_length(), tree.growth["min_leaf"]
@@ -121,4 +121,4 @@ class Recipe:
         plan["elsewhere"] = not len(training)
         shards = new_shards(binned.n_rows, training, validation, len(tree.nodes), size)
         histograms = new_histograms(binned, binned.per_column(interactions), n_slots, size)
-        return Work(plan, search, tree, binned.columns, binned.codes, targets, shards, histograms)
+        return Workspace(plan, search, tree, binned.columns, binned.codes, targets, shards, histograms)

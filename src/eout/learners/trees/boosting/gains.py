@@ -6,6 +6,7 @@ import numpy as np
 
 from eout.core.arrays import Array
 from eout.core.jit import kernel_part
+from eout.core.jit.records import Record
 from eout.core.simd.vecmath import bits_of_float64, float64_from_bits
 from eout.core.simd.vectors import (
     as_floats,
@@ -20,23 +21,43 @@ from eout.core.simd.vectors import (
 )
 from eout.learners.trees.boosting.histograms import LANES
 from eout.learners.trees.flat import CATEGORY, MISSING_LEFT, MISSING_RIGHT
-from eout.learners.trees.grower import LEVEL_ROOM, draw_fraction, sort_key, sort_levels, write_set
+from eout.learners.trees.grower import (
+    LEVEL_ROOM,
+    GrowingNode,
+    draw_fraction,
+    sort_key,
+    sort_levels,
+    write_set,
+)
 
 # The rules of one tree's search. Penalties and limits are in the units of its integers.
-SEARCH_RULES = np.dtype(
-    [(name, "f8") for name in ("l2", "min_hessian", "category_smoothing", "level_price")]
-    + [(name, "i8") for name in ("n_limbs", "count_bits", "min_leaf", "min_category_rows")]
-    + [(name, "i8") for name in ("bounded", "random_thresholds")]
-)
+
+
+class SearchRules(Record):
+    """What the search for a split must know, in the units of the integer sums."""
+
+    l2: float
+    min_hessian: float
+    category_smoothing: float
+    level_price: float
+    n_limbs: int
+    count_bits: int
+    min_leaf: int
+    min_category_rows: int
+    bounded: int
+    random_thresholds: int
+
+
+SEARCH_RULES = SearchRules.dtype
 
 
 @kernel_part(inline=True)
-def count_in(hessian: Any, search: Any) -> Any:
+def count_in(hessian: Any, search: SearchRules) -> Any:
     return hessian & ((1 << search.count_bits) - 1)
 
 
 @kernel_part(inline=True)
-def newton_step(gradient: int, hessian: int, node: Any, search: Any) -> float:
+def newton_step(gradient: int, hessian: int, node: GrowingNode, search: SearchRules) -> float:
     """Return the best value for rows with these sums, within the node's bounds."""
     curvature = float(hessian >> search.count_bits)
     step = -gradient / (curvature + search.l2) if curvature >= search.min_hessian else 0.0
@@ -57,8 +78,8 @@ def _best_cut(
     first: int,
     last: int,
     without: int,
-    node: Any,
-    search: Any,
+    node: GrowingNode,
+    search: SearchRules,
     direction: int,
     bar: float,
 ) -> int:
@@ -108,7 +129,7 @@ def _best_cut(
 
 
 @kernel_part()
-def _order_levels(totals: Array, start: int, n_bins: int, search: Any, scratch: Array) -> int:
+def _order_levels(totals: Array, start: int, n_bins: int, search: SearchRules, scratch: Array) -> int:
     """Sort a column's levels by their mean gradient, and return how many have the rows to be judged.
 
     The sorted levels go to `scratch[0, 1]`, and their totals to `scratch[1]`, with all others in bin 0.
@@ -140,7 +161,7 @@ def _order_levels(totals: Array, start: int, n_bins: int, search: Any, scratch: 
 
 
 @kernel_part(inline=True)
-def _first_bin_with(totals: Array, start: int, n_bins: int, count: int, search: Any) -> int:
+def _first_bin_with(totals: Array, start: int, n_bins: int, count: int, search: SearchRules) -> int:
     """Return the first bin at which the running count reaches `count`, or else the last."""
     found = 0
     while n_bins > 1:
@@ -158,9 +179,9 @@ def search_column(
     is_category: bool,
     direction: int,
     seed: int,
-    node: Any,
-    search: Any,
-    best: Any,
+    node: GrowingNode,
+    search: SearchRules,
+    best: GrowingNode,
     right_bins: Array,
     scratch: Array,
 ) -> bool:

@@ -22,7 +22,7 @@ RARE_SHARE, RARE_L2 = 0.002, 2.0
 ABSENT_CLASS_ROWS = 0.5  # A class that training never saw starts as if it had this many rows.
 
 
-class Targets(NamedTuple):
+class BoostingTargets(NamedTuple):
     """What a loss is computed from. The arrays cover all the binned rows."""
 
     loss: int
@@ -74,7 +74,7 @@ def least_l2(loss: int, sums: TargetSums) -> float:
 
 
 @kernel_part()
-def _gather(targets: Targets, output: int, rows: Array, block: Array) -> None:
+def _gather(targets: BoostingTargets, output: int, rows: Array, block: Array) -> None:
     """Copy the rows' scores, targets and weights side by side, where loops over them vectorise."""
     scores = targets.scores[output]
     for i in range(len(rows)):
@@ -85,7 +85,7 @@ def _gather(targets: Targets, output: int, rows: Array, block: Array) -> None:
 
 
 @kernel_part(reorder=True)
-def write_derivatives(targets: Targets, output: int, rows: Array, block: Array, bounds: bool) -> None:
+def write_derivatives(targets: BoostingTargets, output: int, rows: Array, block: Array, bounds: bool) -> None:
     """Write the rows' gradients into `block[0]` and Hessians into `block[1]`. With `bounds`, their sizes will do."""
     _gather(targets, output, rows, block)
     # The gradient takes the place of the score, and the Hessian that of the target.
@@ -122,7 +122,7 @@ def write_derivatives(targets: Targets, output: int, rows: Array, block: Array, 
 
 
 @kernel_part(inline=True)
-def _write_normalisers(targets: Targets, rows: Array, block: Array) -> None:
+def _write_normalisers(targets: BoostingTargets, rows: Array, block: Array) -> None:
     scores, largest, total, n = block[0], block[1], block[2], len(rows)
     for i in range(n):
         largest[i], total[i] = -np.inf, 0.0
@@ -139,7 +139,7 @@ def _write_normalisers(targets: Targets, rows: Array, block: Array) -> None:
 
 
 @kernel_part(reorder=True)
-def assess(targets: Targets, rows: Array, block: Array, with_loss: bool) -> float:
+def assess(targets: BoostingTargets, rows: Array, block: Array, with_loss: bool) -> float:
     """End a round for these rows, and return the weighted sum of their losses if it is wanted.
 
     The Poisson and gamma losses leave out the terms in y alone.

@@ -1,23 +1,22 @@
-"""What the leader of a boosting team does between the shared steps.
+"""What the leader of the spin pool does between the shared steps.
 
 A tree takes MEASURE, PREPARE and SEARCH, then PARTITION and SEARCH for each split, then APPLY.
 A round ends with ASSESS. REFIT, which some losses need before APPLY, is left to the caller.
 """
 
-from typing import Any
-
 import numpy as np
 
 from eout.core.arrays import Array
 from eout.core.jit import kernel_part
-from eout.learners.trees.binning.edges import Columns
-from eout.learners.trees.boosting.gains import count_in, newton_step
+from eout.learners.trees.binning.edges import BinnedColumns
+from eout.learners.trees.boosting.gains import SearchRules, count_in, newton_step
 from eout.learners.trees.boosting.histograms import GRADIENT_BITS, HESSIAN_BITS, MAX_LIMBS
-from eout.learners.trees.boosting.losses import BLOCK_ROWS, LOGISTIC, SOFTMAX, Targets
-from eout.learners.trees.boosting.workspace import Grown, Histograms, Shards
+from eout.learners.trees.boosting.losses import BLOCK_ROWS, LOGISTIC, SOFTMAX, BoostingTargets
+from eout.learners.trees.boosting.workspace import GrownTrees, Histograms, Plan, Shards
 from eout.learners.trees.flat import SET_WORDS
 from eout.learners.trees.grower import (
-    Tree,
+    GrowingNode,
+    GrowingTree,
     draw,
     draw_fraction,
     may_split,
@@ -36,14 +35,14 @@ SAFE_STEP = 2.0
 
 @kernel_part(inline=True)
 def plan_next(
-    plan: Any,
-    search: Any,
-    tree: Tree,
-    columns: Columns,
-    targets: Targets,
+    plan: Plan,
+    search: SearchRules,
+    tree: GrowingTree,
+    columns: BinnedColumns,
+    targets: BoostingTargets,
     shards: Shards,
     histograms: Histograms,
-    grown: Grown,
+    grown: GrownTrees,
 ) -> int:
     """Take in the results of `plan.step`, and return the step that follows."""
     step, place = plan.step, plan.tree - plan.first
@@ -105,7 +104,7 @@ def _over_blocks(sums: Array, n_rows: int, which: int) -> tuple[float, float, fl
 
 
 @kernel_part(inline=True)
-def _choose_scales(plan: Any, search: Any, shards: Shards) -> None:
+def _choose_scales(plan: Plan, search: SearchRules, shards: Shards) -> None:
     """Take as few limbs as leave a typical row enough digits, and scale the derivatives to fill them."""
     n_rows = plan.n_rows
     gradients, largest_gradient, typical_gradient = _over_blocks(shards.sums, n_rows, 0)
@@ -127,7 +126,7 @@ def _choose_scales(plan: Any, search: Any, shards: Shards) -> None:
 
 
 @kernel_part(inline=True)
-def _start_tree(plan: Any, tree: Tree, histograms: Histograms) -> int:
+def _start_tree(plan: Plan, tree: GrowingTree, histograms: Histograms) -> int:
     plan.tree_seed = draw(plan.seed, plan.trees_before + plan.tree)
     plan.small, plan.large, plan.subtracts, plan.by_rows = (
         0,
@@ -143,13 +142,13 @@ def _start_tree(plan: Any, tree: Tree, histograms: Histograms) -> int:
 
 
 @kernel_part(inline=True)
-def _set_sums(node: Any, gradient: int, hessian: int, search: Any) -> None:
+def _set_sums(node: GrowingNode, gradient: int, hessian: int, search: SearchRules) -> None:
     node.gradient, node.hessian, node.count = gradient, hessian, count_in(hessian, search)
     node.value = newton_step(gradient, hessian, node, search)
 
 
 @kernel_part(inline=True)
-def _limit_branch(tree: Tree, index: int, most: int, features: Array, allowed: Array) -> None:
+def _limit_branch(tree: GrowingTree, index: int, most: int, features: Array, allowed: Array) -> None:
     """Once a branch has used `most` features, rule out all others."""
     used, n_used, above = (-1, -1), 0, tree.nodes[index].parent
     while above >= 0:
@@ -162,7 +161,7 @@ def _limit_branch(tree: Tree, index: int, most: int, features: Array, allowed: A
 
 @kernel_part()
 def _allow_columns(
-    plan: Any, tree: Tree, index: int, features: Array, interactions: Array, allowed: Array
+    plan: Plan, tree: GrowingTree, index: int, features: Array, interactions: Array, allowed: Array
 ) -> None:
     for column in range(len(allowed)):
         allowed[column] = len(interactions) == 0
@@ -188,7 +187,12 @@ def _allow_columns(
 
 @kernel_part(inline=True)
 def _keep_best_split(
-    plan: Any, search: Any, tree: Tree, columns: Columns, histograms: Histograms, side: int
+    plan: Plan,
+    search: SearchRules,
+    tree: GrowingTree,
+    columns: BinnedColumns,
+    histograms: Histograms,
+    side: int,
 ) -> None:
     index, winner = plan.large if side else plan.small, 0
     for task in range(len(histograms.best)):
@@ -218,7 +222,7 @@ def _keep_best_split(
 
 
 @kernel_part(inline=True)
-def _prepare_children(plan: Any, search: Any, tree: Tree, spare: Array) -> None:
+def _prepare_children(plan: Plan, search: SearchRules, tree: GrowingTree, spare: Array) -> None:
     parent = tree.nodes[plan.parent]
     left, right = tree.nodes[parent.left], tree.nodes[parent.left + 1]
     _set_sums(left, parent.left_gradient, parent.left_hessian, search)
@@ -241,7 +245,7 @@ def _prepare_children(plan: Any, search: Any, tree: Tree, spare: Array) -> None:
 
 
 @kernel_part(inline=True)
-def _write_values(plan: Any, tree: Tree, exponential: bool, values: Array) -> None:
+def _write_values(plan: Plan, tree: GrowingTree, exponential: bool, values: Array) -> None:
     unit = plan.hessian_scale / plan.gradient_scale
     for index in range(tree.growth.n_nodes):
         node = tree.nodes[index]

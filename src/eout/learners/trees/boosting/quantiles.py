@@ -6,15 +6,15 @@ import numpy as np
 
 from eout.core.arrays import Array
 from eout.core.jit import kernel_entry, kernel_part
-from eout.learners.trees.boosting.losses import Targets
+from eout.learners.trees.boosting.losses import BoostingTargets
 from eout.learners.trees.boosting.workspace import Shards
-from eout.learners.trees.grower import Tree, bound_children, draw
+from eout.learners.trees.grower import GrowingTree, bound_children, draw
 
 SLACK = 1e-12  # Weights that differ by this share are equal but for rounding.
 
 
 @kernel_entry
-def find_quantiles(tree: Tree, targets: Targets, shards: Shards, items: Array) -> None:
+def find_quantiles(tree: GrowingTree, targets: BoostingTargets, shards: Shards, items: Array) -> None:
     """Note the quantile of each leaf's residuals as its `middle`."""
     for index in range(tree.growth.n_nodes):
         node = tree.nodes[index]
@@ -23,7 +23,7 @@ def find_quantiles(tree: Tree, targets: Targets, shards: Shards, items: Array) -
 
 
 @kernel_entry
-def refit_leaves(tree: Tree, learning_rate: float, values: Array) -> None:
+def refit_leaves(tree: GrowingTree, learning_rate: float, values: Array) -> None:
     """Move each leaf to its quantile, as far as monotonic constraints allow."""
     for index in range(tree.growth.n_nodes - 1, -1, -1):
         node = tree.nodes[index]
@@ -41,7 +41,7 @@ def refit_leaves(tree: Tree, learning_rate: float, values: Array) -> None:
 
 
 @kernel_part()
-def _leaf_quantile(leaf: int, targets: Targets, shards: Shards, items: Array) -> float:
+def _leaf_quantile(leaf: int, targets: BoostingTargets, shards: Shards, items: Array) -> float:
     n, total = 0, 0.0
     for lane in range(0, len(shards.spans), 2):
         for i in range(shards.spans[lane, leaf, 0], shards.spans[lane, leaf, 1]):

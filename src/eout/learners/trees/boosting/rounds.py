@@ -1,10 +1,8 @@
-"""Rounds of boosting inside one kernel, shared by a team of threads.
+"""Rounds of boosting inside one kernel, shared by a spin pool.
 
 Each task owns a shard of the rows, and some groups of columns. The leader plans a step, all do their
 task of it, and the leader plans the next.
 """
-
-from typing import Any
 
 import numpy as np
 
@@ -12,10 +10,10 @@ from eout.core.arrays import Array
 from eout.core.jit import kernel_entry, kernel_part
 from eout.core.simd.vecmath import bits_of_float64, float64_from_bits
 from eout.core.simd.vectors import item
-from eout.learners.trees.binning.edges import Columns
-from eout.learners.trees.boosting.gains import search_column
+from eout.learners.trees.binning.edges import BinnedColumns
+from eout.learners.trees.boosting.gains import SearchRules, search_column
 from eout.learners.trees.boosting.histograms import add_up, merge, pack
-from eout.learners.trees.boosting.losses import BLOCK_ROWS, Targets, assess, write_derivatives
+from eout.learners.trees.boosting.losses import BLOCK_ROWS, BoostingTargets, assess, write_derivatives
 from eout.learners.trees.boosting.planning import (
     APPLY,
     ASSESS,
@@ -36,50 +34,69 @@ from eout.learners.trees.boosting.spin_pool import (
     join,
     wait_for,
 )
-from eout.learners.trees.boosting.workspace import Grown, Histograms, Shards, Work
-from eout.learners.trees.grower import Tree, draw, draw_fraction, may_split, partition
+from eout.learners.trees.boosting.workspace import GrownTrees, Histograms, Plan, Shards, Workspace
+from eout.learners.trees.grower import GrowingNode, GrowingTree, draw, draw_fraction, may_split, partition
 
 CACHED_ROWS = 2**15
 
 
 @kernel_entry
-def boost(board: Array, work: Work, grown: Grown) -> None:
-    """Take part in what `work.plan` asks for."""
-    plan, size = work.plan, len(work.shards.blocks)
-    member, turn = join(board), 0
+def boost(counters: Array, workspace: Workspace, grown: GrownTrees) -> None:
+    """Take part in what `workspace.plan` asks for."""
+    plan, size = workspace.plan, len(workspace.shards.blocks)
+    member, turn = join(counters), 0
     while True:
         if member:
-            turn = wait_for(board, TURN, turn + 1)
-        elif size > 1 and wait_for(board, FINISHED, turn * size) == DISMISSED:
+            turn = wait_for(counters, TURN, turn + 1)
+        elif size > 1 and wait_for(counters, FINISHED, turn * size) == DISMISSED:
             return
         else:
             plan.step = plan_next(
-                plan, work.search, work.tree, work.columns, work.targets, work.shards, work.histograms, grown
+                plan,
+                workspace.search,
+                workspace.tree,
+                workspace.columns,
+                workspace.targets,
+                workspace.shards,
+                workspace.histograms,
+                grown,
             )
             turn = DISMISSED if plan.step == STOP or (plan.elsewhere and plan.step != SEARCH) else turn + 1
             if size > 1:
-                announce(board, turn)
+                announce(counters, turn)
         if turn == DISMISSED:
             return
         for task in range(member, member + size):
             task -= size if task >= size else 0
-            if size > 1 and not claim(board, task, turn):
+            if size > 1 and not claim(counters, task, turn):
                 continue
             if plan.step == SEARCH:
-                _search(plan, work.search, work.tree, work.columns, work.shards, work.histograms, task)
+                _search(
+                    plan,
+                    workspace.search,
+                    workspace.tree,
+                    workspace.columns,
+                    workspace.shards,
+                    workspace.histograms,
+                    task,
+                )
             elif plan.step == PARTITION:
-                split, right_bins = work.tree.nodes[plan.parent], work.tree.sets[plan.parent]
-                split_shard(plan.parent, split, right_bins, work.codes, work.shards, task)
+                split, right_bins = workspace.tree.nodes[plan.parent], workspace.tree.sets[plan.parent]
+                split_shard(plan.parent, split, right_bins, workspace.codes, workspace.shards, task)
             elif plan.step == APPLY:
-                scores = work.targets.scores[plan.tree % len(work.targets.scores)]
-                add_leaves(work.tree.nodes[: work.tree.growth.n_nodes], scores, work.shards, task)
+                scores = workspace.targets.scores[plan.tree % len(workspace.targets.scores)]
+                add_leaves(
+                    workspace.tree.nodes[: workspace.tree.growth.n_nodes], scores, workspace.shards, task
+                )
             else:
-                visit_blocks(plan, work.search, work.targets, work.shards, task)
+                visit_blocks(plan, workspace.search, workspace.targets, workspace.shards, task)
             if plan.step in (PREPARE, PARTITION) and plan.by_rows:
-                part = work.histograms.parts[task]
-                add_shard(plan.small, work.search, work.shards, work.histograms, task, part, True)
+                part = workspace.histograms.parts[task]
+                add_shard(
+                    plan.small, workspace.search, workspace.shards, workspace.histograms, task, part, True
+                )
             if size > 1:
-                finish(board)
+                finish(counters)
 
 
 @kernel_part(inline=True)
@@ -92,7 +109,9 @@ def _share(n_rows: int, task: int, size: int) -> tuple[int, int]:
 
 
 @kernel_part()
-def visit_blocks(plan: Any, search: Any, targets: Targets, shards: Shards, task: int) -> None:
+def visit_blocks(
+    plan: Plan, search: SearchRules, targets: BoostingTargets, shards: Shards, task: int
+) -> None:
     """Do a step that reads the shard's rows in their own order."""
     scratch, size, output = shards.blocks[task], len(shards.blocks), plan.tree % len(targets.scores)
     first, last = _share(len(shards.training), task, size)
@@ -140,7 +159,7 @@ def _sum_of_squares(values: Array) -> float:
 
 
 @kernel_part(inline=True)
-def _enter_root(plan: Any, search: Any, shards: Shards, task: int, start: int, rows: Array) -> None:
+def _enter_root(plan: Plan, search: SearchRules, shards: Shards, task: int, start: int, rows: Array) -> None:
     """Round a block's derivatives into packed words, and put its rows in the root."""
     floats, integers, order, n = shards.blocks[task], shards.integers[task], shards.order, len(rows)
     gradients, hessians, words = integers[0], integers[1], integers[2]
@@ -181,7 +200,9 @@ def _enter_root(plan: Any, search: Any, shards: Shards, task: int, start: int, r
 
 
 @kernel_part(inline=True)
-def split_shard(parent: int, split: Any, right_bins: Array, codes: Array, shards: Shards, task: int) -> None:
+def split_shard(
+    parent: int, split: GrowingNode, right_bins: Array, codes: Array, shards: Shards, task: int
+) -> None:
     spans = shards.spans
     for lane in range(2 * task, 2 * task + 2):
         start, stop = spans[lane, parent, 0], spans[lane, parent, 1]
@@ -193,7 +214,13 @@ def split_shard(parent: int, split: Any, right_bins: Array, codes: Array, shards
 
 @kernel_part(inline=True)
 def add_shard(
-    node: int, search: Any, shards: Shards, histograms: Histograms, task: int, totals: Array, fresh: bool
+    node: int,
+    search: SearchRules,
+    shards: Shards,
+    histograms: Histograms,
+    task: int,
+    totals: Array,
+    fresh: bool,
 ) -> None:
     rows = shards.order[shards.spans[2 * task, node, 0] : shards.spans[2 * task, node, 1]]
     size = len(histograms.bins)
@@ -217,7 +244,13 @@ def add_shard(
 
 @kernel_part(inline=True)
 def _search(
-    plan: Any, search: Any, tree: Tree, columns: Columns, shards: Shards, histograms: Histograms, task: int
+    plan: Plan,
+    search: SearchRules,
+    tree: GrowingTree,
+    columns: BinnedColumns,
+    shards: Shards,
+    histograms: Histograms,
+    task: int,
 ) -> None:
     """Complete the children's histograms for this task's columns, and find their best splits there."""
     size, starts, bins = len(histograms.bins), histograms.starts, histograms.bins[task]
@@ -267,7 +300,7 @@ def _search(
 
 
 @kernel_part()
-def add_leaves(nodes: Any, scores: Array, shards: Shards, task: int) -> None:
+def add_leaves(nodes: Array, scores: Array, shards: Shards, task: int) -> None:
     for lane in range(2 * task, 2 * task + 2):
         # A leaf's rows are in order, so the same piece of every leaf falls in much the same scores.
         spans = shards.spans[lane]

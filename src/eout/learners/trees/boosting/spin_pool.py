@@ -22,7 +22,7 @@ from eout.core.jit import kernel_part
 from eout.core.simd.vectors import address
 from eout.core.threads import map_tasks
 
-# Positions on the board, each in a cache line of its own.
+# Positions among the counters, each in a cache line of its own.
 LINE = 16
 ARRIVED, TURN, FINISHED, CLAIMS = 0, LINE, 2 * LINE, 3 * LINE
 DISMISSED = -1
@@ -35,28 +35,28 @@ else:
 binding.add_symbol("eout_yield", ctypes.cast(_yield, ctypes.c_void_p).value)
 
 
-def run_team(member: Callable[..., None], size: int, *arguments: Any, context: Context) -> None:
-    """Call the kernel `member(board, *arguments)` on up to `size` threads."""
-    board = np.zeros(CLAIMS + size * LINE, np.int64)
+def run_spin_pool(member: Callable[..., None], size: int, *arguments: Any, context: Context) -> None:
+    """Call the kernel `member(counters, *arguments)` on up to `size` threads."""
+    counters = np.zeros(CLAIMS + size * LINE, np.int64)
 
     def take_part(_: int) -> None:
         try:
-            member(board, *arguments)
+            member(counters, *arguments)
         finally:  # Should one member fail, the others must not wait for it.
-            board[TURN] = DISMISSED
+            counters[TURN] = DISMISSED
 
     map_tasks(take_part, range(size), context)
 
 
 def _atomic(emit: Callable[..., Any]) -> Any:
     @intrinsic
-    def operate(typing_context: Any, board: Any, index: Any, value: Any) -> Any:
+    def operate(typing_context: Any, counters: Any, index: Any, value: Any) -> Any:
         def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
             return emit(
-                builder, address(context, builder, board, arguments[0], arguments[1], 1), arguments[2]
+                builder, address(context, builder, counters, arguments[0], arguments[1], 1), arguments[2]
             )
 
-        return types.int64(board, types.intp, types.int64), generate
+        return types.int64(counters, types.intp, types.int64), generate
 
     return operate
 
@@ -78,33 +78,33 @@ def _yield_core(typing_context: Any) -> Any:
 
 
 @kernel_part(inline=True)
-def join(board: Array) -> int:
-    """Return this thread's number in the team; the leader's is 0."""
-    return _add(board, ARRIVED, 1)
+def join(counters: Array) -> int:
+    """Return this thread's number in the pool; the leader's is 0."""
+    return _add(counters, ARRIVED, 1)
 
 
 @kernel_part(inline=True)
-def announce(board: Array, turn: int) -> None:
-    _swap(board, TURN, turn)
+def announce(counters: Array, turn: int) -> None:
+    _swap(counters, TURN, turn)
 
 
 @kernel_part(inline=True)
-def claim(board: Array, task: int, turn: int) -> bool:
+def claim(counters: Array, task: int, turn: int) -> bool:
     place = CLAIMS + task * LINE
-    return _read(board, place, 0) < turn and _raise_to(board, place, turn) < turn
+    return _read(counters, place, 0) < turn and _raise_to(counters, place, turn) < turn
 
 
 @kernel_part(inline=True)
-def finish(board: Array) -> None:
-    _add(board, FINISHED, 1)
+def finish(counters: Array) -> None:
+    _add(counters, FINISHED, 1)
 
 
 @kernel_part()
-def wait_for(board: Array, place: int, least: int) -> int:
+def wait_for(counters: Array, place: int, least: int) -> int:
     """Return the counter at `place` once it reaches `least`, or DISMISSED."""
     spins = 0
-    while _read(board, TURN, 0) != DISMISSED:
-        value = _read(board, place, 0)
+    while _read(counters, TURN, 0) != DISMISSED:
+        value = _read(counters, place, 0)
         if value >= least:
             return value
         spins += 1

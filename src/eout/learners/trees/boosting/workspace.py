@@ -1,42 +1,64 @@
-"""The memory in which a team grows boosted trees."""
+"""The memory in which a spin pool grows boosted trees."""
 
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
 from eout.core.arrays import Array, as_input
-from eout.learners.trees.binning.binned import Binned, aligned_zeros
-from eout.learners.trees.binning.edges import Columns
+from eout.core.jit.records import Record
+from eout.core.simd.aligned import aligned
+from eout.learners.trees.binning.binned import Binned
+from eout.learners.trees.binning.edges import BinnedColumns
+from eout.learners.trees.boosting.gains import SearchRules
 from eout.learners.trees.boosting.histograms import LANES, MAX_LIMBS
-from eout.learners.trees.boosting.losses import BLOCK_ROWS, Targets
+from eout.learners.trees.boosting.losses import BLOCK_ROWS, BoostingTargets
 from eout.learners.trees.flat import NODE, SET_WORDS
-from eout.learners.trees.grower import GROWING_NODE, LEVEL_ROOM, Tree
+from eout.learners.trees.grower import GROWING_NODE, LEVEL_ROOM, GrowingTree
 
 GROUP_BINS = 8192
 COLUMN_COST = 100  # Beside its bins, a column costs about as much as this many.
-PLAN = np.dtype(
+
+
+class Plan(Record):
+    """What the threads are to do, and how far they have come."""
+
     # What the settings fix.
-    [
-        (name, "f8")
-        for name in ("learning_rate", "l2", "min_hessian", "category_smoothing", "category_penalty")
-    ]
-    + [(name, "f8") for name in ("row_fraction", "column_fraction")]
-    + [
-        (name, "i8")
-        for name in ("seed", "trees_before", "max_interacting", "tracks_training_loss", "shared_by_rows")
-    ]
+    learning_rate: float
+    l2: float
+    min_hessian: float
+    category_smoothing: float
+    category_penalty: float
+    row_fraction: float
+    column_fraction: float
+    seed: int
+    trees_before: int
+    max_interacting: int
+    tracks_training_loss: int
+    shared_by_rows: int
     # The training rows in all, and how many of them come before those at hand. If they are all `elsewhere`,
     # the caller has each step done there, and only the search is done here.
-    + [(name, "i8") for name in ("n_rows", "rows_before", "elsewhere")]
+    n_rows: int
+    rows_before: int
+    elsewhere: int
     # What this call is to do: trees from `first` up to `last`, each up to the step `stop_after`.
-    + [(name, "i8") for name in ("first", "last", "stop_after")]
+    first: int
+    last: int
+    stop_after: int
     # Where it stands. A histogram is added up for the `small` child, and subtracted for the `large` one.
-    + [
-        (name, "i8")
-        for name in ("step", "tree", "tree_seed", "parent", "small", "large", "by_rows", "subtracts")
-    ]
-    + [("n_spare", "i8"), ("gradient_scale", "f8"), ("hessian_scale", "f8")]
-)
+    step: int
+    tree: int
+    tree_seed: int
+    parent: int
+    small: int
+    large: int
+    by_rows: int
+    subtracts: int
+    n_spare: int
+    gradient_scale: float
+    hessian_scale: float
+
+
+PLAN = Plan.dtype
 
 
 class Shards(NamedTuple):
@@ -55,6 +77,8 @@ class Shards(NamedTuple):
 
 
 class Histograms(NamedTuple):
+    """The sums of gradients and Hessians by bin, and room to search them."""
+
     codes: Array  # rows x columns
     groups: Array  # Where each group of columns begins. As many in a row as there are tasks fit the cache.
     starts: Array  # Where each column's bins begin.
@@ -64,31 +88,33 @@ class Histograms(NamedTuple):
     spare: Array  # The slots that are free.
     allowed: Array  # For each of the two children, the columns that it may split on.
     interactions: Array  # sets x columns. A branch may only use columns of one set.
-    best: Any  # tasks x 2 children
+    best: Array  # tasks x 2 children
     best_sets: Array
     scratch: Array
 
 
-class Grown(NamedTuple):
+class GrownTrees(NamedTuple):
     """What one call leaves behind, with a row for each tree."""
 
     sizes: Array  # Nodes, and words of sets.
-    nodes: Any
+    nodes: Array
     sets: Array
     values: Array  # A leaf's value, or a split's gain.
     losses: Array  # The summed training and validation loss, after a round's last tree.
 
-    def between(self, start: int, stop: int) -> "Grown":
-        return Grown(*(array[start:stop] for array in self))
+    def between(self, start: int, stop: int) -> "GrownTrees":
+        return GrownTrees(*(array[start:stop] for array in self))
 
 
-class Work(NamedTuple):
-    plan: Any
-    search: Any
-    tree: Tree
-    columns: Columns
+class Workspace(NamedTuple):
+    """All that the boosting kernel reads and writes."""
+
+    plan: Plan
+    search: SearchRules
+    tree: GrowingTree
+    columns: BinnedColumns
     codes: Array  # columns x rows
-    targets: Targets
+    targets: BoostingTargets
     shards: Shards
     histograms: Histograms
 
@@ -109,7 +135,7 @@ def new_shards(n_rows: int, training: Array, validation: Array, n_nodes: int, si
     )
 
 
-def bin_starts(columns: Columns) -> Array:
+def bin_starts(columns: BinnedColumns) -> Array:
     """Return where each column's bins begin in a histogram, and where the last one's end."""
     return np.append(0, np.cumsum(-(-np.diff(columns.offsets) // LANES) * LANES))
 
@@ -124,9 +150,9 @@ def new_histograms(binned: Binned, interactions: Array, n_slots: int, size: int)
         binned.codes_by_row,
         as_input(groups, np.int64),
         as_input(starts, np.int64),
-        bins=aligned_zeros((size, width), np.int64),
-        parts=aligned_zeros((size, 2, width), np.int64),
-        totals=aligned_zeros((n_slots, 2, width), np.int64),
+        bins=aligned((size, width), np.int64, zeroed=True),
+        parts=aligned((size, 2, width), np.int64, zeroed=True),
+        totals=aligned((n_slots, 2, width), np.int64, zeroed=True),
         spare=np.empty(n_slots, np.int64),
         allowed=np.ones((2, len(starts) - 1), np.bool_),
         interactions=interactions,
@@ -136,9 +162,9 @@ def new_histograms(binned: Binned, interactions: Array, n_slots: int, size: int)
     )
 
 
-def new_grown(n_trees: int, work: Work) -> Grown:
-    n_nodes, has_categories = len(work.tree.nodes), bool(work.columns.first_codes.max() >= 0)
-    return Grown(
+def new_grown(n_trees: int, workspace: Workspace) -> GrownTrees:
+    n_nodes, has_categories = len(workspace.tree.nodes), bool(workspace.columns.first_codes.max() >= 0)
+    return GrownTrees(
         sizes=np.zeros((n_trees, 2), np.int64),
         nodes=np.empty((n_trees, n_nodes), NODE),
         sets=np.empty((n_trees, SET_WORDS * (n_nodes // 2) * has_categories), np.int64),

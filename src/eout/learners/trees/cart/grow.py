@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
@@ -11,7 +11,7 @@ from eout.core.context import Context
 from eout.core.errors import InputError
 from eout.core.jit import kernel_entry, kernel_part
 from eout.learners.trees.binning.binned import Binned
-from eout.learners.trees.binning.edges import Columns
+from eout.learners.trees.binning.edges import BinnedColumns
 from eout.learners.trees.binning.sparse import (
     NodeCells,
     SparseBinned,
@@ -25,15 +25,17 @@ from eout.learners.trees.cart.medians import Ranking, new_ranking, rank_node, wr
 from eout.learners.trees.cart.node_histogram import (
     ROUNDING,
     STATE,
-    Tally,
-    new_tally,
+    NodeHistogram,
+    SplitState,
+    new_node_histogram,
     summarise,
     weighted_mean,
 )
 from eout.learners.trees.cart.pruning import prune
 from eout.learners.trees.flat import MAX_OUTPUTS, NODE, SET_WORDS, Trees
 from eout.learners.trees.grower import (
-    Tree,
+    GrowingNode,
+    GrowingTree,
     may_split,
     new_tree,
     offer,
@@ -78,13 +80,15 @@ class Statistics(NamedTuple):
         return cls(*map(np.concatenate, zip(*parts, strict=True)))
 
 
-class _Job(NamedTuple):
-    state: Any
-    tree: Tree
-    columns: Columns
+class _GrowthInputs(NamedTuple):
+    """All that the growing kernel reads and writes."""
+
+    state: SplitState
+    tree: GrowingTree
+    columns: BinnedColumns
     codes: Array
     y: Array
-    tally: Tally
+    histogram: NodeHistogram
     order: Array
     spill: Array
     shuffled: Array
@@ -119,7 +123,7 @@ class TreeGrower:
         self._unit = unit = np.log(2) if settings.criterion == "entropy" else 1.0
         state["min_gain_fraction"], self._pruning = settings.min_gain * unit, settings.pruning * unit
         n_bins = int(np.diff(binned.columns.offsets).max())
-        tally = new_tally(binned.n_rows, y.shape[1], self.n_outputs, n_bins)
+        histogram = new_node_histogram(binned.n_rows, y.shape[1], self.n_outputs, n_bins)
         order, spill = np.empty((2, binned.n_rows), np.uint32)
         # Kernels are compiled without whichever of these two is None.
         self._cells, self._ranking, codes = None, None, binned.codes
@@ -129,7 +133,9 @@ class TreeGrower:
             self._ranking = new_ranking(binned.n_rows, y.shape[1], n_bins)
             self._by_target = y.argsort(axis=0, kind="stable").T
         shuffled = np.empty(n_columns, np.int64)
-        self._job = _Job(state, tree, binned.columns, codes, as_input(y), tally, order, spill, shuffled)
+        self._job = _GrowthInputs(
+            state, tree, binned.columns, codes, as_input(y), histogram, order, spill, shuffled
+        )
 
     def grow(self, weights: Array, seed: int, context: Context) -> tuple[Trees, Statistics]:
         """Grow a tree on the rows that have weight, of which there must be one. Join it before use."""
@@ -160,7 +166,7 @@ class TreeGrower:
 
 
 @kernel_entry
-def _grow(job: _Job, weights: Array, sparse: NodeCells | None, ranking: Ranking | None) -> bool:
+def _grow(job: _GrowthInputs, weights: Array, sparse: NodeCells | None, ranking: Ranking | None) -> bool:
     """Go on growing the tree for a while, and say whether it is complete."""
     tree, order, state = job.tree, job.order, job.state
     first, last, cells = 0, 0, 0
@@ -203,13 +209,15 @@ def _grow(job: _Job, weights: Array, sparse: NodeCells | None, ranking: Ranking 
 
 
 @kernel_part(inline=True)
-def _examine(index: int, job: _Job, weights: Array, sparse: NodeCells | None, ranking: Ranking | None) -> int:
+def _examine(
+    index: int, job: _GrowthInputs, weights: Array, sparse: NodeCells | None, ranking: Ranking | None
+) -> int:
     """Describe a new leaf and queue its best split, if it should have one. Return a measure of the work."""
-    state, tree, columns, all_codes, y, tally, order, _, shuffled = job
+    state, tree, columns, all_codes, y, histogram, order, _, shuffled = job
     node = tree.nodes[index]
     rows = order[node.start : node.start + node.count]
     state.unit = scale_to_fit(tree.nodes[max(0, node.parent)].weight, 0)
-    if not summarise(rows, y, weights, node, state, tally):
+    if not summarise(rows, y, weights, node, state, histogram):
         return len(rows)
     if ranking is not None:
         rank_node(node, y, weights, state, ranking)
@@ -252,7 +260,7 @@ def _examine(index: int, job: _Job, weights: Array, sparse: NodeCells | None, ra
                 node,
                 right_bins,
                 state,
-                tally,
+                histogram,
                 ranking,
             )
     # A split that gains nothing is still made, since the next may, as in exclusive or.
@@ -263,7 +271,9 @@ def _examine(index: int, job: _Job, weights: Array, sparse: NodeCells | None, ra
 
 
 @kernel_part(inline=True)
-def _keep_within_bounds(leaf: Any, classifies: bool, outputs: Array, values: Array, start: int) -> int:
+def _keep_within_bounds(
+    leaf: GrowingNode, classifies: bool, outputs: Array, values: Array, start: int
+) -> int:
     """Clip a leaf's mean, or its share of the second class, and return where its entries now end."""
     value = values[start] if not classifies or outputs[start] else 1 - values[start]
     value = min(max(value, leaf.low), leaf.high)
@@ -274,10 +284,10 @@ def _keep_within_bounds(leaf: Any, classifies: bool, outputs: Array, values: Arr
 
 
 @kernel_entry
-def _write(job: _Job, weights: Array, out: Trees, statistics: Statistics) -> tuple[int, int]:
+def _write(job: _GrowthInputs, weights: Array, out: Trees, statistics: Statistics) -> tuple[int, int]:
     """Write the tree in the flat format. Return the number of words in its sets, and of entries."""
     n_words, end = write_splits(job.tree, job.columns, out.nodes, out.sets), 0
-    y, entry_of = job.y, job.tally.place_of
+    y, entry_of = job.y, job.histogram.place_of
     for index in range(len(out.nodes)):
         node, start = job.tree.nodes[index], end
         statistics.counts[index], statistics.weights[index] = node.count, node.weight

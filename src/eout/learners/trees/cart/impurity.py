@@ -1,10 +1,8 @@
 """The search for the split that lowers Gini impurity, entropy, squared error or Poisson deviance most.
 
 Gini and squared error both score a group of rows by sum² / weight, and the other two by
-sum * log(sum / weight), over the sums of a tally.
+sum * log(sum / weight), over the sums of a histogram.
 """
-
-from typing import Any
 
 import numpy as np
 
@@ -13,19 +11,21 @@ from eout.core.jit import kernel_part
 from eout.core.simd.vecmath import bits_of_float64, float64_from_bits, log64
 from eout.core.simd.vectors import choose, item, lane, load, store, sum_of_floats, vector_of
 from eout.learners.trees.binning.binned import midpoint
-from eout.learners.trees.binning.edges import Columns
+from eout.learners.trees.binning.edges import BinnedColumns
 from eout.learners.trees.binning.sparse import NodeCells
-from eout.learners.trees.cart.medians import Ranking, sweep_medians
+from eout.learners.trees.cart.medians import Ranking, scan_medians
 from eout.learners.trees.cart.node_histogram import (
     CELL_LANES,
     FIRST_SUM,
     ROUNDING,
-    Tally,
+    NodeHistogram,
+    SplitState,
     fill_cells,
     x_log_x,
 )
 from eout.learners.trees.flat import CATEGORY, MISSING_LEFT, MISSING_RIGHT
 from eout.learners.trees.grower import (
+    GrowingNode,
     draw_fraction,
     sort_key,
     sort_levels,
@@ -34,7 +34,7 @@ from eout.learners.trees.grower import (
 
 
 @kernel_part(reorder=True)
-def _logarithmic_score(running: Array, totals: Array, state: Any) -> float:
+def _logarithmic_score(running: Array, totals: Array, state: SplitState) -> float:
     left_weight, right_weight = running[1], totals[1] - running[1]
     score = left_sum = right_sum = 0.0
     empty = False
@@ -52,12 +52,20 @@ def _logarithmic_score(running: Array, totals: Array, state: Any) -> float:
 
 
 @kernel_part(inline=True)
-def _sweep(begin: int, first: int, last: int, direction: int, node: Any, state: Any, tally: Tally) -> int:
+def _scan_thresholds(
+    begin: int,
+    first: int,
+    last: int,
+    direction: int,
+    node: GrowingNode,
+    state: SplitState,
+    histogram: NodeHistogram,
+) -> int:
     """Move occupied bins to the left from `begin` on, and score the cuts after those from `first` up to `last`.
 
     If one beats `state.best`, set that and `state.position`, and return its number of rows on the left.
     """
-    cells, totals, running, stride = tally.cells, tally.totals, tally.running, state.stride
+    cells, totals, running, stride = histogram.cells, histogram.totals, histogram.running, state.stride
     whole = load(totals, 0, CELL_LANES)
     left = zero = vector_of((0.0, 0.0, 0.0, 0.0))
     for place in range(CELL_LANES, stride, CELL_LANES):
@@ -71,7 +79,7 @@ def _sweep(begin: int, first: int, last: int, direction: int, node: Any, state: 
     # Gains are compared as the integers that their bits spell, which takes no branch and no wait.
     bar, own, position, n_left = bits_of_float64(state.best), state.own, -1, 0
     for i in range(begin, last):
-        cell = stride * item(tally.occupied, i)
+        cell = stride * item(histogram.occupied, i)
         left = left + load(cells, cell, CELL_LANES)
         right = whole - left
         left_squares, right_squares = (
@@ -123,27 +131,27 @@ def _sweep(begin: int, first: int, last: int, direction: int, node: Any, state: 
 
 
 @kernel_part(inline=True)
-def next_fraction(state: Any) -> float:
+def next_fraction(state: SplitState) -> float:
     state.n_draws += 1
     return draw_fraction(state.seed, state.n_draws)
 
 
 @kernel_part()
-def _order_levels(n_levels: int, state: Any, tally: Tally) -> None:
+def _order_levels(n_levels: int, state: SplitState, histogram: NodeHistogram) -> None:
     """Sort the occupied bins by one of their means: the target's, or the share of the class of a random row."""
-    keys, ordered = tally.level_keys[0], tally.level_keys[1]
-    place = tally.places[int(next_fraction(state) * tally.totals[0])]
+    keys, ordered = histogram.level_keys[0], histogram.level_keys[1]
+    place = histogram.places[int(next_fraction(state) * histogram.totals[0])]
     for i in range(n_levels):
-        cell = state.stride * item(tally.occupied, i)
+        cell = state.stride * item(histogram.occupied, i)
         mean = (
             next_fraction(state)
             if state.random_thresholds
-            else tally.cells[cell + place] / tally.cells[cell + 1]
+            else histogram.cells[cell + place] / histogram.cells[cell + 1]
         )
-        keys[i] = sort_key(bits_of_float64(mean), tally.occupied[i])
+        keys[i] = sort_key(bits_of_float64(mean), histogram.occupied[i])
     sort_levels(keys, n_levels, ordered)
     for i in range(n_levels):
-        tally.occupied[i] = ordered[i] & 255
+        histogram.occupied[i] = ordered[i] & 255
 
 
 @kernel_part(inline=True)
@@ -155,23 +163,23 @@ def search_column(
     column: int,
     direction: int,
     n_targets: int,
-    columns: Columns,
-    node: Any,
+    columns: BinnedColumns,
+    node: GrowingNode,
     right_bins: Array,
-    state: Any,
-    tally: Tally,
+    state: SplitState,
+    histogram: NodeHistogram,
     ranking: Ranking | None,
 ) -> bool:
     """Give the node this column's best split if it beats `state.best`. Say whether the column varies at all."""
-    offset, occupied, stride = columns.offsets[column], tally.occupied, state.stride
+    offset, occupied, stride = columns.offsets[column], histogram.occupied, state.stride
     n_occupied = fill_cells(
-        rows, codes, picks, sparse, columns.offsets[column + 1] - offset, n_targets, state, tally
+        rows, codes, picks, sparse, columns.offsets[column + 1] - offset, n_targets, state, histogram
     )
     is_category = columns.first_codes[column] >= 0
     has_missing = int(occupied[0] == 0 and not is_category)
     first, last, threshold, sides = has_missing, n_occupied - 1, np.nan, (0, 1 + has_missing)
     if is_category and n_occupied > 1:
-        _order_levels(n_occupied, state, tally)
+        _order_levels(n_occupied, state, histogram)
     if state.random_thresholds and last > first:
         fraction = next_fraction(state)
         if is_category:
@@ -189,9 +197,9 @@ def search_column(
     for missing_right in range(*sides):
         begin, end = missing_right, last + missing_right
         if ranking is None:
-            n_left = _sweep(begin, first, end, direction, node, state, tally)
+            n_left = _scan_thresholds(begin, first, end, direction, node, state, histogram)
         else:
-            n_left = sweep_medians(rows, codes, begin, first, end, direction, node, state, tally, ranking)
+            n_left = scan_medians(rows, codes, begin, first, end, direction, node, state, histogram, ranking)
         if not n_left:
             continue
         # What training did not see goes with the larger child.
@@ -199,7 +207,7 @@ def search_column(
         node.column, node.bin, node.threshold = column, occupied[state.position], np.inf
         node.rule = CATEGORY if is_category else MISSING_RIGHT if others_right else MISSING_LEFT
         if is_category:
-            write_set(right_bins, tally.level_keys[1, :n_occupied], state.position + 1, others_right)
+            write_set(right_bins, histogram.level_keys[1, :n_occupied], state.position + 1, others_right)
         elif state.position + 1 < n_occupied:
             below, above = offset + node.bin, offset + occupied[state.position + 1]
             between = (
@@ -209,6 +217,6 @@ def search_column(
     for i in range(n_occupied):
         cell = place = stride * item(occupied, i)
         while place < cell + stride:
-            store(tally.cells, place, vector_of((0.0, 0.0, 0.0, 0.0)))
+            store(histogram.cells, place, vector_of((0.0, 0.0, 0.0, 0.0)))
             place += CELL_LANES
     return n_occupied > 1

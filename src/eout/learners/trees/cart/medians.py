@@ -5,7 +5,7 @@ in the order of a column's bins, and the median follows a step or so each time. 
 gives the right child's error at every cut, and from the last bin back, the left child's.
 """
 
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
@@ -13,8 +13,8 @@ from eout.core.arrays import Array
 from eout.core.jit import kernel_entry, kernel_part
 from eout.core.simd.vectors import item
 from eout.learners.trees.boosting.quantiles import weighted_quantile
-from eout.learners.trees.cart.node_histogram import ROUNDING, Tally
-from eout.learners.trees.grower import Tree
+from eout.learners.trees.cart.node_histogram import ROUNDING, NodeHistogram, SplitState
+from eout.learners.trees.grower import GrowingNode, GrowingTree
 
 LEFT, RIGHT = 0, 1
 
@@ -46,7 +46,7 @@ def new_ranking(n_rows: int, n_targets: int, n_bins: int) -> Ranking:
 
 
 @kernel_part()
-def rank_node(node: Any, y: Array, weights: Array, state: Any, ranking: Ranking) -> None:
+def rank_node(node: GrowingNode, y: Array, weights: Array, state: SplitState, ranking: Ranking) -> None:
     """Prepare to search a node, and give it its mean absolute error as its impurity."""
     error = 0.0
     for target in range(y.shape[1]):
@@ -101,22 +101,22 @@ def _add_child_errors(ranking: Ranking, target: int, n: int, side: int) -> None:
 
 
 @kernel_part()
-def sweep_medians(
+def scan_medians(
     rows: Array,
     codes: Array,
     begin: int,
     first: int,
     last: int,
     direction: int,
-    node: Any,
-    state: Any,
-    tally: Tally,
+    node: GrowingNode,
+    state: SplitState,
+    histogram: NodeHistogram,
     ranking: Ranking,
 ) -> int:
-    """Do as the sweep over sums does, for absolute error."""
-    n, ends, cells, end, i = len(rows), ranking.ends, tally.cells, 0, begin
+    """Do as the scan over sums does, for absolute error."""
+    n, ends, cells, end, i = len(rows), ranking.ends, histogram.cells, 0, begin
     while end < n:  # If missing values go right, their bin comes last.
-        code = item(tally.occupied, i) if end < n - begin * cells[0] else 0
+        code = item(histogram.occupied, i) if end < n - begin * cells[0] else 0
         ends[code], end, i = end, end + int(cells[state.stride * code]), i + 1
     for place in range(n):
         code = item(codes, rows[place])
@@ -127,20 +127,24 @@ def sweep_medians(
             _add_child_errors(ranking, target, n, side)
     left_weight, n_left = 0.0, 0
     for i in range(begin, last):
-        count = ends[tally.occupied[i]]
-        left_weight += cells[state.stride * item(tally.occupied, i) + 1]
+        count = ends[histogram.occupied[i]]
+        left_weight += cells[state.stride * item(histogram.occupied, i) + 1]
         gain = max(0.0, -state.own - ranking.errors[count])
         if i < first or gain <= state.best or min(count, n - count) < state.min_leaf:
             continue
         low, high = ranking.medians[LEFT, count], ranking.medians[RIGHT, count]
         allowed = (high - low) * direction >= 0 and min(low, high) >= node.low and max(low, high) <= node.high
-        if min(left_weight, tally.totals[1] - left_weight) >= state.min_weight and (allowed or not direction):
+        if min(left_weight, histogram.totals[1] - left_weight) >= state.min_weight and (
+            allowed or not direction
+        ):
             state.best, state.position, n_left, node.middle = gain + state.slack, i, count, (low + high) / 2
     return n_left
 
 
 @kernel_entry
-def write_medians(tree: Tree, order: Array, y: Array, weights: Array, items: Array, out: Array) -> None:
+def write_medians(
+    tree: GrowingTree, order: Array, y: Array, weights: Array, items: Array, out: Array
+) -> None:
     """Write each node's medians, within its bounds."""
     for index in range(len(out)):
         node = tree.nodes[index]

@@ -7,11 +7,11 @@ import numpy as np
 from eout.core.arrays import Array
 from eout.core.jit import kernel_entry
 from eout.learners.trees.flat import SET_WORDS
-from eout.learners.trees.grower import Tree
+from eout.learners.trees.grower import GrowingTree
 
 
 @kernel_entry
-def prune(tree: Tree, price: float) -> None:
+def prune(tree: GrowingTree, price: float) -> None:
     """Keep the smallest subtree with the least impurity plus `price` for each leaf."""
     nodes = tree.nodes
     for index in range(tree.growth.n_nodes - 1, -1, -1):

@@ -10,26 +10,27 @@ import numpy as np
 from eout.core.arrays import Array, as_input
 from eout.core.jit import kernel_entry
 from eout.core.simd.vectors import item, load, store, where
-from eout.learners.trees.binning.edges import Columns, encode_block, new_columns
+from eout.learners.trees.binning.edges import BinnedColumns, encode_block, new_columns
 from eout.learners.trees.flat import MISSING_RIGHT, Trees, running_total
 
 LANES = 256
 BYTE = 255
 
 
-class Sweep(NamedTuple):
-    columns: Columns
+class BinnedTrees(NamedTuple):
+    """Trees whose thresholds have become bins of one byte."""
+
+    columns: BinnedColumns
     split_columns: Array
-    splits: (
-        Array  # For each split: its node, its left child, its last bin on the left, and a shift for missing.
-    )
+    # For each split: its node, its left child, its last bin on the left, and a shift for missing.
+    splits: Array
     split_starts: Array  # For each tree.
     node_starts: Array
     outputs: Array
     values: Array  # For each node.
 
 
-def plan_sweep(trees: Trees) -> Sweep | None:
+def bin_trees(trees: Trees) -> BinnedTrees | None:
     """Return None unless the trees are small, split only numbers, and each add to one output."""
     nodes, node_starts = trees.nodes, running_total(trees.sizes)
     if len(trees.sets) or not 1 < trees.sizes.max(initial=0) <= BYTE:
@@ -63,19 +64,19 @@ def plan_sweep(trees: Trees) -> Sweep | None:
     values = np.zeros(len(nodes))
     values[~is_split] = trees.values
     table = as_input(np.column_stack([own_nodes, splits["left"], last_left, shifts]), np.uint8)
-    return Sweep(columns, split_columns, table, split_starts, node_starts, outputs, values)
+    return BinnedTrees(columns, split_columns, table, split_starts, node_starts, outputs, values)
 
 
-def sweep_block(start: int, stop: int, X: Any, sweep: Sweep, scores: Array) -> None:
-    codes = np.empty((len(sweep.columns.features), -(-(stop - start) // LANES) * LANES), np.uint8)
-    encode_block(start, stop, X, sweep.columns, codes, -start)
-    _sweep(
-        codes, *sweep[1:], np.empty(LANES, np.uint8), np.empty((scores.shape[1], LANES)), scores[start:stop]
+def predict_binned(start: int, stop: int, X: Any, trees: BinnedTrees, scores: Array) -> None:
+    codes = np.empty((len(trees.columns.features), -(-(stop - start) // LANES) * LANES), np.uint8)
+    encode_block(start, stop, X, trees.columns, codes, -start)
+    _predict_codes(
+        codes, *trees[1:], np.empty(LANES, np.uint8), np.empty((scores.shape[1], LANES)), scores[start:stop]
     )
 
 
 @kernel_entry
-def _sweep(
+def _predict_codes(
     codes: Array,
     columns: Array,
     splits: Array,

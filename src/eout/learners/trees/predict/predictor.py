@@ -14,11 +14,11 @@ from eout.core.stored import require, stored_array
 from eout.core.threads import run_blocks
 from eout.learners.trees.binning.edges import BLOCK_CELLS, dense_rows
 from eout.learners.trees.flat import CATEGORY, NO_TREES, NODE, SET_WORDS, Trees, running_total
-from eout.learners.trees.predict.binned import LANES, Sweep, plan_sweep, sweep_block
+from eout.learners.trees.predict.binned import LANES, BinnedTrees, bin_trees, predict_binned
 from eout.learners.trees.predict.walk import (
-    CROWD,
-    Rough,
-    roughen,
+    SPARSE_BATCH,
+    Float32Trees,
+    to_float32,
     walk_few_rows,
     walk_sparse_rows,
     walk_trees,
@@ -26,8 +26,8 @@ from eout.learners.trees.predict.walk import (
 
 STORED_FIELDS = ("threshold", "left", "feature", "n_entries", "rule")
 FEW_ROWS = 16  # Too few to keep each other's steps from waiting.
-SWEEP_ROWS = 2048  # Enough to repay planning a sweep. With a million walks, a quarter of them is.
-ROUGH_TREES = 8  # Enough to repay rounding the rows.
+BINNING_ROWS = 2048  # Enough to repay binning the trees. With a million walks, a quarter of them is.
+FLOAT32_TREES = 8  # Enough to repay rounding the rows.
 
 
 @dataclass(frozen=True)
@@ -49,10 +49,10 @@ class TreePredictor:
         scores = np.zeros((n_rows, len(self.baseline)))
         if n_rows <= FEW_ROWS and n_features >= self._least_width:
             walk_few_rows(dense_rows(X, 0, n_rows), *self._inputs, scores)
-        elif self._suits_sweep(X):
+        elif self._suits_binning(X):
             most_rows = min(2 * BLOCK_CELLS // n_features, n_rows // context.threads + LANES - 1)
             block_rows = LANES * max(1, most_rows // LANES)
-            self._run(sweep_block, X, self._sweep, scores, block_rows=block_rows, context=context)
+            self._run(predict_binned, X, self._binned_trees, scores, block_rows=block_rows, context=context)
         else:
             self._walk(X, scores, np.empty((X.shape[0], 0), np.int64), context)
         if self.divisor != 1:
@@ -66,23 +66,23 @@ class TreePredictor:
         self._walk(X, np.empty((X.shape[0], 0)), leaves, context)
         return leaves
 
-    def _suits_sweep(self, X: Any) -> bool:
-        least_rows = SWEEP_ROWS // 4 if X.shape[0] * len(self.trees.sizes) >= 10**6 else SWEEP_ROWS
-        return X.shape[0] >= least_rows and isinstance(X, np.ndarray) and self._sweep is not None
+    def _suits_binning(self, X: Any) -> bool:
+        least_rows = BINNING_ROWS // 4 if X.shape[0] * len(self.trees.sizes) >= 10**6 else BINNING_ROWS
+        return X.shape[0] >= least_rows and isinstance(X, np.ndarray) and self._binned_trees is not None
 
     def _walk(self, X: Any, scores: Array, leaves: Array, context: Context) -> None:
         if not isinstance(X, np.ndarray):
             self._walk_sparse(X, scores, leaves, context)
             return
         # Rounding pays once rows take more steps than they have columns.
-        roughly = len(self.trees.sizes) >= max(ROUGH_TREES, X.shape[1] // 4) and not len(self.trees.sets)
-        rough = self._rough if roughly else None
+        in_float32 = len(self.trees.sizes) >= max(FLOAT32_TREES, X.shape[1] // 4) and not len(self.trees.sets)
+        trees32 = self._float32_trees if in_float32 else None
 
         def walk_block(start: int, stop: int, X: Any) -> None:
             with np.errstate(over="ignore"):
-                rough_X = as_input(X[start:stop], np.float32) if roughly else None
+                X32 = as_input(X[start:stop], np.float32) if in_float32 else None
             outputs = np.empty((3, stop - start), np.uint32), scores[start:stop], leaves[start:stop]
-            walk_trees(dense_rows(X, start, stop), rough_X, self._inputs, rough, *outputs)
+            walk_trees(dense_rows(X, start, stop), X32, self._inputs, trees32, *outputs)
 
         # A block should be long enough to repay bringing a large tree into cache, yet leave no thread idle.
         reuse = len(self.trees.nodes) // max(1, len(self.trees.sizes)) // 2
@@ -96,7 +96,7 @@ class TreePredictor:
         )
 
     def _walk_sparse(self, X: Any, scores: Array, leaves: Array, context: Context) -> None:
-        used, trees = self._narrowed
+        used, trees = self._on_used_features
         # Features that no tree uses share a spare place.
         places = np.full(max(X.shape[1], self._least_width), len(used))
         places[used] = np.arange(len(used))
@@ -107,13 +107,13 @@ class TreePredictor:
             pointers, features = (as_input(each, np.int64) for each in (starts - starts[0], X.indices[cells]))
             rooms = (
                 np.zeros(len(used) + 1, np.int64),
-                np.empty((len(used) + 1, CROWD)),
-                np.empty((CROWD, 2), np.int64),
+                np.empty((len(used) + 1, SPARSE_BATCH)),
+                np.empty((SPARSE_BATCH, 2), np.int64),
             )
             matrix = pointers, features, as_input(X.data[cells])
             walk_sparse_rows(matrix, places, trees, *rooms, scores[start:stop], leaves[start:stop])
 
-        block_rows = max(8 * CROWD, min(2**14, X.shape[0] // context.threads + 1))
+        block_rows = max(8 * SPARSE_BATCH, min(2**14, X.shape[0] // context.threads + 1))
         self._run(walk_block, X, block_rows=block_rows, context=context)
 
     def _run(
@@ -124,15 +124,15 @@ class TreePredictor:
         run_blocks(function, X.shape[0], X, *arguments, block_rows=block_rows, context=context)
 
     @cached_property
-    def _sweep(self) -> Sweep | None:
-        return plan_sweep(self.trees)
+    def _binned_trees(self) -> BinnedTrees | None:
+        return bin_trees(self.trees)
 
     @cached_property
-    def _rough(self) -> Rough:
-        return roughen(self._inputs, self.n_outputs)
+    def _float32_trees(self) -> Float32Trees:
+        return to_float32(self._inputs, self.n_outputs)
 
     @cached_property
-    def _narrowed(self) -> tuple[Array, Trees]:
+    def _on_used_features(self) -> tuple[Array, Trees]:
         """The features in use, and the trees as they would be on a table of only those."""
         nodes, is_used = self.trees.nodes.copy(), np.bincount(self.trees.nodes["feature"]) > 0
         nodes["feature"] = (is_used.cumsum() - 1)[nodes["feature"]]

@@ -1,10 +1,10 @@
 """One row through tens of thousands of boosted trees, where waiting for memory is nearly all the cost.
 
-Many trees are walked abreast, so that their waits overlap. An encoder's features are float32, so a split
+Many trees are walked at once, so that their waits overlap. An encoder's features are float32, so a split
 fits in eight bytes, and a leaf's eight bytes are its value. The scores are exactly those of the plain walk.
 """
 
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
@@ -16,7 +16,7 @@ from eout.learners.trees.flat import CATEGORY, MISSING_RIGHT
 from eout.learners.trees.predict.predictor import TreePredictor
 
 TILE_TREES = 256
-# `place` is twice the feature, plus 1 if gaps go right. `step` leads to the left child, above three flags:
+# `place` is twice the feature, plus 1 if missing values go right. `step` leads to the left child, above three flags:
 # the left child is a leaf, the right child is one, and the split is on a set of categories.
 SPLIT = np.dtype([("threshold", np.float32), ("place", np.uint16), ("step", np.uint16)])
 FLAG_BITS, BY_SET = 3, 4
@@ -24,6 +24,8 @@ LARGEST = float(np.finfo(np.float32).max)
 
 
 class SingleRowTrees(NamedTuple):
+    """A predictor's trees, laid out for one row at a time."""
+
     predictor: TreePredictor
     splits: Array
     roots: Array  # Negative for a tree that is only a leaf.
@@ -69,18 +71,18 @@ def plan_single_row(predictor: TreePredictor) -> SingleRowTrees | None:
 @kernel_entry
 def _walk(
     x: Array,
-    splits: Any,
+    splits: Array,
     values: Array,
     roots: Array,
     outputs: Array,
-    nodes: Any,
+    nodes: Array,
     sets: Array,
     sided: Array,
     walkers: Array,
     ends: Array,
     scores: Array,
 ) -> None:
-    for feature in range(len(x)):  # Each feature twice: with a gap lowest, and with a gap highest.
+    for feature in range(len(x)):  # Each feature twice: with a missing value lowest, and highest.
         value = min(max(x[feature], -LARGEST), LARGEST)
         sided[2 * feature] = value if x[feature] == x[feature] else -np.inf
         sided[2 * feature + 1] = value if x[feature] == x[feature] else np.inf

@@ -9,50 +9,50 @@ from eout.core.jit import kernel_entry, kernel_part
 from eout.core.simd.vecmath import bits_of_float64
 from eout.core.simd.vectors import choose, item, prefetch
 from eout.learners.trees.binning.edges import category_bin
-from eout.learners.trees.flat import CATEGORY, MISSING_RIGHT, Trees
+from eout.learners.trees.flat import CATEGORY, MISSING_RIGHT, Node, Trees
 
 TILE_ROWS = 128  # These stay in the fastest cache all the way down a tree.
-ROUGH_NODE = np.dtype([("threshold", "f4"), ("left", "u4"), ("feature", "u4")])
+FLOAT32_NODE = np.dtype([("threshold", "f4"), ("left", "u4"), ("feature", "u4")])
 DENSE_OUTPUTS = 2
-CROWD = 64
+SPARSE_BATCH = 64
 
 
-class Rough(NamedTuple):
+class Float32Trees(NamedTuple):
     """Trees without categories, at half the size. A leaf is its own left child, and nothing exceeds it.
 
     Rounding keeps order, so in float32 only a tie can send a row the wrong way.
     """
 
-    nodes: Any
+    nodes: Array
     values: Array  # nodes x outputs, if those are few. Otherwise empty.
 
 
-def roughen(trees: Trees, n_outputs: int) -> Rough:
+def to_float32(trees: Trees, n_outputs: int) -> Float32Trees:
     shape = (len(trees.nodes), n_outputs) if n_outputs <= DENSE_OUTPUTS else (0, 0)
-    rough = Rough(np.empty(len(trees.nodes), ROUGH_NODE), np.zeros(shape))
-    _roughen(trees, rough)
-    return rough
+    trees32 = Float32Trees(np.empty(len(trees.nodes), FLOAT32_NODE), np.zeros(shape))
+    _to_float32(trees, trees32)
+    return trees32
 
 
 @kernel_entry
-def _roughen(trees: Trees, rough: Rough) -> None:
+def _to_float32(trees: Trees, trees32: Float32Trees) -> None:
     place = 0
     for size in trees.sizes:
         for index in range(size):
-            node, out = trees.nodes[place], rough.nodes[place]
+            node, out = trees.nodes[place], trees32.nodes[place]
             out.threshold, out.left = (
                 node.threshold if node.left else np.inf,
                 node.left if node.left else index,
             )
             out.feature = node.feature
-            if len(rough.values):
-                _add_leaf(node, trees.outputs, trees.values, rough.values, place)
+            if len(trees32.values):
+                _add_leaf(node, trees.outputs, trees.values, trees32.values, place)
             place += 1
 
 
 @kernel_part(inline=True)
-def _child(x: float, node: Any, sets: Array, by_sets: bool) -> int:
-    right = np.int64(x > node.threshold) | (np.int64(x != x) & node.rule & MISSING_RIGHT)
+def _child(x: float, node: Node, sets: Array, by_sets: bool) -> int:
+    right: Any = np.int64(x > node.threshold) | (np.int64(x != x) & node.rule & MISSING_RIGHT)
     if by_sets:
         is_category, bit = node.rule == CATEGORY, category_bin(x, node.threshold)
         word = item(sets, choose(is_category, node.start + (bit >> 6), 0))
@@ -61,7 +61,7 @@ def _child(x: float, node: Any, sets: Array, by_sets: bool) -> int:
 
 
 @kernel_part(inline=True)
-def _add_leaf(leaf: Any, outputs: Array, values: Array, scores: Array, row: int) -> None:
+def _add_leaf(leaf: Node, outputs: Array, values: Array, scores: Array, row: int) -> None:
     entry, end = np.int64(leaf.start), np.int64(leaf.start + leaf.n_entries)
     while entry < end:
         scores[np.uint64(row), np.uint64(item(outputs, entry))] += item(values, entry)
@@ -70,7 +70,7 @@ def _add_leaf(leaf: Any, outputs: Array, values: Array, scores: Array, row: int)
 
 @kernel_entry
 def walk_few_rows(
-    X: Array, sizes: Array, nodes: Any, sets: Array, outputs: Array, values: Array, scores: Array
+    X: Array, sizes: Array, nodes: Array, sets: Array, outputs: Array, values: Array, scores: Array
 ) -> None:
     for row in range(len(X)):
         root = 0
@@ -84,7 +84,7 @@ def walk_few_rows(
 
 @kernel_part(inline=True)
 def _descend(
-    X: Array, tree: Any, sets: Array, by_sets: bool, n: Any, rows: Array, at: Array, ends: Array
+    X: Array, tree: Array, sets: Array, by_sets: bool, n: Any, rows: Array, at: Array, ends: Array
 ) -> None:
     """Take n rows from the root to their `ends`, setting each aside as it arrives."""
     while n and tree[0].left:
@@ -98,11 +98,11 @@ def _descend(
 
 
 @kernel_part(inline=True)
-def _descend_roughly(
+def _descend_in_float32(
     X: Array,
-    rough_X: Array,
-    tree: Any,
-    rough_tree: Any,
+    X32: Array,
+    tree: Array,
+    tree32: Array,
     sets: Array,
     n: Any,
     rows: Array,
@@ -117,8 +117,8 @@ def _descend_roughly(
     while n:
         for _ in range(n_steps):
             for i in range(n):
-                node = rough_tree[at[i]]
-                x = rough_X[rows[i], node.feature]
+                node = tree32[at[i]]
+                x = X32[rows[i], node.feature]
                 child = node.left + np.uint32(x > node.threshold)
                 if not abs(x - node.threshold) > 0 and tree[at[i]].left:
                     child = np.uint64(_child(X[rows[i], node.feature], tree[at[i]], sets, False))
@@ -127,37 +127,37 @@ def _descend_roughly(
         for i in range(n):
             row, place = rows[i], at[i]
             ends[row], rows[kept], at[kept] = place, row, place
-            kept += np.uint64(rough_tree[place].left != place)
+            kept += np.uint64(tree32[place].left != place)
         n = np.int64(kept)
 
 
 @kernel_entry
 def walk_trees(
-    X: Array, rough_X: Any, trees: Trees, rough: Rough | None, lanes: Array, scores: Array, leaves: Array
+    X: Array, X32: Any, trees: Trees, trees32: Float32Trees | None, lanes: Array, scores: Array, leaves: Array
 ) -> None:
     """Move many rows down a tree a level at a time, so that no step waits for another or branches.
 
-    `rough_X` is X in float32, or None if `rough` is.
+    `X32` is X in float32, or None if `trees32` is.
     """
     sizes, nodes, sets, outputs, values = trees
     rows, at, ends, root = lanes[0], lanes[1], lanes[2], 0
     for index in range(len(sizes)):
         span, root = slice(root, root + sizes[index]), root + sizes[index]
         tree, by_entries = nodes[span], True
-        if rough is not None:
-            rough_tree, dense, by_entries = rough.nodes[span], rough.values[span], len(rough.values) == 0
+        if trees32 is not None:
+            tree32, dense, by_entries = trees32.nodes[span], trees32.values[span], len(trees32.values) == 0
         # Reading a tree in order is far quicker than finding each node missing.
         for node in range(0, len(tree) if 8 * len(X) > len(tree) else 0, 2):
             prefetch(tree, node * by_entries)
-            if rough is not None:
-                prefetch(rough_tree, node)
+            if trees32 is not None:
+                prefetch(tree32, node)
                 prefetch(dense, node * dense.shape[1])
         for first in range(0, len(X), TILE_ROWS):
             n = min(TILE_ROWS, len(X) - first)
             for i in range(n):
                 rows[i], at[i], ends[first + i] = first + i, 0, 0
-            if rough is not None:
-                _descend_roughly(X, rough_X, tree, rough_tree, sets, n, rows, at, ends)
+            if trees32 is not None:
+                _descend_in_float32(X, X32, tree, tree32, sets, n, rows, at, ends)
             elif len(sets):  # Two copies of the loop, so that one is spared the categories.
                 _descend(X, tree, sets, True, n, rows, at, ends)
             else:
@@ -166,7 +166,7 @@ def walk_trees(
             leaves[row, index] = ends[row]
         for row in range(len(X) if scores.shape[1] and by_entries else 0):
             _add_leaf(tree[ends[row]], outputs, values, scores, row)
-        if rough is not None:
+        if trees32 is not None:
             for output in range(0 if by_entries else scores.shape[1]):
                 for row in range(len(X)):
                     scores[row, output] += dense[ends[row], output]
@@ -193,8 +193,8 @@ def walk_sparse_rows(
     The trees know features by their `places`. Each has a mask of the rows with a cell, and those cells in `tile`.
     """
     starts, features, values = matrix
-    for first in range(0, len(scores), CROWD):
-        n_rows, root = min(CROWD, len(scores) - first), 0
+    for first in range(0, len(scores), SPARSE_BATCH):
+        n_rows, root = min(SPARSE_BATCH, len(scores) - first), 0
         for row in range(n_rows):
             for cell in range(starts[first + row], starts[first + row + 1]):
                 place = np.uint64(item(places, item(features, cell)))

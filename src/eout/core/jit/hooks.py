@@ -1,0 +1,163 @@
+"""Every use of Numba's private API. Where a hook is gone, kernels compile as plain `njit` would have them."""
+
+import contextlib
+import functools
+import hashlib
+import pickle
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+import numba
+from numba import types
+
+from eout.core.context import announce_compiling
+from eout.core.jit.fingerprint import fingerprint
+
+HOOK_GONE = AttributeError, ImportError
+
+
+def cpu_features() -> str:
+    """Return the features that kernels are compiled for. A cache that machines share names its own."""
+    with contextlib.suppress(*HOOK_GONE):
+        from numba.core.codegen import get_host_cpu_features
+
+        return get_host_cpu_features() if numba.config.CPU_FEATURES is None else numba.config.CPU_FEATURES
+    return ""
+
+
+def omit_c_wrapper(dispatcher: Any) -> None:
+    _set_option(dispatcher, "no_cfunc_wrapper", True)
+
+
+def omit_python_wrapper(dispatcher: Any) -> None:
+    _set_option(dispatcher, "no_cpython_wrapper", True)
+
+
+def omit_reference_counts(dispatcher: Any) -> None:
+    _set_option(dispatcher, "_nrt", False)
+
+
+def _set_option(dispatcher: Any, name: str, value: bool) -> None:
+    with contextlib.suppress(*HOOK_GONE):
+        if hasattr(dispatcher.targetdescr.options, name):  # An unknown option would fail the compile.
+            dispatcher.targetoptions[name] = value
+
+
+def widen_integer_arguments(dispatcher: Any) -> None:
+    """Numba would compile once more for each constant and each width of integer that a kernel passes."""
+    with contextlib.suppress(*HOOK_GONE):
+        resolve, unliteral = dispatcher.get_call_template, types.unliteral
+        dispatcher.get_call_template = lambda arguments, keywords: resolve(
+            tuple(types.int64 if isinstance(kind, types.Integer) else unliteral(kind) for kind in arguments),
+            keywords,
+        )
+
+
+def attach_cache(dispatcher: Any, function: Callable[..., Any]) -> None:
+    if hasattr(dispatcher, "_cache"):
+        with contextlib.suppress(OSError):  # Without its source file, a kernel runs uncached.
+            dispatcher._cache = _KernelCache(function)
+
+
+class _KernelCache:
+    """Reads a cache that another user filled, which Numba would pass over, and writes wherever it can.
+
+    Any fault is a miss, be it a damaged file, a full disk or a hook that is gone. Unpickling damaged bytes
+    can raise nearly anything.
+    """
+
+    def __init__(self, function: Callable[..., Any]) -> None:
+        self._function = function
+        # Numba alone would miss an edit to a callee in another file.
+        sources = fingerprint(Path(function.__code__.co_filename))
+        self._stamp = sources + f"{numba.__version__} {numba.config.BOUNDSCHECK}".encode()
+
+    @property
+    def cache_path(self) -> str | None:
+        return self._writable and self._writable.cache_path
+
+    def load_overload(self, signature: Any, target_context: Any) -> Any:
+        compiled = _load(self._preferred, signature, target_context)
+        if compiled is None:
+            compiled = _load(self._writable, signature, target_context)
+        if compiled is None:
+            announce_compiling()
+        return compiled
+
+    def save_overload(self, signature: Any, compiled: Any) -> None:
+        from filelock import FileLock
+
+        # Unlocked, two processes could give one file name to the code of two signatures.
+        if self.cache_path:
+            with contextlib.suppress(Exception), FileLock(Path(self.cache_path, "kernels.lock"), timeout=5):
+                self._writable.save_overload(signature, compiled)
+
+    @functools.cached_property
+    def _preferred(self) -> Any:
+        return self._open(writable=False)
+
+    @functools.cached_property
+    def _writable(self) -> Any:
+        return self._open(writable=True)
+
+    def _open(self, *, writable: bool) -> Any:
+        with contextlib.suppress(Exception):
+            cache = _cache_class(writable)(self._function)
+            cache._cache_file._source_stamp = self._stamp
+            cache._cache_file = _CheckedEntries(cache._cache_file, self._stamp)
+            return cache
+        return None
+
+
+@functools.cache
+def _cache_class(writable: bool) -> Any:
+    """Numba's cache; unless `writable`, in NUMBA_CACHE_DIR or else `__pycache__` even if that is read-only."""
+    from numba.core import caching
+
+    if writable:
+        return caching.FunctionCache
+    locators = [
+        type(locator.__name__, (locator,), {"ensure_cache_path": lambda self: None})
+        for locator in (caching.UserProvidedCacheLocator, caching.InTreeCacheLocator)
+    ]
+    implementation = type("ReadOnlyImpl", (caching.CompileResultCacheImpl,), {"_locator_classes": locators})
+    return type("ReadOnlyCache", (caching.FunctionCache,), {"_impl_class": implementation})
+
+
+def _load(cache: Any, signature: Any, target_context: Any) -> Any:
+    with contextlib.suppress(Exception):
+        from numba.core.runtime import rtsys
+
+        # `load_overload` would first import all that compiling needs: a third of a short `eout predict`.
+        rtsys.initialize(target_context)
+        return cache._load_overload(signature, target_context)
+    return None
+
+
+class _CheckedEntries:
+    """Numba's index and data files, with each entry tied by a checksum to its sources and its signature.
+
+    Numba writes the index first and reuses file names, so a failed write leaves old code under a new index.
+    """
+
+    def __init__(self, files: Any, stamp: bytes) -> None:
+        self._files, self._stamp = files, stamp
+
+    def load(self, key: Any) -> Any:
+        checksum, payload = self._files.load(key) or (None, b"")
+        if checksum != self._checksum(payload):
+            return None
+        own_key, compiled = pickle.loads(payload)
+        return compiled if own_key == key else None
+
+    def save(self, key: Any, compiled: Any) -> None:
+        try:
+            self._files._load_index()
+        except Exception:
+            self._files.flush()  # Starts an empty index.
+        payload = self._files._dump((key, compiled))
+        self._files.save(key, (self._checksum(payload), payload))
+
+    def _checksum(self, payload: bytes) -> bytes:
+        return hashlib.sha256(self._stamp + payload).digest()
