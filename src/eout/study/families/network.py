@@ -1,0 +1,127 @@
+"""Neural networks. The path holds shares of a schedule of steps, so following it is early stopping."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from typing import ClassVar, NamedTuple
+
+from eout.core.context import Context
+from eout.learners.network.training import NetworkSettings, Trainer
+from eout.model.member import Member, Part
+from eout.study.data.problem import Problem
+from eout.study.data.subsampling import rows_for_matrix
+from eout.study.families.baseline import Baseline
+from eout.study.families.boosting import booster
+from eout.study.families.candidate import Candidate, Step, fit_fold
+from eout.study.families.family import Family, effective_width
+from eout.study.families.linear import LINEAR
+from eout.study.families.targets import log_link, log_offset
+from eout.study.features.network import EMBEDDING_WIDTH, network_design, network_encoder
+from eout.study.features.summary import shared, shared_matrix
+from eout.study.split import Fold
+
+SHARES = (0.1, 0.16, 0.25, 0.36, 0.5, 0.7, 1.0)
+MANY_ROWS = 10_000  # From here one deep network does better than several small ones.
+LEAST_ROWS = 300
+MOST_WIDTH = 300
+PROBE_ROWS = 6000
+# A network joins the usual ladder if quick trees leave at most this share of a line's loss, or of the baseline's.
+SHARE_OF_LINE = 0.92
+SHARE_OF_BASELINE = 0.05
+
+
+class Size(NamedTuple):
+    width: int
+    n_members: int = 1
+    length: float = 1.0  # Of the schedule, against the usual.
+
+
+@dataclass(frozen=True, kw_only=True)
+class Network(Candidate):
+    family: str = "network"
+    path: tuple[float, ...] = SHARES
+    cost: float = 20
+    loss: str
+    sizes: tuple[Size, Size]  # For few rows, and for many.
+    embeds_numbers: bool = True
+
+    averages_folds: ClassVar[bool] = True
+
+    def most_rows(self, problem: Problem, context: Context) -> int:
+        return rows_for_matrix(shared(network_encoder, problem, context).width)
+
+    def fit_path(
+        self, problem: Problem, fold: Fold, path: Sequence[float], seed: int, context: Context
+    ) -> Iterator[Step]:
+        encoder, X, layout = shared_matrix(network_design, problem, context, self.embeds_numbers)
+        settings = self._settings(len(problem), len(layout.number_columns))
+        trainer = Trainer(
+            X,
+            problem.y,
+            layout,
+            settings,
+            n_classes=problem.n_classes,
+            weights=problem.uneven_weights,
+            rows=fold.analysis,
+            seed=seed,
+        )
+        is_log = self.loss == "poisson"
+        link = log_link(problem, fold.analysis, None, 0.0) if is_log else problem.task.raw_link(len(problem))
+        assessed = X[fold.assessment]
+        for share in path:
+            trainer.advance(round(share * settings.n_steps), context)
+            predictor = trainer.predictor()
+            yield Step(Member((Part(1.0, encoder, predictor),), link), predictor.scores(assessed, context))
+
+    def describe(self, hyperparameter: float) -> str:
+        return f"trained for {hyperparameter:.0%} of its steps"
+
+    def _settings(self, n_rows: int, n_numbers: int) -> NetworkSettings:
+        if n_rows < MANY_ROWS:
+            size, depth, batch_rows, n_steps = self.sizes[0], 3, 128, min(max(n_rows, 100), 400)
+        else:
+            size, depth, batch_rows, n_steps = self.sizes[1], 4, 512, min(max(n_rows // 50, 300), 4000)
+        return NetworkSettings(
+            self.loss,
+            round(n_steps * size.length),
+            (size.width,) * depth,
+            size.n_members,
+            batch_rows,
+            learning_rate=0.2 / size.width**0.5,
+            weight_decay=0.15 if self.loss == "log_loss" else 0.05,
+            number_size=min(4, EMBEDDING_WIDTH // max(1, n_numbers)),
+        )
+
+
+def is_promising(problem: Problem, thorough: bool, context: Context) -> bool:
+    """Say whether a network is likely to repay its time. It does not where a line finds all but the noise."""
+    if len(problem) < LEAST_ROWS or effective_width(problem) > MOST_WIDTH:
+        return False
+    if thorough:
+        return True
+    sample = problem.sample(PROBE_ROWS, 5)
+    quick = booster(
+        sample, "probe", leaves=24, rate=0.2, most_rounds=80, min_leaf_rows=3, column_fraction=0.5
+    )
+    baseline, line, trees = (
+        min(fit_fold(sample, candidate, sample.folds[0], range(len(candidate.path)), context).losses)
+        for candidate in (Baseline(), next(LINEAR.candidates(sample, False)), quick)
+    )
+    return trees < max(SHARE_OF_LINE * min(line, baseline), SHARE_OF_BASELINE * baseline)
+
+
+def _candidates(problem: Problem, thorough: bool) -> Iterator[Candidate]:
+    loss = problem.task.boosting_loss
+    if not thorough:
+        yield Network(name="network", loss=loss, sizes=(Size(48, 2), Size(80)))
+        return
+    yield Network(name="network", loss=loss, sizes=(Size(80, 4, 1.5), Size(112, 1, 2)))
+    is_skewed = log_offset(problem) is not None and not problem.task.absolute
+    yield Network(
+        name="network, plain numbers",
+        loss="poisson" if is_skewed else loss,
+        sizes=(Size(64, 3, 2), Size(128, 1, 2.5)),
+        embeds_numbers=False,
+    )
+
+
+NETWORK = Family("network", _candidates)
