@@ -19,7 +19,7 @@ test: $(VENV)/has-test
 # Kernels do not check their indices, so the learners' tests run once more with checks compiled in.
 test-bounds: $(VENV)/has-test
 	NUMBA_BOUNDSCHECK=1 NUMBA_CACHE_DIR=$(VENV)/bounds-cache $(BIN)/python -m pytest \
-		tests/core tests/linear tests/trees tests/neighbors tests/kernel tests/unsupervised/test_kmeans.py $(PYTEST_ARGS)
+		tests/test_common.py tests/core tests/linear tests/trees tests/neighbors tests/kernel tests/unsupervised/test_kmeans.py $(PYTEST_ARGS)
 
 # Minutes long, so not part of CI. NEWEST names an interpreter; INSTALLS picks among wheel, git, oldest and newest.
 test-installs: $(VENV)/has-installs

@@ -4,9 +4,15 @@ import argparse
 import multiprocessing
 from concurrent.futures import ProcessPoolExecutor
 
-from benchmarks.simulations import bands, choices, coverage, findings, silence_notes
+from benchmarks.simulations import bands, choices, coverage, findings, scenarios, silence_notes
 
-SIMULATIONS = {"coverage": coverage, "bands": bands, "findings": findings, "choices": choices}
+SIMULATIONS = {
+    "coverage": coverage,
+    "bands": bands,
+    "findings": findings,
+    "choices": choices,
+    "scenarios": scenarios,
+}
 
 
 def main() -> None:

@@ -23,7 +23,9 @@ def test_rows_that_are_mostly_new_start_the_count_again(table):
     assert look(table) == 1
 
 
-@pytest.mark.parametrize("log", ["", "[7]", '[{"model": 1, "target": 2, "columns": [], "rows": [1e999]}]'])
+@pytest.mark.parametrize(
+    "log", ["", '[{"model"', '[{"model": 1, "target": 2, "columns": [], "rows": [1e999]}]']
+)
 def test_a_damaged_log_does_not_stop_a_fit(table, log, tmp_path):
     (tmp_path / "looks.json").write_text(log)
     assert look(table, out=tmp_path) == 1

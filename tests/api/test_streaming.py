@@ -123,7 +123,7 @@ def test_an_error_far_down_leaves_the_earlier_output(suffix, folder, tmp_path, m
     (path := tmp_path / "new.csv").write_text(shop(N, 1).to_csv(index=False) + "1," * 20 + "1\n")
     (out := tmp_path / f"out{suffix}").write_text("earlier")
     in_small_batches(monkeypatch)
-    assert run(["predict", str(folder), str(path), "--out", str(out)]) == 2
+    assert run(["predict", str(folder), str(path), "--out", str(out), "--overwrite"]) == 2
     assert f"Line {N + 2} " in capfd.readouterr().err
     assert out.read_text() == "earlier" and len(list(tmp_path.iterdir())) == 2
 

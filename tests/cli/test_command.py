@@ -35,7 +35,7 @@ def command(capfd):
 
 def test_fit_predict_and_evaluate(here, command):
     out, err = command("fit churn.csv --target Churn --drop spend --models linear,additive")
-    assert "On new rows it will be wrong about" in out
+    assert "For new rows like these, expect it to be wrong" in out
     assert "churn-eout" in err
     new = customers(80, seed=1).sample(frac=1, random_state=0)
     new.to_csv("new.csv", index=False)

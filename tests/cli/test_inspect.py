@@ -23,7 +23,7 @@ def folder(tmp_path_factory):
 def test_json_holds_what_the_model_needs_and_what_was_promised(folder, capsys):
     assert run(["inspect", str(folder), "--json"]) == 0
     facts, result = json.loads(capsys.readouterr().out), json.loads((folder / "result.json").read_text())
-    assert (facts["format_version"], facts["eout"], facts["unchanged"]) == (1, eout.__version__, True)
+    assert (facts["format_version"], facts["eout"], facts["unchanged"]) == (2, eout.__version__, True)
     for key in "id", "target", "classes", "positive", "threshold", "test", "findings", "command":
         assert facts[key] == result[key]
     columns = {column["name"]: column for column in facts["columns"]}
@@ -36,7 +36,7 @@ def test_text_stays_text(folder, capsys):
     assert run(["inspect", str(folder)]) == 0
     text = " ".join(capsys.readouterr().out.split())
     assert text.isprintable()
-    for words in "[red]plan", "'income': number; had gaps", "On new rows", "--cost 3:1":
+    for words in "[red]plan", "'income': number; had gaps", "For new rows", "--cost 3:1":
         assert words in text
     assert text.count("from a probability of 0.25 up") == 1
 

@@ -57,6 +57,16 @@ def test_overrides_reach_the_reader(command):
     assert '"rows": 2' in command(f"evaluate model odd.txt {options} --json").out
 
 
+@pytest.mark.parametrize("name", ["out.csv", "out.csv.gz", "out.parquet", "out.xlsx"])
+def test_predict_replaces_only_its_own_output(name, command):
+    write_table({"prediction": np.arange(3), "mine": np.arange(3)}, Path(name))
+    before = Path(name).read_bytes()
+    assert "--overwrite" in command(f"predict model new.csv --out {name}", 2).err
+    assert Path(name).read_bytes() == before
+    for more in ("--overwrite", "--explain --keep tag", ""):
+        command(f"predict model new.csv --out {name} {more}")
+
+
 @pytest.mark.parametrize("name", ["model.eout", "result.json", "report.html", "looks.json"])
 def test_a_model_is_not_saved_over_someone_elses_file(name, result, tmp_path):
     (tmp_path / name).write_text('{"mine": 1}')

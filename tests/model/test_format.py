@@ -17,7 +17,6 @@ from eout.model.file import FORMAT_VERSION, read_file
 from eout.model.inputs import DATE_PARTS
 from eout.model.manifest import PREDICTORS
 from eout.model.migrations import migrated
-from eout.model.output import ConformalInterval
 from eout.study.data.schema import INPUT_KINDS
 from eout.table.inference.dates import ORDER_WORDS
 from eout.table.parse import parse_columns
@@ -41,7 +40,7 @@ KINDS = {
     "label": typing.get_args(Label),
     "link": LINKS,
     "decision": [field.name for field in dataclasses.fields(Decision)],
-    "band": [field.name.replace("scale_model", "stretch") for field in dataclasses.fields(ConformalInterval)],
+    "band": ["knots", "below", "above", "stretch"],
     "tree rule": range(CATEGORY + 1),
     "kernel": range(len(NAMES)),
     "weighting": range(len(WEIGHTINGS)),
@@ -90,9 +89,9 @@ def test_the_manual_names_every_key_and_kind(sample, pytestconfig):
 
 def test_format_1_keeps_its_id_its_zone_and_its_century():
     for sample in (sample for sample in SAMPLES if sample.name.startswith("version1")):
-        manifest = read_file(sample, lambda contents: contents.manifest)
+        *_, manifest, arrays = read_file(sample, lambda contents: contents)
         before, model = json.dumps(manifest), eout.load(sample)
-        assert migrated(manifest)["version"] == FORMAT_VERSION
+        assert migrated(manifest, arrays)["version"] == FORMAT_VERSION
         assert json.dumps(manifest) == before
         assert model.result["id"] == manifest["result"]["id"]
         for column in (column for column in model.schema.columns if column.kind == "date"):

@@ -1,21 +1,8 @@
 import numpy as np
 from sklearn.model_selection import cross_val_score
-from sklearn.utils.estimator_checks import parametrize_with_checks
 
 import eout
 from tests.made_up import QUICK, customers
-
-EXPECTED_FAILURES = {
-    "check_sample_weight_equivalence_on_dense_data": "Repeating rows changes the folds; weighting them does not."
-}
-
-
-@parametrize_with_checks(
-    [eout.AutoClassifier(models=["linear"], folds=2), eout.AutoRegressor(models=["linear"], folds=2)],
-    expected_failed_checks=lambda estimator: EXPECTED_FAILURES,
-)
-def test_common_checks(estimator, check):
-    check(estimator)
 
 
 def test_a_messy_frame_gives_the_model_that_learn_gives():

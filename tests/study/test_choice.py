@@ -25,6 +25,7 @@ def chosen(baseline=(3.0, 0.01), simple=(0.0, 0.0), n_rows=10_000, **options):
     problem = SimpleNamespace(
         y=0 * ones, weights=ones, split=Split(ones, rows), task=Regression(), n_classes=0
     )
+    problem.observed = lambda rows, predicted: (problem.y, predicted, ones)
     entries = [model("constant", *baseline), model("simple", *simple), model("complex", 0, 0)]
     results = SimpleNamespace(problem=problem, rows=rows, entries=entries)
     leaderboard = Leaderboard(results, Objective("rmse", "rmse", None, "", None))

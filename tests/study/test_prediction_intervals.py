@@ -33,3 +33,18 @@ def test_noisy_rows_get_wider_intervals_and_no_less_coverage():
     widths, covered = pd.Series(high - low), new.y.between(low, high)
     assert widths[new.is_noisy].mean() > 2.5 * widths[~new.is_noisy].mean()
     assert covered.groupby(new.is_noisy).mean().min() > 0.925
+
+
+@pytest.mark.parametrize("family", ["linear", "polynomial", "boosting"])
+def test_a_value_far_outside_the_range_gets_no_confident_prediction(family, caplog, tmp_path):
+    age = np.random.default_rng(0).uniform(18, 80, 400)
+    table = {"age": age, "y": 0.01 * age**2 + np.random.default_rng(1).normal(size=400)}
+    eout.learn(table, "y", models=[family], out=tmp_path)
+    model, rows = eout.load(tmp_path), {"age": [50, 9999, -1e300]}
+    predicted, widths = model.predict(rows), np.diff(model.predict_interval(rows))[:, 0]
+    assert abs(predicted).max() < 250
+    assert widths[0] < 15 < 60 < widths[1:].min()
+    assert "In 'age', 2 rows had a value far outside the training range (9999" in caplog.text.replace(
+        "'9999", "9999"
+    )
+    assert model.predict({"age": 9999}) == pytest.approx(predicted[1])

@@ -59,7 +59,7 @@ def test_weights_shape_the_fit_and_are_no_input():
 def test_a_rare_class_leads_the_verdict():
     table = noisy_line(2000)
     text = str(eout.learn(table.assign(y=table.y > 3.8), "y", models=["linear"]))
-    assert text.index("AUC is") < text.index("it will be wrong")
+    assert text.index("AUC is") < text.index("expect it to be wrong")
 
 
 def test_prediction_intervals_cover_and_widen_with_the_noise():

@@ -84,7 +84,10 @@ def test_a_rerun_removes_only_its_own_extra_sources(tmp_path, third):
         save("out/source-3.wav", MIX[:, 0])
     if third == "unrecorded":
         (tmp_path / "out/.sources").unlink()
-    eout.unmix(["mix.wav", *["out/source-3.wav"] * (third == "an input")], out="out", sources=2)
+        with pytest.raises(eout.InputError, match="--overwrite"):
+            eout.unmix("mix.wav", out="out", sources=2)
+    files = ["mix.wav", *["out/source-3.wav"] * (third == "an input")]
+    eout.unmix(files, out="out", sources=2, overwrite=third == "unrecorded")
     left = {int(path.stem[-1]) for path in tmp_path.glob("out/*.wav")}
     assert left == ({1, 2, 4} if third == "ours" else {1, 2, 3, 4})
 

@@ -13,6 +13,7 @@ from eout import __version__
 from eout.core.context import Context
 from eout.study.evaluation.assess import DELTA, Assessment, Json
 from eout.study.evaluation.population import weigh_for_population
+from eout.study.evaluation.validation import with_evidence_of
 from eout.study.explain.coefficients import coefficients
 from eout.study.explain.diagnostics import diagnose
 from eout.study.findings import Finding
@@ -28,6 +29,7 @@ def describe(study: Study, model_id: str, command: str, n_looks: int, context: C
     schema, metric = study.fitted.model.schema, study.checked.training.objective.metric
     return summary | {
         "test": test,
+        "scenarios": [scenario.to_json() for scenario in study.scenarios or []],
         "charts": {
             "on": "validation rows" if scored is study.validation else "sealed rows",
             **diagnose(scored),
@@ -42,9 +44,11 @@ def _test(study: Study, summary: Json, n_looks: int) -> tuple[Json | None, Asses
     if study.test is None:
         stand_in = {**summary["validation"], "look": 0, "on": "cross-validation"}
         return stand_in if study.sides.how == "too-few" else None, study.validation
-    is_trusted = n_looks == 1 and study.checked.finished and all(f.doubt is None for f in study.findings)
+    is_checked = study.checked.finished and study.scenarios is not None
+    is_trusted = n_looks == 1 and is_checked and all(f.doubt is None for f in study.findings)
     metric, delta = summary["settings"]["metric"], DELTA / n_looks
-    test = study.test.summary(metric, np.array(summary["constant"]), is_trusted, delta)
+    holdout = dataclasses.replace(study.test, scored=with_evidence_of(study.validation, study.test.scored))
+    test = holdout.summary(metric, np.array(summary["constant"]), is_trusted, delta)
     scored = dataclasses.replace(study.test.scored, delta=delta) if test["rows"] else study.validation
     return {**test, "look": n_looks, "on": "sealed rows", "notes": study.test.notes}, scored
 
@@ -78,6 +82,7 @@ def _before_the_test(study: Study, command: str) -> Json:
             "group": roles.group,
             "time": roles.time,
             "weight": roles.weight,
+            "exposure": problem.exposure,
             "keeps_some_classes": study.options.classes is not None,
         },
         "columns": [
@@ -148,7 +153,7 @@ def _as_arguments(option: str, value: Any) -> Sequence[str]:
         return [option]
     if option == "--type":
         value = [f"{name}={kind}" for name, kind in value.items()]
-    if option in ("--drop", "--use", "--type"):
+    if option in ("--drop", "--use", "--type", "--missing"):
         return [word for item in value for word in (option, item)]
     if option == "--cost":
         return [option, "{:g}:{:g}".format(*value)]

@@ -43,7 +43,7 @@ def check_folder(
     if overwrite:
         return
     check_result_files(folder)
-    refuse_foreign(folder / LOOKS_NAME, lambda path: path.read_bytes().startswith(b"["))
+    refuse_foreign(folder / LOOKS_NAME, lambda path: path.read_bytes().startswith(b'[{"model"'))
     # A damaged model is known by the result beside it.
     earlier = stored_result(folder / MODEL_NAME) or stored_result(folder / RESULT_NAME)
     refuse_foreign(folder / MODEL_NAME, lambda _: "target" in earlier)

@@ -2,12 +2,11 @@
 
 import json
 import os
-from collections.abc import Mapping
 
-from eout.core.arrays import Array
 from eout.model.file import Contents, read_file
 from eout.model.inputs import Schema
 from eout.model.manifest import Json, model_id
+from eout.model.migrations import migrated
 from eout.report.inspection import inspection_text
 from eout.table.columns import Column
 from eout.table.target import Target
@@ -29,14 +28,14 @@ def inspect_file(path: str | os.PathLike[str], as_json: bool) -> str:
 
 
 def _facts(contents: Contents) -> Json:
-    model, result = contents.manifest["model"], contents.manifest["result"]
+    model, result = migrated(contents.manifest, contents.arrays)["model"], contents.manifest["result"]
     schema, target = Schema.from_json(model["schema"]), Target.from_json(model["target"])
     decision, ensemble = model["decision"], model["ensemble"]
     return {
         "file": str(contents.path),
         "format_version": contents.manifest["version"],
         "saved": "{}-{:02}-{:02} {:02}:{:02}".format(*contents.saved),
-        "unchanged": model_id(model, contents.arrays) == result["id"],
+        "unchanged": model_id(contents.manifest["model"], contents.arrays) == result["id"],
         "target": target.name,
         "task": target.task,
         "classes": list(target.classes) or None,
@@ -50,7 +49,7 @@ def _facts(contents: Contents) -> Json:
             {
                 "weight": weight,
                 "link": member["link"]["name"],
-                "parts": [_part(part, contents.arrays) for part in member["parts"]],
+                "parts": [{key: part[key] for key in ("kind", "weight", "size")} for part in member["parts"]],
             }
             for weight, member in zip(ensemble["weights"], ensemble["members"], strict=True)
         ],
@@ -71,19 +70,3 @@ def _column(column: Column, schema: Schema) -> Json:
         case "category":
             return facts | {"labels": list(column.levels)}
     return facts | {"words": parts(schema.words)}
-
-
-def _part(part: Json, arrays: list[Array]) -> Json:
-    own = {name: arrays[number] for name, number in part["arrays"].items()}
-    return {"kind": part["kind"], "weight": part["weight"], "size": _size(part["kind"], own)}
-
-
-def _size(kind: str, arrays: Mapping[str, Array]) -> dict[str, int]:
-    match kind:
-        case "linear":
-            return {"coefficient": arrays["coef"].size}
-        case "trees":
-            return {"tree": len(arrays["sizes"]), "node": len(arrays["left"])}
-        case "kernel":
-            return {"training row": len(arrays["centres"])}
-    return {"neighbour": int(arrays["k"]), "training row": len(arrays["X"])}

@@ -27,6 +27,7 @@ def learn(
     target: str | int,
     *,
     out: str | os.PathLike[str] | None = None,
+    overwrite: bool = False,
     test_size: float | None = None,
     test_data: Any = None,
     keep_sealed: bool = False,
@@ -34,15 +35,22 @@ def learn(
     group: str | None = None,
     time: str | None = None,
     weight: str | None = None,
+    exposure: str | None = None,
     drop: Sequence[str] | None = None,
     use: Sequence[str] | None = None,
     type: Mapping[str, str] | Sequence[str] | None = None,
     sheet: str | None = None,
+    separator: str | None = None,
+    encoding: str | None = None,
+    quote: str | None = None,
+    header: int | str | None = None,
+    missing: Any = None,
     task: str | None = None,
     classes: Sequence[Any] | None = None,
     positive: Any = None,
     metric: str | None = None,
     cost: tuple[float, float] | str | None = None,
+    quantiles: Sequence[float] | str | None = None,
     models: Sequence[str] | None = None,
     prefer: str = "simple",
     population: Any = None,
@@ -82,6 +90,7 @@ def learn_since(
     progress: Callable[[str], None] | None,
     jobs: int | None = None,
     scheduler: Any = None,
+    overwrite: bool = False,
     **given: Any,
 ) -> Result:
     """Do `learn`, counting the budget from the moment `started`."""
@@ -91,10 +100,14 @@ def learn_since(
     folder = None if out is None else Path(out).expanduser()
     sources = data, options.test_data, options.population
     files = input_files(sources)
-    if folder is not None:
-        check_folder(folder, files)
+
+    def check_destination(**table: Any) -> None:
+        if folder is not None:
+            check_folder(folder, files, overwrite=overwrite, **table)
+
+    check_destination()
     with workers_for(scheduler, context) as workers, serial_blas():
-        study = run_study(data, options, context, workers)
+        study = run_study(data, options, context, workers, check_destination)
         model, sealed = study.fitted.model, study.sides.sealed
         model_id = Packer(model).digest()
         look = Look.at(sealed, model.target.name, model_id) if sealed and study.test else None
@@ -104,5 +117,5 @@ def learn_since(
     result = Result(dataclasses.replace(model, result=summary), look, files)
     if folder is not None:
         context.report("Saving")
-        result.save(folder)
+        result.save(folder, overwrite=overwrite)
     return result

@@ -13,12 +13,13 @@ from eout.core.errors import InputError
 from eout.model.batches import Reader, overlapped
 from eout.model.inputs import Inputs
 from eout.model.model import Model
-from eout.model.output import Decision
+from eout.model.output import DEFAULT_LEVEL
 from eout.table.binary import text_bytes
 from eout.table.formulas import Guard
 from eout.table.readers.source import Source
 from eout.table.table import Table
 from eout.table.write import Columns, holds_days, writing_table
+from eout.tasks.decision import Decision
 
 MOST_REASONS = 3
 LONGEST_CELL = 60
@@ -31,6 +32,7 @@ def write_predictions(
     *,
     keep: Sequence[str] = (),
     threshold: float | None = None,
+    level: float | None = None,
     explain: bool = False,
     top: int | None = None,
     verbatim: bool = False,
@@ -38,6 +40,8 @@ def write_predictions(
 ) -> list[str]:
     """Write a row for each input row, or for the `top` highest, and return notes on how they were read."""
     decision, reader = _decision(model, threshold), Reader(model.schema)
+    if level is not None and decision is not None:
+        raise InputError("--level is for the intervals of numbers, and this model predicts classes.")
 
     @cache
     def has_no_times(name: str) -> bool:
@@ -55,7 +59,9 @@ def write_predictions(
             *table.match(list(model.id_columns)).values(),
             *(table.find(name, "--keep") for name in keep),
         ]
-        outputs = _outputs(model, decision, table, inputs, explain, context)
+        outputs = _outputs(
+            model, decision, DEFAULT_LEVEL if level is None else level, table, inputs, explain, context
+        )
         return {free: copy_of(table, name) for name, free in _free_names(copied, outputs).items()} | outputs
 
     batches = reader.batches(source, len(model.target.classes))
@@ -82,12 +88,21 @@ def _decision(model: Model, threshold: float | None) -> Decision | None:
 
 
 def _outputs(
-    model: Model, decision: Decision | None, table: Table, inputs: Inputs, explain: bool, context: Context
+    model: Model,
+    decision: Decision | None,
+    level: float,
+    table: Table,
+    inputs: Inputs,
+    explain: bool,
+    context: Context,
 ) -> dict[str, Array]:
     predicted = model.ensemble.predict(inputs, context)
     if decision is None:
-        low, high = model.interval(inputs, predicted, context).T
+        low, high = model.interval(inputs, predicted, context, level).T
         outputs = {"prediction": predicted, "low": low, "high": high}
+        if model.quantile_models:
+            names = (f"q_{each.level:g}" for each in model.quantile_models)
+            outputs |= dict(zip(names, model.quantiles(inputs, predicted, context).T, strict=True))
     else:
         outputs = {"prediction": model.classes_[decision.decide(predicted)]}
         outputs |= {f"p_{label}": p for label, p in zip(model.target.classes, predicted.T, strict=True)}

@@ -80,7 +80,7 @@ class Sources:
         paths = [folder / name for name in self._names()]
         refuse_overwriting([*paths, folder / WRITTEN_NAME], self._input_files)
         with locked(folder):
-            for path in () if overwrite or not (folder / WRITTEN_NAME).exists() else paths:
+            for path in () if overwrite else paths:
                 refuse_foreign(path, _is_as_written)
             with ExitStack() as stack:
                 for path, source in zip(paths, self.sources.T, strict=True):

@@ -32,4 +32,4 @@ def demo(
         write_table({**measurements, "diagnosis": cancer.target_names[cancer.target].astype(object)}, path)
     say(f"569 breast tumours, measured from images (Wolberg, Street and Mangasarian, 1995), are in {path}.")
     say("Running: " + shlex.join(["eout", "fit", str(path), "--target", "diagnosis", "--out", str(out)]))
-    run_study(str(path), out, as_json=False, target="diagnosis")
+    run_study(str(path), out, as_json=False, target="diagnosis", overwrite=overwrite)

@@ -8,7 +8,21 @@ from typing import Annotated, Any
 from typer import Option
 
 from eout.cli.console import print_result, progress, say
-from eout.cli.options import AsJson, Data, Drop, Jobs, Sheet, Types, option
+from eout.cli.options import (
+    AsJson,
+    Data,
+    Drop,
+    Encoding,
+    Header,
+    Jobs,
+    Missing,
+    Overwrite,
+    Quote,
+    Separator,
+    Sheet,
+    Types,
+    option,
+)
 from eout.core.files import input_stem
 
 STARTED = clock.monotonic()  # A budget covers the whole command, its imports included.
@@ -20,6 +34,7 @@ def fit(
     out: Annotated[
         Path | None, option("Folder for the model, result and report. Default: <data>-eout.", "DIR")
     ] = None,
+    overwrite: Overwrite = False,
     as_json: AsJson = False,
     test_size: Annotated[
         float | None, option("Share of rows to seal. Default: 0.2; 0 trains on all.", "F")
@@ -38,16 +53,31 @@ def fit(
         str | None, option("Predict the future: seal the latest rows by this column.", "COL")
     ] = None,
     weight: Annotated[str | None, option("A column of relative sampling weights.", "COL")] = None,
+    exposure: Annotated[
+        str | None, option("A column, such as years insured, that a count grows in proportion to.", "COL")
+    ] = None,
     drop: Drop = None,
     use: Annotated[list[str] | None, option("Keep a column that looks like a leak or an id.", "COL")] = None,
     type: Types = None,
     sheet: Sheet = None,
-    task: Annotated[str | None, option("classification or regression. Default: inferred.", "KIND")] = None,
+    separator: Separator = None,
+    encoding: Encoding = None,
+    quote: Quote = None,
+    header: Header = None,
+    missing: Missing = None,
+    task: Annotated[
+        str | None, option("classification, regression or count. Default: inferred.", "KIND")
+    ] = None,
     classes: Annotated[str | None, option("Keep only the rows of these classes.", "A,B")] = None,
-    positive: Annotated[str | None, option("The class of interest. Default: the rarer one.", "LABEL")] = None,
+    positive: Annotated[
+        str | None, option("The class of interest. Default: 1, yes or true; or else the rarer one.", "LABEL")
+    ] = None,
     metric: Annotated[
         str | None,
-        option("Choose and test by error_rate, balanced_error, log_loss, auc, f1, rmse or mae.", "NAME"),
+        option(
+            "Choose and test by error_rate, balanced_error, log_loss, auc, f1, rmse, mae, wape, r2 or deviance.",
+            "NAME",
+        ),
     ] = None,
     cost: Annotated[
         str | None,
@@ -56,11 +86,11 @@ def fit(
             "MISS:FALSE_ALARM",
         ),
     ] = None,
+    quantiles: Annotated[str | None, option("Also predict these quantiles of a number.", "0.1,0.9")] = None,
     models: Annotated[
         str | None,
         option(
-            "Try only these: constant, linear, additive, polynomial, neighbors, local, kernel, tree, forest, "
-            "adaboost, boosting, blend.",
+            "Try only these families, such as linear,boosting. A wrong name lists them all.",
             "A,B",
         ),
     ] = None,

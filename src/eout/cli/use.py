@@ -39,6 +39,10 @@ def predict(
     threshold: Annotated[
         float | None, Option(metavar="P", help="Predict the positive class from this probability up.")
     ] = None,
+    level: Annotated[
+        float | None,
+        Option(metavar="P", help="The probability that low and high hold the true value. Default: 0.95."),
+    ] = None,
     explain: Annotated[
         bool, Option("--explain", help="Add the columns that pushed each prediction most.")
     ] = False,
@@ -61,10 +65,13 @@ def predict(
     jobs: Jobs = None,
 ) -> None:
     """Predict new rows: one output row for each input row, in order."""
+    from eout.api.overwriting import holds_predictions, refuse_foreign
     from eout.api.scoring import write_predictions
     from eout.model.file import MODEL_NAME
 
     refuse_overwriting([] if out is None else [out], [model / MODEL_NAME if model.is_dir() else model, data])
+    if out is not None and not overwrite:
+        refuse_foreign(out, holds_predictions)
     loaded, context = eout.load(model), Context(count_threads(jobs))
     source = loaded.open(WithOptions(data, ReadOptions(sheet, separator, encoding, quote, header, missing)))
     notes = write_predictions(
@@ -73,6 +80,7 @@ def predict(
         out,
         keep=keep or [],
         threshold=threshold,
+        level=level,
         explain=explain,
         top=top,
         verbatim=verbatim,

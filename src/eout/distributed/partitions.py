@@ -13,6 +13,7 @@ from eout.distributed.chunks import as_dask_array, unique_name
 from eout.table.columns import Column
 from eout.table.parse import Parser
 from eout.table.readers.frames import from_memory
+from eout.table.readers.nested import known_parts
 
 Predict = Callable[[Any, Context], Array]
 
@@ -44,6 +45,8 @@ def predict_partitions(predict: Predict, data: Any, columns: Sequence[Column], l
 def _only_needed(frame: Any, columns: Sequence[Column]) -> Any:
     """Refuse a frame that lacks a column before anything is computed, and let Dask skip the extra ones."""
     if all(column.name.isdigit() for column in columns):  # These may be matched by position.
+        return frame
+    if known_parts(list(frame.columns), [column.name for column in columns]):
         return frame
     table = from_memory(frame._meta).table()
     found = set(Parser(columns).find(table).values())

@@ -26,7 +26,7 @@ def workers_for(scheduler: Any, context: Context) -> Iterator[Workers]:
         yield THREADS
         return
     if importlib.util.find_spec("distributed") is None:
-        raise InputError("--scheduler needs Dask. Install it with: pip install 'eout[dask]'")
+        raise InputError("--scheduler needs Dask. In eout's folder, run: pip install '.[dask]'")
     from eout.distributed.study import Cluster
 
     with ExitStack() as stack:

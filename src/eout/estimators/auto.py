@@ -92,7 +92,8 @@ class _Ladder(Estimator):
         """Name the columns as in training: scikit-learn matches them by position."""
         if is_into_dataframe(X):
             require_loadable(self, X)
-            table = read_table(validate_data(self, X, reset=fitting, skip_check_array=True))
+            frame = validate_data(self, X, reset=fitting, skip_check_array=True)
+            table = read_table(frame, like=None if fitting else self.model_.table_names)
         else:
             table = read_table(check_features(self, X, fitting=fitting, finite="allow-nan"))
         names = table.names if fitting else self.model_.table_names[: self.n_features_in_]
@@ -120,12 +121,17 @@ class _Ladder(Estimator):
             ):
                 return None
         numbers = np.asarray(X[:, self._plain_columns], np.float64)
+        low, high = self.model_.number_bounds
+        if (numbers < low).any() or (numbers > high).any():
+            return None
         return Inputs(numbers, np.empty((len(X), 0), np.int32), np.empty((len(X), 0), bool))
 
 
 def _plain_columns(schema: Schema, names: Sequence[str]) -> Array | slice | None:
     """Return which columns are the model's inputs as they stand, or None if some must be interpreted."""
-    if any(column.kind != "number" or column.numbers.unit for column in schema.columns):
+    if any(
+        column.kind != "number" or column.numbers.unit or column.numbers.missing for column in schema.columns
+    ):
         return None
     position = {name: j for j, name in enumerate(names)}
     used = [position[source.column] for source in schema.numbers]
@@ -182,7 +188,7 @@ class AutoRegressor(RegressorMixin, _Ladder):
     def predict(self, X: Any) -> Array:
         return self._estimate(X)[1]
 
-    def predict_interval(self, X: Any) -> Array:
-        """Return the low and high end of a 95% interval for each row's true value."""
+    def predict_interval(self, X: Any, level: float = 0.95) -> Array:
+        """Return the low and high end of an interval that holds each row's true value with this probability."""
         inputs, predicted = self._estimate(X)
-        return self.model_.interval(inputs, predicted, context_for(self.n_jobs))
+        return self.model_.interval(inputs, predicted, context_for(self.n_jobs), level)

@@ -1,6 +1,6 @@
 """What every learner returns: a kind and its arrays."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import ClassVar, Protocol, Self
 
 from eout.core.arrays import Array
@@ -23,6 +23,10 @@ class Predictor(Protocol):
         """Return float64 scores, one row per row of `X` and `n_outputs` wide, before any link function."""
         ...
 
+    def size(self) -> dict[str, int]:
+        """Count what it is made of, by singular nouns such as "tree"."""
+        ...
+
     def to_arrays(self) -> dict[str, Array]:
         """Return the whole state as numeric arrays."""
         ...
@@ -30,4 +34,13 @@ class Predictor(Protocol):
     @classmethod
     def from_arrays(cls, arrays: Mapping[str, Array], n_features: int) -> Self:
         """Rebuild a predictor, raising `InputError` for any size or index that a kernel could trip on."""
+        ...
+
+
+class Averageable(Predictor, Protocol):
+    """A predictor whose fold models can stand in for a refit."""
+
+    @classmethod
+    def average(cls, predictors: Sequence[Self]) -> Self:
+        """Return the predictor whose scores are the mean of these predictors' scores."""
         ...

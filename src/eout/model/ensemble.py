@@ -6,6 +6,7 @@ import numpy as np
 
 from eout.core.arrays import Array
 from eout.core.context import Context
+from eout.core.errors import InputError
 from eout.core.threads import run_blocks, serial_blas
 from eout.model.inputs import Inputs
 from eout.model.member import Features, Member
@@ -19,6 +20,7 @@ class Ensemble:
     weights: tuple[float, ...]
     members: tuple[Member, ...]
     task: Task
+    exposure: int | None = None  # The position of the number by which the pooled rate is multiplied.
 
     def predict(self, inputs: Inputs, context: Context) -> Array:
         """Return class probabilities, or values. Features exist for only a block of rows at a time."""
@@ -33,6 +35,15 @@ class Ensemble:
             return self.task.pool(self.weights, (member.predict(features) for member in self.members))
 
         with serial_blas():
-            return np.concatenate(
-                run_blocks(predict_block, max(n_rows, 1), block_rows=BLOCK_ROWS, context=context)
+            blocks = run_blocks(predict_block, max(n_rows, 1), block_rows=BLOCK_ROWS, context=context)
+        predicted = np.concatenate(blocks)
+        return predicted if (exposures := self.exposures(inputs)) is None else predicted * exposures
+
+    def exposures(self, inputs: Inputs) -> Array | None:
+        if self.exposure is None:
+            return None
+        if not ((exposures := inputs.numbers[:, self.exposure]) >= 0).all():
+            raise InputError(
+                "The --exposure column is empty or negative in some row, which can then have no prediction."
             )
+        return exposures

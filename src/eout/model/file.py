@@ -57,7 +57,7 @@ def load(path: str | os.PathLike[str]) -> Model:
 
 
 def _unpack(contents: Contents) -> Model:
-    manifest = migrated(contents.manifest)
+    manifest = migrated(contents.manifest, contents.arrays)
     return Unpacker(manifest["model"], contents.arrays).model(dict(manifest["result"]))
 
 

@@ -17,10 +17,11 @@ from eout.model.ensemble import Ensemble
 from eout.model.inputs import Schema
 from eout.model.member import Member, Part
 from eout.model.model import Model
-from eout.model.output import ConformalInterval
+from eout.model.output import ConformalInterval, QuantileModel
 from eout.model.profile import Profile
 from eout.table.target import Target
 from eout.tasks import TASKS, Task
+from eout.tasks.count import Count
 from eout.tasks.decision import Decision
 from eout.tasks.link import Link
 from eout.tasks.regression import Regression
@@ -57,10 +58,20 @@ class Packer:
             "target": model.target.to_json(),
             "table_names": model.table_names,
             "id_columns": model.id_columns,
+            "missing": model.missing,
             "ensemble": self._ensemble(model.ensemble),
             "decision": model.decision and dataclasses.asdict(model.decision),
             "band": interval
-            and {"arrays": self._keep(vars(interval)), "stretch": self._ensemble(interval.scale_model)},
+            and {
+                "arrays": self._keep(vars(interval)),
+                "stretch": self._ensemble(interval.scale_model),
+                "tails": interval.tails,
+                "spread": interval.spread,
+            },
+            "quantiles": [
+                {"level": each.level, "correction": self._ensemble(each.correction)}
+                for each in model.quantile_models
+            ],
             "profile": self._keep(vars(model.profile)),
         }
         self.description["encoders"] = [self._encoder(encoder) for encoder in self.encoders]
@@ -82,7 +93,12 @@ class Packer:
         if ensemble is None:
             return None
         members = [self._member(member) for member in ensemble.members]
-        return {"weights": ensemble.weights, "members": members, **ensemble.task.to_stored()}
+        return {
+            "weights": ensemble.weights,
+            "members": members,
+            "exposure": ensemble.exposure,
+            **ensemble.task.to_stored(),
+        }
 
     def _member(self, member: Member) -> Json:
         parts = [
@@ -90,6 +106,7 @@ class Packer:
                 "weight": weight,
                 "encoder": self.encoders.setdefault(encoder, len(self.encoders)),
                 "kind": predictor.kind,
+                "size": predictor.size(),
                 "arrays": self._keep(predictor.to_arrays()),
             }
             for weight, encoder, predictor in member.parts
@@ -118,6 +135,8 @@ class Unpacker:
             decision=_decision(stored["decision"], n_classes) if n_classes else None,
             conformal_interval=None if n_classes else self._interval(stored["band"]),
             profile=Profile.from_arrays(self._fetch(stored["profile"]), self.schema),
+            quantile_models=tuple(map(self._quantile_model, stored["quantiles"])),
+            missing=tuple(map(str, stored["missing"])),
             result=result,
         )
 
@@ -138,12 +157,14 @@ class Unpacker:
         return Encoder(terms, products)
 
     def _ensemble(self, stored: Json, kind: type[Task], n_classes: int = 0) -> Ensemble:
-        task = kind.from_stored(n_classes, stored)
+        task = (Count if "power" in stored and not n_classes else kind).from_stored(n_classes, stored)
         _numbers([task.lowest or 0])
         members = tuple(self._member(member, task) for member in stored["members"])
         weights = _numbers(stored["weights"])
         require(len(members) == len(weights) > 0, "its members and their weights do not match")
-        return Ensemble(weights, members, task)
+        exposure = stored["exposure"]
+        require(exposure is None or exposure in range(len(self.schema.numbers)), "its exposure is no input")
+        return Ensemble(weights, members, task, None if exposure is None else int(exposure))
 
     def _member(self, stored: Json, task: Task) -> Member:
         fields = stored["link"]
@@ -167,9 +188,26 @@ class Unpacker:
         arrays = self._fetch(stored["arrays"])
         knots = stored_array(arrays, "knots", np.float64, (None,))
         require(len(knots), "its prediction interval is empty")
-        below, above = (stored_array(arrays, name, np.float64, knots.shape) for name in ("below", "above"))
+        tails = np.array(_numbers(stored["tails"]))
+        require(
+            len(tails) and (np.diff([0.501, *tails, 0]) < 0).all(), "its interval's levels are out of order"
+        )
+        below, above = (
+            stored_array(
+                {name: arrays[name].reshape(len(knots), -1)}, name, np.float64, (len(knots), len(tails))
+            )
+            for name in ("below", "above")
+        )
         scale_model = None if stored["stretch"] is None else self._ensemble(stored["stretch"], Regression)
-        return ConformalInterval(knots, below, above, scale_model)
+        return ConformalInterval(
+            knots, tuple(tails.tolist()), below, above, scale_model, *_numbers([stored["spread"]])
+        )
+
+    def _quantile_model(self, stored: Json) -> QuantileModel:
+        require(0 < stored["level"] < 1, "a quantile's level is not a share")
+        return QuantileModel(
+            stored["level"], stored["correction"] and self._ensemble(stored["correction"], Regression)
+        )
 
 
 def _numbers(values: Sequence[Any]) -> tuple[float, ...]:

@@ -4,6 +4,7 @@ import logging
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from functools import cached_property, partial
+from numbers import Real
 from typing import Any
 
 import numpy as np
@@ -12,10 +13,11 @@ from eout.core.arrays import Array, is_dask
 from eout.core.context import Context
 from eout.core.errors import InputError
 from eout.model.batches import Reader, overlapped
+from eout.model.bounds import number_bounds, remoteness
 from eout.model.contributions import column_contributions
 from eout.model.ensemble import Ensemble
 from eout.model.inputs import Inputs, Schema
-from eout.model.output import ConformalInterval
+from eout.model.output import DEFAULT_LEVEL, ConformalInterval, QuantileModel
 from eout.model.profile import Profile
 from eout.model.row import read_row
 from eout.table.read import open_table
@@ -36,7 +38,8 @@ class Model:
 
     Each `predict` method takes a file's path, a pandas, Polars or Arrow table, a dict of columns, one
     row as a dict, or a list of such rows. Columns are matched by name, and extra ones are ignored.
-    Unseen categories and missing values that training never had are counted in a warning to the `eout` logger.
+    Unseen categories, numbers far outside the training range, and missing values that training never had
+    are counted in a warning to the `eout` logger.
     Long tables are read in batches. A Dask data frame gives a lazy Dask array.
     """
 
@@ -48,6 +51,8 @@ class Model:
     decision: Decision | None
     conformal_interval: ConformalInterval | None
     profile: Profile
+    quantile_models: tuple[QuantileModel, ...] = ()
+    missing: tuple[str, ...] = ()  # What `--missing` declared in training.
     result: Mapping[str, Any] = field(default_factory=dict)  # As in result.json.
 
     def __repr__(self) -> str:
@@ -75,11 +80,23 @@ class Model:
             raise InputError("This model predicts numbers, not classes. Use predict or predict_interval.")
         return self._each_row(data, self.ensemble.predict, np.empty((0, len(self.classes_))))
 
-    def predict_interval(self, data: Any) -> Array:
-        """Return the low and high end of a 95% interval for each row's true value."""
+    def predict_interval(self, data: Any, level: float = DEFAULT_LEVEL) -> Array:
+        """Return the low and high end of an interval that holds each row's true value with this probability."""
         if self.conformal_interval is None:
             raise InputError("This model predicts classes, not numbers. Use predict or predict_proba.")
-        return self._each_row(data, self._intervals, np.empty((0, 2)))
+        return self._each_row(
+            data, self._after_predicting(partial(self.interval, level=level)), np.empty((0, 2))
+        )
+
+    def predict_quantiles(self, data: Any) -> Array:
+        """Return, as rows x levels, the quantiles that the study was asked for, the lowest first."""
+        if not self.quantile_models:
+            raise InputError(
+                "This model has no quantiles. Fit one with --quantiles, or use predict_interval."
+            )
+        return self._each_row(
+            data, self._after_predicting(self.quantiles), np.empty((0, len(self.quantile_models)))
+        )
 
     def explain(self, data: Any) -> dict[str, Array]:
         """Return, for each column, how far it pushed each row's prediction from what typical values would give.
@@ -87,7 +104,9 @@ class Model:
         With two classes the prediction is the probability of the positive one; with more, of the predicted one.
         Columns that act together each get the credit, so the contributions need not add up.
         """
-        contributions = self._each_row(data, self._contributions, np.empty((0, len(self.schema.columns))))
+        contributions = self._each_row(
+            data, self._after_predicting(self.contributions), np.empty((0, len(self.schema.columns)))
+        )
         return {column.name: push for column, push in zip(self.schema.columns, contributions.T, strict=True)}
 
     def contributions(self, inputs: Inputs, predicted: Array, context: Context) -> Array:
@@ -96,17 +115,47 @@ class Model:
             labels = np.full(len(predicted), self.decision.positive)
         return column_contributions(self.schema, self.ensemble, self.profile, inputs, labels, context)
 
-    def interval(self, inputs: Inputs, predicted: Array, context: Context) -> Array:
-        interval = self.conformal_interval
-        assert interval is not None
-        scale = 1.0 if interval.scale_model is None else interval.scale_model.predict(inputs, context)
-        return interval.around(predicted, scale, self.task.lowest)
+    @cached_property
+    def number_bounds(self) -> Array:
+        return number_bounds(self.schema)
+
+    def interval(
+        self, inputs: Inputs, predicted: Array, context: Context, level: float = DEFAULT_LEVEL
+    ) -> Array:
+        if not (isinstance(level, Real) and 0 < level < 1):
+            raise InputError(f"--level must lie between 0 and 1, such as 0.8; got {level!r}.")
+        assert self.conformal_interval is not None
+        scale, remote = self._error_scale(inputs, context), remoteness(inputs.numbers, self.number_bounds)
+        return self.task.tidy(
+            predicted, self.conformal_interval.around(predicted, scale, remote, level), np.array([-1, 1])
+        )
+
+    def quantiles(self, inputs: Inputs, predicted: Array, context: Context) -> Array:
+        assert self.conformal_interval is not None
+        scale, offset = self._error_scale(inputs, context), self.conformal_interval.offset
+        columns = [
+            predicted
+            + scale * offset(predicted, each.level)
+            + (each.correction.predict(inputs, context) if each.correction else 0)
+            for each in self.quantile_models
+        ]
+        # Sorting them where they cross never raises their pinball loss (Chernozhukov et al., 2010).
+        return self.task.tidy(predicted, np.sort(np.column_stack(columns)), np.zeros(1))
+
+    def _error_scale(self, inputs: Inputs, context: Context) -> Array | float:
+        scale_model = self.conformal_interval.scale_model if self.conformal_interval else None
+        return 1.0 if scale_model is None else scale_model.predict(inputs, context)
 
     def open(self, data: Any, sheet: str | None = None) -> Source:
         """Open new rows, using the model's column names to find their header."""
         expected = [column.name for column in self.schema.columns] or self.table_names
         return open_table(
-            data, expected=expected, sheet=sheet, like=self.table_names, target=self.target.name
+            data,
+            expected=expected,
+            sheet=sheet,
+            like=self.table_names,
+            target=self.target.name,
+            missing=self.missing,
         )
 
     def read(self, data: Any) -> Table:
@@ -120,18 +169,19 @@ class Model:
         predicted = self.ensemble.predict(inputs, context)
         return predicted if self.decision is None else self.classes_[self.decision.decide(predicted)]
 
-    def _intervals(self, inputs: Inputs, context: Context) -> Array:
-        return self.interval(inputs, self.ensemble.predict(inputs, context), context)
-
-    def _contributions(self, inputs: Inputs, context: Context) -> Array:
-        return self.contributions(inputs, self.ensemble.predict(inputs, context), context)
+    def _after_predicting(self, step: Callable[[Inputs, Array, Context], Array]) -> RowFunction:
+        return partial(_after_predicting, self.ensemble, step)
 
     def _each_row(self, data: Any, function: RowFunction, like: Array) -> Array:
         if is_dask(data):
             from eout.distributed.partitions import predict_partitions
 
             return predict_partitions(partial(self._in_batches, function), data, self.schema.columns, like)
-        if isinstance(data, Mapping) and (row := read_row(self.schema, data, self.table_names)):
+        if (
+            isinstance(data, Mapping)
+            and not self.missing
+            and (row := read_row(self.schema, data, self.table_names))
+        ):
             _warn(row[1])
             return function(row[0], Context(threads=1))
         return self._in_batches(function, data, Context())
@@ -142,6 +192,12 @@ class Model:
         overlapped(batches, lambda batch: function(batch[1], context), results.append, context)
         _warn(reader.notes())
         return np.concatenate(results)
+
+
+def _after_predicting(
+    ensemble: Ensemble, step: Callable[[Inputs, Array, Context], Array], inputs: Inputs, context: Context
+) -> Array:
+    return step(inputs, ensemble.predict(inputs, context), context)
 
 
 def _warn(notes: list[str]) -> None:

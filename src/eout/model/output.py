@@ -1,24 +1,48 @@
-"""Prediction intervals around a model's values."""
+"""Prediction intervals and quantiles around a model's values."""
 
 from dataclasses import dataclass
+from statistics import NormalDist
 
 import numpy as np
 
 from eout.core.arrays import Array
 from eout.model.ensemble import Ensemble
-from eout.tasks.decision import Decision as Decision
+
+DEFAULT_LEVEL = 0.95
 
 
 @dataclass(frozen=True)
 class ConformalInterval:
-    """How far below and above a prediction 95% of true values fall."""
+    """How far below and above a prediction the true values fall."""
 
-    knots: Array  # Rising predicted values, between which the two reaches are interpolated.
-    below: Array
+    knots: Array  # Rising predicted values, between which the reaches are interpolated.
+    tails: tuple[float, ...]  # Falling shares of the rows, from a half at most.
+    below: Array  # Knots x tails: how far below the prediction each share of the true values begins.
     above: Array
     scale_model: Ensemble | None  # Predicts how much larger than usual the error is for these inputs.
+    spread: float = 0.0  # Of the target: what is added to each side for a row unlike any in training.
 
-    def around(self, predicted: Array, scale: Array | float, lowest: float | None) -> Array:
-        low = predicted - scale * np.interp(predicted, self.knots, self.below)
-        high = predicted + scale * np.interp(predicted, self.knots, self.above)
-        return np.column_stack([low if lowest is None else np.maximum(low, lowest), high])
+    def offset(self, predicted: Array, share: float) -> Array:
+        """Return the unscaled error below which this `share` of the errors lie."""
+        reaches, sign = (self.below, -1) if share < 0.5 else (self.above, 1)
+        known = np.array([-NormalDist().inv_cdf(tail) for tail in self.tails])
+        wanted = abs(NormalDist().inv_cdf(share))
+        nearest = np.clip(wanted, known[0], known[-1])  # Beyond the stored tails, errors are taken as normal.
+        mix = np.array([np.interp(nearest, known, unit) for unit in np.eye(len(known))])
+        return sign * np.interp(predicted, self.knots, reaches @ mix) * (wanted / nearest if nearest else 1)
+
+    def around(self, predicted: Array, scale: Array | float, remoteness: Array, level: float) -> Array:
+        below, above = (self.offset(predicted, (1 + side * level) / 2) for side in (-1, 1))
+        doubt = self.spread * remoteness**2
+        return np.column_stack(
+            [
+                predicted + scale * np.minimum(below, 0) - doubt,
+                predicted + scale * np.maximum(above, 0) + doubt,
+            ]
+        )
+
+
+@dataclass(frozen=True)
+class QuantileModel:
+    level: float
+    correction: Ensemble | None  # What the inputs add to the conformal quantile, fitted by pinball loss.

@@ -58,6 +58,8 @@ def _plain_value(column: Column, cell: Any) -> Any:
         return [label_text(cell)]
     if column.kind == "number":
         value = plain_number(cell, column.numbers)
-        return None if value != value and not column.had_gaps else value
+        if value is None or value != value:
+            return value if column.had_gaps else None
+        return None if column.bounds and not column.bounds[0] <= value <= column.bounds[1] else value
     seconds = plain_date(cell, column.dates)
     return None if seconds is None else np.array([seconds])

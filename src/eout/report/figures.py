@@ -122,6 +122,12 @@ def score_charts(result: Json) -> Iterator[Chart]:
             Series(predicted, errors, "dots"),
         ]
         yield chart("Residuals", f"predicted {target}", "actual minus predicted", series)
+    if "actual_and_expected" in charts:
+        expected, actual = (charts["actual_and_expected"][side] for side in ("expected", "actual"))
+        ends = 0, max(expected + actual)
+        series = [Series(ends, ends, "guide"), Series(expected, actual, "marked")]
+        note = "Each point is the mean of about a tenth of the rows. On the diagonal, totals add up."
+        yield chart("Actual against expected", f"expected {target}", f"actual {target}", series, note=note)
     if "over_time" in charts:
         yield from _time_charts(result, charts["over_time"])
 

@@ -9,7 +9,8 @@ from eout.tasks import METRICS
 Json = Mapping[str, Any]
 
 METRIC_NAMES = {name: metric.label for name, metric in METRICS.items()}
-PERCENTAGES = ("error_rate", "balanced_error", "recall", "precision")
+PERCENTAGES = ("error_rate", "balanced_error", "recall", "precision", "wape")
+UNBOUNDED = 30  # An upper limit this many times the estimate tells the reader nothing.
 SAMPLED = 0.95  # With fewer than this share of the others' rows, a model was fitted on a sample.
 LOPSIDED = 0.85  # Where one class holds this share, the baseline's error rate is hard to beat or to read.
 
@@ -19,14 +20,18 @@ def figure(metric: str, value: float | None) -> str:
         return "-"
     if metric in PERCENTAGES:
         return percent(value)
-    return f"{value:.3f}" if metric in ("auc", "f1") else amount(value)
+    return f"{value:.3f}" if metric in ("auc", "f1", "r2") else amount(value)
 
 
 def span(metric: str, score: Json) -> str:
-    is_unbounded = score["high"] > 1e6 * abs(score["estimate"]) > 0
-    return (
-        f"{figure(metric, score['low'])} to {'any size' if is_unbounded else figure(metric, score['high'])}"
-    )
+    if score["high"] is None:
+        return "no interval"
+    low, high = figure(metric, score["low"]), figure(metric, score["high"])
+    return f"{low} or more" if _is_unbounded(metric, score) else f"{low} to {high}"
+
+
+def _is_unbounded(metric: str, score: Json) -> bool:
+    return metric not in PERCENTAGES and score["high"] > UNBOUNDED * score["estimate"] > 0 <= score["low"]
 
 
 def with_span(metric: str, score: Json) -> str:
@@ -40,7 +45,8 @@ def loss_name(metric: str) -> str:
 
 
 def task_sentence(result: Json) -> str:
-    sentence = f"Predicting {result['target']!r} is {result['task']}, because {result['task_reason']}."
+    task = "a count task" if result["task"] == "count" else result["task"]
+    sentence = f"Predicting {result['target']!r} is {task}, because {result['task_reason']}."
     if result["classes"] and (len(result["classes"]) == 2 or result["positive_reason"] == "as asked"):
         sentence += f" The positive class is {result['positive']!r} ({result['positive_reason']})."
     return sentence
@@ -65,18 +71,19 @@ def choice_sentence(result: Json) -> str:
 
 
 def verdict(result: Json) -> list[str]:
-    """Return how well the model will do on new rows, beside the baseline."""
-    test = result["test"]
+    """Return how well the model will do in each use, the hardest first, and beside the baseline."""
+    test, uses = result["test"], scenario_sentences(result)
     if test is None:
         score = result["validation"]
         why = "The sealed rows stay sealed" if result["rows"]["test"] else "No rows were sealed"
         return [
+            *uses,
             f"{why}, so there is no test score. In validation, which also chose the model, the "
             f"{METRIC_NAMES[score['metric']]} was {figure(score['metric'], score['estimate'])}, against "
             f"{figure(score['metric'], score['constant']['estimate'])} for the baseline.",
             *threshold_sentences(result),
         ]
-    return score_sentences(result, test)
+    return [*uses, *score_sentences(result, test)]
 
 
 def threshold_sentences(result: Json) -> list[str]:
@@ -89,30 +96,97 @@ def score_sentences(result: Json, test: Json) -> list[str]:
     metric = test["metric"]
     if test["estimate"] is None:
         return [f"The {METRIC_NAMES[metric]} cannot be measured: {test['reason']}."]
-    estimate = figure(metric, test["estimate"])
-    claim = {
-        "error_rate": f"it will be wrong about {estimate} of the time",
-        "rmse": f"its predictions will be off by about {estimate} (RMSE)",
-        "mae": f"its predictions will be off by about {estimate} on average (MAE)",
-    }.get(metric, f"its {METRIC_NAMES[metric]} will be about {estimate}")
-    level = f"{test['level'] * 100:.4g}% interval"
-    source = (
-        "by cross-validation" if test["on"] == "cross-validation" else f"from {test['rows']:,} {test['on']}"
-    )
-    kind = "exact" if test["exact"] else "approximate"
+    source = "cross-validation" if test["on"] == "cross-validation" else f"{test['rows']:,} {test['on']}"
     sentences = [
         *_rare_class_sentences(result, test),
-        f"On new rows {claim}: {level} {span(metric, test)}, {kind}, {source}.",
+        _expectation(_use(result), metric, test, source, test["level"]),
+        *_average_miss(test),
         _baseline_sentence(result, test),
         *threshold_sentences(result),
     ]
     if "coverage" in test:
         in_time = result.get("settings", {}).get("time") is not None
         sentences.append(
-            f"Each prediction comes with a 95% interval; {percent(test['coverage'])} of these rows fell in theirs."
+            "Each prediction comes with its own 95% interval; "
+            f"{percent(test['coverage'])} of these rows fell in theirs."
             + (" With --time those intervals carry no guarantee: the future may differ." if in_time else "")
         )
-    return [*sentences, *test["caveats"]]
+    return [*sentences, *_total_sentences(test), *_quantile_sentences(test), *test["caveats"]]
+
+
+def _total_sentences(test: Json) -> list[str]:
+    if "totals" not in test:
+        return []
+    expected, actual = (amount(test["totals"][side]) for side in ("predicted", "actual"))
+    return [f"Over those rows it expected a total of {expected}, and there was {actual}."]
+
+
+def _quantile_sentences(test: Json) -> list[str]:
+    return [
+        f"The {each['level']:g} quantile was at or above {percent(each['share_at_most']['estimate'])} "
+        f"of the true values, with a pinball loss of {with_span('pinball', each['pinball'])}."
+        for each in test.get("quantiles", [])
+    ]
+
+
+def scenario_sentences(result: Json) -> list[str]:
+    def use(scenario: Json) -> str:
+        names = listed([repr(name) for name in scenario["columns"]])
+        if scenario["for"] == "later-rows":
+            return f"For later rows by {names}" if names else "For rows that come after these"
+        return (
+            f"For a {names} it has not seen"
+            if len(scenario["columns"]) == 1
+            else "For a group it has not seen"
+        )
+
+    sources = {"new-groups": "holding out whole groups", "later-rows": "a backtest"}
+    scenarios = sorted(
+        result.get("scenarios", []), key=lambda s: -METRICS[s["metric"]].as_loss(s["estimate"])
+    )
+    return [_expectation(use(each), each["metric"], each, sources[each["for"]]) for each in scenarios]
+
+
+def _use(result: Json) -> str:
+    settings = result.get("settings", {})
+    if settings.get("time") is not None:
+        return "For the next period"
+    if settings.get("group") is not None:
+        return f"For a {settings['group']!r} it has not seen"
+    return "For more rows mixed in among these" if result.get("scenarios") else "For new rows like these"
+
+
+def _expectation(use: str, metric: str, score: Json, source: str, level: float = 0.95) -> str:
+    """Say the estimate, and then how far the truth may be from it. "Exact" would be read as "certain"."""
+    estimate = figure(metric, score["estimate"])
+    claim = {
+        "error_rate": f"expect it to be wrong {estimate} of the time",
+        "rmse": f"expect a root mean squared error (RMSE) of {estimate}",
+        "mae": f"expect it to miss by {estimate} on average (MAE)",
+    }.get(metric, f"expect its {METRIC_NAMES[metric]} to be {estimate}")
+    if score["high"] is None:
+        warning = f"That could be far off, and no interval can be given: {score['reason']}."
+        return f"{use}, {claim}, by {source}. {warning}"
+    low, high = figure(metric, score["low"]), figure(metric, score["high"])
+    reach = (
+        f"is likely over {low}, with no useful upper limit"
+        if _is_unbounded(metric, score)
+        else f"could be anywhere from {low} to {high}"
+    )
+    kind = f"{'' if score['exact'] else 'approximate '}{level * 100:.4g}% confidence interval"
+    return f"{use}, {claim}. The true figure {reach} ({kind}, from {source})."
+
+
+def _average_miss(test: Json) -> list[str]:
+    if test["metric"] in ("mae", "wape") or "mae" not in test["metrics"]:
+        return []
+    miss = figure("mae", test["metrics"]["mae"]["estimate"])
+    why = (
+        "RMSE gives large misses more weight"
+        if test["metric"] == "rmse"
+        else "the figure above is not in the target's units"
+    )
+    return [f"On those rows the average miss (MAE) was {miss}; {why}."]
 
 
 def _rare_class_sentences(result: Json, test: Json) -> list[str]:
@@ -132,14 +206,15 @@ def _rare_class_sentences(result: Json, test: Json) -> list[str]:
 def _baseline_sentence(result: Json, test: Json) -> str:
     metric, gain = test["metric"], test["gain"]
     if not result["classes"]:
-        guess = f"The baseline, always {amount(result['constant'][0])},"
+        exposure = result.get("settings", {}).get("exposure")
+        guess = f"The baseline, always {amount(result['constant'][0])}{f' times {exposure!r}' if exposure else ''},"
     elif metric == "error_rate" and result.get("threshold") is None:
         guess = f"The baseline, always {max(zip(result['constant'], result['classes'], strict=True))[1]!r},"
     else:
         guess = "The baseline, which ignores the inputs,"
     value = figure(metric, test["constant"]["estimate"])
     does = f"is wrong {value} of the time" if metric == "error_rate" else f"scores {value}"
-    if gain is None or gain["low"] == gain["high"] == 0 or gain["high"] > 1e100:
+    if gain is None or test["high"] is None or gain["low"] == gain["high"] == 0 or gain["high"] > 1e100:
         return f"{guess} {does}."
     gained = with_span(metric, gain)
     return f"{guess} {does}; the gain is {gained.replace('% (', ' points (').replace('%', '')}."
@@ -149,21 +224,23 @@ def doubts(result: Json) -> list[str]:
     """Return what stands beside the verdict: the reasons to distrust it, and the score on a population."""
     metric, sentences = result["settings"]["metric"], []
     for finding in result["findings"]:
-        if finding["doubt"] is not None:
-            names = listed([repr(name) for name in finding["columns"]])
-            suspicion = {
-                "target-leak": f"{names} may give the target away",
-                "hidden-groups": f"rows that share a {names} may not be independent",
-                "time-order": f"the future along {names} may be harder to predict than these rows",
-            }[finding["code"]]
-            score = finding["doubt"]["heeded_score"]
-            heeded = f", a quick model's validation {METRIC_NAMES[metric]} is {figure(metric, score)}"
-            sentences.append(
-                f"In doubt: {suspicion}." + ("" if score is None else f" With {finding['fix']}{heeded}.")
-            )
+        if finding["doubt"] is not None and not _has_scenario(finding, result):
+            sentences.append(_doubt_sentence(finding, metric))
         elif finding["code"] == "repeat-look":
             sentences.append(f"In doubt: this is look {finding['evidence']['look']} at these sealed rows.")
     return sentences + population_sentences(result["population"])
+
+
+def _has_scenario(finding: Json, result: Json) -> bool:
+    return finding["code"] != "target-leak" and bool(result.get("scenarios"))
+
+
+def _doubt_sentence(finding: Json, metric: str) -> str:
+    names, score = listed([repr(name) for name in finding["columns"]]), finding["doubt"]["heeded_score"]
+    if finding["code"] != "target-leak":
+        return f"In doubt: {finding['message']}"
+    heeded = f" With {finding['fix']}, a quick model's validation {METRIC_NAMES[metric]} is {figure(metric, score)}."
+    return f"In doubt: {names} may give the target away." + ("" if score is None else heeded)
 
 
 def population_sentences(population: Json | None) -> list[str]:

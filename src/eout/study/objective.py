@@ -10,9 +10,12 @@ from eout.core.errors import InputError
 from eout.core.text import listed
 from eout.study.options import Options
 from eout.table.target import Target
-from eout.tasks import TASKS
+from eout.tasks import TASKS, Task
+from eout.tasks.count import Count
 from eout.tasks.decision import Decision
 from eout.tasks.metrics import Outcomes
+
+MANY_ZEROS = 0.4
 
 
 @dataclass(frozen=True)
@@ -26,9 +29,14 @@ class Objective:
     @classmethod
     def of(cls, options: Options, target: Target, y: Array) -> Self:
         """Check the options against the task, which is known only now."""
-        task = TASKS[target.task]
-        _refuse_other_tasks_options(options, target)
-        ladder_metric, usual = options.metric or task.loss_metric, next(iter(task.metrics))
+        task = task_of(options, target, y)
+        _refuse_other_tasks_options(options, target, task)
+        # An amount is still reported in its own units, unless it was given an exposure.
+        is_amount = target.task == "regression" and options.exposure is None
+        ladder_metric, usual = (
+            options.metric or task.loss_metric,
+            "rmse" if is_amount else task.headline_metric,
+        )
         if not target.classes:
             return cls(options.metric or usual, ladder_metric, None, "", None)
         if options.positive is not None:
@@ -36,6 +44,8 @@ class Objective:
         elif len(target.classes) > 2 and (options.cost or options.metric in ("auc", "f1")):
             asked = "--cost" if options.cost else f"--metric {options.metric}"
             raise InputError(f"{asked} sets one class against the rest. Name it with --positive.")
+        elif target.natural_positive is not None:
+            positive, reason = target.natural_positive, "it means yes"
         else:
             counts = np.bincount(y, minlength=len(target.classes))
             positive = len(counts) - 1 - int(counts[::-1].argmin())
@@ -75,8 +85,24 @@ def _best_f1(actual: Array, probability: Array, weights: Array) -> float:
     return float((2 * hits / (called + hits[-1]))[cuts].max())
 
 
-def _refuse_other_tasks_options(options: Options, target: Target) -> None:
-    own = TASKS[target.task]
+def task_of(options: Options, target: Target, y: Array) -> Task:
+    """Return the target's own task, except that an amount that is mostly zero gets the care that counts get."""
+    is_asked = options.exposure is not None or options.metric == "tweedie_deviance"
+    is_mostly_zero = options.task is None and options.metric is None and np.mean(y == 0) >= MANY_ZEROS
+    if target.task == "regression" and y.min() >= 0 and (is_asked or is_mostly_zero):
+        return Count.of_amounts(y)
+    return TASKS[target.task].of(y, len(target.classes), options.metric)
+
+
+def _refuse_other_tasks_options(options: Options, target: Target, own: Task) -> None:
+    if options.quantiles and target.classes:
+        raise InputError(
+            f"--quantiles is for numbers, but {target.name!r} was read as classes. Add --task regression."
+        )
+    if options.exposure is not None and not own.power:
+        raise InputError(
+            f"--exposure is for counts and amounts, which are never negative, and {target.name!r} is neither."
+        )
     if options.metric is not None and options.metric not in own.metrics:
         other = next(task for task in TASKS.values() if options.metric in task.metrics)
         raise InputError(

@@ -9,11 +9,13 @@ from typing import Any
 
 from eout.core.errors import InputError
 from eout.core.text import listed
+from eout.table.read_options import ReadOptions
 from eout.tasks import METRICS, TASKS
 
 PREFERENCES = ("simple", "accurate")
 DEFAULT_TEST_SIZE = 0.2
 MOST_FOLDS = 100
+MOST_QUANTILES = 99
 
 
 @dataclass
@@ -28,15 +30,22 @@ class Options:
     group: str | None = None
     time: str | None = None
     weight: str | None = None
+    exposure: str | None = None
     drop: Sequence[str] = ()
     use: Sequence[str] = ()
     type: Mapping[str, str] = field(default_factory=dict)
     sheet: str | None = None
+    separator: str | None = None
+    encoding: str | None = None
+    quote: str | None = None
+    header: int | str | None = None
+    missing: Any = ()
     task: str | None = None
     classes: Sequence[Any] | None = None
     positive: Any = None
     metric: str | None = None
     cost: tuple[float, float] | None = None
+    quantiles: Sequence[float] | None = None
     models: Sequence[str] | None = None
     prefer: str = "simple"
     population: Any = None
@@ -50,9 +59,14 @@ class Options:
         self.drop, self.use = (tuple(map(str, _as_list(names))) for names in (self.drop, self.use))
         self.type = _as_types(self.type)
         self.classes = None if self.classes is None else _comma_list(self.classes)
+        self.missing = self.reading.missing
         self._check_rows()
         self._check_objective()
         self._check_effort()
+
+    @property
+    def reading(self) -> ReadOptions:
+        return ReadOptions(self.sheet, self.separator, self.encoding, self.quote, self.header, self.missing)
 
     def _check_rows(self) -> None:
         if self.test_size is not None:
@@ -67,26 +81,28 @@ class Options:
 
     def _check_objective(self) -> None:
         if self.task is not None:
-            self.task = _one_of("--task", self.task, list(TASKS))
+            self.task = one_of("--task", self.task, list(TASKS))
         if self.classes is not None:
-            if self.task == "regression":
-                raise InputError("--classes keeps some classes, so it cannot go with --task regression.")
+            if self.task not in (None, "classification"):
+                raise InputError(f"--classes keeps some classes, so it cannot go with --task {self.task}.")
             self.task = "classification"
         if self.metric is not None:
-            self.metric = _one_of("--metric", self.metric, list(METRICS))
+            self.metric = one_of(
+                "--metric", self.metric, [name for name, each in METRICS.items() if each.is_a_goal]
+            )
+        if self.task is None and self.metric == "deviance":
+            self.task = "count"
+        if self.quantiles is not None:
+            self.quantiles = _as_levels(self.quantiles)
         if self.cost is not None:
             self.cost = _as_costs(self.cost)
         elif self.metric == "cost":
             raise InputError("--metric cost needs the two costs: add --cost MISS:FALSE_ALARM.")
 
     def _check_effort(self) -> None:
-        self.prefer = _one_of("--prefer", self.prefer, PREFERENCES)
+        self.prefer = one_of("--prefer", self.prefer, PREFERENCES)
         if self.models is not None:
-            from eout.study.families.ladder import MODEL_NAMES  # Slow: it imports the learners.
-
-            self.models = [
-                _one_of("--models", name, MODEL_NAMES) for name in _comma_list(self.models) or [""]
-            ]
+            self.models = [_tidied(name) for name in _comma_list(self.models) or [""]]
         if self.budget is not None and not (isinstance(self.budget, Real) and self.budget > 0):
             raise InputError(f"--budget must be a positive number of seconds, got {self.budget!r}.")
         if not (isinstance(self.seed, Integral) and self.seed >= 0):
@@ -106,8 +122,12 @@ def _comma_list(items: Any) -> list[Any]:
     return _as_list(items)
 
 
-def _one_of(option: str, given: Any, choices: Sequence[str]) -> str:
-    name = str(given).strip().lower().replace("-", "_").replace(" ", "_")
+def _tidied(name: Any) -> str:
+    return str(name).strip().lower().replace("-", "_").replace(" ", "_")
+
+
+def one_of(option: str, given: Any, choices: Sequence[str]) -> str:
+    name = _tidied(given)
     if name not in choices:
         hint = "".join(f" Did you mean {near}?" for near in get_close_matches(name, choices, n=1))
         raise InputError(f"{option} cannot be {given!r}.{hint} The choices are {listed(choices, 20)}.")
@@ -123,6 +143,18 @@ def _as_types(given: Any) -> dict[str, str]:
     return {name: kind.strip().lower() for name, _, kind in pairs}
 
 
+def _as_levels(given: Any) -> list[float]:
+    try:
+        levels = sorted(set(map(float, _comma_list(given))))
+    except (TypeError, ValueError):
+        levels = []
+    if not (0 < len(levels) <= MOST_QUANTILES and all(0 < level < 1 for level in levels)):
+        raise InputError(
+            f"--quantiles takes up to {MOST_QUANTILES} numbers between 0 and 1, such as 0.1,0.9; got {given!r}."
+        )
+    return levels
+
+
 def _as_costs(given: Any) -> tuple[float, float]:
     try:
         miss, false_alarm = map(float, given.split(":") if isinstance(given, str) else given)
@@ -131,9 +163,3 @@ def _as_costs(given: Any) -> tuple[float, float]:
     if not (0 < miss < math.inf and 0 < false_alarm < math.inf):
         raise InputError(f"--cost takes two positive numbers, MISS:FALSE_ALARM, such as 5:1; got {given!r}.")
     return miss, false_alarm
-
-
-def __getattr__(name: str) -> Any:
-    from eout.study.families import ladder
-
-    return getattr(ladder, {"FAMILIES": "MODEL_NAMES"}.get(name, "_" + name))

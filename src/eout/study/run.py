@@ -1,6 +1,8 @@
 """The study's seven steps, in order. Only the last is handed a sealed row."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 from typing import Any, NamedTuple
 
 from eout.core.context import Context
@@ -8,6 +10,7 @@ from eout.model.model import Model
 from eout.study.budget import Budget
 from eout.study.checks.counts import find_no_pattern
 from eout.study.checks.suite import Checked, run_checks
+from eout.study.data.companions import read_companion
 from eout.study.data.memory import require_room
 from eout.study.data.prepare import Training, prepare
 from eout.study.data.roles import Roles
@@ -18,8 +21,10 @@ from eout.study.evaluation.overlap import find_overlap
 from eout.study.evaluation.population import Shift, compare_with_population, shift_findings
 from eout.study.evaluation.validation import validation_of
 from eout.study.explain.explanation import Explanation, explain
+from eout.study.families.ladder import refuse_unknown
 from eout.study.findings import Finding
 from eout.study.options import Options
+from eout.study.scenarios.measure import Scenario, find_scenarios
 from eout.study.selection.choose import Choice, choose
 from eout.study.selection.ladder import Ladder, climb
 from eout.study.selection.refit import refit_choice
@@ -43,6 +48,7 @@ class Study:
     checked: Checked
     fitted: Fitted
     validation: Assessment
+    scenarios: list[Scenario] | None  # None if there was no time to look for them.
     explanation: Explanation
     shift: Shift | None
     test: HoldoutEvaluation | None
@@ -50,10 +56,15 @@ class Study:
     notes: list[str]
 
 
-def run_study(data: Any, options: Options, context: Context, workers: Workers) -> Study:
+def run_study(
+    data: Any, options: Options, context: Context, workers: Workers, on_read: Callable[..., None]
+) -> Study:
+    """`on_read` is told the target and the table's title and names, so that it can refuse before the work."""
+    refuse_unknown(options.models)
     budget = Budget(context)
     # 1. Read.
     table, roles, population = read(data, options, context, workers)
+    on_read(target=roles.target, title=table.title, names=table.names)
     # 2. Seal.
     sides = seal(table, roles, options)
     budget.set_aside_for_test(sides.n_sealed, len(table.names))
@@ -62,17 +73,26 @@ def run_study(data: Any, options: Options, context: Context, workers: Workers) -
     training = checked.training
     # 4 to 6. Climb the ladder, choose and refit.
     ladder, choice, model = fitted = fit_model(training, options, budget, workers, sides.n_sealed)
+    scenarios: list[Scenario] | None = []
+    if sides.how != "file":  # The user's own test rows already say how the model will be used.
+        context.report("Checking for groups and time order")
+        scenarios = budget.optional(
+            "the checks of groups and time order", partial(find_scenarios, training, choice)
+        )
     explanation = explain(ladder, choice, budget, workers)
     shift = compare_with_population(population, training, model, context.untimed()) if population else None
     # 7. Test once, however late it is.
     test = open_seal(model, sides, training, options, context.untimed())
 
     findings = [*checked.findings, *find_no_pattern(choice.leaderboard, training.target.name)]
+    findings += [scenario.finding for scenario in scenarios or []]
     findings += shift_findings(shift) if shift else []
     findings += [*find_overlap(model, training, sides), *test.findings()] if test else []
     validation = validation_of(choice, keep_inputs=population is not None)
     notes = [*checked.notes, *budget.notes]
-    return Study(options, sides, checked, fitted, validation, explanation, shift, test, findings, notes)
+    return Study(
+        options, sides, checked, fitted, validation, scenarios, explanation, shift, test, findings, notes
+    )
 
 
 def read(
@@ -80,7 +100,7 @@ def read(
 ) -> tuple[Table, Roles, Table | None]:
     """Return the table, what its columns are for, and the population's rows if there are any."""
     context.report("Reading the table")
-    table = read_table(data, expected=[options.target], sheet=options.sheet)
+    table = read_table(data, expected=[options.target], options=options.reading)
     roles = Roles.of(table, options)
     n_inputs = len(table.names) - len(roles.dropped) - 1
     require_room(table.n_rows, n_inputs, context, n_workers=workers.n_local_processes)
@@ -89,7 +109,7 @@ def read(
     return (
         table,
         roles,
-        read_table(options.population, expected=table.names, like=table.names, target=roles.target),
+        read_companion(options.population, table, roles.target, options, table.names),
     )
 
 
@@ -101,7 +121,7 @@ def fit_model(
     # 5. Choose.
     choice = choose(ladder.leaderboard, options)
     # 6. Refit.
-    return Fitted(ladder, choice, refit_choice(training, choice, budget, workers))
+    return Fitted(ladder, choice, refit_choice(training, choice, options.quantiles or (), budget, workers))
 
 
 def open_seal(

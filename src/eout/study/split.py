@@ -1,5 +1,6 @@
 """Folds over the training rows, which keep each unit whole."""
 
+import math
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -13,7 +14,8 @@ LEAST_UNITS = 4
 SINGLE_FOLD_SHARE = 0.2
 ENOUGH_ASSESSED_UNITS = 200_000
 ENOUGH_MINORITY_UNITS = 5000  # Outside the commonest class.
-FORWARD_SHARE = 0.5  # Forward folds assess the later half, so that the first still has a past to learn from.
+HORIZON_SHARE = 0.25  # Of the training rows: as many as the latest fifth of the table, which is sealed.
+ORIGINS_SHARE = 0.35  # Origins lie within this share of the rows, so that the first still has a past.
 
 
 class Fold(NamedTuple):
@@ -92,11 +94,13 @@ def _forward_folds(times: Array, n_folds: int) -> list[Fold]:
     later = ordered[ordered > ordered[0]]
     if not len(later):
         raise InputError("All the training rows have the same time, so --time cannot order them.")
-    assessed = FORWARD_SHARE if n_folds > 1 else SINGLE_FOLD_SHARE
-    positions = (len(times) * (1 - assessed * np.arange(1, n_folds + 1) / n_folds)).astype(int)
-    starts = np.unique(np.maximum(ordered[positions], later[0]))
-    ends = [*starts[1:], np.inf]
-    return [
-        Fold(np.flatnonzero(times < start), np.flatnonzero((times >= start) & (times < end)))
-        for start, end in zip(starts, ends, strict=True)
-    ][::-1]
+    # Each fold looks as far ahead as the test does, since models that level off do well at short range.
+    step = min(HORIZON_SHARE / 2, ORIGINS_SHARE / max(1, n_folds - 1))
+    positions = (len(times) * (1 - HORIZON_SHARE - step * np.arange(n_folds))).astype(int)
+    folds: list[Fold] = []
+    for origin in np.unique(np.maximum(ordered[positions], later[0]))[::-1]:
+        past = np.flatnonzero(times < origin)
+        end = ordered[min(len(past) + math.ceil(HORIZON_SHARE * len(times)), len(times) - 1)]
+        is_ahead = (times >= origin) & ((times < end) | (times == origin) | (not folds))
+        folds.append(Fold(past, np.flatnonzero(is_ahead)))
+    return folds

@@ -15,6 +15,7 @@ from typing import Any, Literal
 import numpy as np
 
 from eout.core.arrays import Array
+from eout.table.binary import binary_text
 
 Cell = str | int | float | bool | datetime.date | None
 
@@ -160,7 +161,7 @@ def plain_cell(value: Any) -> Cell:
         return int(value)
     if isinstance(value, Real | Decimal):
         return plain_cell(float(value))
-    return value.decode(errors="replace") if isinstance(value, bytes) else str(value)
+    return binary_text(value) if isinstance(value, bytes) else str(value)
 
 
 def evenly_spaced(n_rows: int, most: int) -> Array:

@@ -45,6 +45,7 @@ class Column:
     had_gaps: bool = False
     numbers: NumberRule = NumberRule()  # noqa: RUF009
     dates: DateRule = DateRule()  # noqa: RUF009
+    bounds: tuple[float, ...] = ()  # A number beyond these two is taken to be at the nearer one.
 
     @cached_property
     def lookup(self) -> Levels:
@@ -61,6 +62,7 @@ class Column:
         require(len(set(column.levels)) == len(column.levels), fault)
         require(bool(column.levels) == (column.kind == "category"), fault)
         require(ZONE.fullmatch(column.dates.zone) and 1 <= column.dates.first_year <= 9900, fault)
+        require(len(column.bounds) in (0, 2) and all(np.diff(column.bounds) > 0), fault)
         check_number_rule(column.numbers, fault)
         return column
 

@@ -104,7 +104,19 @@ def _measures(table: Table, name: str, column: Column, notes: Notes) -> Array:
             (1,), n_unparseable, "cell", unparseable_wording(table, name, reading.unparseable, column.kind)
         )
     _note_first_missing(column, n_missing, notes)
-    return values
+    return _within_bounds(values, table, name, column, notes) if column.bounds else values
+
+
+def _within_bounds(values: Array, table: Table, name: str, column: Column, notes: Notes) -> Array:
+    low, high = column.bounds
+    if not (is_far := (values < low) | (values > high)).any():
+        return values
+    sentence = (
+        f"{{}} had a value far outside the training range ({table.example(name, is_far)}). "
+        "The model knows nothing of such values, so do not rely on those predictions"
+    )
+    notes.count((3,), np.count_nonzero(is_far), "row", sentence)
+    return np.clip(values, low, high)
 
 
 def _refuse_unparseable(table: Table, name: str, column: Column, unparseable: Array) -> None:

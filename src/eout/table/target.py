@@ -31,7 +31,7 @@ from eout.table.table import Table
 
 Label = bool | int | float | str
 
-TASKS = ("classification", "regression")
+TASKS = ("classification", "regression", "count")
 _FEW_CLASSES = 10
 _CLASS_WORDS = {"class", "label", "category", "type", "digit", "species", "cluster", "letter"}
 _PAIRS = (
@@ -42,6 +42,8 @@ _POSITIVE = TRUTH_WORDS | {
     for pair in f"{_PAIRS} wahr/falsch vrai/faux verdadero/falso".split()
     for word, truth in zip(pair.split("/"), (1.0, 0.0), strict=True)
 }
+_SCALE_WORDS = {"rating", "stars", "grade", "stage", "level", "severity", "code", "status"}
+_COUNT_WORD = re.compile(r"counts?|cnt|n|num(ber)?|n(um)?claims|claims|visits|qty|quantity|units")
 _INFINITY = re.compile(r"[+\-\u2212]?(inf|infinity|∞|[0-9.]+e\+?[0-9]{3,})", re.IGNORECASE)
 
 
@@ -125,10 +127,10 @@ def labelled_rows(table: Table, name: str, classes: Sequence[Any] | None = None)
 def infer_target(table: Table, name: str, task: str | None) -> Target:
     """Describe the target from the training rows. `task` is the user's choice, if there is one."""
     if task not in (None, *TASKS):
-        raise InputError(f"The task must be classification or regression, not {shown(task)}.")
+        raise InputError(f"The task must be {listed(TASKS)}, not {shown(task)}.")
     _refuse_dates(table, name)
     numeric = _as_numbers(table, name)
-    if task == "regression":
+    if task in ("regression", "count"):
         rule, reading = numeric or learn_numbers(table, name)
         _refuse_words(table, name, reading)
         return _numeric_target(table, name, task, rule, reading)
@@ -136,7 +138,7 @@ def infer_target(table: Table, name: str, task: str | None) -> Target:
         if not task and name in table.categorical:
             return replace(infer_target(table, name, "classification"), reason="its type is categorical")
         target = _numeric_target(table, name, task, *numeric)
-        if target.task == "regression" or str not in _given_types(table, name):
+        if not target.classes or str not in _given_types(table, name):
             return target
     labels, notes = learn_labels(table.column(name).coded())
     _check_class_count(table, name, list(labels))
@@ -152,7 +154,7 @@ def parse_target(table: Table, target: Target) -> Array:
     name = table.match([target.name]).get(target.name)
     if name is None:
         raise InputError(f"There is no column {shown(target.name)}, the target, in {table.title}.")
-    if target.task == "regression":
+    if not target.classes:
         reading = parse_numbers(table, name, target.numbers)
         _refuse_words(table, name, reading)
         return reading.values
@@ -281,7 +283,7 @@ def _numeric_target(table: Table, name: str, task: str | None, rule: NumberRule,
     guess, reason = _guess_task(name, rule, values, counts)
     notes = about(name, reading.notes)
     rule = replace(rule, missing=_left_out_codes(table, name, values))
-    if rule.whole and task != "regression" and date_spelling(values):
+    if rule.whole and task in (None, "classification") and date_spelling(values):
         raise _is_a_date(table, name, reading.values)
     if task:
         reason = "you asked for it"
@@ -293,10 +295,35 @@ def _numeric_target(table: Table, name: str, task: str | None, rule: NumberRule,
             f"The target {shown(name)} looks like an id: it is different in every row. "
             "Choose another column, or use --task regression if it is an amount."
         )
-    return Target(name, "regression", reason, (), notes, rule)
+    if task == "count" and values[0] < 0:
+        where = table.example(name, reading.values < 0)
+        raise InputError(f"A count cannot be negative, but {shown(name)} has {where}.")
+    return Target(name, task or guess, reason, (), notes, rule)
+
+
+def _why_a_count(name: str, values: Array, counts: Array) -> str:
+    """Return why these whole numbers count something, or "". Ratings and codes do not thin out at the top."""
+    words = set(words_of(name))
+    if len(values) < 3 or values[0] < 0 or words & (_CLASS_WORDS | _SCALE_WORDS):
+        return ""
+    if any(map(_COUNT_WORD.fullmatch, words)):
+        return "it holds whole numbers, and is named as a count"
+    shares = counts / counts.sum()
+    starts_low = (
+        values[1] == 1 and shares[0] >= 0.1 and shares.argmax() <= 2 and shares[1] >= 0.05 * (1 - shares[0])
+    )
+    is_dispersed = shares @ (values - shares @ values) ** 2 >= 0.75 * (
+        shares @ values
+    )  # As Poisson counts are.
+    thins_out = shares[-1] <= max(0.02, 2 / counts.sum()) and shares[-1] <= shares[1] / 4
+    return (
+        "it holds whole numbers from 0, with many zeros" if starts_low and thins_out and is_dispersed else ""
+    )
 
 
 def _guess_task(name: str, rule: NumberRule, values: Array, counts: Array) -> tuple[str, str]:
+    if not (values % 1).any() and (reason := _why_a_count(name, values, counts)):
+        return "count", reason
     n_values, n_rows = len(values), counts.sum()
     if n_values <= 2:
         return "classification", "it holds only two values"

@@ -19,11 +19,11 @@ class Task(ABC):
     n_classes: int = 0
     lowest: float | None = None  # No value is predicted below this.
     absolute: bool = False  # Whether errors count by their size rather than its square.
+    power: float = 0.0  # To which the mean is raised in the variance. From 1 up, models use a log link.
 
     name: ClassVar[str]  # In `--task` and in model files.
     noun: ClassVar[str]  # What its targets are called in messages.
-    metrics: ClassVar[Mapping[str, Metric]]  # The first is what the test reports by default.
-    loss_metric: ClassVar[str]  # What the choice is made on by default.
+    metrics: ClassVar[Mapping[str, Metric]]
     links: ClassVar[tuple[str, ...]]
     negligible_loss: ClassVar[float]  # The share of a path's first loss below which gains hardly matter.
 
@@ -42,7 +42,21 @@ class Task(ABC):
 
     @property
     @abstractmethod
-    def boosting_loss(self) -> str: ...
+    def loss_metric(self) -> str:
+        """What the choice is made on by default."""
+
+    @property
+    def headline_metric(self) -> str:
+        """What the test reports by default."""
+        return self.loss_metric
+
+    def metric(self, name: str) -> Metric:
+        return self.metrics[name]
+
+    @property
+    @abstractmethod
+    def boosting_loss(self) -> Mapping[str, Any]:
+        """The settings that make a booster lower this task's loss."""
 
     @abstractmethod
     def row_losses(self, y: Array, predicted: Array) -> Array:
@@ -81,6 +95,13 @@ class Task(ABC):
 
     def reported_metrics(self) -> list[str]:
         return list(self.metrics)
+
+    def tidy(self, predicted: Array, bounds: Array, sides: Array) -> Array:
+        """Return rows x columns of bounds or quantiles as values that the target can take.
+
+        `sides` has -1 for an interval's low end, 1 for its high end, and 0 for a quantile.
+        """
+        return bounds if self.lowest is None else np.maximum(bounds, self.lowest)
 
 
 def weighted_sum(weights: Iterable[float], outputs: Iterable[Array]) -> Array:

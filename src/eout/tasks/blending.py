@@ -11,12 +11,16 @@ NEWTON_STEPS = 12
 REWEIGHTINGS = 6
 
 
-def least_error(errors: Array, weights: Array, absolute: bool) -> Array:
+def least_error(errors: Array, weights: Array, absolute: bool, may_be_heavy: bool = True) -> Array:
     """Return the weights, adding up to 1, whose pooled error is least."""
     errors = errors / (np.abs(errors).max() or 1.0)
     squares = errors[np.argmin(errors**2 @ weights)] ** 2
     # Where a few rows carry the loss, they alone would set the weights, so the prior counts for more.
-    heaviness = 1.0 if absolute else max(1.0, np.mean(squares**2) / (3 * np.mean(squares) ** 2 or 1.0))
+    heaviness = (
+        1.0
+        if absolute or not may_be_heavy
+        else max(1.0, np.mean(squares**2) / (3 * np.mean(squares) ** 2 or 1.0))
+    )
     prior, row_weights = heaviness * PRIOR_PRECISION * np.eye(len(errors)), weights
     for _ in range(REWEIGHTINGS if absolute else 1):
         products = (errors * row_weights) @ errors.T

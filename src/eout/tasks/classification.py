@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
-from typing import ClassVar, Self
+from typing import Any, ClassVar, Self
 
 import numpy as np
 
@@ -28,7 +28,6 @@ class Classification(Task):
         "f1": Metric(f1, "F1", is_share=True, higher_is_better=True),
         "cost": Metric(cost, "cost per row"),
     }
-    loss_metric = "log_loss"
     links = ("logit", "probability")
     negligible_loss = (
         0.3  # On a separable table the loss goes on shrinking long after it has ceased to matter.
@@ -39,8 +38,16 @@ class Classification(Task):
         return cls(n_classes)
 
     @property
-    def boosting_loss(self) -> str:
+    def loss_metric(self) -> str:
         return "log_loss"
+
+    @property
+    def headline_metric(self) -> str:
+        return "error_rate"
+
+    @property
+    def boosting_loss(self) -> Mapping[str, Any]:
+        return {"loss": "log_loss"}
 
     def row_losses(self, y: Array, predicted: Array) -> Array:
         return log_losses(y, predicted)

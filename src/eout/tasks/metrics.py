@@ -11,6 +11,7 @@ from eout.core.arrays import Array
 from eout.tasks.decision import Decision
 
 LEAST_PROBABILITY = 1e-6  # What a class that training never saw is taken to have been given.
+LEAST_MEAN = 1e-30
 RANK_BINS, WIDEST_LOG_ODDS = 2**17, 40.0
 _NO_ROWS = "there are no rows"
 
@@ -44,6 +45,7 @@ class Outcomes:
     decision: Decision | None = None
     costs: tuple[float, float] | None = None  # Of a miss and of a false alarm.
     whole: Whole | None = None
+    exposures: Array | None = None  # A constant is a rate, and is multiplied by these.
 
     @cached_property
     def decided(self) -> Array:
@@ -73,7 +75,13 @@ class Outcomes:
         """Return the outcomes of a constant: one prediction, or one for each row."""
         if self.whole is not None:
             return self.whole.guessing(constant, decision)
-        return replace(self, predicted=np.broadcast_to(constant, self.predicted.shape), decision=decision)
+        return replace(
+            self, predicted=guesses(constant, self.predicted.shape, self.exposures), decision=decision
+        )
+
+
+def guesses(constant: Array, shape: tuple[int, ...], exposures: Array | None) -> Array:
+    return np.broadcast_to(constant, shape) if exposures is None else constant * exposures
 
 
 class Score(NamedTuple):
@@ -148,6 +156,61 @@ def rmse(rows: Outcomes) -> Score:
 @averaged()
 def mae(rows: Outcomes) -> Terms:
     return np.abs(rows.y - rows.predicted), rows.weights
+
+
+@averaged()
+def bias(rows: Outcomes) -> Terms:
+    return rows.predicted - rows.y, rows.weights
+
+
+@averaged()
+def _moment(rows: Outcomes, center: float, power: int | None) -> Terms:
+    return rows.y if power is None else np.abs(rows.y - center) ** power, rows.weights
+
+
+def _ratio(top: Score, bottom: Score, if_zero: str) -> Score:
+    if not bottom.value > 0:
+        raise Undefined(if_zero)
+    value = top.value / bottom.value
+    return top._replace(value=value, influence=(top.influence - value * bottom.influence) / bottom.value)
+
+
+def wape(rows: Outcomes) -> Score:
+    return _ratio(mae(rows), _moment(rows, 0.0, 1), "every true value is zero")
+
+
+def r2(rows: Outcomes) -> Score:
+    variance = _moment(rows, _moment(rows, 0.0, None).value, 2)
+    left = _ratio(squared_error(rows), variance, "every true value is the same")
+    return left._replace(value=1 - left.value, influence=-left.influence)
+
+
+def deviances(y: Array, predicted: Array, power: float) -> Array:
+    """Return each row's Tweedie deviance, for a `power` from 1 (Poisson) up to, but not including, 2."""
+    y, mean = np.maximum(y, 0), np.maximum(predicted, LEAST_MEAN)
+    if power == 1:
+        return np.maximum(2 * (y * np.log(np.maximum(y, LEAST_MEAN) / mean) - y + mean), 0)
+    a, b = 1 - power, 2 - power
+    return np.maximum(2 * (y**b / (a * b) - y * mean**a / a + mean**b / b), 0)
+
+
+@averaged()
+def deviance(rows: Outcomes, power: float) -> Terms:
+    return deviances(rows.y, rows.predicted, power), rows.weights
+
+
+def pinball_losses(y: Array, predicted: Array, level: float) -> Array:
+    return (y - predicted) * (level - (y < predicted))
+
+
+@averaged()
+def pinball(rows: Outcomes, level: float) -> Terms:
+    return pinball_losses(rows.y, rows.predicted, level), rows.weights
+
+
+@averaged()
+def share_at_most(rows: Outcomes) -> Terms:
+    return rows.y <= rows.predicted, rows.weights
 
 
 @averaged()
@@ -239,6 +302,9 @@ class Metric(NamedTuple):
     is_share: bool = False
     higher_is_better: bool = False
     counts_rows: bool = False  # It is some rows out of some others, so a binomial interval is exact.
+    power: float = 1.0  # To which a mean over the rows is raised.
+    is_signed: bool = False  # It may be negative.
+    is_a_goal: bool = True  # `--metric` may name it.
 
     def as_loss(self, value: float) -> float:
         return 1 - value if self.higher_is_better else value

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
-from typing import ClassVar, Self
+from typing import Any, ClassVar, Self
 
 import numpy as np
 
@@ -10,25 +10,34 @@ from eout.core.arrays import Array
 from eout.tasks.base import Task, weighted_sum
 from eout.tasks.blending import least_error
 from eout.tasks.link import Link
-from eout.tasks.metrics import Metric, mae, rmse
+from eout.tasks.metrics import Metric, bias, mae, r2, rmse, wape
 
 
 @dataclass(frozen=True)
 class Regression(Task):
     name = "regression"
     noun = "numbers"
-    metrics: ClassVar[Mapping[str, Metric]] = {"rmse": Metric(rmse, "RMSE"), "mae": Metric(mae, "MAE")}
-    loss_metric = "rmse"
+    metrics: ClassVar[Mapping[str, Metric]] = {
+        "rmse": Metric(rmse, "RMSE", power=0.5),
+        "mae": Metric(mae, "MAE"),
+        "r2": Metric(r2, "R²", higher_is_better=True, is_signed=True),
+        "wape": Metric(wape, "WAPE"),
+        "bias": Metric(bias, "bias", is_signed=True, is_a_goal=False),
+    }
     links = ("identity", "log")
     negligible_loss = 0.01
 
     @classmethod
     def of(cls, y: Array, n_classes: int, metric: str | None) -> Self:
-        return cls(lowest=0.0 if y.min() >= 0 else None, absolute=metric == "mae")
+        return cls(lowest=0.0 if y.min() >= 0 else None, absolute=metric in ("mae", "wape"))
 
     @property
-    def boosting_loss(self) -> str:
-        return "absolute_error" if self.absolute else "squared_error"
+    def loss_metric(self) -> str:
+        return "rmse"
+
+    @property
+    def boosting_loss(self) -> Mapping[str, Any]:
+        return {"loss": "absolute_error" if self.absolute else "squared_error"}
 
     def row_losses(self, y: Array, predicted: Array) -> Array:
         return np.abs(y - predicted) if self.absolute else (y - predicted) ** 2

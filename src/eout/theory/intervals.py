@@ -73,17 +73,29 @@ def share_interval(share: float, spread: Spread, most_rows: float, delta: float)
     return binomial_interval(share * rows, rows, delta) if rows > 1e-3 else (0.0, 1.0)
 
 
-def loss_interval(mean: float, spread: Spread, delta: float) -> tuple[float, float]:
+def loss_interval(mean: float, spread: Spread, delta: float, tail: float = 0.0) -> tuple[float, float]:
     """Return an approximate interval for the mean of a loss that is never negative.
 
     It is a t interval on the log scale. A sample that lacks the rare large losses understates both the
-    mean and its spread, so the upper side is widened by the first term of the Edgeworth series.
+    mean and its spread, so the upper side is widened by the first term of the Edgeworth series. Where
+    the losses' `tail` index is past 2/3 they have no finite variance, and that side grows with the index.
     """
     if mean <= 0:
         return 0.0, 0.0
     t, relative = _t_quantile(spread, delta), spread.standard_error / mean
     widening = max(spread.skew, 0.0) * (2 * ndtri(1 - delta / 2) ** 2 + 1) / 6
-    return mean * math.exp(-t * relative), mean * math.exp(min((t + widening) * relative, WIDEST_LOG_RATIO))
+    above = (t + widening) * relative * min(max(1.0, 1.5 * tail), 2.5)
+    return mean * math.exp(-t * relative), mean * math.exp(min(above, WIDEST_LOG_RATIO))
+
+
+def tail_index(sizes: Array) -> float:
+    """Return Hill's estimate of how heavy the upper tail is. From 1 up, it suggests an infinite mean."""
+    sizes = sizes[sizes > 0]
+    n_top = min(max(6, math.isqrt(len(sizes))), len(sizes) // 2)
+    if not n_top:
+        return 0.0
+    top = np.partition(sizes, -n_top - 1)[-n_top - 1 :]
+    return float(np.log(top[1:] / top[0]).mean())
 
 
 def difference_interval(difference: float, spread: Spread, delta: float) -> tuple[float, float]:

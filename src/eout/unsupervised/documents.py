@@ -81,7 +81,7 @@ class Documents:
     def name(self, row: int) -> str:
         return self.names[row]
 
-    def traits(self, labels: Array) -> list[list[Json]]:
+    def cluster_profiles(self, labels: Array) -> list[list[Json]]:
         weight_in, weight_out = inside_and_outside(self.weights, labels)
         share_in, share_out = inside_and_outside(self.weights.sign(), labels)
         strengths = np.maximum(weight_in - weight_out, 0) * np.maximum(share_in - share_out, 0)

@@ -78,18 +78,18 @@ class TableRows:
     def name(self, row: int) -> str:
         return self.table.where(row)
 
-    def traits(self, labels: Array) -> list[list[Json]]:
+    def cluster_profiles(self, labels: Array) -> list[list[Json]]:
         X = self.spaces[0].X
         gaps, shares = effects(X, labels), inside_and_outside(X != 0, labels)
         is_flag = np.array([kind != "number" for kind, _, _ in self.features])
         # A flag counts by the difference in shares, so that a rare level does not outrank a common one.
         strengths = np.where(is_flag, 2 * (shares[0] - shares[1]) * (gaps != 0), np.abs(gaps))
         return [
-            self._traits_of(labels == cluster, strength, shares[0][cluster], shares[1][cluster])
+            self._profile_of(labels == cluster, strength, shares[0][cluster], shares[1][cluster])
             for cluster, strength in enumerate(strengths)
         ]
 
-    def _traits_of(self, is_member: Array, strengths: Array, inside: Array, outside: Array) -> list[Json]:
+    def _profile_of(self, is_member: Array, strengths: Array, inside: Array, outside: Array) -> list[Json]:
         found: list[Json] = []
         dates = {column.name for column in self.schema.columns if column.kind == "date"}
         for feature in np.argsort(-strengths, kind="stable")[: np.count_nonzero(strengths > 0)]:

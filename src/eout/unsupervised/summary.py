@@ -34,7 +34,7 @@ def summarise(items: TableRows | Documents, found: Clustering, is_given: bool, s
     labels, X = found.labels, found.space.X
     sizes = np.bincount(labels).tolist()
     k = len(sizes)
-    traits = items.traits(labels) if k > 1 else [[]]
+    traits = items.cluster_profiles(labels) if k > 1 else [[]]
     members = np.split(np.lexsort((distances_from_means(X, labels), labels)), np.cumsum(sizes)[:-1])
     return {
         "k": k,

@@ -8,7 +8,7 @@ import numpy as np
 from scipy.sparse import csr_array
 
 import eout
-from eout.study.options import FAMILIES
+from eout.study.families.ladder import MODEL_NAMES
 from eout.warmup.precompile import made_up, precompile
 
 CLASSES = (2, 3)
@@ -107,7 +107,7 @@ def studies() -> None:
     table = {"a": X[:, 0], "b": X[:, 1], "kind": np.array(list("pqr"))[np.arange(len(X)) % 3]}
     for target in y, y > 0, np.digitize(y, [-0.5, 0.5]):
         with tempfile.TemporaryDirectory() as folder:
-            eout.learn({**table, "y": target}, "y", models=FAMILIES, folds=2, out=folder)
+            eout.learn({**table, "y": target}, "y", models=MODEL_NAMES, folds=2, out=folder)
             eout.load(folder).explain(table)
     eout.learn({**table, "y": y}, "y", models=["boosting"], folds=2).model.predict(
         {"a": 0, "b": 0, "kind": "p"}

@@ -97,6 +97,9 @@ class KernelPredictor:
             scores[doubtful] = self.scores(X[doubtful], context)
         return scores
 
+    def size(self) -> dict[str, int]:
+        return {"centre": self.centres.shape[0]}
+
     def to_arrays(self) -> dict[str, Array]:
         kernel = self.kernel
         return {

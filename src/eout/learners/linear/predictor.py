@@ -1,6 +1,6 @@
 """A fitted linear model."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import nullcontext
 from dataclasses import dataclass
 from typing import Any, ClassVar, Self
@@ -34,6 +34,16 @@ class LinearPredictor:
 
     def scores(self, X: Any, context: Context) -> Array:
         return linear_scores(X, self.coef, self.intercept, context).astype(np.float64, copy=False)
+
+    def size(self) -> dict[str, int]:
+        return {"coefficient": self.coef.size}
+
+    @classmethod
+    def average(cls, predictors: Sequence[Self]) -> Self:
+        return cls(
+            np.mean([each.coef for each in predictors], 0),
+            np.mean([each.intercept for each in predictors], 0),
+        )
 
     def to_arrays(self) -> dict[str, Array]:
         return {"coef": self.coef, "intercept": self.intercept}

@@ -9,7 +9,7 @@ from typing import Any, TypeVar
 import numpy as np
 
 from eout.core.arrays import Array
-from eout.model.inputs import Inputs, Schema
+from eout.model.inputs import Inputs, Schema, Source
 from eout.study.data.packed import PackedNumbers
 from eout.study.split import Fold, Split, make_folds
 from eout.tasks import Task
@@ -50,6 +50,8 @@ class Problem:
     folds: list[Fold]
     seed: int
     trend_column: str | None = None  # The column along which new rows will lie past the training range.
+    # With this column, `y` holds rates and the weights include it. It is an input, but yields no feature.
+    exposure: str | None = None
     shared: SharedWork = field(default_factory=SharedWork)
     sampled_from: "tuple[Problem, int] | None" = None  # With these, another process can draw the same sample.
 
@@ -76,6 +78,19 @@ class Problem:
     def loss(self, rows: Array, predicted: Array) -> float:
         """Return the mean loss that settles each candidate's penalty, size or number of rounds."""
         return float(np.average(self.task.row_losses(self.y[rows], predicted), weights=self.weights[rows]))
+
+    def exposures(self, rows: Array) -> Array | None:
+        if self.exposure is None or Source(self.exposure) not in self.schema.numbers:
+            return None
+        return self.inputs.numbers[:, self.schema.numbers.index(Source(self.exposure))][rows]
+
+    def observed(self, rows: Array, predicted: Array) -> tuple[Array, Array, Array]:
+        """Return the rows' targets, predictions and weights as the user knows them: totals, and not rates."""
+        y, weights = self.y[rows], self.weights[rows]
+        if (exposures := self.exposures(rows)) is None:
+            return y, predicted, weights
+        weights = np.divide(weights, exposures, out=np.zeros(len(y)), where=exposures > 0)
+        return y * exposures, predicted * exposures, weights / weights.mean()
 
     def refolded(self, split: Split, n_folds: int) -> "Problem":
         strata = self.task.strata(self.y)

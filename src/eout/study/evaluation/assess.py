@@ -10,6 +10,7 @@ import numpy as np
 from eout.core.arrays import Array
 from eout.core.text import counted
 from eout.model.inputs import Inputs
+from eout.study.evaluation.backtest import Backtest
 from eout.study.split import enough_units, spread_of
 from eout.tasks import METRICS, Task
 from eout.tasks.decision import Decision
@@ -30,9 +31,11 @@ from eout.theory.intervals import (
     difference_interval,
     loss_interval,
     share_interval,
+    tail_index,
 )
 
 DELTA = 0.05
+HEAVY_TAIL = 0.6
 HEAVY_SHARE = 0.3  # Of the loss, held by the worst 1% of the rows. Normal errors give 0.08.
 
 Json = dict[str, Any]
@@ -49,6 +52,9 @@ class Assessment:
     times: Array | None
     may_be_exact: bool = False
     delta: float = DELTA
+    backtest: Backtest | None = None  # With one, the intervals are for the next period.
+    larger_sample: "Assessment | None" = None
+    is_for_new_units: bool = False  # Otherwise a few units may be taken as given, with a caveat.
 
     def measure(self, metric: Metric) -> Json:
         """Return the estimate and its interval, or nulls and the reason."""
@@ -57,23 +63,56 @@ class Assessment:
         except Undefined as reason:
             return {"estimate": None, "low": None, "high": None, "exact": False, "reason": str(reason)}
         is_binomial = metric.counts_rows and self.units is None and self._weigh_alike
+        bounds: tuple[float, float] | None = self._interval(metric, score, is_binomial)
+        if self.backtest is not None and not metric.is_signed:
+            error = self._spread(metric, score).standard_error
+            ahead = self.backtest.interval(metric, score.value, error, score.most_rows, self.delta)
+            bounds = ahead and bounds and (min(ahead[0], bounds[0]), max(ahead[1], bounds[1]))
+        if bounds is None or (
+            self.is_for_new_units and self._has_few_units and (self.backtest is None or metric.is_signed)
+        ):
+            why = (
+                f"the rows cover too few {'periods' if bounds is None else 'groups'} to show how those differ"
+            )
+            return {"estimate": score.value, "low": None, "high": None, "exact": False, "reason": why}
+        exact = bool(is_binomial and self.may_be_exact)
+        return {"estimate": score.value, "low": bounds[0], "high": bounds[1], "exact": exact}
+
+    def _interval(self, metric: Metric, score: Score, is_binomial: bool) -> tuple[float, float]:
         if is_binomial:
             n_rows = round(score.most_rows)
-            low, high = binomial_interval(round(score.value * n_rows), n_rows, self.delta)
-        elif metric.is_share:
-            low, high = share_interval(
+            return binomial_interval(round(score.value * n_rows), n_rows, self.delta)
+        if metric.is_share:
+            return share_interval(
                 min(score.value, 1.0), self._spread(metric, score), score.most_rows, self.delta
             )
-        elif metric is METRICS["cost"]:
-            low, high = self._cost_interval(score.value)
-        else:
-            low, high = loss_interval(score.value, self._spread(metric, score), self.delta)
-        return {
-            "estimate": score.value,
-            "low": low,
-            "high": high,
-            "exact": bool(is_binomial and self.may_be_exact),
-        }
+        if metric.is_signed:
+            low, high = difference_interval(score.value, self._spread(metric, score), self.delta)
+            return low, min(high, 1.0) if metric.higher_is_better else high
+        if metric is METRICS["cost"]:
+            return self._cost_interval(score.value)
+        larger = self.larger_sample
+        tail = self._tail(metric, score) if larger is None and self.backtest is None else 0.0
+        low, high = loss_interval(score.value, self._spread(metric, score), self.delta, tail)
+        if larger is not None and self.backtest is None:
+            theirs = metric.score(larger.outcomes)
+            if (
+                larger._tail(metric, theirs) > HEAVY_TAIL
+            ):  # These rows may simply have missed the large losses.
+                high = max(high, replace(larger, delta=self.delta)._interval(metric, theirs, False)[1])
+        return low, high
+
+    def _tail(self, metric: Metric, score: Score) -> float:
+        """Return the tail index of the units' losses."""
+        influence, weights = _influence(self.outcomes, metric, score)
+        sizes = influence + metric.power * score.value * weights / weights.sum()
+        return tail_index(
+            sizes if self.units is None or self._has_few_units else np.bincount(self.units, sizes)
+        )
+
+    @cached_property
+    def _has_few_units(self) -> bool:
+        return self.units is not None and enough_units(self.units) is None
 
     @cached_property
     def _weigh_alike(self) -> bool:
@@ -85,8 +124,9 @@ class Assessment:
 
     def _cost_interval(self, cost: float) -> tuple[float, float]:
         """Combine the intervals of the two mistakes' rates, so that one too rare to be seen still counts."""
+        plain = replace(self, backtest=None, is_for_new_units=False)
         rates = [
-            self.measure(Metric(share, is_share=True, counts_rows=True)) for share in (misses, false_alarms)
+            plain.measure(Metric(share, is_share=True, counts_rows=True)) for share in (misses, false_alarms)
         ]
         prices = np.array(self.outcomes.costs or (1.0, 1.0))
         down, up = (prices * [rate[end] - rate["estimate"] for rate in rates] for end in ("low", "high"))
@@ -118,7 +158,9 @@ class Assessment:
             **self.measure(METRICS[metric]),
             "level": 1 - self.delta,
             "rows": int(outcomes.total(_count_rows)),
-            "constant": replace(self, outcomes=baseline).measure(METRICS[metric]),
+            "constant": replace(self, outcomes=baseline, backtest=None, larger_sample=None).measure(
+                METRICS[metric]
+            ),
             "gain": self.gain_over(baseline, METRICS[metric]),
             "metrics": {
                 name: self.measure(METRICS[name])
@@ -126,11 +168,15 @@ class Assessment:
             },
             "caveats": [] if METRICS[metric].is_share else _heavy_tail_caveats(self.task, outcomes, metric),
         }
-        if self.units is not None and enough_units(self.units) is None:
+        if self._has_few_units and not self.is_for_new_units:
             summary["caveats"].append(
                 "These rows cover too few groups or periods to show how those differ, so the interval "
                 "allows only for the luck of the rows."
             )
+        if self.task.power:
+            weight, *sums = outcomes.total(_weighted_totals)
+            predicted, actual = np.array(sums) * summary["rows"] / weight
+            summary["totals"] = {"predicted": float(predicted), "actual": float(actual)}
         if labels:
             counts = outcomes.total(class_sums)[0, 1:]
             summary["classes"] = [
@@ -161,6 +207,10 @@ def _count_rows(rows: Outcomes) -> Array:
     return np.array(len(rows.y))
 
 
+def _weighted_totals(rows: Outcomes) -> Array:
+    return np.array([rows.weights.sum(), rows.weights @ rows.predicted, rows.weights @ rows.y])
+
+
 def _count_unlike(rows: Outcomes, weight: float) -> Array:
     return np.array(np.count_nonzero(rows.weights != weight))
 
@@ -168,7 +218,7 @@ def _count_unlike(rows: Outcomes, weight: float) -> Array:
 def _heavy_tail_caveats(task: Task, outcomes: Outcomes, metric: str) -> list[str]:
     if metric == "cost":
         return []
-    counts, sums = outcomes.total(_losses_by_size, replace(task, absolute=metric == "mae"))[:, ::-1]
+    counts, sums = outcomes.total(_losses_by_size, replace(task, absolute=metric in ("mae", "wape")))[:, ::-1]
     n_rows = int(counts.sum())
     n_worst = max(1, n_rows // 100)
     taken = np.clip(n_worst - (counts.cumsum() - counts), 0, counts)
@@ -177,7 +227,7 @@ def _heavy_tail_caveats(task: Task, outcomes: Outcomes, metric: str) -> list[str
         return []
     return [
         f"A few rows carry the loss: {n_worst:,} of {counted(n_rows, 'row')} hold {share:.0%} of it. "
-        "Rarer and larger errors may be missing from this sample, so the interval may be too narrow."
+        "Rarer and larger errors may be missing from this sample, so the interval reaches far up."
     ]
 
 

@@ -49,7 +49,7 @@ def learning_curve(
         task.row_losses(problem.y[rows], task.pool([1.0], [Trial(lead.candidate, group).outputs]))
         for group in groups
     ]
-    weights, power = problem.weights[rows], 0.5 if task.loss_metric == "rmse" else 1.0
+    weights, power = problem.weights[rows], task.metrics[task.loss_metric].power
     means = [mean_of(values, weights).value ** power for values in losses]
     gain = mean_of(losses[-2] - losses[-1], weights)
     is_clear = gain.value > 2 * spread_of(gain.influence, weights, problem.split.units[rows]).standard_error

@@ -17,7 +17,13 @@ TOP_SHARE = 0.1
 
 def diagnose(scored: Assessment) -> Json:
     rows = scored.outcomes
-    charts = _of_numbers(rows) if rows.predicted.ndim == 1 else _of_classes(rows)
+    charts = (
+        _of_classes(rows)
+        if scored.task.n_classes
+        else _of_counts(rows)
+        if scored.task.power
+        else _of_numbers(rows)
+    )
     return charts if scored.times is None else {**charts, "over_time": _over_time(rows, scored.times)}
 
 
@@ -36,6 +42,12 @@ def _means(bins: Array, weights: Array, **series: Array) -> Json:
 def _of_numbers(rows: Outcomes) -> Json:
     some = np.random.default_rng(0).permutation(len(rows.y))[:SCATTER_ROWS]
     return {"scatter": _stored(actual=rows.y[some], predicted=rows.predicted[some])}
+
+
+def _of_counts(rows: Outcomes) -> Json:
+    """Single counts are mostly noise, so rows are pooled by how much was expected of them."""
+    bins = time_blocks(rows.predicted, min(10, len(rows.y) // CALIBRATION_ROWS + 1))
+    return {"actual_and_expected": _means(bins, rows.weights, expected=rows.predicted, actual=rows.y)}
 
 
 def _of_classes(rows: Outcomes) -> Json:

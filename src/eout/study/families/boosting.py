@@ -19,7 +19,7 @@ from eout.study.data.problem import Problem
 from eout.study.data.subsampling import subsampled
 from eout.study.families.candidate import Candidate, Step
 from eout.study.families.family import Family, effective_width
-from eout.study.families.linear import LeastSquares, Penalty
+from eout.study.families.linear import LeastSquares, LogLinear, Penalty
 from eout.study.families.targets import has_trend, log_link, log_offset
 from eout.study.features.linear import tamed_encoder
 from eout.study.features.summary import shared, shared_matrix
@@ -30,6 +30,7 @@ from eout.tasks.link import Link
 from eout.tasks.regression import Regression
 
 GROWTH = 1.25
+HESSIAN_UNITS = {"poisson": 1.0, "tweedie": 0.5}  # Of the losses with a log link: a power of the target.
 
 
 def rounds_path(learning_rate: float, most: int) -> tuple[int, ...]:
@@ -57,8 +58,11 @@ class Boosting(Candidate):
         line, start = self._line(problem, fold, context) if self.from_a_line else ((), None)
         encoder, binned = self._design(problem, fold, seed, context)
         settings = self.settings
-        if settings.loss == "poisson":  # Its Hessian is in the target's units, and the penalty should not be.
-            settings = dataclasses.replace(settings, l2=settings.l2 * float(problem.y[fold.analysis].mean()))
+        if settings.loss in HESSIAN_UNITS:  # The penalty should not depend on the target's units.
+            mean = np.average(problem.y[fold.analysis], weights=problem.weights[fold.analysis])
+            settings = dataclasses.replace(
+                settings, l2=settings.l2 * float(mean) ** HESSIAN_UNITS[settings.loss]
+            )
         booster = Booster(
             binned,
             problem.y,
@@ -94,15 +98,19 @@ class Boosting(Candidate):
         return shared_matrix(tree_design, problem, context, self.with_contrasts)
 
     def _link(self, problem: Problem, fold: Fold) -> Link:
-        if self.settings.loss == "poisson":
+        if self.settings.loss in HESSIAN_UNITS:
             return log_link(problem, fold.analysis, None, 0.0)
         return problem.task.raw_link(len(problem))
 
     def _line(self, problem: Problem, fold: Fold, context: Context) -> tuple[tuple[Part, ...], Array]:
         """Return a ridge fit as a part of the model, and its score for every row."""
-        ridge = LeastSquares(name="line", family="linear", features=tamed_encoder)
+        ridge = (LogLinear if problem.task.power else LeastSquares)(
+            name="line", family="linear", features=tamed_encoder
+        )
         width = shared(tamed_encoder, problem, context).width
-        penalty = Penalty(0.1 * width, self.log_offset)
+        penalty = Penalty(
+            (1 / np.mean(problem.y > 0) if problem.task.power else 0.1) * width, self.log_offset
+        )
         fewer = subsampled(problem, fold, ridge.most_rows(problem, context))
         parts = next(ridge.fit_path(*fewer, [penalty], 0, context)).member.parts
         return parts, Ensemble((1.0,), (Member(parts, Link("identity")),), Regression()).predict(
@@ -110,19 +118,11 @@ class Boosting(Candidate):
         )
 
 
-def error_size_booster() -> Boosting:
-    """Return the small model that predicts how large an error will be, relative to the usual."""
-    settings = BoostingSettings(
-        "poisson", learning_rate=0.15, max_leaves=6, min_leaf_rows=40, column_fraction=0.5
-    )
-    return Boosting(name="error size", settings=settings, path=rounds_path(0.15, 80))
-
-
 def booster(
     problem: Problem, name: str, leaves: int, rate: float, most_rounds: int, **settings: Any
 ) -> Boosting:
     usual: dict[str, Any] = {
-        "loss": problem.task.boosting_loss,
+        **problem.task.boosting_loss,
         "l2": 1.0,
         "min_leaf_rows": min(20, len(problem) // 10 + 1),
     }
@@ -143,7 +143,24 @@ def _schedule(problem: Problem, thorough: bool) -> tuple[float, int]:
     return (rate * 0.5, most_rounds * 3) if thorough else (rate, most_rounds)
 
 
+def _for_counts(problem: Problem, rate: float, most_rounds: int) -> Iterator[Candidate]:
+    """A leaf's rate rests on its events, so the rarer they are the more rows it needs."""
+    rows_per_event = 1 / np.mean(problem.y > 0)
+    shape: dict[str, Any] = {"column_fraction": 0.5, "l2": 3 * rows_per_event}
+    least_rows = int(min(5 * rows_per_event, len(problem) / 10 + 1))
+    for name, leaves in ("boosting, small trees", 6), ("boosting, large trees", 32):
+        trees = booster(problem, name, leaves, rate / 2, most_rounds, min_leaf_rows=least_rows, **shape)
+        yield dataclasses.replace(trees, with_target_encoding=True)
+    trees = booster(
+        problem, "boosting from a line", 16, rate / 2, most_rounds, min_leaf_rows=least_rows, **shape
+    )
+    yield dataclasses.replace(trees, from_a_line=True, with_contrasts=True)
+
+
 def _candidates(problem: Problem, thorough: bool) -> Iterator[Candidate]:
+    if problem.task.power:
+        yield from _for_counts(problem, *_schedule(problem, thorough))
+        return
     schedule, is_trending = _schedule(problem, thorough), has_trend(problem)
     small = booster(problem, "boosting, small trees", 8, *schedule, column_fraction=0.35, min_leaf_rows=5)
     yield dataclasses.replace(small, with_target_encoding=True, from_a_line=is_trending)
@@ -165,4 +182,4 @@ def _candidates(problem: Problem, thorough: bool) -> Iterator[Candidate]:
         yield dataclasses.replace(line, from_a_line=True, log_offset=offset, with_contrasts=True)
 
 
-BOOSTING = Family("boosting", _candidates, extrapolates=True)
+BOOSTING = Family("boosting", _candidates, extrapolates=True, has_log_link=True)

@@ -14,9 +14,10 @@ class Family:
     name: str
     # The candidates for a problem, scaled to its size; with more effort if the flag is set.
     candidates: Callable[[Problem, bool], Iterator[Candidate]]
-    tasks: tuple[str, ...] = ("classification", "regression")
+    tasks: tuple[str, ...] = ("classification", "regression", "count")
     on_request: bool = False  # It runs only when `--models` names it.
     extrapolates: bool = False  # It can carry a trend past the training range.
+    has_log_link: bool = False  # It can lower a deviance itself. The others run on counts only on request.
 
 
 def effective_width(problem: Problem) -> float:

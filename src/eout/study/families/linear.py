@@ -15,6 +15,7 @@ from eout.learners.linear.gram import Moments, moments_of
 from eout.learners.linear.least_squares.path import ridge_path
 from eout.learners.linear.logistic.solve import logistic_path
 from eout.learners.linear.predictor import LinearPredictor
+from eout.learners.linear.tweedie import tweedie_path
 from eout.model.encoder import Encoder
 from eout.model.member import Member, Part
 from eout.study.data.problem import Problem
@@ -92,6 +93,20 @@ class LeastSquares(Linear):
         return ridge_steps(problem, X, (self.features, self.settings), fold, path, context)
 
 
+@dataclass(frozen=True, kw_only=True)
+class LogLinear(Linear):
+    def solve(
+        self, problem: Problem, X: Array, fold: Fold, path: Sequence[Penalty], context: Context
+    ) -> Iterator[tuple[LinearPredictor, Link]]:
+        rows, link = fold.analysis, log_link(problem, fold.analysis, None, 0.0)
+        data = X[rows], problem.y[rows], problem.weights[rows]
+        # Near the optimum each Newton step leaves far less than it gained.
+        for predictor in tweedie_path(
+            *data, problem.task.power, [p.size for p in path], context, tolerance=5.0
+        ):
+            yield predictor, link
+
+
 def ridge_steps(
     problem: Problem, X: Array, key: Hashable, fold: Fold, path: Sequence[Penalty], context: Context
 ) -> Iterator[tuple[LinearPredictor, Link]]:
@@ -126,7 +141,9 @@ def _moments(
         return moments_of(rows.take(fold.analysis), context)
 
     def of(part: Array) -> Moments:
-        return problem.shared.get((key, offset, int(part[0])), lambda: moments_of(rows.take(part), context))
+        return problem.shared.get(
+            (key, offset, hash(part.tobytes())), lambda: moments_of(rows.take(part), context)
+        )
 
     return reduce(add, map(of, others))
 
@@ -151,8 +168,13 @@ def _narrowed(
 def _penalised(
     problem: Problem, name: str, family: str, features: Callable[..., Encoder], cost: float, *settings: int
 ) -> Candidate:
-    kind, weakest = (Linear, 0.003) if problem.n_classes else (LeastSquares, 1e-5)
-    path = penalty_path(problem, len(problem) / (3 if problem.n_classes else 0.3), weakest)
+    kind: type[Linear]
+    if problem.n_classes:
+        kind, path = Linear, penalty_path(problem, len(problem) / 3, 0.003)
+    elif problem.task.power:
+        kind, path = LogLinear, penalty_path(problem, len(problem), 0.01)
+    else:
+        kind, path = LeastSquares, penalty_path(problem, len(problem) / 0.3, 1e-5)
     return kind(name=name, family=family, path=path, cost=cost, features=features, settings=settings)
 
 
@@ -175,6 +197,6 @@ def _polynomial(problem: Problem, thorough: bool) -> Iterator[Candidate]:
             )
 
 
-LINEAR = Family("linear", _linear, extrapolates=True)
-ADDITIVE = Family("additive", _additive, extrapolates=True)
-POLYNOMIAL = Family("polynomial", _polynomial)
+LINEAR = Family("linear", _linear, extrapolates=True, has_log_link=True)
+ADDITIVE = Family("additive", _additive, extrapolates=True, has_log_link=True)
+POLYNOMIAL = Family("polynomial", _polynomial, has_log_link=True)

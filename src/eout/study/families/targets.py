@@ -15,7 +15,9 @@ HEADROOM = 2.0  # A log model may predict up to e^2 times the largest value that
 
 def log_offset(problem: Problem) -> float | None:
     """Return what to add to a skewed or growing amount before taking its log; None for other targets."""
-    return problem.shared.get(log_offset, lambda: None if problem.n_classes else _log_offset(problem))
+    return problem.shared.get(
+        log_offset, lambda: None if problem.n_classes or problem.task.power else _log_offset(problem)
+    )
 
 
 def has_trend(problem: Problem) -> bool:

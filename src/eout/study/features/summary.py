@@ -66,7 +66,7 @@ def summarise_numbers(problem: Problem, context: Context) -> NumberSummary:
     columns, spreads, ordered, with_missing = [], [], [], []
     sources = problem.schema.numbers
     for column, values in enumerate(problem.inputs.numbers.T):
-        known = values[~np.isnan(values)]
+        known = values[~np.isnan(values) & (sources[column].column != problem.exposure)]
         if 0 < len(known) < len(values) and not sources[column].part:
             with_missing.append(column)
         if len(known) and (high := known.max()) / 2 - (low := known.min()) / 2 > 1e-300:

@@ -1,14 +1,11 @@
 """From the chosen entry to a model of all the training rows."""
 
 from collections.abc import Sequence
-from typing import Any
-
-import numpy as np
+from typing import cast
 
 from eout.core.context import Context
 from eout.core.errors import Stopped
-from eout.learners.linear.predictor import LinearPredictor
-from eout.learners.trees.predict.predictor import TreePredictor
+from eout.learners.predictor import Averageable
 from eout.model.ensemble import Ensemble
 from eout.model.member import Member, Part
 from eout.study.data.problem import Problem
@@ -65,15 +62,9 @@ def _average(members: Sequence[Member]) -> Member:
     """Return the member whose scores are the mean of these members', with as few predictors as can be."""
     parts: list[Part] = []
     for alike in zip(*(member.parts for member in members), strict=True):
-        predictors: list[Any] = [part.predictor for part in alike]
+        predictors = [cast(Averageable, part.predictor) for part in alike]
         if len(alike) == 1 or len({part.encoder for part in alike}) > 1:
             parts += [part._replace(weight=1 / len(alike)) for part in alike]
-        elif isinstance(predictors[0], TreePredictor):
-            parts.append(alike[0]._replace(predictor=TreePredictor.average(predictors)))
         else:
-            coef, intercept = (
-                np.mean([p.coef for p in predictors], 0),
-                np.mean([p.intercept for p in predictors], 0),
-            )
-            parts.append(alike[0]._replace(predictor=LinearPredictor(coef, intercept)))
+            parts.append(alike[0]._replace(predictor=predictors[0].average(predictors)))
     return Member(tuple(parts), members[0].link)

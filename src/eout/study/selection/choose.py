@@ -8,7 +8,7 @@ from eout.study.objective import Objective
 from eout.study.options import Options
 from eout.study.selection.results import RoundResults, ScoredModel
 from eout.study.split import spread_of
-from eout.tasks import METRICS
+from eout.tasks.decision import Decision
 from eout.tasks.metrics import Outcomes, Score, Undefined, mean_of, ranks
 
 SIMPLE_MARGIN = 0.01  # Of the best loss, as a log loss or a squared error.
@@ -33,14 +33,17 @@ class Leaderboard:
     def outcomes(self, entry: ScoredModel) -> Outcomes:
         """Return the model's predictions of the rows that each fold held back."""
         problem, rows = self.results.problem, self.results.rows
-        return self.objective.outcomes(problem.y[rows], entry.predicted, problem.weights[rows])
+        return self.objective.outcomes(*problem.observed(rows, entry.predicted))
 
     @cached_property
     def _scored(self) -> tuple[str, dict[ScoredModel, Score]]:
         outcomes = {entry: self.outcomes(entry) for entry in self.results.entries}
 
         def by(metric: str) -> tuple[str, dict[ScoredModel, Score]]:
-            return metric, {entry: METRICS[metric].score(scored) for entry, scored in outcomes.items()}
+            return metric, {
+                entry: self.results.problem.task.metric(metric).score(scored)
+                for entry, scored in outcomes.items()
+            }
 
         try:
             return by(self.objective.ladder_metric)
@@ -53,7 +56,10 @@ class Leaderboard:
 
     @cached_property
     def losses(self) -> dict[ScoredModel, float]:
-        return {entry: METRICS[self.metric].as_loss(score.value) for entry, score in self._scored[1].items()}
+        return {
+            entry: self.results.problem.task.metric(self.metric).as_loss(score.value)
+            for entry, score in self._scored[1].items()
+        }
 
     @property
     def baseline(self) -> ScoredModel:
@@ -73,7 +79,7 @@ class Leaderboard:
 
     def margin(self, share: float) -> float:
         """Return a share of the best loss. A root changes by half the share that its square does."""
-        return share * self.losses[self.best] * (0.5 if self.metric == "rmse" else 1.0)
+        return share * self.losses[self.best] * self.results.problem.task.metric(self.metric).power
 
     def is_as_good(self, entry: ScoredModel) -> bool:
         gap = self.gap(entry)
@@ -85,7 +91,7 @@ class Leaderboard:
         gap = self.gap(self.baseline)
         if gap.size > BASELINE_ERRORS * gap.standard_error:
             return True
-        return gap.size > 0 and not self.results.problem.n_classes and self._ranks_agree()
+        return gap.size > 0 and self.metric in ("rmse", "mae", "r2", "wape") and self._ranks_agree()
 
     def _ranks_agree(self) -> bool:
         """Say whether the best predictions clearly put the rows in order.
@@ -103,6 +109,10 @@ class Choice(NamedTuple):
     entry: ScoredModel
     reason: str
     leaderboard: Leaderboard  # That it was chosen from.
+
+    @property
+    def decision(self) -> Decision | None:
+        return self.leaderboard.outcomes(self.entry).decision
 
 
 def choose(leaderboard: Leaderboard, options: Options) -> Choice:

@@ -1,7 +1,8 @@
 """Prediction intervals, from the errors that the chosen model made on rows that it had not seen."""
 
 import dataclasses
-import math
+from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 
@@ -9,14 +10,18 @@ from eout.core.arrays import Array
 from eout.core.context import Context
 from eout.core.errors import Stopped
 from eout.model.ensemble import Ensemble
-from eout.model.output import ConformalInterval
-from eout.study.families.boosting import error_size_booster
+from eout.model.output import ConformalInterval, QuantileModel
+from eout.study.data.problem import Problem
+from eout.study.families.boosting import booster
 from eout.study.selection.assemble import assemble
 from eout.study.selection.probe import probe
 from eout.study.selection.results import RoundResults, ScoredModel
+from eout.study.split import Split
+from eout.tasks import Task
+from eout.tasks.quantile import Quantile
 from eout.tasks.regression import Regression
 
-TAIL = 0.025
+TAILS = (0.5, 0.35, 0.25, 0.15, 0.1, 0.05, 0.025, 0.01, 0.005)
 BIN_ROWS = 250  # Each tail of a bin then rests on six rows or more.
 MOST_BINS = 12
 MOST_ROWS = 20_000
@@ -24,20 +29,40 @@ LEAST_SCALE_ROWS = 400
 LEAST_SCALE = 0.2
 
 
-def fit_conformal_interval(entry: ScoredModel, results: RoundResults, context: Context) -> ConformalInterval:
-    """Conformal bounds within bins of the predicted value, scaled up where the inputs foretell large errors."""
-    keep = slice(None, None, len(results.rows) // MOST_ROWS + 1)
-    rows, predicted = results.rows[keep], entry.predicted[keep]
-    errors, weights = results.problem.y[rows] - predicted, results.problem.weights[rows]
-    bins = _bins(predicted)
+def fit_intervals(
+    entry: ScoredModel, results: RoundResults, levels: Sequence[float], context: Context
+) -> tuple[ConformalInterval, tuple[QuantileModel, ...]]:
+    """Conformal bounds within bins of the predicted value, scaled up where the inputs foretell large errors.
+
+    A quantile at each of `levels` starts from those bounds.
+    """
+    # Forward folds overlap, and each row should count once.
+    keep = np.sort(np.unique(results.rows, return_index=True)[1])[:: len(results.rows) // MOST_ROWS + 1]
+    rows = results.rows[keep]
+    y, predicted, weights = results.problem.observed(rows, entry.predicted[keep])
+    errors, bins = y - predicted, _bins(predicted)
     knots = np.array([np.median(predicted[members]) for members in bins])
     sizes = np.array([np.abs(errors[members]).mean() for members in bins])
     usual = np.interp(predicted, knots, np.maximum(sizes, 1e-3 * sizes.max() or 1.0))
-    scale_model, scales = _fit_scale_model(results, rows, np.abs(errors) / usual, context)
+    relative = np.abs(errors) / usual
+    relative = np.minimum(relative, np.quantile(relative, 0.99) or np.inf)
+    problem = results.problem.take(rows)
+    problem = dataclasses.replace(problem, split=Split(weights / weights.mean(), problem.split.units))
+    scale_model, scales = _fit_pattern(
+        problem, relative, Regression(lowest=LEAST_SCALE), 1.0, context, loss="poisson"
+    )
     scaled = errors / scales
-    below = np.array([_conformal_bound(-scaled[members], weights[members]) for members in bins])
-    above = np.array([_conformal_bound(scaled[members], weights[members]) for members in bins])
-    return ConformalInterval(knots, below, above, scale_model)
+    below, above = (
+        np.array([_conformal_bounds(side * scaled[members], weights[members]) for members in bins])
+        for side in (-1, 1)
+    )
+    interval = ConformalInterval(knots, TAILS, below, above, scale_model, float(f"{np.ptp(y):.2g}"))
+
+    def quantile_model(level: float) -> QuantileModel:
+        left = errors - scales * interval.offset(predicted, level)
+        return QuantileModel(level, _fit_pattern(problem, left, Quantile(level=level), 0.0, context)[0])
+
+    return interval, tuple(map(quantile_model, levels))
 
 
 def _bins(predicted: Array) -> list[Array]:
@@ -47,33 +72,26 @@ def _bins(predicted: Array) -> list[Array]:
     return [np.flatnonzero(number == k) for k in np.unique(number)]
 
 
-def _conformal_bound(errors: Array, weights: Array) -> float:
-    """Return the error that a new row exceeds with a chance of about TAIL, and at least zero."""
-    level = min(1.0, (math.ceil((len(errors) + 1) * (1 - TAIL) - 0.5) - 0.5) / len(errors))
-    return max(0.0, float(np.quantile(errors, level, weights=weights, method="inverted_cdf")))
+def _conformal_bounds(errors: Array, weights: Array) -> Array:
+    """Return the errors that a new row exceeds with a chance of about each of TAILS."""
+    ranks = np.ceil((len(errors) + 1) * (1 - np.array(TAILS)) - 0.5) - 0.5
+    return np.quantile(errors, np.minimum(1.0, ranks / len(errors)), weights=weights, method="inverted_cdf")
 
 
-def _fit_scale_model(
-    results: RoundResults, rows: Array, sizes: Array, context: Context
+def _fit_pattern(
+    problem: Problem, y: Array, task: Task, otherwise: float, context: Context, **loss: str
 ) -> tuple[Ensemble | None, Array]:
-    """Return a model of the errors' relative size, if it finds a pattern, and its out-of-fold predictions."""
-    if len(rows) < LEAST_SCALE_ROWS or not sizes.any():
-        return None, np.ones(len(rows))
-    problem = results.problem.take(rows)
-    split = dataclasses.replace(problem.split, times=None)
-    if len(np.unique(split.units)) < 2:
-        return None, np.ones(len(rows))
-    sized = dataclasses.replace(
-        problem,
-        y=np.minimum(sizes, np.quantile(sizes, 0.99) or np.inf),
-        task=Regression(lowest=LEAST_SCALE),
-    ).refolded(split, 4)
+    """Return a small booster of `y`, if it finds a pattern, and its out-of-fold predictions."""
+    predicted = np.full(len(y), otherwise)
+    if len(y) < LEAST_SCALE_ROWS or not y.any() or not np.ptp(problem.split.units):
+        return None, predicted
+    problem = dataclasses.replace(problem, y=y, task=task, exposure=None).refolded(problem.split, 4)
+    settings: dict[str, Any] = {**loss, "l2": 0.0, "min_leaf_rows": 40, "column_fraction": 0.5}
     try:
-        leaderboard = probe(sized, context, [error_size_booster()])
+        leaderboard = probe(problem, context, [booster(problem, "errors", 6, 0.15, 80, **settings)])
     except Stopped:  # Out of time: the bins alone still give a valid interval.
-        leaderboard = None
-    if leaderboard is None or not leaderboard.found_pattern:
-        return None, np.ones(len(rows))
-    scales = np.empty(len(rows))
-    scales[leaderboard.results.rows] = leaderboard.best.predicted
-    return assemble(leaderboard.best, leaderboard.results, sized, context), scales
+        return None, predicted
+    if not leaderboard.found_pattern:
+        return None, predicted
+    predicted[leaderboard.results.rows] = leaderboard.best.predicted
+    return assemble(leaderboard.best, leaderboard.results, problem, context), predicted

@@ -1,32 +1,61 @@
 """From the choice to the model that is tested and saved."""
 
+from collections.abc import Sequence
+from dataclasses import replace
+
+from eout.core.context import Context
+from eout.model.bounds import bounded
+from eout.model.ensemble import Ensemble
+from eout.model.inputs import Source
 from eout.model.model import Model
+from eout.model.output import QuantileModel
 from eout.model.profile import Profile
 from eout.study.budget import EXTRA_SHARE, REFIT_SHARE, Budget
 from eout.study.data.prepare import Training
+from eout.study.data.problem import Problem
 from eout.study.data.records import distinctive_records
 from eout.study.selection.assemble import assemble
 from eout.study.selection.choose import Choice
-from eout.study.selection.conformal import fit_conformal_interval
+from eout.study.selection.conformal import fit_intervals
 from eout.study.selection.workers import Workers
+from eout.table.target import parse_target
 
 
-def refit_choice(training: Training, choice: Choice, budget: Budget, workers: Workers) -> Model:
+def refit_choice(
+    training: Training, choice: Choice, quantiles: Sequence[float], budget: Budget, workers: Workers
+) -> Model:
     budget.context.report(f"Fitting the choice: {choice.entry.name}")
     problem, entry, results = training.problem, choice.entry, choice.leaderboard.results
     ensemble = assemble(entry, results, problem, budget.share(REFIT_SHARE), workers)
     records = distinctive_records(
-        problem.inputs, problem.y, training.exact_numbers(), training.first_occurrences
+        problem.inputs,
+        parse_target(training.table, training.target),
+        training.exact_numbers(),
+        training.first_occurrences,
     )
+    interval, quantile_models = None, tuple[QuantileModel, ...]()
+    if not problem.n_classes:
+        interval, quantile_models = fit_intervals(entry, results, quantiles, budget.share(EXTRA_SHARE))
+    if problem.task.power:
+        ensemble = _balanced(ensemble, problem, budget.context.untimed())
     return Model(
-        schema=problem.schema,
+        schema=bounded(problem.schema, problem.inputs, (training.roles.time, problem.exposure)),
         target=training.target,
         table_names=tuple(training.table.names),
         id_columns=tuple(column.name for column in training.columns if column.kind == "id"),
         ensemble=ensemble,
-        decision=choice.leaderboard.outcomes(entry).decision,
-        conformal_interval=(
-            None if problem.n_classes else fit_conformal_interval(entry, results, budget.share(EXTRA_SHARE))
-        ),
+        decision=choice.decision,
+        conformal_interval=interval,
         profile=Profile.of(problem.inputs, records),
+        quantile_models=quantile_models,
+        missing=training.table.missing,
+    )
+
+
+def _balanced(ensemble: Ensemble, problem: Problem, context: Context) -> Ensemble:
+    """Return the model of totals whose predictions add up to the training rows' own total."""
+    factor = problem.weights @ problem.y / (problem.weights @ ensemble.predict(problem.inputs, context))
+    exposure = None if problem.exposure is None else problem.schema.numbers.index(Source(problem.exposure))
+    return replace(
+        ensemble, weights=tuple(float(factor * weight) for weight in ensemble.weights), exposure=exposure
     )

@@ -78,7 +78,9 @@ def _library(name: str, kind: str, title: str) -> Any:
     try:
         return importlib.import_module(name)
     except ImportError:
-        raise InputError(f"To read the {kind} file {title}, run: pip install 'eout[formats]'") from None
+        raise InputError(
+            f"To read the {kind} file {title}, run this in eout's folder: pip install '.[formats]'"
+        ) from None
 
 
 def _whole_if_all(values: Sequence[Any]) -> list[Any]:

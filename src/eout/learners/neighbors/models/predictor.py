@@ -35,6 +35,9 @@ class _Lookup:
     def combine(self, queries: Array, neighbors: Neighbors, context: Context) -> Array:
         raise NotImplementedError
 
+    def size(self) -> dict[str, int]:
+        return {"neighbour": self.k, "training row": len(self.index.X)}
+
     def to_arrays(self) -> dict[str, Array]:
         counts = {"k": np.array(self.k, np.int64), "n_outputs": np.array(self.n_outputs, np.int64)}
         return {"X": self.index.X, **self.targets._asdict(), **counts}

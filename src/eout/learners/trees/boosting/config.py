@@ -15,6 +15,7 @@ from eout.learners.trees.boosting.losses import (
     POISSON,
     QUANTILE,
     SOFTMAX,
+    TWEEDIE,
     BoostingTargets,
     TargetSums,
     best_constant,
@@ -29,7 +30,7 @@ HISTOGRAM_BYTES = 2**28  # Beyond this, waiting leaves give up their histograms 
 
 @dataclass(frozen=True)
 class BoostingSettings:
-    loss: str = "squared_error"  # Or log_loss, absolute_error, quantile, poisson, gamma.
+    loss: str = "squared_error"  # Or log_loss, absolute_error, quantile, poisson, gamma, tweedie.
     quantile: float = 0.5
     learning_rate: float = 0.1
     max_leaves: int | None = 31
@@ -71,7 +72,7 @@ class BoostingConfig:
         self.constant = best_constant(self.loss, sums)
         # Tiny weights or counts make tiny Hessians, which are no reason to stop.
         hessian_unit = min(1.0, self.weight / self.n_rows)
-        hessian_unit *= np.exp(min(0.0, self.constant[0])) if self.loss == POISSON else 1.0
+        hessian_unit *= np.exp(min(0.0, self.constant[0])) if self.loss in (POISSON, TWEEDIE) else 1.0
 
         self.plan = plan = np.zeros(1, PLAN)
         for name in "learning_rate", "category_penalty", "max_interacting", "row_fraction", "column_fraction":

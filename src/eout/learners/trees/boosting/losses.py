@@ -8,7 +8,7 @@ from eout.core.arrays import Array
 from eout.core.jit import kernel_part
 from eout.core.simd.vecmath import exp64, log64
 
-SQUARED, ABSOLUTE, QUANTILE, LOGISTIC, SOFTMAX, POISSON, GAMMA = range(7)
+SQUARED, ABSOLUTE, QUANTILE, LOGISTIC, SOFTMAX, POISSON, GAMMA, TWEEDIE = range(8)
 LOSSES = {
     "squared_error": SQUARED,
     "absolute_error": ABSOLUTE,
@@ -16,6 +16,7 @@ LOSSES = {
     "log_loss": LOGISTIC,
     "poisson": POISSON,
     "gamma": GAMMA,
+    "tweedie": TWEEDIE,  # Of power 1.5.
 }
 BLOCK_ROWS = 256
 RARE_SHARE, RARE_L2 = 0.002, 2.0
@@ -58,7 +59,7 @@ def best_constant(loss: int, sums: TargetSums) -> Array:
         )
         return logs[1:] - logs[0] if loss == LOGISTIC else logs - logs.mean()
     mean = sums.total / weight
-    return np.array([np.log(max(mean, 1e-300)) if loss in (POISSON, GAMMA) else mean])
+    return np.array([np.log(max(mean, 1e-300)) if loss in (POISSON, GAMMA, TWEEDIE) else mean])
 
 
 def least_l2(loss: int, sums: TargetSums) -> float:
@@ -112,6 +113,10 @@ def write_derivatives(targets: BoostingTargets, output: int, rows: Array, block:
         for i in range(n):
             curvature = exp64(min(first[i] if counts else -first[i], 600.0)) * (1.0 if counts else second[i])
             first[i], second[i] = curvature - second[i] if counts else 1.0 - curvature, curvature
+    elif targets.loss == TWEEDIE:
+        for i in range(n):
+            root = exp64(min(max(first[i], -600.0), 600.0) / 2)
+            first[i], second[i] = root - second[i] / root, (root + second[i] / root) / 2
     else:
         # A row that is met exactly pulls neither way, or many equal targets would hide those above them.
         for i in range(n):
@@ -142,7 +147,7 @@ def _write_normalisers(targets: BoostingTargets, rows: Array, block: Array) -> N
 def assess(targets: BoostingTargets, rows: Array, block: Array, with_loss: bool) -> float:
     """End a round for these rows, and return the weighted sum of their losses if it is wanted.
 
-    The Poisson and gamma losses leave out the terms in y alone.
+    The Poisson, gamma and Tweedie losses leave out the terms in y alone.
     """
     if targets.loss == SOFTMAX:
         _write_normalisers(targets, rows, block)
@@ -163,6 +168,10 @@ def assess(targets: BoostingTargets, rows: Array, block: Array, with_loss: bool)
             total += weights[i] * (
                 power - y[i] * scores[i] if targets.loss == POISSON else scores[i] + y[i] * power
             )
+    elif targets.loss == TWEEDIE:
+        for i in range(len(rows)):
+            root = exp64(scores[i] / 2)
+            total += weights[i] * 2 * (root + y[i] / root)
     else:
         for i in range(len(rows)):
             error = y[i] - scores[i]

@@ -162,6 +162,9 @@ class TreePredictor:
         """Return this predictor with the trees of one that was boosted from its scores."""
         return dataclasses.replace(self, trees=Trees.join([self.trees, later.trees]))
 
+    def size(self) -> dict[str, int]:
+        return {"tree": len(self.trees.sizes), "node": len(self.trees.nodes)}
+
     def to_arrays(self) -> dict[str, Array]:
         arrays = self.trees._asdict()
         nodes = arrays.pop("nodes")

@@ -1,0 +1,240 @@
+"""Ways to group the rows that could be groups of one subject, site or batch.
+
+Holding out the levels of any important category makes validation worse, though new rows will have the same
+levels. A key also shows that its levels were sampled one by one, and that is what is measured here.
+"""
+
+import calendar
+import re
+from typing import NamedTuple, cast
+
+import numpy as np
+
+from eout.core.arrays import Array
+from eout.study.scenarios.survey import Survey, Variable, as_codes, equal_pairs, joint, level_means, roughness
+from eout.table.inference.ids import named_as_id
+from eout.table.names import words_of
+
+LEAST_GROUPS = 5
+MANY_GROUPS = 30  # With so many, new rows will bring new ones, however the column came about.
+LEAST_PAIRS = 30
+MOST_GROUP_SHARE = 0.4
+LEAST_INTRACLASS_CORRELATION = 0.1
+SMOOTH = 0.45  # The roughness, from level to level, of a measurement's effect. A key's is about 1.
+CONSTANT = 0.95  # The share of the pairs within groups that agree in a trait of the group.
+NEARLY_CONSTANT = 0.85  # The same, while some groups may still be merged.
+LEAST_EXCESS = 0.1
+CLUSTERED = 0.7  # The intraclass correlation of a measurement that tells groups apart.
+CLUSTERED_ROWS = 1500
+CLUSTER_GAP = 1.25
+MOST_COMBINED_COLUMNS = 30
+# Their levels come round again, so none is ever new.
+CYCLES = {"hour", "day", "weekday", "week", "month", "quarter", "season"}
+CYCLE_LABELS = {name.lower() for name in (*calendar.month_abbr[1:], *calendar.day_abbr)}
+
+
+class Key(NamedTuple):
+    columns: tuple[str, ...]  # Empty where the groups are clusters of rows.
+    codes: Array  # Of the surveyed rows.
+    is_named: bool  # Whether its one column names the groups, so that `--group` can be given it.
+
+
+def candidate_keys(survey: Survey) -> list[Key]:
+    """Return the groupings within which the target is alike, the likeliest to be the real key first."""
+    repeating = [each for each in survey.variables if not each.reads_as_time and _repeats(each.codes)]
+    keys = [
+        Key((each.name,), each.codes, _holds_names(each))
+        for each in repeating
+        if _shares_target(each.codes, survey) and _is_sampled_by_level(each, survey)
+    ]
+
+    def is_plausible(codes: Array | None) -> bool:
+        return codes is not None and _repeats(codes) and _shares_target(codes, survey)
+
+    if (combined := _constant_together(survey)) and is_plausible(combined.codes):
+        # A number that several of these groups share, such as an age, is only a trait of theirs.
+        finer = equal_pairs(combined.codes) / NEARLY_CONSTANT
+        traits = {
+            name for name in combined.columns if survey.numbers(name) is not None and not named_as_id(name)
+        }
+        keys = [key for key in keys if key.columns[0] not in traits or equal_pairs(key.codes) < finer] + [
+            combined
+        ]
+    if not keys and is_plausible(clusters := _clusters(survey)):
+        keys = [Key((), cast(Array, clusters), False)]
+    keys = [key for key in keys if key.is_named or not _is_a_path(key.codes, survey)]
+    keys.sort(
+        key=lambda key: (not key.is_named, equal_pairs(key.codes), not named_as_id("".join(key.columns)))
+    )
+    # A pig's litter and diet only follow from the pig.
+    return [
+        key for rank, key in enumerate(keys) if not any(_settles(k.codes, key.codes) for k in keys[:rank])
+    ]
+
+
+def intraclass_correlation(codes: Array, values: Array) -> float:
+    """Return the correlation between two rows of one group. `values` is rows x views."""
+    counts, centred = np.bincount(codes), values - values.mean(axis=0)
+    within = sum((np.bincount(codes, view) ** 2 / counts).sum() for view in centred.T)
+    if not (total := (centred**2).sum()) or len(counts) == len(codes):
+        return 0.0
+    return float(1 - (total - within) / (len(codes) - len(counts)) / (total / (len(codes) - 1)))
+
+
+def _repeats(codes: Array) -> bool:
+    counts = np.bincount(codes)
+    return (
+        len(counts) >= LEAST_GROUPS
+        and len(codes) - len(counts) >= LEAST_PAIRS
+        and counts.max() <= MOST_GROUP_SHARE * len(codes)
+    )
+
+
+def _shares_target(codes: Array, survey: Survey) -> bool:
+    """Say whether rows of a group are alike in what a line through the other numbers leaves of the target."""
+    luck = 3 / np.sqrt(equal_pairs(codes))
+    views = survey.targets, survey.unexplained_targets
+    return max(intraclass_correlation(codes, view) for view in views) > max(
+        luck, LEAST_INTRACLASS_CORRELATION
+    )
+
+
+def _is_a_path(codes: Array, survey: Survey) -> bool:
+    """Say whether each group carries on from the one before, as stretches of one series do."""
+    numbers = [each.codes / each.n_levels for each in survey.variables if each.values is not None]
+    in_turn = np.argsort(np.unique(codes, return_index=True)[1])
+    return roughness(level_means(codes, np.column_stack([*numbers, survey.targets]))[in_turn]) < SMOOTH
+
+
+def _settles(some: Array, others: Array) -> bool:
+    return equal_pairs(joint(some, others)) >= CONSTANT * equal_pairs(some)
+
+
+def comes_in_runs(codes: Array) -> bool:
+    """Say whether each group's rows lie together in the file, or nearly."""
+    counts = np.bincount(codes)
+    by_chance = counts @ (counts - 1) / len(codes)
+    return bool(
+        np.count_nonzero(np.diff(codes) == 0) - by_chance > 0.8 * (len(codes) - len(counts) - by_chance)
+    )
+
+
+def crosses(some: Array, others: Array) -> bool:
+    """Say whether no two rows agree in both, where chance would make many: a panel of keys by times."""
+    by_chance = equal_pairs(some) * equal_pairs(others) / (len(some) * (len(some) - 1) / 2)
+    return by_chance >= 10 and equal_pairs(joint(some, others)) <= 0.05 * by_chance
+
+
+def _is_sampled_by_level(variable: Variable, survey: Survey) -> bool:
+    name, codes, values, _ = variable
+    if named_as_id(name):
+        return True
+    labels = [str(label) for label in survey.labels(name)]
+    if CYCLES.intersection(words_of(name)) or all(
+        label[:3].lower() in CYCLE_LABELS for label in labels or [""]
+    ):
+        return False
+    others = [other for other in survey.variables if other is not variable]
+    traits = [o for o in others if 1 < o.n_levels <= variable.n_levels and _is_trait(o, codes)]
+    if values is not None and _is_a_measurement(variable, traits, survey):
+        return False
+    is_numbered = bool(labels) and len({re.sub(r"\d+", "0", label) for label in labels}) == 1
+    return (
+        (variable.n_levels >= MANY_GROUPS and _holds_names(variable))
+        or (is_numbered and variable.n_levels >= 2 * LEAST_GROUPS)
+        or comes_in_runs(codes)
+        or any(crosses(codes, other.codes) for other in others)
+        or len(traits) + sum(_is_fingerprint(other, codes) for other in others) >= 2
+    )
+
+
+def _is_trait(other: Variable, codes: Array) -> bool:
+    """Say whether a column that varies is constant within each group."""
+    is_varied = equal_pairs(other.codes) < 0.7 * len(codes) ** 2 / 2
+    return is_varied and _settles(codes, other.codes)
+
+
+def _is_fingerprint(other: Variable, codes: Array) -> bool:
+    return (
+        other.values is not None
+        and not _settles(codes, other.codes)
+        and intraclass_correlation(codes, other.codes[:, None].astype(np.float64)) > CLUSTERED
+    )
+
+
+def _is_a_measurement(variable: Variable, traits: list[Variable], survey: Survey) -> bool:
+    """Say whether neighbouring values have like targets, or like values of another measurement."""
+    codes, means = variable.codes, level_means(variable.codes, survey.targets)
+    first = np.unique(codes, return_index=True)[1]
+    for trait in (trait.codes[first] for trait in traits if 3 * trait.n_levels <= variable.n_levels):
+        means -= level_means(trait, means)[trait]  # Keys may have been handed out by diet or by region.
+    return roughness(means) < SMOOTH or any(
+        roughness(level_means(codes, other.codes[:, None])) < SMOOTH / 2 and _is_fingerprint(other, codes)
+        for other in survey.variables[:MOST_COMBINED_COLUMNS]
+        if other is not variable and other.values is not None and other.n_levels > variable.n_levels / 2
+    )
+
+
+def _holds_names(variable: Variable) -> bool:
+    """Say whether the values could be names: labels, or whole numbers as a counter or a lottery hands them out."""
+    if variable.values is None or named_as_id(variable.name):
+        return True
+    known = variable.values[~np.isnan(variable.values)]
+    distinct = np.unique(known)
+    places = (distinct - distinct[0]) / np.ptp(distinct)
+    is_even = np.abs(places - np.linspace(0, 1, len(places))).max() < 1.4 / np.sqrt(len(places))
+    return not (distinct % 1).any() and bool(
+        is_even or np.mean(np.diff(known) < 0) < 0.1 * len(places) / len(known)
+    )
+
+
+def _constant_together(survey: Survey) -> Key | None:
+    """Find traits, such as age, height and sex, whose values meet far more often than chance allows."""
+    n_pairs = len(survey.rows) * (len(survey.rows) - 1) / 2
+    chances = {
+        each.name: equal_pairs(each.codes) / n_pairs for each in survey.variables if not each.reads_as_time
+    }
+    left = [each for each in survey.variables if 2 * LEAST_PAIRS / n_pairs < chances.get(each.name, 1) < 0.7]
+    left = sorted(left, key=lambda each: chances[each.name])[:MOST_COMBINED_COLUMNS]
+    for seed in left[:3]:
+        names, codes, n_settled = [seed.name], seed.codes, 0
+        while others := [each for each in left if each.name not in names]:
+            agreements = [
+                equal_pairs(joint(codes, each.codes)) / max(1, equal_pairs(codes)) for each in others
+            ]
+            agreement, best = max(
+                zip(agreements, others, strict=True), key=lambda p: p[0] - chances[p[1].name]
+            )
+            if agreement - chances[best.name] < LEAST_EXCESS * (1 - chances[best.name]):
+                break
+            names, codes = [*names, best.name], joint(codes, best.codes)
+            n_settled += agreement >= NEARLY_CONSTANT
+        if (
+            n_settled
+            and codes.max() >= LEAST_GROUPS * 2
+            and equal_pairs(codes) < CONSTANT * equal_pairs(seed.codes)
+        ):
+            return Key(tuple(names), codes, False)
+    return None
+
+
+def _clusters(survey: Survey) -> Array | None:
+    """Find many tight clusters of rows, with a gap between the distances within them and those between."""
+    numbers = [
+        each.codes for each in survey.variables if each.values is not None and each.n_levels > MANY_GROUPS
+    ]
+    if len(numbers) < 2:
+        return None
+    from scipy.cluster.hierarchy import fcluster, linkage  # A slow import, which few tables need.
+
+    X = np.column_stack(numbers[:MOST_COMBINED_COLUMNS])[:CLUSTERED_ROWS].astype(np.float64)
+    tree = linkage(X / np.maximum(X.std(axis=0), 1e-9), "single")
+    heights, n_clusters = tree[:, 2], np.arange(2 * LEAST_GROUPS, len(X) // 2)
+    # A few stragglers and close pairs of clusters would hide a gap between consecutive merges.
+    cuts, margins = len(X) - n_clusters, np.maximum(2, n_clusters // 5)
+    gaps = heights[cuts + margins] / np.maximum(heights[cuts - margins], 1e-9)
+    if not len(gaps) or gaps.max() < CLUSTER_GAP:
+        return None
+    codes = np.arange(len(survey.rows)) + len(X)
+    codes[: len(X)] = fcluster(tree, n_clusters[gaps.argmax()], "maxclust")
+    return as_codes(codes) if np.bincount(codes).max() <= MOST_GROUP_SHARE * len(X) else None

@@ -1,0 +1,143 @@
+"""The order in time that the rows may have: a column's, or the file's own."""
+
+import contextlib
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+from scipy.special import chdtri
+
+from eout.core.arrays import Array
+from eout.core.errors import InputError
+from eout.study.data.prepare import Training
+from eout.study.scenarios.keys import Key, comes_in_runs, crosses
+from eout.study.scenarios.survey import MOST_REGRESSORS, Survey, Variable, as_codes, residuals
+from eout.table.inference.numeric_times import time_spelling, to_seconds
+from eout.table.keys import time_axis
+
+SORTED = 0.9  # The share of the steps that go one way.
+FAR_LAG = 8
+WANDERING = 0.75  # How much neighbours differ, relative to rows FAR_LAG apart. Without memory it is 1.
+BLOCKS = 10
+FALSE_DRIFT = 1e-3
+
+
+class Clock(NamedTuple):
+    column: str | None  # None is the order of the rows.
+    times: Array  # Of all the training rows.
+    has_memory: bool = False  # Whether the rows are already known to depend on those before them.
+
+
+def candidate_clock(survey: Survey, keys: Sequence[Key]) -> Clock | None:
+    """Return the likeliest time axis. `keys` are the groups that were found."""
+    numbers = [each for each in survey.variables if each.can_order_rows]
+    running = [each for each in numbers if _is_sorted(each.codes, ways=(1,))]
+    dates = [each for each in numbers if each.reads_as_time]
+    may_be_series = not any(comes_in_runs(key.codes) for key in keys)
+    is_series = may_be_series and _wanders(survey, numbers)
+    if running_dates := [each for each in dates if _is_sorted(each.codes) or _counts_visits(each, keys)]:
+        return _clock(survey, max(running_dates, key=lambda each: each.n_levels))._replace(
+            has_memory=is_series
+        )
+    even = [each for each in running if _steps_evenly(each)]
+    # A sort by the target or by an input would also make a line's errors drift.
+    is_plain = may_be_series and not _is_sorted_by_target(survey)
+    is_unsorted = is_plain and not any(
+        comes_in_runs(each.codes) or _is_sorted(each.codes) for each in survey.inputs
+    )
+    if is_series or (is_plain and even) or (is_unsorted and _drifts(survey, numbers)):
+        return (_clock(survey, even[0]) if even else _row_order(survey.training))._replace(
+            has_memory=is_series
+        )
+    if dates:  # A birth or a founding comes before the event that a row records.
+        return _clock(survey, max(dates, key=_usual_moment))
+    visits = [each for each in numbers if _counts_visits(each, keys)]
+    return _clock(survey, visits[0]) if visits else None
+
+
+def _clock(survey: Survey, variable: Variable) -> Clock:
+    times = survey.numbers(variable.name)
+    assert times is not None
+    return Clock(variable.name, np.nan_to_num(times, nan=np.nanmin(times)))
+
+
+def _row_order(training: Training) -> Clock:
+    """Name the order by an id that rises with the rows, if there is one: `--time` could be given it."""
+    for column in (column for column in training.columns if column.kind == "id"):
+        with contextlib.suppress(InputError):
+            if (np.diff(times := time_axis(training.table, column.name)) >= 0).all():
+                return Clock(column.name, times)
+    return Clock(None, np.arange(float(len(training.problem))))
+
+
+def _is_sorted(values: Array, ways: tuple[int, ...] = (1, -1)) -> bool:
+    """Say whether the file was sorted by these values, wholly or in runs."""
+    steps = np.sign(np.diff(values))
+    return any(
+        np.count_nonzero(steps == way) >= SORTED * max(1, int(np.count_nonzero(steps))) for way in ways
+    )
+
+
+def _steps_evenly(variable: Variable) -> bool:
+    """Say whether it ticks like a clock. Sealing and weekends make some steps longer."""
+    assert variable.values is not None
+    steps = np.diff(np.unique(variable.values[~np.isnan(variable.values)]))
+    is_regular = np.mean(np.isclose(steps, steps.min(), rtol=0.05)) > 0.6
+    counts = np.bincount(variable.codes)
+    return bool(is_regular and counts.var() <= 0.5 * counts.mean() and (np.diff(variable.codes) >= 0).all())
+
+
+def _counts_visits(variable: Variable, keys: Sequence[Key]) -> bool:
+    """Say whether it comes once in each group, rising as the group's rows go by."""
+    for key in keys:
+        order = np.argsort(key.codes, kind="stable")
+        steps = np.diff(variable.codes[order])[np.diff(key.codes[order]) == 0]
+        if (
+            (variable.name,) != key.columns
+            and crosses(key.codes, variable.codes)
+            and np.mean(steps > 0) >= SORTED
+        ):
+            return True
+    return False
+
+
+def _is_sorted_by_target(survey: Survey) -> bool:
+    y = as_codes(survey.y)
+    if not survey.training.problem.n_classes:
+        return _is_sorted(y)
+    return bool(np.count_nonzero(np.diff(y)) < 0.2 * (len(y) - (np.bincount(y) ** 2).sum() / len(y)))
+
+
+def _wanders(survey: Survey, numbers: list[Variable]) -> bool:
+    """Say whether, beyond what a sort explains, some column remembers its last value better than an earlier one."""
+    y, is_by_target = as_codes(survey.y), _is_sorted_by_target(survey)
+    sorts = [each.codes for each in numbers if _is_sorted(each.codes)][:MOST_REGRESSORS]
+    X = np.column_stack([np.ones(len(y)), *sorts, *(survey.targets.T if is_by_target else [])])
+    moving = [each.codes for each in numbers if _moves_both_ways(each.codes)]
+    moving += [y] if _moves_both_ways(y) and not survey.training.problem.n_classes else []
+    if not moving:
+        return False
+    left = residuals(X, np.column_stack(moving))
+    near, far = (np.abs(left[lag:] - left[:-lag]).mean(axis=0) for lag in (1, FAR_LAG))
+    return bool((near < min(WANDERING, 1 - 4 / np.sqrt(len(left))) * far).any())
+
+
+def _moves_both_ways(codes: Array) -> bool:
+    return bool(np.mean(np.diff(codes) != 0) > 0.5) and not _is_sorted(codes)
+
+
+def _drifts(survey: Survey, numbers: list[Variable]) -> bool:
+    """Say whether a line's level or slopes change along the rows (after Nyblom, 1989)."""
+    X = np.column_stack(
+        [each.codes - each.codes.mean() for each in numbers[:MOST_REGRESSORS]] + [survey.rows * 0 + 1]
+    )
+    scores = X * survey.unexplained_targets[:, :1]
+    block_sums = np.array([block.sum(axis=0) for block in np.array_split(scores, BLOCKS)])
+    statistics = BLOCKS * (block_sums**2).sum(axis=0) / np.maximum((scores**2).sum(axis=0), 1e-300)
+    return bool(statistics.max() > chdtri(BLOCKS - 1, FALSE_DRIFT / X.shape[1]))
+
+
+def _usual_moment(variable: Variable) -> float:
+    assert variable.values is not None
+    values = variable.values
+    return float(np.nanmedian(values if variable.is_date else to_seconds(values, time_spelling(values))))
