@@ -33,6 +33,8 @@ PREDICTORS = {
     "neighbors": ("eout.learners.neighbors.models.predictor", "NeighborsPredictor"),
     "local": ("eout.learners.neighbors.models.predictor", "LocalPredictor"),
     "kernel": ("eout.learners.kernel.predictor", "KernelPredictor"),
+    "additive": ("eout.learners.additive.predictor", "AdditivePredictor"),
+    "network": ("eout.learners.network.predictor", "NetworkPredictor"),
 }
 
 Json = dict[str, Any]

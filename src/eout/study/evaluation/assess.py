@@ -35,6 +35,10 @@ from eout.theory.intervals import (
 )
 
 DELTA = 0.05
+UNUSUAL_GROUP = 3.0  # Times the mean loss.
+SHARED_TRAINING = (
+    1.5  # Folds share their training groups, so their errors are correlated (Nadeau and Bengio, 2003).
+)
 HEAVY_TAIL = 0.6
 HEAVY_SHARE = 0.3  # Of the loss, held by the worst 1% of the rows. Normal errors give 0.08.
 
@@ -120,7 +124,15 @@ class Assessment:
 
     def _spread(self, metric: Metric, score: Score) -> Spread:
         influence, weights = _influence(self.outcomes, metric, score)
-        return spread_of(influence, weights, self.units)
+        spread = spread_of(influence, weights, self.units)
+        if not self.is_for_new_units or self.units is None or self.backtest is not None:
+            return spread
+        # A few groups may all happen to be ordinary, so one more is imagined that is not.
+        unseen = (
+            UNUSUAL_GROUP * metric.power * abs(metric.as_loss(score.value)) / (spread.degrees_of_freedom + 1)
+        )
+        error = spread.standard_error * (1.0 if self.larger_sample else SHARED_TRAINING)
+        return spread._replace(standard_error=float(np.hypot(error, unseen)))
 
     def _cost_interval(self, cost: float) -> tuple[float, float]:
         """Combine the intervals of the two mistakes' rates, so that one too rare to be seen still counts."""

@@ -26,7 +26,7 @@ NEARLY_CONSTANT = 0.85  # The same, while some groups may still be merged.
 LEAST_EXCESS = 0.1
 CLUSTERED = 0.7  # The intraclass correlation of a measurement that tells groups apart.
 CLUSTERED_ROWS = 1500
-CLUSTER_GAP = 1.25
+CLUSTER_GAP = 2.0  # In one cloud, the ratio stays under about 1.9.
 MOST_COMBINED_COLUMNS = 30
 # Their levels come round again, so none is ever new.
 CYCLES = {"hour", "day", "weekday", "week", "month", "quarter", "season"}
@@ -221,20 +221,25 @@ def _constant_together(survey: Survey) -> Key | None:
 def _clusters(survey: Survey) -> Array | None:
     """Find many tight clusters of rows, with a gap between the distances within them and those between."""
     numbers = [
-        each.codes for each in survey.variables if each.values is not None and each.n_levels > MANY_GROUPS
+        v.values
+        for v in survey.variables
+        if v.values is not None and v.can_order_rows and v.n_levels > MANY_GROUPS
     ]
     if len(numbers) < 2:
         return None
     from scipy.cluster.hierarchy import fcluster, linkage  # A slow import, which few tables need.
 
-    X = np.column_stack(numbers[:MOST_COMBINED_COLUMNS])[:CLUSTERED_ROWS].astype(np.float64)
-    tree = linkage(X / np.maximum(X.std(axis=0), 1e-9), "single")
-    heights, n_clusters = tree[:, 2], np.arange(2 * LEAST_GROUPS, len(X) // 2)
+    X = np.column_stack(numbers[:MOST_COMBINED_COLUMNS])[:CLUSTERED_ROWS]
+    low, high = np.nanquantile(X, [0.01, 0.99], axis=0) / 2
+    tree = linkage(np.nan_to_num((X / 2 - low) / np.maximum(high - low, 1e-300), nan=0.5).clip(0, 1), "ward")
+    heights, n_clusters = tree[:, 2], np.arange(2 * LEAST_GROUPS, len(X) // 3)
     # A few stragglers and close pairs of clusters would hide a gap between consecutive merges.
-    cuts, margins = len(X) - n_clusters, np.maximum(2, n_clusters // 5)
-    gaps = heights[cuts + margins] / np.maximum(heights[cuts - margins], 1e-9)
+    cuts, margins = len(X) - n_clusters, np.maximum(1, n_clusters // 5)
+    gaps = heights[cuts + margins - 1] / np.maximum(heights[cuts - margins], 1e-9)
     if not len(gaps) or gaps.max() < CLUSTER_GAP:
         return None
     codes = np.arange(len(survey.rows)) + len(X)
-    codes[: len(X)] = fcluster(tree, n_clusters[gaps.argmax()], "maxclust")
+    codes[: len(X)] = fcluster(
+        tree, (n_clusters - margins)[gaps.argmax()], "maxclust"
+    )  # Rather merged than split.
     return as_codes(codes) if np.bincount(codes).max() <= MOST_GROUP_SHARE * len(X) else None

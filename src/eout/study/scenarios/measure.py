@@ -18,12 +18,13 @@ from eout.study.evaluation.validation import assess_folds
 from eout.study.families.candidate import refit
 from eout.study.findings import Doubt, Finding
 from eout.study.scenarios.keys import Key, candidate_keys
-from eout.study.scenarios.order import Clock, candidate_clock
+from eout.study.scenarios.order import Clock, candidate_clock, has_memory
 from eout.study.scenarios.survey import Survey, as_codes
 from eout.study.selection.choose import Choice, Leaderboard
 from eout.study.selection.probe import PROBE_FOLDS, probe
 from eout.study.split import LEAST_UNITS, Fold, time_blocks
 from eout.tasks import METRICS
+from eout.tasks.metrics import ranks
 
 LEAST_ROWS = 40
 MOST_PROBED_KEYS = 2
@@ -31,9 +32,8 @@ PROBED_ROWS, MEASURED_ROWS = 3000, 30_000
 LEAST_SAMPLED_GROUPS = 150
 FOLDS = 5
 CLEARLY_HARDER = 1.15  # Times the log loss or the squared error.
-MUCH_HARDER = 1.5  # One such period is enough in a series, since the next may be like it.
 # The standard errors that the gap must reach. The better the rows are known to be dependent, the fewer.
-SUSPECTED, GROUPED, SERIES = 2.0, 1.0, -np.inf
+SUSPECTED, DEPENDENT = 2.0, 1.0
 NEGLIGIBLE_RISE = 0.1  # Of the task's negligible loss.
 
 
@@ -80,10 +80,15 @@ class _Holdout:
 
     def score_if_harder(self, choice: Choice, context: Context) -> Json | None:
         """Ask quick models first, since the chosen one may be slow to fit."""
-        _, usual, strict = self._sample(PROBED_ROWS, PROBE_FOLDS)
-        quick = probe(usual, context)
-        if not self._is_harder(_losses_by_row(quick, _best(quick)), strict, _best(probe(strict, context))):
-            return None
+        # Errors that follow one another can run far, even if they have not yet done so.
+        is_certain = self.times is not None and _errors_have_memory(choice, self.times)
+        if not is_certain:
+            _, usual, strict = self._sample(PROBED_ROWS, PROBE_FOLDS)
+            quick = probe(usual, context)
+            if not self._is_harder(
+                _losses_by_row(quick, _best(quick)), strict, _best(probe(strict, context))
+            ):
+                return None
         rows, _, strict = self._sample(MEASURED_ROWS, FOLDS)
         folds = strict.folds
         predicted = np.concatenate(
@@ -91,10 +96,12 @@ class _Holdout:
         )
         own = _losses_by_row(choice.leaderboard, choice.entry.predicted)
         # A large table validates only some rows, and under a budget those of a sample.
-        is_paired = len(own) == len(self.units) and not np.isnan(own).any()
-        if not self._is_harder(
-            own[rows] if is_paired else np.full(len(rows), np.nanmean(own)), strict, predicted
-        ):
+        own = (
+            own[rows]
+            if len(own) == len(self.units) and not np.isnan(own).any()
+            else np.nanmean(own) + 0 * rows
+        )
+        if not (is_certain or self._is_harder(own, strict, predicted)):
             return None
         scored = assess_folds(strict, folds, predicted, choice.decision, self.training.objective.costs)
         metric = self.training.objective.metric
@@ -103,24 +110,14 @@ class _Holdout:
 
     def _is_harder(self, usual_losses: Array, strict: Problem, predicted: Array) -> bool:
         """Compare the predictions on the strict folds with each row's loss on the usual ones."""
-        task, sizes = strict.task, [len(fold.assessment) for fold in strict.folds]
+        task = strict.task
         rows = np.concatenate([fold.assessment for fold in strict.folds])
         y, weights = strict.y[rows], strict.weights[rows]
         before, after = weights * usual_losses[rows], weights * task.row_losses(y, predicted)
         guesses = np.broadcast_to(task.baseline(y, weights).squeeze(), predicted.shape)
         negligible = NEGLIGIBLE_RISE * task.negligible_loss * np.mean(weights * task.row_losses(y, guesses))
-
-        def rises(part: Array | slice, times: float) -> bool:
-            return bool(
-                after[part].mean() > max(times * before[part].mean(), before[part].mean() + negligible)
-            )
-
-        if self.errors == SERIES:
-            periods = np.split(np.arange(len(rows)), np.cumsum(sizes)[:-1])
-            return rises(slice(None), CLEARLY_HARDER) or any(rises(period, MUCH_HARDER) for period in periods)
-        return rises(slice(None), CLEARLY_HARDER) and _is_clear(
-            as_codes(strict.split.units[rows]), before, after, self.errors
-        )
+        rises = after.mean() > max(CLEARLY_HARDER * before.mean(), before.mean() + negligible)
+        return bool(rises) and _is_clear(as_codes(strict.split.units[rows]), before, after, self.errors)
 
     def _sample(self, n_rows: int, n_folds: int) -> tuple[Array, Problem, Problem]:
         """Return some rows, as a problem with the usual folds and as one with the strict folds."""
@@ -137,12 +134,12 @@ class _Holdout:
 
 def _by_groups(survey: Survey, key: Key) -> _Holdout:
     if key.columns:
-        return _Holdout(survey.training, survey.codes(key.columns), GROUPED if key.is_named else SUSPECTED)
+        return _Holdout(survey.training, survey.codes(key.columns), DEPENDENT if key.is_named else SUSPECTED)
     units = np.full(len(survey.training.problem), -1)
     units[survey.rows] = key.codes
     units = units[survey.training.first_occurrences]
     return _Holdout(
-        survey.training, as_codes(np.where(units < 0, np.arange(len(units)) + len(units), units)), GROUPED
+        survey.training, as_codes(np.where(units < 0, np.arange(len(units)) + len(units), units)), DEPENDENT
     )
 
 
@@ -150,7 +147,7 @@ def _by_time(training: Training, clock: Clock) -> _Holdout:
     return _Holdout(
         training,
         time_blocks(clock.times, TIME_BLOCKS),
-        SERIES if clock.has_memory else SUSPECTED,
+        DEPENDENT if clock.has_memory else SUSPECTED,
         clock.times,
     )
 
@@ -168,6 +165,19 @@ def _losses_by_row(leaderboard: Leaderboard, predicted: Array) -> Array:
     losses = np.full(len(problem), np.nan)
     losses[rows] = problem.task.row_losses(problem.y[rows], predicted)
     return losses
+
+
+def _errors_have_memory(choice: Choice, times: Array) -> bool:
+    problem, rows = choice.leaderboard.results.problem, choice.leaderboard.results.rows
+    if len(problem) != len(times):
+        return False
+    predicted, y = choice.entry.predicted, problem.y[rows]
+    errors = (
+        (y[:, None] == np.arange(problem.n_classes)) - predicted
+        if problem.n_classes
+        else ranks(y - predicted)
+    )
+    return has_memory(errors[np.lexsort((rows, times[rows]))])
 
 
 def _is_clear(units: Array, before: Array, after: Array, errors: float) -> bool:
@@ -205,13 +215,13 @@ def _time_order(clock: Clock, score: Json) -> Finding:
     doubt = Doubt(score["estimate"])
     if clock.column is None:
         message = (
-            "The rows further down the file are clearly harder to predict from those above than rows at random. "
+            "The rows further down the file depend on those above, and can be much harder to predict than rows at random. "
             "If the file is in time order and the model will predict the future, add a column of dates "
             "and give it to --time."
         )
         return Finding("time-order", (), message, {}, (), doubt)
     message = (
-        f"Later rows by {clock.column!r} are clearly harder to predict than rows at random. "
+        f"Later rows by {clock.column!r} can be much harder to predict than rows at random. "
         "If the model will predict the future, let --time choose and test it for that."
     )
     return Finding("time-order", (clock.column,), message, {}, ("--time", clock.column), doubt)

@@ -11,7 +11,7 @@ from eout.core.arrays import Array
 from eout.core.errors import InputError
 from eout.study.data.prepare import Training
 from eout.study.scenarios.keys import Key, comes_in_runs, crosses
-from eout.study.scenarios.survey import MOST_REGRESSORS, Survey, Variable, as_codes, residuals
+from eout.study.scenarios.survey import MOST_REGRESSORS, Survey, Variable, as_codes, residuals, roughness
 from eout.table.inference.numeric_times import time_spelling, to_seconds
 from eout.table.keys import time_axis
 
@@ -36,9 +36,7 @@ def candidate_clock(survey: Survey, keys: Sequence[Key]) -> Clock | None:
     may_be_series = not any(comes_in_runs(key.codes) for key in keys)
     is_series = may_be_series and _wanders(survey, numbers)
     if running_dates := [each for each in dates if _is_sorted(each.codes) or _counts_visits(each, keys)]:
-        return _clock(survey, max(running_dates, key=lambda each: each.n_levels))._replace(
-            has_memory=is_series
-        )
+        return _clock(survey, max(running_dates, key=lambda each: each.n_levels), is_series)
     even = [each for each in running if _steps_evenly(each)]
     # A sort by the target or by an input would also make a line's errors drift.
     is_plain = may_be_series and not _is_sorted_by_target(survey)
@@ -46,8 +44,10 @@ def candidate_clock(survey: Survey, keys: Sequence[Key]) -> Clock | None:
         comes_in_runs(each.codes) or _is_sorted(each.codes) for each in survey.inputs
     )
     if is_series or (is_plain and even) or (is_unsorted and _drifts(survey, numbers)):
-        return (_clock(survey, even[0]) if even else _row_order(survey.training))._replace(
-            has_memory=is_series
+        return (
+            _clock(survey, even[0], is_series)
+            if even
+            else _row_order(survey.training)._replace(has_memory=is_series)
         )
     if dates:  # A birth or a founding comes before the event that a row records.
         return _clock(survey, max(dates, key=_usual_moment))
@@ -55,10 +55,16 @@ def candidate_clock(survey: Survey, keys: Sequence[Key]) -> Clock | None:
     return _clock(survey, visits[0]) if visits else None
 
 
-def _clock(survey: Survey, variable: Variable) -> Clock:
+def _clock(survey: Survey, variable: Variable, is_series: bool = False) -> Clock:
     times = survey.numbers(variable.name)
     assert times is not None
-    return Clock(variable.name, np.nan_to_num(times, nan=np.nanmin(times)))
+    in_turn = survey.unexplained_targets[np.argsort(variable.codes, kind="stable")]
+    return Clock(variable.name, np.nan_to_num(times, nan=np.nanmin(times)), is_series or has_memory(in_turn))
+
+
+def has_memory(values: Array) -> bool:
+    """Say whether each row is clearly like the one before."""
+    return roughness(values) < min(WANDERING, 1 - 4 / np.sqrt(len(values)))
 
 
 def _row_order(training: Training) -> Clock:
