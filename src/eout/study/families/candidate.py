@@ -38,10 +38,15 @@ class Candidate:
     patience: ClassVar[int] = 2  # A path ends after this many steps without a gain,
     least_gain: ClassVar[float] = 2e-4  # counting only gains of this share of the loss.
     # Whether each step only adds to the one before, as rounds of boosting do. Then the last member holds
-    # all the others, and the mean of the fold models does as well as a refit.
+    # all the others.
     is_cumulative: ClassVar[bool] = False
     needs_calibration: ClassVar[bool] = False  # Vote shares are not yet probabilities.
     gains_most_from_rows: ClassVar[bool] = False  # The best such candidate of a sample is never dropped.
+
+    @property
+    def averages_folds(self) -> bool:
+        """Whether the mean of the fold models does as well as a refit."""
+        return self.is_cumulative
 
     def most_rows(self, problem: Problem, context: Context) -> int:
         """Return how many rows of a large problem are worth fitting on."""

@@ -215,7 +215,8 @@ def _time_order(clock: Clock, score: Json) -> Finding:
     doubt = Doubt(score["estimate"])
     if clock.column is None:
         message = (
-            "The rows further down the file depend on those above, and can be much harder to predict than rows at random. "
+            "The rows further down the file depend on those above, and can be much harder to predict than rows "
+            "at random. "
             "If the file is in time order and the model will predict the future, add a column of dates "
             "and give it to --time."
         )

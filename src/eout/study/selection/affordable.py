@@ -20,7 +20,7 @@ def affordable(leaderboard: Leaderboard, n_rows: int, context: Context) -> tuple
     def seconds(trial: Trial) -> float:
         model, started = Ensemble((1.0,), (trial.fold_member(0),), results.problem.task), time.perf_counter()
         model.predict(inputs, context.untimed().serial())
-        n_models = results.n_folds if trial.candidate.is_cumulative else 1
+        n_models = results.n_folds if trial.candidate.averages_folds else 1
         return (time.perf_counter() - started) * n_models * n_rows / len(inputs.numbers) / context.threads
 
     costs: dict[Trial, float] = {}

@@ -37,7 +37,7 @@ def _gains_from_refit(trial: Trial, results: RoundResults, problem: Problem) -> 
     if problem.is_large and len(problem.folds[0].assessment) <= NEGLIGIBLE_SHARE * len(problem):
         return False
     return not (
-        trial.candidate.is_cumulative
+        trial.candidate.averages_folds
         and len(results.rows) == len(problem)
         and results.n_folds >= LEAST_AVERAGED_FOLDS
     )
@@ -54,7 +54,7 @@ def _refit_in_time(problem: Problem, candidate: Candidate, position: int, contex
 
 
 def _from_folds(trial: Trial, results: RoundResults) -> Member:
-    averages = trial.candidate.is_cumulative and results.problem.split.times is None
+    averages = trial.candidate.averages_folds and results.problem.split.times is None
     return _average([trial.fold_member(fold) for fold in range(results.n_folds if averages else 1)])
 
 
