@@ -136,6 +136,10 @@ def _is_sampled_by_level(variable: Variable, survey: Survey) -> bool:
         return False
     others = [other for other in survey.variables if other is not variable]
     traits = [o for o in others if 1 < o.n_levels <= variable.n_levels and _is_trait(o, codes)]
+    if any(other.reads_as_time and crosses(codes, other.codes) for other in others) and _holds_names(
+        variable
+    ):
+        return True  # Firms in a panel are often numbered by size.
     if values is not None and _is_a_measurement(variable, traits, survey):
         return False
     is_numbered = bool(labels) and len({re.sub(r"\d+", "0", label) for label in labels}) == 1

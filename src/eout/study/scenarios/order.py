@@ -18,6 +18,7 @@ from eout.table.keys import time_axis
 SORTED = 0.9  # The share of the steps that go one way.
 FAR_LAG = 8
 WANDERING = 0.75  # How much neighbours differ, relative to rows FAR_LAG apart. Without memory it is 1.
+STEPS_ADD_UP = 1.25  # Two steps of a random walk go 1.41 times as far as one.
 BLOCKS = 10
 FALSE_DRIFT = 1e-3
 
@@ -68,10 +69,11 @@ def has_memory(values: Array) -> bool:
 
 
 def _row_order(training: Training) -> Clock:
-    """Name the order by an id that rises with the rows, if there is one: `--time` could be given it."""
+    """Name the order by an id that counts along the rows, if there is one: `--time` could be given it."""
     for column in (column for column in training.columns if column.kind == "id"):
         with contextlib.suppress(InputError):
-            if (np.diff(times := time_axis(training.table, column.name)) >= 0).all():
+            steps = np.diff(times := time_axis(training.table, column.name))
+            if steps.min() >= 0 and np.mean(steps == np.median(steps)) > 0.4:
                 return Clock(column.name, times)
     return Clock(None, np.arange(float(len(training.problem))))
 
@@ -124,8 +126,13 @@ def _wanders(survey: Survey, numbers: list[Variable]) -> bool:
     if not moving:
         return False
     left = residuals(X, np.column_stack(moving))
-    near, far = (np.abs(left[lag:] - left[:-lag]).mean(axis=0) for lag in (1, FAR_LAG))
-    return bool((near < min(WANDERING, 1 - 4 / np.sqrt(len(left))) * far).any())
+    near, second, far = (np.abs(left[lag:] - left[:-lag]).mean(axis=0) for lag in (1, 2, FAR_LAG))
+    # What a sort leaves is a smooth curve plus noise, whose steps undo each other. A walk's steps add up.
+    most = min(WANDERING, 1 - 4 / np.sqrt(len(left))) ** (
+        2 if is_by_target else 1
+    )  # A sort is the likelier cause.
+    adds_up = (second > STEPS_ADD_UP * near) | (X.shape[1] == 1)
+    return bool((adds_up & (near < most * far)).any())
 
 
 def _moves_both_ways(codes: Array) -> bool:
