@@ -90,7 +90,7 @@ def test_average_gives_the_mean_scores_and_merges_like_terms():
     predictors, X = [random_predictor(0), random_predictor(1)], rows(40)[0]
     mean = AdditivePredictor.average(predictors)
     assert_allclose(mean.scores(X, CONTEXT), np.mean([p.scores(X, CONTEXT) for p in predictors], axis=0))
-    assert (mean.size()["terms"], mean.size()["pairs"]) == (14, 9)
+    assert (mean.size()["term"], mean.size()["pair"]) == (14, 9)
 
 
 @pytest.mark.parametrize("predictor", [random_predictor(0), AdditivePredictor((), np.ones(1))])
@@ -203,7 +203,7 @@ def test_the_simplified_model_keeps_to_its_limits_and_to_what_matters():
     predictor = simplified(booster, X, most_cells=32, most_points=6, most_pairs=1)
     features = [tuple(axis.feature for axis in term.axes) for term in predictor.terms]
     assert {(0,), (3,), (1, 2)} <= set(features) and not any(4 in own for own in features)
-    assert predictor.size()["pairs"] == 1
+    assert predictor.size()["pair"] == 1
     assert sum(np.prod([axis.size - 1 for axis in axes]) for axes, _ in predictor.terms) <= 32
     assert all(axis.size - 1 <= 6 for term in predictor.terms for axis in term.axes)
     assert all((term.table == term.table.round(3)).all() for term in predictor.terms)

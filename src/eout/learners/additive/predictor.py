@@ -51,7 +51,7 @@ class AdditivePredictor:
 
     def size(self) -> dict[str, int]:
         n_pairs = sum(len(term.axes) == 2 for term in self.terms)
-        return {"terms": len(self.terms), "pairs": n_pairs, "scores": sum(t.table.size for t in self.terms)}
+        return {"term": len(self.terms), "pair": n_pairs, "score": sum(t.table.size for t in self.terms)}
 
     @classmethod
     def average(cls, predictors: Sequence[Self]) -> "AdditivePredictor":
