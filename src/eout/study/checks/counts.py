@@ -1,11 +1,11 @@
-"""Findings that need only counting: ids, copies, rare classes and too few rows."""
+"""Findings that need only counting: ids, duplicates, rare classes and too few rows."""
 
 import numpy as np
 
 from eout.core.text import amount, counted, listed
 from eout.study.data.prepare import Training
 from eout.study.data.problem import Problem
-from eout.study.data.seal import LEAST_SEALED_GROUPS, LEAST_SEALED_ROWS
+from eout.study.data.seal import LEAST_SEALED_CLASS_ROWS, LEAST_SEALED_GROUPS, LEAST_SEALED_ROWS
 from eout.study.findings import Finding
 from eout.study.selection.choose import Leaderboard
 from eout.theory.bounds import ROWS_PER_DEGREE_OF_FREEDOM
@@ -26,12 +26,17 @@ def find_ids(training: Training, dropped: tuple[str, ...]) -> list[Finding]:
 
 
 def find_duplicates(training: Training) -> list[Finding]:
-    n_copies = int(np.count_nonzero(training.first_occurrences != np.arange(len(training.first_occurrences))))
-    message = (
-        f"{counted(n_copies, 'training row')} only {'repeats' if n_copies == 1 else 'repeat'} an earlier record. "
-        "Copies are kept on one side of every split, and count once in the test."
+    duplicates = (
+        f"{counted(training.n_duplicates, 'training row')} only duplicated another record, exactly or nearly. "
+        "Each record counts once, in fitting and in the test."
     )
-    return [Finding("copied-rows", (), message, {"copies": n_copies})] if n_copies else []
+    synthetic = (
+        f"{counted(training.n_synthetic, 'training row')} lay on a line between two others of the same class, as "
+        "rows made by SMOTE do. Such rows count neither in fitting nor in the test. To favour a rare class, "
+        "use --metric balanced_error or --cost."
+    )
+    kinds = (duplicates, "copies", training.n_duplicates), (synthetic, "synthetic", training.n_synthetic)
+    return [Finding("copied-rows", (), message, {key: count}) for message, key, count in kinds if count]
 
 
 def find_rare_classes(training: Training) -> list[Finding]:
@@ -54,6 +59,7 @@ def find_few_rows(problem: Problem, too_few_to_seal: bool, is_grouped: bool) -> 
     findings = []
     if too_few_to_seal:
         least = f"{LEAST_SEALED_ROWS} rows" + (f" in {LEAST_SEALED_GROUPS} groups" if is_grouped else "")
+        least += f", with {LEAST_SEALED_CLASS_ROWS} of each main class" if problem.n_classes else ""
         message = (
             f"The table is too small to seal a test set of at least {least}. The score comes from the "
             "cross-validation that also chose the model, so it is approximate and may be a little too good."

@@ -145,7 +145,20 @@ def _is_common(columns: Sequence[Hashes], rows: Array, counts: Array) -> Array:
         ordered, own = np.sort(values), values[rows[is_common]]
         expected *= (np.searchsorted(ordered, own, "right") - np.searchsorted(ordered, own)) / n_rows
     is_common[is_common] = (expected >= 1) | (counts[is_common] >= COMMON_SHARE * n_rows)
+    label = np.unique_inverse(columns[-1]()[rows]).inverse_indices
+    for own in (label == each for each in np.unique(label[is_common & is_oversampled(counts, label)])):
+        # The states of one class share a value that other records seldom do, such as no spending.
+        inputs = (column()[rows] for column in columns[:-1])
+        is_common[own] &= any(
+            count_distinct(values[own]) == 1 and 2 * count_distinct(values) > len(values) for values in inputs
+        )
     return is_common
+
+
+def is_oversampled(counts: Array, label: Array) -> Array:
+    """Mark the records of each class in which most records repeat, in a table in which most do not."""
+    repeats = counts > 1
+    return (2 * np.bincount(label, repeats) > np.bincount(label))[label] & (repeats.mean() < 0.5)
 
 
 def _chance_of_equal_rows(columns: Sequence[Hashes]) -> float:

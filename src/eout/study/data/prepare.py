@@ -13,11 +13,13 @@ from eout.core.errors import InputError
 from eout.core.text import listed
 from eout.model.inputs import Inputs, Schema
 from eout.study.data.memory import require_room
+from eout.study.data.originals import find_originals
 from eout.study.data.packed import PackedNumbers, pack
 from eout.study.data.problem import LARGE_ROWS, Problem
 from eout.study.data.records import text_digests
-from eout.study.data.roles import Roles, find_duplicates, group_numbers, read_weights
+from eout.study.data.roles import Roles, group_numbers, read_weights
 from eout.study.data.schema import INPUT_KINDS, make_schema
+from eout.study.data.synthetic import SYNTHETIC
 from eout.study.objective import Objective
 from eout.study.options import Options
 from eout.study.split import Split, time_blocks
@@ -35,7 +37,7 @@ LARGEST_TARGET = 1e60  # Its fourth power must still be a number.
 
 @dataclass(frozen=True)
 class Training:
-    """The training rows, and what was learned of their columns."""
+    """The training rows, each record once, and what was learned of their columns."""
 
     table: Table
     roles: Roles
@@ -43,8 +45,13 @@ class Training:
     objective: Objective
     columns: list[Column]  # All but the target, used or not.
     left_out: dict[str, str]  # Why each unused column is unused.
-    first_occurrences: Array  # The position of the first row of each row's record.
+    n_duplicates: int  # Rows that were left out of `table`, as are the synthetic ones.
+    n_synthetic: int
     problem: Problem
+
+    @property
+    def first_occurrences(self) -> Array:
+        return np.arange(self.table.n_rows)
 
     def exact_numbers(self) -> Iterator[Array]:
         """Yield the problem's numbers as they were read, which packing may have rounded, then its texts' digests."""
@@ -56,6 +63,9 @@ class Training:
 def prepare(table: Table, roles: Roles, options: Options, context: Context) -> Training:
     """Learn what the cells mean. `table` holds the training rows and no others."""
     context.report("Reading the columns")
+    originals = find_originals(table, roles)
+    is_original, n_synthetic = originals == np.arange(table.n_rows), int(np.sum(originals == SYNTHETIC))
+    table = table if is_original.all() else table.take(is_original)  # As in the test, a record counts once.
     target = infer_target(table, roles.target, options.task)
     y = parse_target(table, target)
     if not target.classes:
@@ -77,8 +87,7 @@ def prepare(table: Table, roles: Roles, options: Options, context: Context) -> T
     n_folds = options.folds or (DEFAULT_FOLDS if len(y) <= LARGE_ROWS else 1)
     n_inputs = len(schema.sources) - len(schema.words) / 2  # A word is held in a single byte.
     require_room(len(y), n_inputs, context, n_classes=len(target.classes), n_folds=n_folds)
-    duplicates = find_duplicates(table, roles)
-    split = _make_split(table, roles, duplicates)
+    split = _make_split(table, roles)
     problem = Problem(
         schema,
         _inputs(schema, values, table.n_rows),
@@ -96,7 +105,8 @@ def prepare(table: Table, roles: Roles, options: Options, context: Context) -> T
         Objective.of(options, target, y),
         columns,
         left_out,
-        duplicates,
+        len(originals) - table.n_rows - n_synthetic,
+        n_synthetic,
         problem.refolded(split, n_folds),
     )
 
@@ -146,12 +156,12 @@ def _why_unused(column: Column, roles: Roles) -> str | None:
     return None if column.kind in INPUT_KINDS else column.reason
 
 
-def _make_split(table: Table, roles: Roles, duplicates: Array) -> Split:
+def _make_split(table: Table, roles: Roles) -> Split:
     times = None if roles.time is None else time_axis(table, roles.time)
     if roles.group is not None:
         units = group_numbers(table, roles.group)
     else:
-        units = duplicates if times is None else time_blocks(times, TIME_BLOCKS)
+        units = np.arange(table.n_rows) if times is None else time_blocks(times, TIME_BLOCKS)
     if roles.weight is None:
         return Split(np.broadcast_to(1.0, table.n_rows), units, times)
     weights = read_weights(table, roles.weight)

@@ -8,7 +8,6 @@ import numpy as np
 
 from eout.core.arrays import Array
 from eout.core.errors import InputError
-from eout.study.data.duplicates import first_occurrences
 from eout.study.options import Options
 from eout.table.columns import find_ids
 from eout.table.inference.numbers import learn_numbers
@@ -66,11 +65,6 @@ class Roles:
                     raise InputError(f"The column {name!r} cannot be given to both {first} and {second}.")
         if self.target in self.types:
             raise InputError(f"{self.target!r} is the target: say what it is with --task, not --type.")
-
-
-def find_duplicates(table: Table, roles: Roles) -> Array:
-    """Return the position of each row's first copy."""
-    return first_occurrences(table, record_columns(table, roles))
 
 
 def record_columns(table: Table, roles: Roles) -> list[str]:
