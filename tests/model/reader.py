@@ -1,14 +1,17 @@
-"""A reader of model files, written from docs/model-file.md with nothing of eout. It notes each kind it meets."""
+"""A reader of model files, written from the manual with nothing of eout. It notes each kind that it meets."""
 
 import datetime
 import io
 import itertools
 import json
 import re
+import unicodedata
 import zipfile
+from collections import Counter
 
 import numpy as np
 
+GOLDEN = 0x9E3779B97F4A7C15
 EPOCH = datetime.datetime(1970, 1, 1)
 DATE_PARTS = {
     "": lambda moment: (moment - EPOCH).total_seconds(),
@@ -31,6 +34,46 @@ def read_date(cell, rule):
     year, month, day = (fields[(rule["order"] or "ymd").index(letter)] for letter in "ymd")
     first = rule.get("first_year", 1950)
     return datetime.datetime(year if year > 99 else first + (year - first) % 100, month, day, *fields[3:])
+
+
+def mix(bits):
+    bits = (bits + GOLDEN) % 2**64
+    bits = (bits ^ bits >> 30) * 0xBF58476D1CE4E5B9 % 2**64
+    bits = (bits ^ bits >> 27) * 0x94D049BB133111EB % 2**64
+    return bits ^ bits >> 31
+
+
+def words_in(text):
+    def spaced(letter):
+        if "\u3040" <= letter <= "\u30ff" or "\u3400" <= letter <= "\u9fff":
+            return f" {letter} "
+        is_letter = unicodedata.category(letter)[0] in "LNM" and not "\ufe00" <= letter <= "\ufe0f"
+        return letter if is_letter or letter >= "\U00020000" else " "
+
+    return "".join(map(spaced, text)).split()
+
+
+def ngram_counts(text, word_limit, character_limit):
+    text = text and " " + " ".join(unicodedata.normalize("NFC", text[:word_limit].casefold()).split()) + " "
+    words = [sum(mix(i * 2**32 + ord(letter)) for i, letter in enumerate(word)) for word in words_in(text)]
+    characters = [mix(ord(letter)) for letter in re.sub("[0-9]", "0", text[:character_limit])]
+    counts = Counter()
+    for symbols, longest, last_bit in (words, 2, 1), (characters, 4, 0):
+        for start in range(len(symbols)):
+            bits = 0
+            for symbol in symbols[start : start + longest]:
+                bits = (bits + symbol) * GOLDEN % 2**64
+                counts[bits // 2**33 * 2 + last_bit] += 1
+    return counts
+
+
+def tfidf(a, texts):
+    runs = []
+    for column, size, end in zip(a["columns"], a["sizes"], a["sizes"].cumsum(), strict=True):
+        counts, own = ngram_counts(texts[column], *a["limits"]), slice(end - size, end)
+        x = a["weights"][own] * [counts[h] and 1 + np.log(counts[h]) for h in a["hashes"][own].tolist()]
+        runs.append(x / (np.linalg.norm(x) or 1))
+    return np.concatenate(runs).astype(np.float32)
 
 
 def softmax(scores):
@@ -84,10 +127,10 @@ class Reader:
             if self.meet("column", column["kind"]) == "category":
                 levels, label = column["levels"], str(row[name])
                 codes.append(-1 if row[name] is None else levels.index(label) if label in levels else -2)
-        words = [
-            word in re.findall(r"[^\W_]+", (row[name] or "").casefold()) for name, word in schema["words"]
-        ]
-        return np.array(numbers, float), np.array(codes, int), np.array(words, bool)
+        split = re.compile(r"[^\W_]+").findall if schema.get("marks_end_words", True) else words_in
+        words = [word in split((row[name] or "").casefold()) for name, word in schema["words"]]
+        texts = [row[name] or "" for name, column in columns.items() if column["kind"] == "text"]
+        return np.array(numbers, float), np.array(codes, int), np.array(words, bool), texts
 
     def features(self, encoder, inputs):
         terms = [self.term(term["kind"], self.fetch(term), *inputs) for term in encoder["terms"]]
@@ -96,7 +139,7 @@ class Reader:
         self.meet("products", len(products) > 0)
         return np.array([*plain, *(np.prod(plain[factors[factors >= 0]]) for factors in products)], float)
 
-    def term(self, kind, a, numbers, codes, words):
+    def term(self, kind, a, numbers, codes, words, texts):
         columns = a["columns"]
         match self.meet("term", kind if len(columns) else None):
             case "scaled":
@@ -118,6 +161,10 @@ class Reader:
                 return a["values"][a["starts"] + 2 + codes[columns]]
             case "words":
                 return words[columns]
+            case "ngrams":
+                return tfidf(a, texts)
+            case "ngram scores":
+                return tfidf(a, texts) @ a["coef"]
         return []
 
     def linear(self, a, x):

@@ -7,6 +7,7 @@ from eout.core.context import Context
 from eout.model.ensemble import Ensemble
 from eout.model.inputs import Inputs, Schema, Source
 from eout.model.profile import Profile
+from eout.model.texts import texts_of, with_texts
 
 TYPICAL_DECILES = [1, 4, 7]  # The second, fifth and eighth: a low, a middling and a high value.
 CHUNK_CELLS = 2**22
@@ -15,7 +16,11 @@ CHUNK_CELLS = 2**22
 def swap_column(schema: Schema, name: str, inputs: Inputs, donors: Inputs) -> Inputs:
     """Return `inputs` with all that comes from one column taken from `donors`: one row, or as many."""
     matrices = zip(schema.comes_from({name}), donors, inputs, strict=True)
-    return Inputs(*(np.where(own, given, kept) if own.any() else kept for own, given, kept in matrices))
+    numbers, codes, words = (np.where(own, given, kept) if own.any() else kept for own, given, kept in matrices)
+    if name in schema.texts:
+        is_own = [text == name for text in schema.texts]
+        words = with_texts(words, np.where(is_own, texts_of(donors.words), texts_of(inputs.words)))
+    return Inputs(numbers, codes, words)
 
 
 def column_contributions(
@@ -47,6 +52,25 @@ def column_contributions(
             swapped = predict(swap_column(schema, column.name, copies, given), repeated)
             contributions[rows, position] = shares[:, position] @ (actual - swapped.reshape(len(shares), -1))
     return contributions
+
+
+def word_effects(schema: Schema, ensemble: Ensemble, profile: Profile, name: str, context: Context) -> Array:
+    """Return how much each word of a text column, as the whole text, adds to what an empty one gives.
+
+    The other columns take typical values. There is a column for the target, or for each class's log odds.
+    """
+    texts = np.array(["", *(word for column, word in schema.words if column == name)], dtype=object)
+    typical, _ = _typical_rows(schema, profile)
+    n_typical, means = len(typical.numbers), []
+    for some in np.array_split(texts, min(len(texts), len(texts) * n_typical * len(schema.sources) // CHUNK_CELLS + 1)):
+        others, given = typical.take(np.tile(np.arange(n_typical), len(some))), some.repeat(n_typical)
+        values = {text: given if text == name else np.full(len(given), "") for text in schema.texts}
+        words = schema.without({c.name for c in schema.columns} - set(values)).inputs(values, len(given)).words
+        predicted = ensemble.predict(others._replace(words=words), context)
+        if ensemble.task.n_classes:
+            predicted = np.log(predicted.clip(min=1e-12) / (1 - predicted).clip(min=1e-12))
+        means.append(predicted.reshape(len(some), n_typical, -1).mean(axis=1))
+    return np.concatenate(means)[1:] - means[0][0]
 
 
 def _typical_rows(schema: Schema, profile: Profile) -> tuple[Inputs, Array]:

@@ -4,7 +4,7 @@ import zlib
 from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import cached_property
-from typing import ClassVar, Self
+from typing import ClassVar, Self, cast, get_args
 
 import numpy as np
 
@@ -13,6 +13,7 @@ from eout.core.context import Context
 from eout.core.stored import require, stored_array
 from eout.core.threads import run_blocks
 from eout.model.inputs import Inputs, Schema
+from eout.model.texts import WordFlags
 
 BLOCK_CELLS = 2**17  # Keeps the float64 temporaries in cache.
 
@@ -173,10 +174,80 @@ class Words:
         return cls(_stored_columns(arrays, "columns", len(schema.words)))
 
 
-Term = Scaled | ArcsinhScaled | MissingFlags | Contrasts | Indicators | Lookup | Words
-TERMS: dict[str, type[Term]] = {
-    term.kind: term for term in (Scaled, ArcsinhScaled, MissingFlags, Contrasts, Indicators, Lookup, Words)
-}
+@dataclass(frozen=True)
+class Ngrams:
+    """Sparse TF-IDF of the words, pairs of words and runs of characters in some texts."""
+
+    kind: ClassVar[str] = "ngrams"
+    columns: Array
+    sizes: Array  # How many of the hashes each column has.
+    limits: Array  # How many characters of a text are read for words, and for runs of characters.
+    hashes: Array
+    weights: Array
+
+    @property
+    def width(self) -> int:
+        return len(self.hashes)
+
+    def features(self, inputs: Inputs) -> Array:
+        from scipy import sparse  # Slow to import, and most models never need it.
+
+        from eout.model.ngrams import tfidf
+
+        words = cast(WordFlags, inputs.words)
+        key = tuple(a.tobytes() for a in (self.columns, self.sizes, self.limits, self.hashes, self.weights))
+        if key not in words.tfidf:
+            runs = (np.split(array, self.sizes.cumsum()[:-1]) for array in (self.hashes, self.weights))
+            blocks = [
+                tfidf(words.texts[:, column], self.limits, *run)
+                for column, *run in zip(self.columns, *runs, strict=True)
+            ]
+            words.tfidf[key] = blocks[0] if len(blocks) == 1 else sparse.hstack(blocks, format="csr")
+        return cast(Array, words.tfidf[key])
+
+    def after(self, others: Array, inputs: Inputs) -> Array:
+        """Return some other features, and these to their right."""
+        from scipy import sparse
+
+        own = self.features(inputs)
+        return sparse.hstack([sparse.csr_array(others), own], format="csr") if others.shape[1] else own
+
+    @classmethod
+    def from_arrays(cls, arrays: Mapping[str, Array], schema: Schema) -> "Ngrams":
+        columns = _stored_columns(arrays, "columns", len(schema.texts))
+        require(len(columns), "n-grams have no column")
+        sizes = stored_array(arrays, "sizes", np.int64, columns.shape, within=(0, 2**31))
+        hashes = stored_array(arrays, "hashes", np.uint32, (int(sizes.sum()),))
+        limits = stored_array(arrays, "limits", np.int64, (2,), within=(1, 2**31))
+        weights = stored_array(arrays, "weights", np.float32, hashes.shape, within=(1e-6, 1e6))
+        return Ngrams(columns, sizes, limits, hashes, weights)
+
+
+@dataclass(frozen=True)
+class NgramScores(Ngrams):
+    """A few weighted sums of the TF-IDF: what the texts say of the target, in a form that trees can split."""
+
+    kind: ClassVar[str] = "ngram scores"
+    coef: Array  # n-grams x scores
+
+    @property
+    def width(self) -> int:
+        return int(self.coef.shape[1])
+
+    def features(self, inputs: Inputs) -> Array:
+        return super().features(inputs) @ self.coef
+
+    def after(self, others: Array, inputs: Inputs) -> Array:
+        return np.hstack([others, self.features(inputs)])
+
+    @classmethod
+    def from_arrays(cls, arrays: Mapping[str, Array], schema: Schema) -> "NgramScores":
+        ngrams = Ngrams.from_arrays(arrays, schema)
+        return cls(**vars(ngrams), coef=stored_array(arrays, "coef", np.float32, (ngrams.width, None)))
+
+
+Term = Scaled | ArcsinhScaled | MissingFlags | Contrasts | Indicators | Lookup | Words | Ngrams | NgramScores
+TERMS: dict[str, type[Term]] = {term.kind: term for term in get_args(Term)}
 
 
 @dataclass(frozen=True, eq=False)
@@ -186,6 +257,14 @@ class Encoder:
     terms: tuple[Term, ...] = ()
     # Each row lists the features whose product is one more feature; -1 pads a product of lower degree.
     products: Array | None = None
+
+    def __post_init__(self) -> None:
+        inner = self.terms[:-1] if self.products is None else self.terms
+        require(not any(isinstance(term, Ngrams) for term in inner), "n-grams are not the last features")
+
+    @property
+    def is_sparse(self) -> bool:
+        return bool(self.terms) and type(self.terms[-1]) is Ngrams
 
     @cached_property
     def _contents(self) -> tuple[tuple[str, bytes], ...]:
@@ -206,7 +285,7 @@ class Encoder:
 
     @cached_property
     def n_plain(self) -> int:
-        return sum(len(term.columns) for term in self.terms)
+        return sum(term.width if isinstance(term, Ngrams) else len(term.columns) for term in self.terms)
 
     @property
     def width(self) -> int:
@@ -214,6 +293,8 @@ class Encoder:
 
     def transform(self, inputs: Inputs, context: Context) -> Array:
         """Return float32 features, by the same arithmetic in training and in prediction."""
+        if self.terms and isinstance(last := self.terms[-1], Ngrams):
+            return last.after(Encoder(self.terms[:-1]).transform(inputs, context), inputs)
         features = np.empty((len(inputs.numbers), self.width), dtype=np.float32)
         block_rows = max(64, BLOCK_CELLS // max(self.width, 1))
         run_blocks(self._fill, len(features), inputs, features, block_rows=block_rows, context=context)

@@ -1,6 +1,5 @@
 """From parsed columns to the three matrices that every encoder reads."""
 
-import re
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
 from functools import cached_property
@@ -10,11 +9,11 @@ import numpy as np
 
 from eout.core.arrays import Array
 from eout.core.stored import require
+from eout.model.texts import texts_of, with_texts
+from eout.model.words import UNMARKED_WORD, UNSPACED_RUN, folded, spaced_words
 from eout.table.columns import Column
 
 DAY = 86_400.0
-# A word, or one character of the scripts that are written without spaces.
-WORD = re.compile(r"[\u3040-\u30ff\u3400-\u9fff]|[^\W_\u3040-\u30ff\u3400-\u9fff]+")
 
 
 def _calendar(seconds: Array, unit: str, within: str) -> Array:
@@ -35,7 +34,7 @@ DATE_PARTS: dict[str, Callable[[Array], Array]] = {
 
 
 def words_of(text: str) -> set[str]:
-    return set(WORD.findall(text.casefold()))
+    return set(spaced_words(folded(text)))
 
 
 class Source(NamedTuple):
@@ -48,14 +47,17 @@ class Source(NamedTuple):
 class Inputs(NamedTuple):
     numbers: Array  # float64; NaN is missing.
     codes: Array  # int32 positions among a column's levels; -1 is missing and -2 unseen.
-    words: Array  # bool
+    words: Array  # bool. `texts_of` gives the texts that they were found in.
 
     def take(self, rows: Array | slice) -> "Inputs":
         return Inputs(self.numbers[rows], self.codes[rows], self.words[rows])
 
     def without(self, schema: "Schema", names: set[str]) -> "Inputs":
         """Return the inputs that `schema.without(names)` would give."""
-        return Inputs(*(matrix[:, ~own] for matrix, own in zip(self, schema.comes_from(names), strict=True)))
+        numbers, codes, words = (m[:, ~own] for m, own in zip(self, schema.comes_from(names), strict=True))
+        texts = texts_of(self.words)
+        kept = [position for position, name in enumerate(schema.texts[: texts.shape[1]]) if name not in names]
+        return Inputs(numbers, codes, with_texts(words, texts[:, kept]))
 
 
 NO_INPUTS = Inputs(*np.empty((3, 0, 0)))
@@ -68,17 +70,23 @@ class Schema:
     columns: tuple[Column, ...]
     numbers: tuple[Source, ...]
     words: tuple[Source, ...]
+    marks_end_words: bool = False  # As in the models of format 1.
+
+    @cached_property
+    def texts(self) -> tuple[str, ...]:
+        return tuple(column.name for column in self.columns if column.kind == "text")
 
     @cached_property
     def categories(self) -> tuple[Column, ...]:
         return tuple(column for column in self.columns if column.kind == "category")
 
     @cached_property
-    def _vocabularies(self) -> dict[str, dict[str, int]]:
-        vocabularies: dict[str, dict[str, int]] = {}
+    def _vocabularies(self) -> dict[str, tuple[dict[str, int], list[str]]]:
+        """For each text column, the position of each word, and those words that no space sets apart."""
+        positions: dict[str, dict[str, int]] = {name: {} for name in self.texts}
         for position, (column, word) in enumerate(self.words):
-            vocabularies.setdefault(column, {})[word] = position
-        return vocabularies
+            positions[column][word] = position
+        return {name: (words, list(filter(UNSPACED_RUN.match, words))) for name, words in positions.items()}
 
     @cached_property
     def sources(self) -> list[str]:
@@ -100,6 +108,7 @@ class Schema:
             tuple(column for column in self.columns if column.name not in names),
             tuple(source for source in self.numbers if source.column not in names),
             tuple(source for source in self.words if source.column not in names),
+            self.marks_end_words,
         )
 
     def number_columns(self, values: Mapping[str, Array]) -> Iterator[Array]:
@@ -113,14 +122,25 @@ class Schema:
         for position, column in enumerate(self.categories):
             codes[:, position] = values[column.name]
         words = np.zeros((n_rows, len(self.words)), dtype=bool)
-        for name, vocabulary in self._vocabularies.items():
-            for row, text in enumerate(values[name]):
-                words[row, [vocabulary[word] for word in words_of(text) if word in vocabulary]] = True
-        return Inputs(numbers, codes, words)
+        texts = np.empty((n_rows, len(self.texts)), dtype=object)
+        for position, name in enumerate(self.texts):
+            texts[:, position] = values[name]
+            for row, text in enumerate(texts[:, position]):
+                words[row, self._positions_of_words(name, text)] = True
+        return Inputs(numbers, codes, with_texts(words, texts))
+
+    def _positions_of_words(self, column: str, text: str) -> list[int]:
+        vocabulary, unspaced = self._vocabularies[column]
+        if self.marks_end_words:
+            found = UNMARKED_WORD.findall(text.casefold())
+        else:
+            text = folded(text)
+            found = spaced_words(text) + [word for word in unspaced if word in text]
+        return [vocabulary[word] for word in found if word in vocabulary]
 
     def to_json(self) -> dict[str, Any]:
         columns = [column.to_json() for column in self.columns]
-        return {"columns": columns, "numbers": self.numbers, "words": self.words}
+        return {"columns": columns, "numbers": self.numbers, "words": self.words, "marks_end_words": self.marks_end_words}
 
     @classmethod
     def from_json(cls, stored: Mapping[str, Any]) -> Self:
@@ -132,4 +152,4 @@ class Schema:
         require(len(kinds) == len(columns), "two columns have one name")
         require(all((kinds[name], part) in readable for name, part in numbers), "an input is not a number")
         require(all(kinds[name] == "text" for name, _ in words), "an input is not text")
-        return cls(columns, numbers, words)
+        return cls(columns, numbers, words, bool(stored["marks_end_words"]))

@@ -8,6 +8,7 @@ import numpy as np
 
 from eout.core.arrays import Array
 from eout.core.context import Context
+from eout.core.stored import require
 from eout.learners.predictor import Predictor
 from eout.model.encoder import Encoder
 from eout.model.inputs import Inputs
@@ -38,6 +39,10 @@ class Member:
 
     parts: tuple[Part, ...]
     link: Link
+
+    def __post_init__(self) -> None:
+        suits = all(part.predictor.kind == "linear" for part in self.parts if part.encoder.is_sparse)
+        require(suits, "only a linear predictor reads n-grams")
 
     def predict(self, features: Features) -> Array:
         return self.link.apply(self.scores(features))

@@ -20,6 +20,7 @@ def _from_version_1(manifest: dict[str, Any], arrays: Sequence[Array]) -> dict[s
         high = 1.0 if rule["size"] <= 1 else min(4 * rule["size"], 1e300)  # Only the median was stored.
         rule |= {"low": 0.0, "high": high, "decimals": not rule["whole"], "abbreviated": False, "missing": []}
     model = manifest["model"]
+    model["schema"]["marks_end_words"] = True
     model |= {"missing": [], "quantiles": []}
     if model["band"]:
         model["band"] |= {"tails": [0.025], "spread": 0.0}

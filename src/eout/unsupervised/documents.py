@@ -15,7 +15,7 @@ from eout.core.arrays import Array
 from eout.core.context import Context
 from eout.core.errors import InputError
 from eout.core.text import counted, listed
-from eout.model.inputs import WORD
+from eout.model.words import split_words
 from eout.table.readers.files import as_utf8
 from eout.unsupervised.axes import principal_coordinates
 from eout.unsupervised.cluster_profiles import Json, effects, inside_and_outside, median_trait, trait
@@ -117,7 +117,7 @@ class Documents:
         positions: defaultdict[str, int] = defaultdict(count().__next__)
         indices, values, sizes = [np.empty(0, np.int32)], [np.empty(0, np.float32)], []
         for text in texts:
-            counts = Counter(WORD.findall(text.casefold()))
+            counts = Counter(split_words(text))
             indices.append(np.fromiter(map(positions.__getitem__, counts), np.int32, len(counts)))
             values.append(np.fromiter(counts.values(), np.float32, len(counts)))
             n_sentences = sum(map(bool, SENTENCE_END.split(text))) if lengths else 1
@@ -143,6 +143,6 @@ def _text_of(file: Path) -> str:
                 text = as_utf8(data, file.name).decode()
     if "\0" in text:
         raise InputError("not plain text")
-    if not WORD.search(text.casefold()):
+    if not any(map(str.isalnum, text)):
         raise InputError("no words")
     return text

@@ -24,6 +24,7 @@ from eout.study.families.targets import has_trend, log_link, log_offset
 from eout.study.features.linear import tamed_encoder
 from eout.study.features.summary import shared, shared_matrix
 from eout.study.features.target_encoding import many_level_columns, target_encoding
+from eout.study.features.text import has_much_text, text_scores
 from eout.study.features.trees import TreeDesign, tree_design
 from eout.study.split import Fold
 from eout.tasks.link import Link
@@ -45,6 +46,7 @@ class Boosting(Candidate):
     settings: BoostingSettings
     with_contrasts: bool = False
     with_target_encoding: bool = False
+    with_text_scores: bool = False
     from_a_line: bool = False  # Start from a ridge fit, which carries a trend past the data as trees cannot.
     log_offset: float | None = None  # With the Poisson loss, that fit is of the log of the target plus this.
 
@@ -91,10 +93,15 @@ class Boosting(Candidate):
         return f"{hyperparameter:,} rounds of up to {self.settings.max_leaves} leaves"
 
     def _design(self, problem: Problem, fold: Fold, seed: int, context: Context) -> TreeDesign:
+        texts = None
+        if self.with_text_scores:
+            key = text_scores, fold.analysis.tobytes()
+            texts = problem.shared.get(key, lambda: text_scores(problem, fold.analysis, context))
         if self.with_target_encoding and many_level_columns(problem):
-            return tree_design(
-                problem, context, self.with_contrasts, *target_encoding(problem, fold.analysis, seed)
-            )
+            means = target_encoding(problem, fold.analysis, seed)
+            return tree_design(problem, context, self.with_contrasts, *means, texts=texts)
+        if texts:
+            return tree_design(problem, context, self.with_contrasts, texts=texts)
         return shared_matrix(tree_design, problem, context, self.with_contrasts)
 
     def _link(self, problem: Problem, fold: Fold) -> Link:
@@ -143,7 +150,7 @@ def _schedule(problem: Problem, thorough: bool) -> tuple[float, int]:
     return (rate * 0.5, most_rounds * 3) if thorough else (rate, most_rounds)
 
 
-def _for_counts(problem: Problem, rate: float, most_rounds: int) -> Iterator[Candidate]:
+def _for_counts(problem: Problem, rate: float, most_rounds: int) -> Iterator[Boosting]:
     """A leaf's rate rests on its events, so the rarer they are the more rows it needs."""
     rows_per_event = 1 / np.mean(problem.y > 0)
     shape: dict[str, Any] = {"column_fraction": 0.5, "l2": 3 * rows_per_event}
@@ -158,6 +165,12 @@ def _for_counts(problem: Problem, rate: float, most_rounds: int) -> Iterator[Can
 
 
 def _candidates(problem: Problem, thorough: bool) -> Iterator[Candidate]:
+    with_text_scores = has_much_text(problem)
+    for each in _boosters(problem, thorough):
+        yield dataclasses.replace(each, with_text_scores=with_text_scores)
+
+
+def _boosters(problem: Problem, thorough: bool) -> Iterator[Boosting]:
     if problem.task.power:
         yield from _for_counts(problem, *_schedule(problem, thorough))
         return

@@ -23,8 +23,10 @@ from eout.study.data.subsampling import rows_for_matrix
 from eout.study.families.candidate import Candidate, Step
 from eout.study.families.family import Family
 from eout.study.families.targets import least_squares_targets, log_link, log_offset
+from eout.study.families.text import ngram_candidates
 from eout.study.features.linear import additive_encoder, count_monomials, linear_encoder, polynomial_encoder
 from eout.study.features.summary import design, shared, shared_matrix
+from eout.study.features.text import is_all_text
 from eout.study.split import Fold
 from eout.tasks.link import Link
 
@@ -179,7 +181,10 @@ def _penalised(
 
 
 def _linear(problem: Problem, thorough: bool) -> Iterator[Candidate]:
-    yield _penalised(problem, "linear", "linear", linear_encoder, cost=1)
+    ngrams = ngram_candidates(problem)
+    if not (ngrams and is_all_text(problem)):
+        yield _penalised(problem, "linear", "linear", linear_encoder, cost=1)
+    yield from ngrams
 
 
 def _additive(problem: Problem, thorough: bool) -> Iterator[Candidate]:

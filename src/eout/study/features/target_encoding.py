@@ -19,6 +19,13 @@ def many_level_columns(problem: Problem) -> list[int]:
     return [i for i, column in enumerate(problem.schema.categories) if len(column.levels) >= LEAST_LEVELS]
 
 
+def inner_folds(problem: Problem, analysis: Array, seed: int) -> Array:
+    """Return the part that holds each analysis row's unit. The other rows get `INNER_FOLDS`."""
+    part = np.full(len(problem), INNER_FOLDS, dtype=np.int8)
+    part[analysis] = uniform_hash(problem.split.units[analysis] + seed) * INNER_FOLDS
+    return part
+
+
 def target_encoding(
     problem: Problem, analysis: Array, seed: int
 ) -> tuple[Lookup, Callable[[Array | slice], Array]]:
@@ -27,8 +34,7 @@ def target_encoding(
     An analysis row gets means taken without its own unit, or the trees would learn its target from them.
     """
     y, weights = problem.y[analysis], problem.weights[analysis]
-    part = np.full(len(problem), INNER_FOLDS, dtype=np.int8)  # The other rows get the means of all the parts.
-    part[analysis] = uniform_hash(problem.split.units[analysis] + seed) * INNER_FOLDS
+    part = inner_folds(problem, analysis, seed)
     columns, tables = [], []
     for column in many_level_columns(problem):
         shape = len(problem.schema.categories[column].levels) + 2, INNER_FOLDS + 1

@@ -8,7 +8,7 @@ import numpy as np
 from eout.core.arrays import Array
 from eout.core.context import Context
 from eout.learners.trees.binning.binned import BYTE_BINS, Binned, bin_blocks
-from eout.model.encoder import Contrasts, Encoder, Lookup, MissingFlags, Scaled, Term, Words
+from eout.model.encoder import Contrasts, Encoder, Lookup, MissingFlags, NgramScores, Scaled, Term, Words
 from eout.study.data.packed import FLOAT32_RANGE
 from eout.study.data.problem import Problem
 from eout.study.features.summary import NumberSummary, count_levels, shared, summarise_numbers
@@ -34,8 +34,13 @@ def tree_design(
     with_contrasts: bool,
     means: Lookup | None = None,
     values_of: Callable[[Array | slice], Array] | None = None,
+    *,
+    texts: tuple[NgramScores, Callable[[Array | slice], Array]] | None = None,
 ) -> TreeDesign:
-    """Bin the numbers, words and categories. A category in `means` is replaced by `values_of` its rows."""
+    """Bin the numbers, words and categories. A category in `means` is replaced by `values_of` its rows.
+
+    `texts` is a further term, and what gives the training rows' values of it.
+    """
     numbers = shared(summarise_numbers, problem, context)
     levels, n_levels = _ranked_levels(problem, context, () if means is None else tuple(means.columns))
     frequent = np.argsort(-problem.inputs.words.sum(axis=0), kind="stable")[:MOST_WORDS]
@@ -43,14 +48,15 @@ def tree_design(
     terms: list[Term] = [levels, _plain(numbers), only_missing, Words(np.sort(frequent))]
     if with_contrasts:
         terms.append(_contrasts(problem, numbers))
-    encoder = Encoder(tuple(terms if means is None else [*terms, means]))
+    plain = Encoder(tuple(terms if means is None else [*terms, means]))
+    encoder = plain if texts is None else Encoder((*plain.terms, texts[0]))
 
     def features_of(rows: Array | slice) -> Array:
-        X = encoder.transform(problem.inputs.take(rows), context)
+        X = plain.transform(problem.inputs.take(rows), context)
         if values_of is not None:
             values = values_of(rows)
             X[:, X.shape[1] - values.shape[1] :] = values
-        return X
+        return X if texts is None else np.hstack([X, texts[1](rows)], dtype=np.float32)
 
     n_categories = np.zeros(encoder.width, dtype=np.int64)
     n_categories[: len(n_levels)] = n_levels
