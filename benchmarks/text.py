@@ -57,7 +57,10 @@ def main() -> None:
                 error = np.mean(classes[probabilities.argmax(axis=1)] != test["label"])
                 order = np.argsort(classes)
                 loss = log_loss(test["label"], probabilities[:, order], labels=classes[order])
-                print(f"{table:16}{name:22} error {error:6.2%}  log loss {loss:.4f}  {seconds:6.1f} s", flush=True)
+                print(
+                    f"{table:16}{name:22} error {error:6.2%}  log loss {loss:.4f}  {seconds:6.1f} s",
+                    flush=True,
+                )
                 started = time.process_time()
 
 

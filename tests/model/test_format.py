@@ -83,7 +83,9 @@ def test_the_manual_names_every_key_and_kind(sample, pytestconfig):
     with zipfile.ZipFile(sample) as archive:
         names = keys_in({**json.loads(archive.read("manifest.json")), "result": None})
     names |= {*PREDICTORS, *TERMS, *DATE_PARTS, *INPUT_KINDS, *LINKS}
-    manual = "".join((pytestconfig.rootpath / "docs" / page).read_text() for page in ("model-file.md", "text.md"))
+    manual = "".join(
+        (pytestconfig.rootpath / "docs" / page).read_text() for page in ("model-file.md", "text.md")
+    )
     assert {name for name in names if f"`{name}`" not in manual} == set()
 
 

@@ -17,7 +17,7 @@ from eout.study.evaluation.validation import with_evidence_of
 from eout.study.explain.coefficients import coefficients
 from eout.study.explain.diagnostics import diagnose
 from eout.study.findings import Finding
-from eout.study.options import Options
+from eout.study.options import COLUMN_LISTS, Options
 from eout.study.run import Study
 
 
@@ -139,7 +139,7 @@ def command_line(data: Any, options: Options, folder: Path | None) -> str:
     for name, value in vars(options).items():
         if name in ("test_data", "population"):
             value = None if value is None else _file_name(value, "FILE")
-        if value != getattr(usual, name):
+        if name != "baselines" and value != getattr(usual, name):
             words += _as_arguments(f"--{name.replace('_', '-')}", value)
     return shlex.join([*words, *([] if folder is None else ["--out", str(folder)])])
 
@@ -153,7 +153,7 @@ def _as_arguments(option: str, value: Any) -> Sequence[str]:
         return [option]
     if option == "--type":
         value = [f"{name}={kind}" for name, kind in value.items()]
-    if option in ("--drop", "--use", "--type", "--missing"):
+    if option.removeprefix("--") in (*COLUMN_LISTS, "type", "missing"):
         return [word for item in value for word in (option, item)]
     if option == "--cost":
         return [option, "{:g}:{:g}".format(*value)]

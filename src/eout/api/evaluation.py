@@ -146,12 +146,7 @@ def _roles_in(table: Table, model: Model, settings: Json) -> tuple[Roles, list[s
 
 def _verdict(test: Json, promised: Json | None) -> str | None:
     """Say "worse" or "better" where the two scores differ by more than their intervals together allow."""
-    if (
-        promised is None
-        or promised["estimate"] is None
-        or test["estimate"] is None
-        or test["rows"] < LEAST_SEALED_ROWS
-    ):
+    if promised is None or None in (promised["low"], test["low"]) or test["rows"] < LEAST_SEALED_ROWS:
         return None
     low, high = sorted((test, promised), key=lambda score: score["estimate"])
     allowed = np.hypot(low["high"] - low["estimate"], high["estimate"] - high["low"])

@@ -10,6 +10,7 @@ from typer import Option
 from eout.cli.console import print_result, progress, say
 from eout.cli.options import (
     AsJson,
+    By,
     Data,
     Drop,
     Encoding,
@@ -52,6 +53,10 @@ def fit(
     time: Annotated[
         str | None, option("Predict the future: seal the latest rows by this column.", "COL")
     ] = None,
+    series: Annotated[
+        list[str] | None, option("With --time, a column that names each series. Default: inferred.", "COL")
+    ] = None,
+    horizon: Annotated[int | None, option("With --time, how many periods ahead to forecast.", "N")] = None,
     weight: Annotated[str | None, option("A column of relative sampling weights.", "COL")] = None,
     exposure: Annotated[
         str | None, option("A column, such as years insured, that a count grows in proportion to.", "COL")
@@ -95,8 +100,17 @@ def fit(
         ),
     ] = None,
     prefer: Annotated[
-        str, option("simple (the default), or accurate: the best loss, with more effort.", "WHAT")
+        str,
+        option("simple (the default); accurate, with more effort; or readable, to fit on a page.", "WHAT"),
     ] = "simple",
+    increasing: Annotated[
+        list[str] | None, option("A larger value never lowers the prediction.", "COL")
+    ] = None,
+    decreasing: Annotated[
+        list[str] | None, option("A larger value never raises the prediction.", "COL")
+    ] = None,
+    max_columns: Annotated[int | None, option("Use at most this many columns.", "K")] = None,
+    by: By = None,
     population: Annotated[
         str | None, option("Unlabelled rows from where the model will be used.", "FILE")
     ] = None,

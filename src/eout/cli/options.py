@@ -48,3 +48,4 @@ Drop = Annotated[list[str] | None, option("Leave a column out. Repeat for more."
 Types = Annotated[
     list[str] | None, option("Read a column as number, category, date, text or id.", "COL=KIND")
 ]
+By = Annotated[list[str] | None, option("Also score each segment of this column. Repeat for more.", "COL")]

@@ -16,7 +16,9 @@ CHUNK_CELLS = 2**22
 def swap_column(schema: Schema, name: str, inputs: Inputs, donors: Inputs) -> Inputs:
     """Return `inputs` with all that comes from one column taken from `donors`: one row, or as many."""
     matrices = zip(schema.comes_from({name}), donors, inputs, strict=True)
-    numbers, codes, words = (np.where(own, given, kept) if own.any() else kept for own, given, kept in matrices)
+    numbers, codes, words = (
+        np.where(own, given, kept) if own.any() else kept for own, given, kept in matrices
+    )
     if name in schema.texts:
         is_own = [text == name for text in schema.texts]
         words = with_texts(words, np.where(is_own, texts_of(donors.words), texts_of(inputs.words)))
@@ -62,10 +64,14 @@ def word_effects(schema: Schema, ensemble: Ensemble, profile: Profile, name: str
     texts = np.array(["", *(word for column, word in schema.words if column == name)], dtype=object)
     typical, _ = _typical_rows(schema, profile)
     n_typical, means = len(typical.numbers), []
-    for some in np.array_split(texts, min(len(texts), len(texts) * n_typical * len(schema.sources) // CHUNK_CELLS + 1)):
+    for some in np.array_split(
+        texts, min(len(texts), len(texts) * n_typical * len(schema.sources) // CHUNK_CELLS + 1)
+    ):
         others, given = typical.take(np.tile(np.arange(n_typical), len(some))), some.repeat(n_typical)
         values = {text: given if text == name else np.full(len(given), "") for text in schema.texts}
-        words = schema.without({c.name for c in schema.columns} - set(values)).inputs(values, len(given)).words
+        words = (
+            schema.without({c.name for c in schema.columns} - set(values)).inputs(values, len(given)).words
+        )
         predicted = ensemble.predict(others._replace(words=words), context)
         if ensemble.task.n_classes:
             predicted = np.log(predicted.clip(min=1e-12) / (1 - predicted).clip(min=1e-12))

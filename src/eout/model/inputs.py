@@ -140,7 +140,12 @@ class Schema:
 
     def to_json(self) -> dict[str, Any]:
         columns = [column.to_json() for column in self.columns]
-        return {"columns": columns, "numbers": self.numbers, "words": self.words, "marks_end_words": self.marks_end_words}
+        return {
+            "columns": columns,
+            "numbers": self.numbers,
+            "words": self.words,
+            "marks_end_words": self.marks_end_words,
+        }
 
     @classmethod
     def from_json(cls, stored: Mapping[str, Any]) -> Self:

@@ -16,7 +16,9 @@ class WordFlags(np.ndarray):
 
     def __getitem__(self, index: Any) -> Any:
         flags = np.asarray(self)[index]
-        return flags if isinstance(index, tuple) or flags.ndim < 2 else with_texts(flags, texts_of(self)[index])
+        return (
+            flags if isinstance(index, tuple) or flags.ndim < 2 else with_texts(flags, texts_of(self)[index])
+        )
 
     def __array_finalize__(self, source: Any) -> None:
         self.texts, self.tfidf = np.empty((len(self) if self.ndim else 0, 0), dtype=object), {}

@@ -12,7 +12,8 @@ from eout.core.text import listed
 from eout.table.read_options import ReadOptions
 from eout.tasks import METRICS, TASKS
 
-PREFERENCES = ("simple", "accurate")
+PREFERENCES = ("simple", "accurate", "readable")
+COLUMN_LISTS = ("drop", "use", "series", "increasing", "decreasing", "by")
 DEFAULT_TEST_SIZE = 0.2
 MOST_FOLDS = 100
 MOST_QUANTILES = 99
@@ -29,6 +30,8 @@ class Options:
     folds: int | None = None
     group: str | None = None
     time: str | None = None
+    series: Sequence[str] = ()
+    horizon: int | None = None
     weight: str | None = None
     exposure: str | None = None
     drop: Sequence[str] = ()
@@ -48,6 +51,11 @@ class Options:
     quantiles: Sequence[float] | None = None
     models: Sequence[str] | None = None
     prefer: str = "simple"
+    increasing: Sequence[str] = ()
+    decreasing: Sequence[str] = ()
+    max_columns: int | None = None
+    baselines: Mapping[str, Any] = field(default_factory=dict)
+    by: Sequence[str] = ()
     population: Any = None
     budget: float | None = None
     seed: int = 0
@@ -56,7 +64,9 @@ class Options:
         if self.target is None:
             raise InputError("Name the column to predict with --target.")
         self.target = str(self.target)
-        self.drop, self.use = (tuple(map(str, _as_list(names))) for names in (self.drop, self.use))
+        for name in COLUMN_LISTS:
+            setattr(self, name, tuple(map(str, _as_list(getattr(self, name)))))
+        self.baselines = self.baselines or {}
         self.type = _as_types(self.type)
         self.classes = None if self.classes is None else _comma_list(self.classes)
         self.missing = self.reading.missing
@@ -78,6 +88,12 @@ class Options:
             isinstance(self.folds, Integral) and 1 <= self.folds <= MOST_FOLDS
         ):
             raise InputError(f"--folds must be a whole number from 1 to {MOST_FOLDS}, got {self.folds!r}.")
+
+        if self.time is None and (self.series or self.horizon is not None):
+            raise InputError(f"--{'series' if self.series else 'horizon'} needs --time, the column of dates.")
+        for option, count in ("--horizon", self.horizon), ("--max-columns", self.max_columns):
+            if count is not None and not (isinstance(count, Integral) and count >= 1):
+                raise InputError(f"{option} must be a whole number, 1 or more, got {count!r}.")
 
     def _check_objective(self) -> None:
         if self.task is not None:

@@ -20,13 +20,14 @@ class Checked(NamedTuple):
 def run_checks(training: Training, how_sealed: str, budget: Budget) -> Checked:
     budget.context.report("Checking for leaks")
     roles, sample = training.roles, leaks.sample_keeping_rare_classes(training.problem)
-    exact_leaks, findings = leaks.find_exact_leaks(sample, training.target, roles.kept)
+    kept = [*roles.kept, *filter(None, [roles.exposure])]
+    exact_leaks, findings = leaks.find_exact_leaks(sample, training.target, kept)
     training = dataclasses.replace(
         training,
         problem=training.problem.without(exact_leaks),
         left_out=training.left_out | dict.fromkeys(sorted(exact_leaks), "gives the target away"),
     )
-    cleared = [*roles.kept, *(name for finding in findings for name in finding.columns)]
+    cleared = [*kept, *(name for finding in findings for name in finding.columns)]
 
     def test_suspicions(context: Context) -> bool:
         findings.extend(leaks.find_suspects(training, sample.without(exact_leaks), cleared, context))

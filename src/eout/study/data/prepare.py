@@ -16,11 +16,12 @@ from eout.study.data.memory import require_room
 from eout.study.data.originals import find_originals
 from eout.study.data.packed import PackedNumbers, pack
 from eout.study.data.problem import LARGE_ROWS, Problem
+from eout.study.data.rates import as_rates
 from eout.study.data.records import text_digests
 from eout.study.data.roles import Roles, group_numbers, read_weights
 from eout.study.data.schema import INPUT_KINDS, make_schema
 from eout.study.data.synthetic import SYNTHETIC
-from eout.study.objective import Objective
+from eout.study.objective import Objective, task_of
 from eout.study.options import Options
 from eout.study.split import Split, time_blocks
 from eout.table.columns import Column, infer_columns
@@ -28,7 +29,6 @@ from eout.table.keys import time_axis
 from eout.table.parse import ParsedOnDemand, Parser
 from eout.table.table import Table
 from eout.table.target import Target, infer_target, parse_target
-from eout.tasks import TASKS
 
 DEFAULT_FOLDS = 5
 TIME_BLOCKS = 40
@@ -70,7 +70,7 @@ def prepare(table: Table, roles: Roles, options: Options, context: Context) -> T
     y = parse_target(table, target)
     if not target.classes:
         _refuse_extremes(y, table)
-    columns = _type_columns(table, roles)
+    columns = _type_columns(table, roles, y)
     left_out = {column.name: reason for column in columns if (reason := _why_unused(column, roles))}
     values = ParsedOnDemand(Parser(columns), table)
     schema = make_schema([column for column in columns if column.name not in left_out], values, table.n_rows)
@@ -92,17 +92,20 @@ def prepare(table: Table, roles: Roles, options: Options, context: Context) -> T
         schema,
         _inputs(schema, values, table.n_rows),
         y,
-        TASKS[target.task].of(y, len(target.classes), options.metric),
+        task_of(options, target, y),
         split,
         folds=[],
         seed=options.seed,
         trend_column=roles.time,
     )
+    objective = Objective.of(options, target, y)
+    if roles.exposure is not None:
+        problem = as_rates(problem, table, roles.exposure)
     return Training(
         table,
         roles,
         target,
-        Objective.of(options, target, y),
+        objective,
         columns,
         left_out,
         len(originals) - table.n_rows - n_synthetic,
@@ -130,9 +133,9 @@ def _refuse_extremes(y: Array, table: Table) -> None:
         raise InputError(f"The target varies by less than the limit of {1 / LARGEST_TARGET:g}. Rescale it.")
 
 
-def _type_columns(table: Table, roles: Roles) -> list[Column]:
+def _type_columns(table: Table, roles: Roles, y: Array) -> list[Column]:
     """Type every column. One that the user asked for as an input or as the time is never an id."""
-    columns = infer_columns(table, [name for name in table.names if name != roles.target], roles.types)
+    columns = infer_columns(table, [name for name in table.names if name != roles.target], roles.types, y)
     for position, column in enumerate(columns):
         if (
             column.kind == "id"

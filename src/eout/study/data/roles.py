@@ -26,6 +26,7 @@ class Roles:
     dropped: tuple[str, ...]
     kept: tuple[str, ...]
     types: dict[str, str]
+    exposure: str | None = None
 
     @classmethod
     def of(cls, table: Table, options: Options) -> Self:
@@ -37,6 +38,8 @@ class Roles:
             lists = ([name] if table.match([name]) else name.split(",") for name in names)
             return tuple(table.find(name.strip(), role) for names in lists for name in names)
 
+        exposure = find(options.exposure, "--exposure")
+        types = {table.find(name, "--type"): kind for name, kind in options.type.items()}
         roles = cls(
             table.find(options.target, "target"),
             find(options.group, "--group"),
@@ -44,7 +47,8 @@ class Roles:
             find(options.weight, "--weight"),
             find_all(options.drop, "--drop"),
             find_all(options.use, "--use"),
-            {table.find(name, "--type"): kind for name, kind in options.type.items()},
+            types if exposure is None else types | {exposure: "number"},
+            exposure,
         )
         roles._refuse_clashes()
         return roles
@@ -55,10 +59,12 @@ class Roles:
             "--group": [self.group],
             "--time": [self.time],
             "--weight": [self.weight],
+            "--exposure": [self.exposure],
             "--drop": self.dropped,
             "--use": self.kept,
         }
         clashes = [("--target", other) for other in list(named)[1:]]
+        clashes += [("--exposure", other) for other in ("--group", "--time", "--weight", "--drop")]
         for first, second in [*clashes, ("--use", "--drop"), ("--use", "--weight")]:
             for name in filter(None, named[first]):
                 if name in named[second]:

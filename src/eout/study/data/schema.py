@@ -76,7 +76,9 @@ def _unspaced_words(texts: Array) -> dict[str, int]:
             if count >= LEAST_WORD_ROWS:
                 counts[piece] = count
             if count >= FRAGMENT_SHARE * LEAST_WORD_ROWS:
-                fragments |= {p for p in (piece[1:], piece[:-1]) if count >= FRAGMENT_SHARE * counts.get(p, 0)}
+                fragments |= {
+                    p for p in (piece[1:], piece[:-1]) if count >= FRAGMENT_SHARE * counts.get(p, 0)
+                }
         runs = [run for run, (_, piece) in zip(runs, pieces, strict=True) if piece in counts]
     words = {"".join(piece): count for piece, count in counts.items() if piece not in fragments}
     return {word: count for word, count in words.items() if len(word) > 1}

@@ -9,6 +9,7 @@ from eout.core.arrays import Array
 from eout.core.errors import InputError
 from eout.core.hashing import uniform_hash
 from eout.core.text import counted
+from eout.study.data.companions import read_companion
 from eout.study.data.originals import find_across, find_originals, with_originals
 from eout.study.data.problem import LARGE_ROWS
 from eout.study.data.roles import Roles, read_weights
@@ -16,7 +17,6 @@ from eout.study.data.synthetic import SYNTHETIC
 from eout.study.options import DEFAULT_TEST_SIZE, Options
 from eout.table.cells import shown
 from eout.table.keys import group_hashes, time_axis
-from eout.table.read import read_table
 from eout.table.table import Table
 from eout.table.target import infer_target, labelled_rows
 
@@ -130,7 +130,7 @@ def _latest(times: Array, share: float) -> Array:
 
 
 def _read_test_data(table: Table, roles: Roles, options: Options) -> tuple[Table, list[str]]:
-    sealed = read_table(options.test_data, expected=[roles.target], like=table.names, target=roles.target)
+    sealed = read_companion(options.test_data, table, roles.target, options, [roles.target])
     rows, notes = usable_rows(sealed, sealed.find(roles.target, "target"), roles.weight, options.classes)
     if not len(rows):
         raise InputError(f"The test data, {sealed.title}, has no row with a target.")

@@ -30,7 +30,7 @@ from eout.table.parse import ParsedOnDemand
 from eout.table.spool import Kept, Spool
 from eout.table.table import Table
 from eout.table.target import parse_target
-from eout.tasks.metrics import Outcomes
+from eout.tasks.metrics import Metric, Outcomes, pinball, share_at_most
 
 TIME_BLOCKS = 5  # Few and long, so that errors in one block say little about the next.
 SAMPLED_TIMES = 200_000  # From these the edges of the blocks of time are found.
@@ -50,6 +50,7 @@ class HoldoutEvaluation:
     n_training_copies: int
     coverage: float | None  # In regression, the share of the true values within their prediction intervals.
     drift: list[Json]
+    quantiles: dict[float, Assessment]  # By level.
 
     def findings(self) -> list[Finding]:
         count = self.n_training_copies
@@ -69,7 +70,20 @@ class HoldoutEvaluation:
             return {**nothing, "reason": "every row is a copy of a training record", "caveats": []}
         assessment = replace(self.scored, may_be_exact=may_be_exact, delta=delta)
         summary = assessment.summary(metric, constant, self.model.target.classes)
-        return summary if self.coverage is None else {**summary, "coverage": self.coverage}
+        if self.coverage is not None:
+            summary["coverage"] = self.coverage
+        if self.quantiles:
+            summary["quantiles"] = [_quantile_summary(*each, delta) for each in self.quantiles.items()]
+        return summary
+
+
+def _quantile_summary(level: float, scored: Assessment, delta: float) -> Json:
+    measure = replace(scored, delta=delta).measure
+    return {
+        "level": level,
+        "pinball": measure(Metric(lambda rows: pinball(rows, level))),
+        "share_at_most": measure(Metric(share_at_most, is_share=True, counts_rows=True)),
+    }
 
 
 class Rows(NamedTuple):
@@ -121,7 +135,13 @@ def model_predictions(model: Model, context: Context, rows: Rows) -> Marks:
     if model.conformal_interval is None:
         return {"predicted": predicted}
     low, high = model.interval(rows.inputs, predicted, context).T
-    return {"predicted": predicted, "covered": (low <= rows.y) & (rows.y <= high)}
+    marks = {"predicted": predicted, "covered": (low <= rows.y) & (rows.y <= high)}
+    if model.quantile_models:
+        quantiles = model.quantiles(rows.inputs, predicted, context).T
+        marks |= {
+            f"quantile {each.level}": q for each, q in zip(model.quantile_models, quantiles, strict=True)
+        }
+    return marks
 
 
 def time_column(model: Model, table: Table, name: str | None) -> Column | None:
@@ -152,6 +172,8 @@ class Scorer:
         target, group, time, weight = self.roles.target, self.roles.group, self.roles.time, self.roles.weight
         weights = np.ones(len(y)) if weight is None else given_weights(table, table.find(weight, "--weight"))
         marks |= {"y": y, "weights": weights, "counts": ~is_known}
+        if (exposures := self.model.ensemble.exposures(inputs)) is not None:
+            marks["exposures"] = exposures.copy()
         if time is not None:
             marks["times"] = time_axis(table, table.find(time, "--time"), self.time_column)
         if group is not None:
@@ -180,16 +202,18 @@ class Scorer:
         model, n_independent = self.model, self.n_rows
         if not self.n_rows:
             scored = Assessment(model.task, NO_INPUTS, Outcomes(*np.empty((3, 0))), None, None)
-        elif len(self.batches) == 1:
-            scored = self._whole(costs, inputs)
         else:
-            scored = self._pooled(costs)
+            scored = replace(self._assessment("predicted", costs), inputs=inputs)
+        levels = [each.level for each in model.quantile_models if self.n_rows]
+        quantiles = {level: self._assessment(f"quantile {level}", None) for level in levels}
         if self.roles.group is not None:
             n_independent = int(self._pools_in_use().sum())
         drift = drift_in_counts(
             model.schema, model.profile, self.cell_counts, n_independent / (self.n_rows or 1)
         )
-        return HoldoutEvaluation(model, scored, notes + self._notes(), self.n_known, self._coverage(), drift)
+        return HoldoutEvaluation(
+            model, scored, notes + self._notes(), self.n_known, self._coverage(), drift, quantiles
+        )
 
     def _counted(self, *names: str) -> Iterator[list[Array]]:
         """Yield some marks of each batch's rows that count."""
@@ -208,12 +232,18 @@ class Scorer:
             for (times,) in self._counted("times"):
                 yield blocks[np.maximum(0, sample.searchsorted(times, "right") - 1)]
 
-    def _whole(self, costs: Costs, inputs: Inputs) -> Assessment:
-        y, predicted, weights = next(self._counted("y", "predicted", "weights"))
-        outcomes = Outcomes(y, predicted, weights / self.heaviest, self.model.decision, costs)
+    def _assessment(self, prediction: str, costs: Costs) -> Assessment:
+        names = ["y", prediction, "weights", *self.batches[0].keys() & {"exposures"}]
+        return (self._whole if len(self.batches) == 1 else self._pooled)(self._counted(*names), costs)
+
+    def _whole(self, scored: Iterator[list[Array]], costs: Costs) -> Assessment:
+        y, predicted, weights, *exposures = next(scored)
+        outcomes = Outcomes(
+            y, predicted, weights / self.heaviest, self.model.decision, costs, None, *exposures
+        )
         units = next((np.unique_inverse(units).inverse_indices for units in self._units()), None)
         times = None if self.roles.time is None else next(self._counted("times"))[0]
-        return Assessment(self.model.task, inputs, outcomes, units, times)
+        return Assessment(self.model.task, NO_INPUTS, outcomes, units, times)
 
     def _pools_in_use(self) -> Array:
         is_used = np.zeros(N_POOLS, bool)
@@ -221,15 +251,15 @@ class Scorer:
             is_used[units % N_POOLS] = True
         return is_used
 
-    def _pooled(self, costs: Costs) -> Assessment:
+    def _pooled(self, scored: Iterator[list[Array]], costs: Costs) -> Assessment:
         is_used, units = self._pools_in_use(), self._units()
         by_unit = enough_units(np.flatnonzero(is_used)) is not None
         decision, keep, batches, n_done = self.model.decision, self.spool.keep, [], 0
-        for y, predicted, weights in self._counted("y", "predicted", "weights"):
+        for y, predicted, weights, *exposures in scored:
             pools = (next(units) if by_unit else np.arange(n_done, n_done := n_done + len(y))) % N_POOLS
             decided = None if decision is None else keep(decision.decide(predicted))
             rest = keep(weights / self.heaviest), keep(pools.astype(np.uint16))
-            batches.append(Batch(keep(y), keep(predicted), decided, *rest))
+            batches.append(Batch(keep(y), keep(predicted), decided, *rest, next(map(keep, exposures), None)))
         # Too few units to measure their spread are given as a single one, and the pools of rows stand in.
         pool_units = np.arange(N_POOLS) * by_unit if is_used.any() else None
         return Assessment(

@@ -14,7 +14,7 @@ import numpy as np
 from eout.core.arrays import Array
 from eout.table.spool import Kept
 from eout.tasks.decision import Decision
-from eout.tasks.metrics import Metric, Outcomes
+from eout.tasks.metrics import Metric, Outcomes, guesses
 
 N_POOLS = 2**16
 
@@ -25,6 +25,7 @@ class Batch(NamedTuple):
     decided: Kept | None
     weights: Kept
     pools: Kept
+    exposures: Kept | None
 
 
 @dataclass(frozen=True)
@@ -65,8 +66,9 @@ class Pooled:
 
     def _outcomes(self, batch: Batch) -> Outcomes:
         predicted, decided = batch.predicted(), batch.decided and batch.decided()
+        exposures = batch.exposures and batch.exposures()
         if self.constant is not None:
-            predicted = np.broadcast_to(self.constant, predicted.shape)
+            predicted = guesses(self.constant, predicted.shape, exposures)
             if self.decision is not None:
                 decided = np.broadcast_to(self.decision.decide(predicted[:1]), len(predicted))
         outcomes = Outcomes(batch.y(), predicted, batch.weights(), self.decision, self.costs, self)

@@ -150,7 +150,8 @@ class ReadableEbm(_Additive):
 def _plans(problem: Problem, name: str, settings: AdditiveSettings) -> Iterator[dict[str, Any]]:
     """Yield a candidate's fields for each loss that suits the target. Skewed amounts may multiply up."""
     pair_bins = int(max(8, min(0.9 * np.sqrt(len(problem)), 64) / np.sqrt(_class_cost(problem))))
-    fields = {"name": name, "loss": problem.task.boosting_loss, "settings": settings, "pair_bins": pair_bins}
+    loss = "poisson" if problem.task.power else problem.task.boosting_loss["loss"]
+    fields = {"name": name, "loss": loss, "settings": settings, "pair_bins": pair_bins}
     yield fields
     if log_offset(problem) is not None and not problem.task.absolute:
         yield fields | {"name": f"{name}, log scale", "loss": "poisson"}
@@ -190,5 +191,5 @@ def _readable_candidates(problem: Problem, thorough: bool) -> Iterator[Candidate
         yield ReadableEbm(**fields, rounds=_rounds(problem, settings, 400), limits=limits, cost=20)
 
 
-EBM = Family("ebm", _candidates)
-POINTS = Family("points", _readable_candidates, on_request=True)
+EBM = Family("ebm", _candidates, on_request=True, has_log_link=True)
+POINTS = Family("points", _readable_candidates, on_request=True, has_log_link=True)

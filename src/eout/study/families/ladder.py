@@ -7,10 +7,12 @@ from eout.study.families.adaboost import ADABOOST
 from eout.study.families.baseline import BASELINE
 from eout.study.families.boosting import BOOSTING, booster
 from eout.study.families.candidate import Candidate
+from eout.study.families.ebm import EBM, POINTS
 from eout.study.families.forest import FOREST, TREE
 from eout.study.families.kernel import KERNEL
 from eout.study.families.linear import ADDITIVE, LINEAR, POLYNOMIAL
 from eout.study.families.neighbors import LOCAL, NEIGHBORS
+from eout.study.families.network import NETWORK
 from eout.study.families.targets import has_trend
 from eout.study.options import one_of
 
@@ -18,7 +20,9 @@ FAMILIES = (
     BASELINE,
     LINEAR,
     ADDITIVE,
+    POINTS,
     POLYNOMIAL,
+    EBM,
     NEIGHBORS,
     LOCAL,
     KERNEL,
@@ -26,6 +30,7 @@ FAMILIES = (
     FOREST,
     ADABOOST,
     BOOSTING,
+    NETWORK,
 )
 MODEL_NAMES = (*(family.name for family in FAMILIES), "blend")  # What `--models` takes.
 

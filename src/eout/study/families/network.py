@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from typing import ClassVar, NamedTuple
+from typing import NamedTuple
 
 from eout.core.context import Context
 from eout.learners.network.training import NetworkSettings, Trainer
@@ -44,7 +44,9 @@ class Network(Candidate):
     sizes: tuple[Size, Size]  # For few rows, and for many.
     embeds_numbers: bool = True
 
-    averages_folds: ClassVar[bool] = True
+    @property
+    def averages_folds(self) -> bool:
+        return True
 
     def most_rows(self, problem: Problem, context: Context) -> int:
         return rows_for_matrix(shared(network_encoder, problem, context).width)
@@ -110,7 +112,7 @@ def is_promising(problem: Problem, thorough: bool, context: Context) -> bool:
 
 
 def _candidates(problem: Problem, thorough: bool) -> Iterator[Candidate]:
-    loss = problem.task.boosting_loss
+    loss = "poisson" if problem.task.power else problem.task.boosting_loss["loss"]
     if not thorough:
         yield Network(name="network", loss=loss, sizes=(Size(48, 2), Size(80)))
         return
@@ -124,4 +126,4 @@ def _candidates(problem: Problem, thorough: bool) -> Iterator[Candidate]:
     )
 
 
-NETWORK = Family("network", _candidates)
+NETWORK = Family("network", _candidates, on_request=True, has_log_link=True)
