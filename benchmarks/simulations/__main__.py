@@ -4,7 +4,7 @@ import argparse
 import multiprocessing
 from concurrent.futures import ProcessPoolExecutor
 
-from benchmarks.simulations import bands, choices, coverage, findings, scenarios, silence_notes
+from benchmarks.simulations import bands, choices, coverage, duplicates, findings, scenarios, silence_notes
 
 SIMULATIONS = {
     "coverage": coverage,
@@ -12,6 +12,7 @@ SIMULATIONS = {
     "findings": findings,
     "choices": choices,
     "scenarios": scenarios,
+    "duplicates": duplicates,
 }
 
 

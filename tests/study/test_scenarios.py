@@ -5,6 +5,12 @@ import pandas as pd
 import pytest
 
 import eout
+from eout.core.context import Context
+from eout.study.data.prepare import prepare
+from eout.study.data.roles import Roles
+from eout.study.options import Options
+from eout.study.scenarios.quick import estimate_uses
+from eout.table.read import read_table
 from tests.made_up import findings, noisy_line, study, used
 
 AMOUNTS = noisy_line(noise=2)
@@ -115,3 +121,13 @@ def test_bike_sharing_loses_its_sum_and_is_ordered_in_time(data):
     result = study(pd.read_csv(data / "tables" / "bike_sharing.csv.gz")[:3000], "cnt", models=["boosting"])
     assert used(result).isdisjoint({"casual", "registered", "instant"})
     assert findings(result, "time-order")[0]["columns"] == ["dteday"]
+
+
+@pytest.mark.parametrize("as_classes", [False, True])
+def test_quick_models_give_the_numbers_without_a_ladder(as_classes):
+    frame, options = patients(), Options("y")
+    table = read_table(frame.assign(y=frame.y > 0) if as_classes else frame)
+    uses = estimate_uses(prepare(table, Roles.of(table, options), options, Context()), Context())
+    [scenario] = uses.scenarios
+    assert scenario.finding.fix == ("--group", "who")
+    assert uses.validation["high"] < min(scenario.score["estimate"], uses.baseline["estimate"])

@@ -137,7 +137,6 @@ def _by_groups(survey: Survey, key: Key) -> _Holdout:
         return _Holdout(survey.training, survey.codes(key.columns), DEPENDENT if key.is_named else SUSPECTED)
     units = np.full(len(survey.training.problem), -1)
     units[survey.rows] = key.codes
-    units = units[survey.training.first_occurrences]
     return _Holdout(
         survey.training, as_codes(np.where(units < 0, np.arange(len(units)) + len(units), units)), DEPENDENT
     )

@@ -45,11 +45,11 @@ class Variable(NamedTuple):
 @dataclass(frozen=True)
 class Survey:
     training: Training
-    rows: Array  # In the file's order, and each record once.
+    rows: Array  # In the file's order.
 
     @classmethod
     def of(cls, training: Training) -> Self:
-        rows = np.flatnonzero(training.first_occurrences == np.arange(len(training.problem)))
+        rows = np.arange(len(training.problem))
         if len(rows) > MOST_ROWS:
             starts = np.arange(RUNS) * (len(rows) // RUNS)
             rows = rows[np.add.outer(starts, np.arange(MOST_ROWS // RUNS)).ravel()]
