@@ -195,4 +195,4 @@ def _boosters(problem: Problem, thorough: bool) -> Iterator[Boosting]:
         yield dataclasses.replace(line, from_a_line=True, log_offset=offset, with_contrasts=True)
 
 
-BOOSTING = Family("boosting", _candidates, extrapolates=True, has_log_link=True)
+BOOSTING = Family("boosting", _candidates, has_log_link=True)

@@ -13,7 +13,6 @@ from eout.study.families.kernel import KERNEL
 from eout.study.families.linear import ADDITIVE, LINEAR, POLYNOMIAL
 from eout.study.families.neighbors import LOCAL, NEIGHBORS
 from eout.study.families.network import NETWORK
-from eout.study.families.targets import has_trend
 from eout.study.options import one_of
 
 FAMILIES = (
@@ -44,10 +43,8 @@ def candidates(problem: Problem, names: Sequence[str] | None, thorough: bool) ->
     """Return the baseline and the candidates of the named families, or of the usual ones."""
     refuse_unknown(names)
     if names is None or set(names) == {"blend"}:
-        # Forward folds look too short a way ahead to expose the models that level off past their data.
-        is_trending = has_trend(problem)
         usual = [f for f in FAMILIES if f.has_log_link or not problem.task.power]
-        names = [f.name for f in usual if (f.extrapolates if is_trending else not f.on_request)]
+        names = [f.name for f in usual if not f.on_request]
     return [
         candidate
         for family in FAMILIES

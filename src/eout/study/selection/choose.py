@@ -37,7 +37,8 @@ class Leaderboard:
 
     @cached_property
     def _scored(self) -> tuple[str, dict[ScoredModel, Score]]:
-        outcomes = {entry: self.outcomes(entry) for entry in self.results.entries}
+        entries = *self.results.entries, *self.results.outside_entries
+        outcomes = {entry: self.outcomes(entry) for entry in entries}
 
         def by(metric: str) -> tuple[str, dict[ScoredModel, Score]]:
             return metric, {

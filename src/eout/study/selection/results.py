@@ -81,12 +81,18 @@ class RoundResults:
 
     @cached_property
     def entries(self) -> list[ScoredModel]:
-        entries = [self._alone(trial) for trial in self.trials]
-        if self.blending and len(self.trials) > 2:
-            blend = self._pooled("blend", "blend", self.trials if self.problem.n_classes else self.trials[1:])
+        """The models that can be chosen."""
+        trials = [trial for trial in self.trials if not trial.candidate.is_outside]
+        entries = [self._alone(trial) for trial in trials]
+        if self.blending and len(trials) > 2:
+            blend = self._pooled("blend", "blend", trials if self.problem.n_classes else trials[1:])
             if sum(trial is not self.trials[0] for _, trial in blend.members) > 1:
                 entries.append(blend)
         return entries
+
+    @cached_property
+    def outside_entries(self) -> list[ScoredModel]:
+        return [self._alone(trial) for trial in self.trials if trial.candidate.is_outside]
 
     def _alone(self, trial: Trial) -> ScoredModel:
         name, family = trial.candidate.name, trial.candidate.family
