@@ -111,7 +111,7 @@ def test_help_imports_nothing_heavy():
 
 
 def test_demo_and_then_nothing_more_to_compile(here, command):
-    assert "On new rows it will be wrong" in command("demo").out
+    assert "expect it to be wrong" in command("demo").out
     again = subprocess.run([*EOUT, "demo"], capture_output=True, text=True, check=True)
     assert "Compiling" not in again.stderr
 

@@ -8,6 +8,7 @@ import re
 import unicodedata
 import zipfile
 from collections import Counter
+from statistics import NormalDist
 
 import numpy as np
 
@@ -117,7 +118,8 @@ class Reader:
                 numbers.append(np.nan)
             elif self.meet("column", column["kind"]) == "number":
                 self.meet("decimal", column["numbers"]["decimal"])
-                numbers.append(read_number(row[name], column["numbers"]))
+                bounds = column.get("bounds") or (-np.inf, np.inf)
+                numbers.append(np.clip(read_number(row[name], column["numbers"]), *bounds))
             else:
                 self.meet("date order", column["dates"]["order"])
                 numbers.append(
@@ -233,6 +235,39 @@ class Reader:
             scores[outputs] += values[start:stop] @ a["coef"][start:stop]
         return scores
 
+    def additive(self, a, x):
+        sides, start = [], 0
+        for feature, kind, n in a["axes"]:
+            points, cells, start = a["points"][start : start + n], a["cells"][start : start + n], start + n
+            shares = np.zeros([n + 2, n + 1, cells.max(initial=0) + 1][self.meet("axis", int(kind))])
+            if np.isnan(v := x[feature]):
+                shares[0] = 1
+            elif kind == 1:
+                shares[1:] = [np.interp(v, points, unit) for unit in np.eye(n)]
+            else:
+                shares[1 + np.sum(points <= v) if kind == 0 else cells[points == v].sum()] = 1
+            sides.append(shares)
+        scores, start = a["intercept"].copy(), 0
+        for first, second in a["terms"]:
+            shares = np.outer(sides[first], sides[second] if second >= 0 else 1).ravel()
+            size = len(shares) * len(scores)
+            scores += shares @ a["tables"][start : start + size].reshape(len(shares), -1)
+            start += size
+        return scores
+
+    def network(self, a, x):
+        x = np.where(np.isnan(x), a["low"], x.clip(a["low"], a["high"]))
+        ramps = ((x[a["number_columns"], None] - a["ramp_starts"]) * a["ramp_slopes"]).clip(0, 1)
+        ramps, scores = ramps - a["ramp_means"], a["offset"].copy()
+        for m, scale in enumerate(a["scales"]):
+            numbers = np.einsum("jsr,jr->js", a["number_embeddings"][m], ramps)
+            levels = a["level_embeddings"][m][x[a["category_columns"]].astype(int)]
+            values = np.concatenate([np.delete(x, a["category_columns"]), numbers.ravel(), levels.ravel()])
+            for depth in range(sum(name.startswith("layer_") for name in a)):
+                values = a[f"layer_{depth}"][m] @ np.append(values.clip(min=0) if depth else values, 1)
+            scores += scale * values
+        return scores
+
     def member(self, member, inputs):
         scores, link = 0, member["link"]
         for part in member["parts"]:
@@ -255,7 +290,10 @@ class Reader:
         total = np.array(ensemble["weights"]) @ [
             self.member(member, inputs) for member in ensemble["members"]
         ]
-        return softmax(total) if len(total) > 1 else self.at_least(total[0], ensemble["lowest"])
+        if len(total) > 1:
+            return softmax(total)
+        has_exposure = self.meet("exposure", ensemble.get("exposure") is not None)
+        return self.at_least(total[0], ensemble["lowest"]) * (inputs[0][ensemble["exposure"]] if has_exposure else 1)
 
     def at_least(self, value, lowest):
         return max(value, lowest) if self.meet("lowest", lowest is not None) else value
@@ -270,10 +308,28 @@ class Reader:
             merits[decision["positive"]] = -1
         return merits.argmax()
 
-    def interval(self, value, inputs):
+    def error(self, share, value, inputs):
         band = self.model["band"]
-        a = self.fetch(band)
+        a, z = self.fetch(band), abs(NormalDist().inv_cdf(share))
         self.met |= {("band", name) for name, given in (a | band).items() if given is not None}
+        scores = [-NormalDist().inv_cdf(tail) for tail in band.get("tails", [0.025])]
+        table = (-a["below"] if share < 0.5 else a["above"]).reshape(len(a["knots"]), -1)
+        error = np.interp(z, scores, [np.interp(value, a["knots"], column) for column in table.T])
         stretch = self.ensemble(band["stretch"], inputs) if band["stretch"] else 1
-        below, above = (stretch * np.interp(value, a["knots"], a[side]) for side in ("below", "above"))
-        return self.at_least(value - below, self.model["ensemble"]["lowest"]), value + above
+        return stretch * error * max(1, z / scores[-1])
+
+    def interval(self, value, inputs):
+        schema, ensemble, remote = self.model["schema"], self.model["ensemble"], 0
+        bounds = {column["name"]: column.get("bounds") for column in schema["columns"]}
+        for (name, _), number in zip(schema["numbers"], inputs[0], strict=True):
+            if bounds[name] and not np.isnan(number):
+                remote = max(remote, np.interp(number, np.linspace(*bounds[name], 4), [1, 0, 0, 1]))
+        doubt = self.model["band"].get("spread", 0) * remote**2
+        low = value + min(self.error(0.025, value, inputs), 0) - doubt
+        high = value + max(self.error(0.975, value, inputs), 0) + doubt
+        if self.meet("power", ensemble.get("power")) is None:
+            return self.at_least(low, ensemble["lowest"]), high
+        low, high = max(low, 0) * (value > 0), high * (value > 0)
+        if ensemble["power"] == 1:
+            return min(np.ceil(low - 1e-9), np.floor(value)), max(np.floor(high + 1e-9), np.floor(value))
+        return low, high

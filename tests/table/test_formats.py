@@ -46,7 +46,7 @@ def test_stata_spss_and_sas(kind, tmp_path):
 
 def test_a_missing_library_is_named(tmp_path, monkeypatch):
     monkeypatch.setitem(sys.modules, "pyreadstat", None)
-    with pytest.raises(InputError, match=r"SPSS .* pip install 'eout\[formats\]'"):
+    with pytest.raises(InputError, match=r"SPSS .* pip install '.\[formats\]'"):
         read_table(save(tmp_path, b"$FL2@(#)"))
 
 

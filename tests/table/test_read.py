@@ -278,7 +278,7 @@ def test_the_public_tables_get_their_tasks_and_ids(data):
     ids["ames_housing"] = ["Order", "PID"]
     for task in json.loads((data / "tables" / "tasks.json").read_text()):
         fitted = fit(data / "tables" / task["file"], task["target"])
-        assert (fitted.target.task == "regression") == (task["task"] == "regression")
+        assert bool(fitted.target.classes) != (task["task"] == "regression")
         assert [column.name for column in fitted.columns if column.kind == "id"] == ids.get(task["name"], [])
 
 
