@@ -1,11 +1,14 @@
 import multiprocessing
 import threading
 import time
+from concurrent.futures import ThreadPoolExecutor
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
 from threadpoolctl import threadpool_info, threadpool_limits
 
+from eout.core import cores, native_pools
 from eout.core.context import Context, count_cores, count_threads
 from eout.core.errors import InputError, Stopped
 from eout.core.threads import map_tasks, run_blocks, serial_blas
@@ -58,10 +61,20 @@ def test_a_forked_child_gets_its_own_threads():
     assert child.exitcode == 0
 
 
-def test_blas_is_limited_until_the_last_holder_leaves():
-    def blas_threads():
-        return {info["num_threads"] for info in threadpool_info() if info["user_api"] == "blas"}
+def blas_threads():
+    return {info["num_threads"] for info in threadpool_info() if info["user_api"] == "blas"}
 
+
+@pytest.fixture
+def four_cores(monkeypatch):
+    for name in ("OMP", "OPENBLAS", "MKL"):
+        monkeypatch.delenv(f"{name}_NUM_THREADS", raising=False)
+    monkeypatch.setattr(cores, "usable_cores", lambda: 4)
+    with threadpool_limits(4):
+        yield
+
+
+def test_blas_is_limited_until_the_last_holder_leaves():
     np.ones((2, 2)) @ np.ones(2)
     with threadpool_limits(2, "blas"):
         before = blas_threads()
@@ -72,11 +85,84 @@ def test_blas_is_limited_until_the_last_holder_leaves():
         assert blas_threads() == before
 
 
-def test_job_counts():
-    assert count_threads(None) == count_threads(-1) == count_threads(10**6) == count_cores()
+def test_blas_gets_its_threads_back_from_another_thread_than_took_them(four_cores):
+    before, first, second = blas_threads(), serial_blas(), serial_blas()
+    with ThreadPoolExecutor(1) as one, ThreadPoolExecutor(1) as other:
+        one.submit(first.__enter__).result()
+        other.submit(second.__enter__).result()
+        one.submit(first.__exit__, None, None, None).result()
+        assert other.submit(blas_threads).result() <= {1}
+        other.submit(second.__exit__, None, None, None).result()
+        assert blas_threads() == before
+        with threadpool_limits(3):
+            assert blas_threads() <= {3}
+
+
+def test_a_limit_for_each_thread_is_set_on_each_and_undone(monkeypatch):
+    local = threading.local()
+
+    def set_local(threads):
+        before, local.threads = getattr(local, "threads", 0), threads
+        return before
+
+    def read(_):
+        barrier.wait()
+        return local.threads
+
+    mkl = type("MKL", (), {"internal_api": "mkl", "filepath": "mkl"})()
+    mkl.dynlib = SimpleNamespace(MKL_Set_Num_Threads_Local=set_local)
+    barrier, context = threading.Barrier(3, timeout=20), Context(3)
+    monkeypatch.setattr(native_pools._pools, "per_thread", [mkl])
+    with serial_blas():
+        assert map_tasks(read, range(3), context) == [1, 1, 1]
+    assert local.threads == 0
+
+
+def test_job_counts(four_cores):
+    assert count_threads(None) == count_threads(-1) == count_threads(10**6) == count_cores() == 4
     assert count_threads(1) == count_threads(-(10**6)) == 1
     with pytest.raises(InputError, match="other than 0"):
         count_threads(0)
+
+
+@pytest.mark.parametrize(("text", "threads"), [("2", 2), ("3,1", 3), ("64", 4), ("0", 4), ("", 4), ("x", 4)])
+def test_omp_num_threads_is_the_default(four_cores, monkeypatch, text, threads):
+    monkeypatch.setenv("OMP_NUM_THREADS", text)
+    assert Context().threads == count_threads(None) == count_threads(-1) == threads
+    assert count_threads(4) == 4
+
+
+def test_threadpool_limits_are_obeyed_and_our_own_hold_is_no_limit(four_cores):
+    with threadpool_limits(2):
+        assert count_cores() == 2
+    with serial_blas():
+        assert count_cores() == 4
+
+
+def test_a_variable_for_blas_alone_is_no_limit(four_cores, monkeypatch):
+    monkeypatch.setenv("OPENBLAS_NUM_THREADS", "1")
+    monkeypatch.setenv("MKL_NUM_THREADS", "1")
+    with threadpool_limits(1, "blas"):
+        assert count_cores() == 4
+
+
+@pytest.mark.parametrize(
+    ("groups", "files", "quota"),
+    [
+        ("0::/", {"cpu.max": "150000 100000"}, 2),
+        ("0::/", {"cpu.max": "max 100000"}, None),
+        ("0::/pod/job", {"pod/cpu.max": "300000 100000", "pod/job/cpu.max": "800000 100000"}, 3),
+        ("2:cpu,cpuacct:/docker/a", {"cpu/cpu.cfs_quota_us": "50000", "cpu/cpu.cfs_period_us": "100000"}, 1),
+        ("2:cpu:/", {"cpu/cpu.cfs_quota_us": "-1", "cpu/cpu.cfs_period_us": "100000"}, None),
+        ("", {}, None),
+    ],
+)
+def test_a_containers_quota_is_read(tmp_path, groups, files, quota):
+    files = {f"sys/fs/cgroup/{name}": text for name, text in files.items()} | {"proc/self/cgroup": groups}
+    for name, text in files.items():
+        (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
+        (tmp_path / name).write_text(text)
+    assert cores.cpu_quota(tmp_path) == quota
 
 
 def test_a_job_too_large_for_memory_is_refused():

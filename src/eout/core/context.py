@@ -2,7 +2,6 @@
 
 import dataclasses
 import math
-import os
 import threading
 import time
 from collections.abc import Callable
@@ -21,20 +20,24 @@ def announce_compiling() -> None:
 
 
 def count_cores() -> int:
-    """Return how many cores this process may run on."""
-    if hasattr(os, "sched_getaffinity"):
-        return len(os.sched_getaffinity(0))
-    return os.cpu_count() or 1
+    """Return how many cores a job may use, within any limit that a container or a host program sets."""
+    from eout.core.cores import allowed_threads  # At the top, it would be part of every kernel's cache key.
+
+    return allowed_threads()
 
 
 def count_threads(n_jobs: int | None) -> int:
-    """Turn a user's `n_jobs` into a thread count: None and -1 are all cores, -2 all but one."""
+    """Turn a user's `n_jobs` into a thread count: None and -1 are all that are allowed, -2 all but one.
+
+    A positive number overrules a host program's limit, but adds no threads for cores that are not there.
+    """
+    from eout.core.cores import usable_cores
+
     if n_jobs is None:
         return count_cores()
     if not isinstance(n_jobs, Integral) or n_jobs == 0:
         raise InputError(f"The number of jobs must be a whole number other than 0, got {n_jobs!r}.")
-    cores = count_cores()
-    return min(int(n_jobs), cores) if n_jobs > 0 else max(1, cores + 1 + int(n_jobs))
+    return min(int(n_jobs), usable_cores()) if n_jobs > 0 else max(1, count_cores() + 1 + int(n_jobs))
 
 
 @dataclass(frozen=True)

@@ -3,7 +3,6 @@
 import itertools
 import os
 import queue
-import sys
 import threading
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
@@ -116,62 +115,26 @@ class _Pool:
             self.offers.put(work)
 
     def serve(self) -> None:
+        from eout.core.native_pools import confine_thread
+
         while True:
-            self.offers.get()()
-
-
-class _BlasLimit:
-    """Holds BLAS to one thread while any caller wants that. The limit is process-wide, hence the count."""
-
-    def __init__(self) -> None:
-        self.libraries: list[Any] = []
-        self.knows_scipy: bool | None = None
-        self.restore: list[int] = []
-        self.reset()
-
-    def reset(self) -> None:
-        self.lock = threading.Lock()
-        self.holders = 0
-
-    def acquire(self) -> None:
-        with self.lock:
-            has_scipy = "scipy.linalg" in sys.modules  # SciPy loads a BLAS of its own.
-            if has_scipy != self.knows_scipy:
-                from threadpoolctl import ThreadpoolController
-
-                self.lift()
-                self.libraries = ThreadpoolController().select(user_api="blas").lib_controllers
-                self.knows_scipy = has_scipy
-            if not self.restore:
-                self.restore = [library.get_num_threads() for library in self.libraries]
-                for library in self.libraries:
-                    library.set_num_threads(1)
-            self.holders += 1
-
-    def release(self) -> None:
-        with self.lock:
-            self.holders = max(0, self.holders - 1)
-            if not self.holders:
-                self.lift()
-
-    def lift(self) -> None:
-        for library, threads in zip(self.libraries, self.restore, strict=False):
-            library.set_num_threads(threads)
-        self.restore = []
+            work = self.offers.get()
+            confine_thread()
+            work()
 
 
 _pool = _Pool()
-_blas_limit = _BlasLimit()
 if hasattr(os, "register_at_fork"):  # A forked child has none of its parent's threads.
     os.register_at_fork(after_in_child=_pool.reset)
-    os.register_at_fork(after_in_child=_blas_limit.reset)
 
 
 @contextmanager
 def serial_blas() -> Iterator[None]:
     """Hold BLAS to one thread, so that our threads get the cores and sums keep one order."""
-    _blas_limit.acquire()
+    from eout.core import native_pools  # At the top, it would be part of every kernel's cache key.
+
+    native_pools.hold()
     try:
         yield
     finally:
-        _blas_limit.release()
+        native_pools.release()
