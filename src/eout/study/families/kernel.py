@@ -1,4 +1,4 @@
-"""Kernel ridge regression on the span of some landmark rows. Classes are fitted as indicators."""
+"""Kernel ridge regression on the span of some landmarks. Classes are fitted as indicators."""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
@@ -11,6 +11,7 @@ from eout.core.context import Context
 from eout.learners.kernel.functions import Kernel
 from eout.learners.kernel.nystrom import NystromMap
 from eout.model.member import Member, Part
+from eout.study.data.centres import GROUP_ROWS, group_means, small_groups
 from eout.study.data.problem import Problem
 from eout.study.data.subsampling import rows_for_matrix
 from eout.study.families.candidate import Candidate, Step
@@ -21,6 +22,7 @@ from eout.study.features.summary import design, shared, shared_matrix
 from eout.study.split import Fold
 
 MOST_FEATURE_CELLS = 10**8
+MOST_GROUPED_ROWS = 4000
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -57,12 +59,27 @@ def _kernel_features(
     X = shared_matrix(design, problem, context, distance_encoder).X
     n_landmarks = min(most, len(X), max(100, MOST_FEATURE_CELLS // len(X)))
     context.require_memory(4 * len(X) * n_landmarks, "The kernel's features", "Use fewer rows.")
-    landmarks = X[np.random.default_rng(problem.seed).choice(len(X), n_landmarks, replace=False)].astype(
-        np.float64
-    )
-    typical = 2 * float(landmarks.var(axis=0).sum()) or 1.0
+    landmarks = shared(_landmarks, problem, context, n_landmarks)
+    typical = 2 * float(X[:: len(X) // MOST_GROUPED_ROWS + 1].var(axis=0, dtype=np.float64).sum()) or 1.0
     nystrom = NystromMap(landmarks, Kernel("rbf", sharpness / typical), context)
     return nystrom, nystrom.features(X, context, dtype=np.float32)
+
+
+def _landmarks(problem: Problem, context: Context, n_landmarks: int) -> Array:
+    """Return points that lie where the rows do, and are no rows: they are stored in the model.
+
+    They are centres of small groups. Where those are too few, the rest are scattered around them, as widely as
+    rows are on average.
+    """
+    rng = np.random.default_rng(problem.seed)
+    rows = rng.permutation(len(problem))[: max(MOST_GROUPED_ROWS, GROUP_ROWS * n_landmarks)]
+    X = shared(distance_encoder, problem, context).transform(problem.inputs.take(rows), context)
+    groups = small_groups(X, context)
+    centres = group_means(groups, X)
+    spread = (X - centres[groups]).std(axis=0)
+    landmarks = centres[np.resize(rng.permutation(len(centres)), n_landmarks)]
+    landmarks[len(centres) :] += spread * rng.normal(size=landmarks[len(centres) :].shape)
+    return landmarks
 
 
 def _candidates(problem: Problem, thorough: bool) -> Iterator[Candidate]:

@@ -1,4 +1,7 @@
-"""Nearest neighbours and local regression, for every k from one search."""
+"""Nearest neighbours and local regression, for every k from one search.
+
+Such a model is its training rows, so these families run only on request.
+"""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
@@ -85,5 +88,5 @@ def _local(problem: Problem, thorough: bool) -> Iterator[Candidate]:
     yield LocalRegression(path=tuple(ks), cost=6)
 
 
-NEIGHBORS = Family("neighbors", _neighbors)
+NEIGHBORS = Family("neighbors", _neighbors, on_request=True)
 LOCAL = Family("local", _local, on_request=True)
