@@ -8,7 +8,7 @@ SAMPLE ?= 3
 LIMITS := OPENBLAS_CORETYPE OPENBLAS_L2_SIZE OPENBLAS_NUM_THREADS OMP_NUM_THREADS MKL_NUM_THREADS NUMBA_NUM_THREADS POLARS_MAX_THREADS
 BENCH := env $(LIMITS:%=-u %) $(BIN)/python -m benchmarks
 
-.PHONY: demo test test-bounds test-installs lint bench bench-resume bench-docs
+.PHONY: demo test test-bounds test-installs test-platforms lint bench bench-resume bench-docs
 
 demo: $(VENV)/has-eout
 	$(BIN)/eout demo
@@ -24,6 +24,10 @@ test-bounds: $(VENV)/has-test
 # Minutes long, so not part of CI. NEWEST names an interpreter; INSTALLS picks among wheel, git, oldest and newest.
 test-installs: $(VENV)/has-installs
 	$(BIN)/python -m tests.installs $(if $(NEWEST),--newest $(NEWEST)) $(INSTALLS)
+
+# Emulation is slow, so not part of CI. PLATFORMS picks among windows, arm and avx2.
+test-platforms: $(VENV)/has-test $(VENV)/has-installs
+	$(BIN)/python -m tests.platforms $(PLATFORMS)
 
 lint: $(VENV)/has-lint $(VENV)/has-test
 	$(BIN)/ruff check .

@@ -55,3 +55,8 @@ def failed_candidates(monkeypatch):
     monkeypatch.setattr(Race, "_note", watched)
     yield failures
     assert not failures
+
+
+def pytest_runtest_setup(item):
+    if os.name != "posix" and item.get_closest_marker("posix"):
+        pytest.skip("needs fork, signals or symbolic links")

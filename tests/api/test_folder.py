@@ -34,6 +34,7 @@ def test_a_full_disk_leaves_the_earlier_files(results, tmp_path, monkeypatch):
 
 
 @pytest.mark.parametrize("n_syncs", range(4))
+@pytest.mark.posix
 def test_a_kill_during_a_save_leaves_one_whole_model(results, tmp_path, n_syncs):
     def save_until_killed():
         syncs = iter(range(n_syncs))

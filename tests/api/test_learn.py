@@ -55,6 +55,7 @@ def test_labels_come_back_as_given(labels):
     assert {(label, type(label)) for label in predicted} == {(label, type(label)) for label in labels}
 
 
+@pytest.mark.posix
 def test_threads_and_forks(result):
     expected = result.model.predict_proba(NEW)
     with ThreadPoolExecutor(4) as pool:

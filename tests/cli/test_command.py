@@ -116,6 +116,7 @@ def test_demo_and_then_nothing_more_to_compile(here, command):
     assert "Compiling" not in again.stderr
 
 
+@pytest.mark.posix
 def test_an_interrupt_while_compiling_leaves_the_earlier_model(here, command):
     command("fit churn.csv --target churn --models linear")
     before = (here / "churn-eout" / "model.eout").read_bytes()

@@ -119,7 +119,7 @@ def test_a_sheet_keeps_the_moment_of_a_zoned_time(tmp_path):
     assert datetime.datetime.fromisoformat(cell.value) == moment
 
 
-@pytest.mark.skipif(not hasattr(os, "fork"), reason="forks")
+@pytest.mark.posix
 @pytest.mark.filterwarnings("ignore:.*fork")
 def test_a_killed_writer_leaves_nothing(tmp_path):
     def write_until_killed():

@@ -66,6 +66,7 @@ def test_every_type_keeps_its_values_across_batches(tmp_path, either_way):
     }
 
 
+@pytest.mark.posix
 def test_a_folder_or_a_pattern_is_one_table_in_natural_order(tmp_path, either_way):
     root = tmp_path / "my [parts]"
     write(root / "year=10" / "city=S%C3%A3o" / "part-0.parquet", k=pa.nulls(1, pa.float64()), x=[4.5])

@@ -219,6 +219,7 @@ def test_a_stray_cell_in_a_sheets_far_corner_is_refused(tmp_path):
 
 @pytest.mark.skipif(sys.platform != "linux", reason="forks")
 @pytest.mark.filterwarnings("ignore:.*fork")
+@pytest.mark.posix
 def test_a_forked_child_reads_everything_after_its_parent_used_polars(tmp_path):
     path = save(tmp_path, "x,k,y\n" + BODY * 200)
     frame = pl.read_csv(path).with_columns(pl.col("x").replace(3.0, None), pl.col("k").cast(pl.Categorical))

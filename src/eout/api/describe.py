@@ -2,7 +2,6 @@
 
 import dataclasses
 import os
-import shlex
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
@@ -11,6 +10,7 @@ import numpy as np
 
 from eout import __version__
 from eout.core.context import Context
+from eout.core.shell import shell_line
 from eout.study.evaluation.assess import DELTA, Assessment, Json
 from eout.study.evaluation.population import weigh_for_population
 from eout.study.evaluation.validation import with_evidence_of
@@ -141,7 +141,7 @@ def command_line(data: Any, options: Options, folder: Path | None) -> str:
             value = None if value is None else _file_name(value, "FILE")
         if name != "baselines" and value != getattr(usual, name):
             words += _as_arguments(f"--{name.replace('_', '-')}", value)
-    return shlex.join([*words, *([] if folder is None else ["--out", str(folder)])])
+    return shell_line([*words, *([] if folder is None else ["--out", str(folder)])])
 
 
 def _file_name(source: Any, otherwise: str) -> str:

@@ -1,12 +1,12 @@
 """`eout demo`."""
 
-import shlex
 from pathlib import Path
 from typing import Annotated
 
 from eout.cli.console import say
 from eout.cli.fit import run_study
 from eout.cli.options import Overwrite, option
+from eout.core.shell import shell_line
 
 
 def demo(
@@ -31,5 +31,5 @@ def demo(
         measurements = dict(zip(names[:-1], cancer.data.T, strict=True))
         write_table({**measurements, "diagnosis": cancer.target_names[cancer.target].astype(object)}, path)
     say(f"569 breast tumours, measured from images (Wolberg, Street and Mangasarian, 1995), are in {path}.")
-    say("Running: " + shlex.join(["eout", "fit", str(path), "--target", "diagnosis", "--out", str(out)]))
+    say("Running: " + shell_line(["eout", "fit", str(path), "--target", "diagnosis", "--out", str(out)]))
     run_study(str(path), out, as_json=False, target="diagnosis", overwrite=overwrite)

@@ -1,6 +1,5 @@
 """`eout fit`."""
 
-import shlex
 import time as clock
 from pathlib import Path
 from typing import Annotated, Any
@@ -25,6 +24,7 @@ from eout.cli.options import (
     option,
 )
 from eout.core.files import input_stem
+from eout.core.shell import shell_line
 
 STARTED = clock.monotonic()  # A budget covers the whole command, its imports included.
 
@@ -133,4 +133,4 @@ def run_study(data: str, out: Path, as_json: bool, **options: Any) -> None:
         result = learn_since(STARTED, data, out=out, progress=show, **options)
     print_result(result, as_json)
     say(f"Saved model.eout, result.json and report.html in {out}")
-    say("Next: " + shlex.join(["eout", "predict", str(out / "model.eout"), "NEW_ROWS"]))
+    say("Next: " + shell_line(["eout", "predict", str(out / "model.eout"), "NEW_ROWS"]))

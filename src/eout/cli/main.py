@@ -2,6 +2,7 @@
 
 import atexit
 import contextlib
+import errno
 import gc
 import itertools
 import os
@@ -71,7 +72,7 @@ def run(arguments: list[str]) -> int:
         finally:
             sys.stdout.flush()
     except BaseException as error:
-        with contextlib.suppress(BrokenPipeError):
+        with contextlib.suppress(OSError):  # Standard error is closed too.
             status = _status_after(error)
             if status == 2 and _has_unquoted_pattern(arguments):
                 say("To read several Parquet files as one table, give their folder, or a pattern in quotes.")
@@ -84,9 +85,16 @@ def _has_unquoted_pattern(arguments: list[str]) -> bool:
     return any(all(word.endswith(".parquet") for word in pair) for pair in itertools.pairwise(arguments))
 
 
+def _is_closed_pipe(error: BaseException | None) -> bool:
+    """Windows reports a write to a closed pipe as an invalid argument."""
+    if sys.platform == "win32" and isinstance(error, OSError):
+        return error.errno in (errno.EINVAL, errno.EPIPE) and error.filename is None
+    return isinstance(error, BrokenPipeError)
+
+
 def _status_after(error: BaseException) -> int:
     """Say what went wrong, if anything did."""
-    if any(isinstance(each, BrokenPipeError) for each in (error, error.__context__)):
+    if _is_closed_pipe(error) or _is_closed_pipe(error.__context__):
         return PIPE_CLOSED  # `eout predict ... | head` has seen enough.
     match error:
         case SystemExit():

@@ -6,6 +6,7 @@ import os
 import re
 import secrets
 import shutil
+import sys
 import tempfile
 import time
 from collections.abc import Iterable, Iterator, Sequence
@@ -154,15 +155,29 @@ def input_stem(source: str) -> str:
 
 
 def refuse_overwriting(outputs: Iterable[Path], inputs: Sequence[object]) -> None:
-    """Raise `InputError` if an output is one of the input files, under any name, or would become one."""
+    """Raise `InputError` if an output is one of the input files, under any name, or would become one.
+
+    An output that cannot be replaced is refused too, so that no work is done for nothing.
+    """
     files = list(filter(os.path.isfile, input_files(inputs)))
     for output in outputs:
         if os.path.exists(output) and any(os.path.samefile(output, file) for file in files):
             raise InputError(f"Writing {output} would overwrite an input. Choose another place with --out.")
+        if sys.platform == "win32" and os.path.isfile(output):
+            _refuse_held_open(output)
         if any(_would_join(output.absolute(), source) for source in _paths(inputs)):
             raise InputError(
                 f"{output} would become a part of the input table. Choose another place with --out."
             )
+
+
+def _refuse_held_open(output: Path) -> None:
+    try:
+        os.rename(output, output)  # Changes nothing, and needs the same rights as replacing it.
+    except PermissionError:
+        raise InputError(
+            f"Cannot write {output}: another program, such as Excel, has it open. Close it, or choose another --out."
+        ) from None
 
 
 def _would_join(output: Path, source: str) -> bool:

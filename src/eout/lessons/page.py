@@ -4,7 +4,6 @@ import base64
 import inspect
 import io
 import os
-import shlex
 import textwrap
 from collections.abc import Mapping, Sequence
 from contextlib import AbstractContextManager
@@ -25,6 +24,7 @@ from eout.api.notebook import framed
 from eout.core.arrays import Array
 from eout.core.errors import InputError
 from eout.core.files import replacing
+from eout.core.shell import shell_line
 from eout.core.text import printable
 from eout.lessons.catalog import LESSONS
 
@@ -120,7 +120,7 @@ class Page:
         )
         turned = [name for name, knob in self.lesson.knobs.items() if self.settings[name] != knob.default]
         options = [word for name in turned for word in ("--set", f"{name}={self.settings[name]}")]
-        command = printable(shlex.join(["eout", "lesson", self.name, *options]))
+        command = printable(shell_line(["eout", "lesson", self.name, *options]))
         with house_style():
             return environment.get_template("page.html").render(
                 page=self, picture=_picture, command=command, script=inspect.getsource(self.script)
