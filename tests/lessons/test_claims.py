@@ -170,3 +170,12 @@ def test_ica_unmixes_sounds_where_pca_cannot_unless_they_are_gaussian():
     assert found["after"].min() > 25
     assert found["pca"] < 6 < 25 < found["ica"]
     assert found["gaussian"] < 15
+
+
+def test_bias_and_variance_are_the_textbooks():
+    found = numbers_of("bias-variance")
+    for name, expected in {"b": (0.5, 0.25), "ax": (0.27, 0.24), "ax + b": (0.21, 1.69)}.items():
+        assert (found["bias"][name], found["variance"][name]) == pytest.approx(expected, rel=0.04)
+    assert (found["best"], found["slope"]) == ("ax", pytest.approx(1.43, abs=0.015))
+    constant, line = found["e_out"].values()
+    assert constant[0] < line[0] and line[-1] < constant[-1]

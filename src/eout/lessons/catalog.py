@@ -95,6 +95,12 @@ LESSONS = {
         rate=LessonParameter(0.5, "the middle one of three learning rates", 0.001, 3),
         steps=LessonParameter(25, "steps at each rate", 1, 100),
     ),
+    "bias-variance": Lesson(
+        "On two rows of a sine, a constant beats a line",
+        rows=_rows(2, 2, 30),
+        noise=_noise(0.0),
+        runs=_runs(50_000, 200_000),
+    ),
     "overfitting": Lesson(
         "Degree 2 beats degree 10, even when the target has degree 10",
         rows=_rows(15, 12, 1000),
