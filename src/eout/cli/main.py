@@ -17,6 +17,7 @@ import typer
 import eout
 from eout.cli import demo, fit, inspect, lesson, plan, unlabelled, use, warm
 from eout.cli.console import announce_compiling_once, say
+from eout.cli.help import GroupedCommand
 from eout.core.errors import InputError
 
 INTERRUPTED = 130
@@ -43,7 +44,8 @@ for command in (
     demo.demo,
     warm.warm,
 ):
-    app.command(short_help=command.__doc__)(command)  # Otherwise the list of commands cuts it short.
+    # Without `short_help`, the list of commands cuts each line short.
+    app.command(short_help=command.__doc__, cls=GroupedCommand)(command)
 
 
 def _print_version(wanted: bool) -> None:
