@@ -113,6 +113,7 @@ def _before_the_test(study: Study, command: str) -> Json:
         "validation": validation,
         "learning_curve": study.explanation.learning_curve,
         **(study.explanation.columns or {"importance": [], "effects": []}),
+        "words": study.words,
         "coefficients": _coefficients(study),
     }
 

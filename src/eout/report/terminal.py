@@ -4,6 +4,7 @@ from eout.core.text import amount, listed, printable
 from eout.report import sentences
 from eout.report.layout import column_lines, first_notes, join_blocks, section, wrap
 from eout.report.sentences import Json
+from eout.report.words import word_lines
 
 MOST_CLASSES = 12
 
@@ -23,6 +24,7 @@ def study_text(result: Json) -> str:
         _ladder(result),
         section("Findings", findings),
         _class_table(result["test"]),
+        section("Telling words", word_lines(result)),
         wrap(filter(None, [_importance(result), more_rows])),
         wrap([sentences.choice_sentence(result), *sentences.verdict(result), *sentences.doubts(result)]),
     )

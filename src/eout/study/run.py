@@ -21,6 +21,7 @@ from eout.study.evaluation.overlap import find_overlap
 from eout.study.evaluation.population import Shift, compare_with_population, shift_findings
 from eout.study.evaluation.validation import validation_of
 from eout.study.explain.explanation import Explanation, explain
+from eout.study.explain.words import strongest_words
 from eout.study.families.ladder import refuse_unknown
 from eout.study.findings import Finding
 from eout.study.options import Options
@@ -50,6 +51,7 @@ class Study:
     validation: Assessment
     scenarios: list[Scenario] | None  # None if there was no time to look for them.
     explanation: Explanation
+    words: list[dict[str, Any]]
     shift: Shift | None
     test: HoldoutEvaluation | None
     findings: list[Finding]
@@ -80,6 +82,9 @@ def run_study(
             "the checks of groups and time order", partial(find_scenarios, training, choice)
         )
     explanation = explain(ladder, choice, budget, workers)
+    words = (
+        budget.optional("the telling words", partial(strongest_words, model)) if model.schema.words else []
+    )
     shift = compare_with_population(population, training, model, context.untimed()) if population else None
     # 7. Test once, however late it is.
     test = open_seal(model, sides, training, options, context.untimed())
@@ -91,7 +96,18 @@ def run_study(
     validation = validation_of(choice, keep_inputs=population is not None)
     notes = [*checked.notes, *budget.notes]
     return Study(
-        options, sides, checked, fitted, validation, scenarios, explanation, shift, test, findings, notes
+        options,
+        sides,
+        checked,
+        fitted,
+        validation,
+        scenarios,
+        explanation,
+        words or [],
+        shift,
+        test,
+        findings,
+        notes,
     )
 
 
