@@ -11,6 +11,7 @@ from eout.core.arrays import Array
 from eout.core.context import Context
 from eout.core.errors import InputError
 from eout.model.batches import Reader, overlapped
+from eout.model.forecaster import Forecaster
 from eout.model.inputs import Inputs
 from eout.model.model import Model
 from eout.model.output import DEFAULT_LEVEL
@@ -39,7 +40,7 @@ def write_predictions(
     context: Context,
 ) -> list[str]:
     """Write a row for each input row, or for the `top` highest, and return notes on how they were read."""
-    decision, reader = _decision(model, threshold), Reader(model.schema)
+    decision, reader = _decision(model, threshold), Reader(model.schema, model.ensemble)
     if level is not None and decision is not None:
         raise InputError("--level is for the intervals of numbers, and this model predicts classes.")
 
@@ -56,7 +57,7 @@ def write_predictions(
     def score(batch: tuple[Table, Inputs]) -> Columns:
         table, inputs = batch
         copied = [
-            *table.match(list(model.id_columns)).values(),
+            *table.match([*model.id_columns, *_series_columns(model)]).values(),
             *(table.find(name, "--keep") for name in keep),
         ]
         outputs = _outputs(
@@ -75,6 +76,13 @@ def write_predictions(
             overlapped(batches, score, best.add, context)
             write(best.columns)
     return [*reader.notes(), *guard.notes()]
+
+
+def _series_columns(model: Model) -> tuple[str, ...]:
+    """A forecast means nothing without its series and its time."""
+    if not isinstance(model.ensemble, Forecaster):
+        return ()
+    return *model.ensemble.panel.layout.keys, model.ensemble.panel.layout.time
 
 
 def _decision(model: Model, threshold: float | None) -> Decision | None:
@@ -147,7 +155,8 @@ def _reasons(model: Model, table: Table, contributions: Array, rounding: Array) 
     reasons = np.full(strongest.shape, None, dtype=object)
     for position, name in enumerate(names):
         rows, ranks = np.nonzero((strongest == position) & (np.abs(sizes) > rounding))
-        cells = table.take(rows).cells(found[name]).tolist() if len(rows) else []
+        is_given = len(rows) and name in found
+        cells = table.take(rows).cells(found[name]).tolist() if is_given else [None] * len(rows)
         reasons[rows, ranks] = [
             f"{name} is missing" if cell is None or cell != cell else f"{name} = {str(cell)[:LONGEST_CELL]}"
             for cell in cells

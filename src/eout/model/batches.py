@@ -9,9 +9,12 @@ import numpy as np
 
 from eout.core.context import Context
 from eout.core.threads import map_tasks
+from eout.model.ensemble import Ensemble
+from eout.model.forecaster import Forecaster
 from eout.model.inputs import Inputs, Schema
 from eout.table.ambiguity_sample import AmbiguitySample
 from eout.table.columns import Column
+from eout.table.notes import Notes
 from eout.table.parse import ParsedOnDemand, Parser
 from eout.table.readers.source import Source
 from eout.table.table import Table
@@ -25,14 +28,20 @@ RESULT_CELLS = 2**21
 class Reader:
     """Reads one table's rows, in any number of batches, and keeps the notes on all of them."""
 
-    def __init__(self, schema: Schema) -> None:
+    def __init__(self, schema: Schema, ensemble: Ensemble | None = None) -> None:
         self.schema, self.parser, self.table_notes = schema, Parser(schema.columns), list[str]()
+        self.ensemble, self.forecast_notes = ensemble, Notes()
 
     def notes(self) -> list[str]:
-        return [*self.table_notes, *self.parser.sentences()]
+        return [*self.table_notes, *self.parser.sentences(), *self.forecast_notes.sentences()]
 
     def inputs(self, table: Table) -> Inputs:
-        return self.schema.inputs(ParsedOnDemand(self.parser, table), table.n_rows)
+        return self.noted(self.schema.inputs(ParsedOnDemand(self.parser, table), table.n_rows))
+
+    def noted(self, inputs: Inputs) -> Inputs:
+        if isinstance(self.ensemble, Forecaster):
+            self.ensemble.note(inputs, self.forecast_notes)
+        return inputs
 
     def batches(self, source: Source, n_outputs: int) -> Iterator[tuple[Table, Inputs]]:
         return ((table, self.inputs(table)) for table in self.tables(source, n_outputs))

@@ -27,6 +27,7 @@ class Roles:
     kept: tuple[str, ...]
     types: dict[str, str]
     exposure: str | None = None
+    series: tuple[str, ...] = ()
 
     @classmethod
     def of(cls, table: Table, options: Options) -> Self:
@@ -49,6 +50,7 @@ class Roles:
             find_all(options.use, "--use"),
             types if exposure is None else types | {exposure: "number"},
             exposure,
+            tuple(dict.fromkeys(find_all(options.series, "--series"))),
         )
         roles._refuse_clashes()
         return roles
@@ -62,9 +64,11 @@ class Roles:
             "--exposure": [self.exposure],
             "--drop": self.dropped,
             "--use": self.kept,
+            "--series": self.series,
         }
         clashes = [("--target", other) for other in list(named)[1:]]
         clashes += [("--exposure", other) for other in ("--group", "--time", "--weight", "--drop")]
+        clashes += [("--series", other) for other in ("--time", "--weight", "--drop")]
         for first, second in [*clashes, ("--use", "--drop"), ("--use", "--weight")]:
             for name in filter(None, named[first]):
                 if name in named[second]:

@@ -36,6 +36,7 @@ class Sides:
     how: str  # "random", "group", "time", "file", "none" (not wanted) or "too-few".
     notes: list[str]
     sealed_duplicates: Array | None = None  # Which sealed rows were made from others, where the seal knows.
+    whole: Table | None = None  # Both sides, where the sealed rows are the latest of one table.
 
     @property
     def n_sealed(self) -> int:
@@ -82,7 +83,8 @@ def seal(table: Table, roles: Roles, options: Options) -> Sides:
         return Sides(usable, None, "too-few", [*notes, why])
     positions = np.append(np.cumsum(~is_sealed) - 1, SYNTHETIC)  # The last place is where SYNTHETIC points.
     training = with_originals(usable.take(~is_sealed), roles, positions[originals[~is_sealed]])
-    return Sides(training, usable.take(is_sealed), how, notes, is_duplicate[is_sealed])
+    whole = usable if how == "time" else None
+    return Sides(training, usable.take(is_sealed), how, notes, is_duplicate[is_sealed], whole)
 
 
 def _too_few_of_a_class(training: Table, target: str, task: str | None, share: float) -> str | None:

@@ -20,8 +20,8 @@ class Backtest(NamedTuple):
     n_apart: float  # How many windows that do not overlap they are worth.
     n_scored: float  # How many such windows the estimate covers.
 
-    def followed_by(self, window: Outcomes) -> "Backtest":
-        return Backtest([window, *self.windows], self.n_apart + 1, 1.0)
+    def followed_by(self, later: "Backtest") -> "Backtest":
+        return Backtest([*later.windows, *self.windows], self.n_apart + later.n_apart, later.n_scored)
 
     def interval(
         self, metric: Metric, estimate: float, standard_error: float, most_rows: float, delta: float

@@ -59,5 +59,7 @@ def assess_folds(
 
 def with_evidence_of(validation: Assessment, test: Assessment) -> Assessment:
     """Return the test, with what validation knows of how periods differ and of rare, large losses."""
-    backtest = validation.backtest and validation.backtest.followed_by(test.outcomes)
+    backtest = validation.backtest and validation.backtest.followed_by(
+        test.backtest or Backtest([test.outcomes], 1.0, 1.0)
+    )
     return replace(test, backtest=backtest, larger_sample=validation, is_for_new_units=True)

@@ -1,0 +1,88 @@
+"""A model of series: each one's smoothed forecast, and members that correct it in units of its usual error."""
+
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+
+from eout.core.arrays import Array
+from eout.core.context import Context
+from eout.core.text import counted
+from eout.core.threads import run_blocks
+from eout.model.ensemble import Ensemble
+from eout.model.inputs import Inputs
+from eout.model.panel import Panel
+from eout.model.states import States
+from eout.table.notes import Notes
+from eout.tasks.regression import Regression
+
+BLOCK_ROWS = 2**15
+UNTESTED_GROWTH = 0.15  # Past the horizon, errors are taken to grow by this further power of the distance.
+
+
+class Look(NamedTuple):
+    """Some rows as the states see them."""
+
+    offset: Array  # The smoothed forecast.
+    scale: Array  # Its usual error.
+    ahead: Array  # The periods since the series' last value.
+    is_new: Array  # Whether the series has no history.
+    numbers: Array  # The members' inputs, with the next.
+    codes: Array
+
+
+def look_at(inputs: Inputs, panel: Panel, states: States, lowest: float | None) -> Look:
+    series, floor = panel.series(inputs), -np.inf if lowest is None else lowest
+    offset, scale, (numbers, codes, _) = panel.features(states, inputs, floor)
+    return Look(
+        offset, scale, panel.periods(inputs) - states.last[series], states.seen[series] == 0, numbers, codes
+    )
+
+
+@dataclass(frozen=True, kw_only=True)
+class Forecaster(Ensemble):
+    """Its members read `panel.feature_schema`."""
+
+    panel: Panel
+    states: States
+    growth: float = 0.0  # The power of the distance by which errors outgrew the states' own expectation.
+
+    def look(self, inputs: Inputs) -> Look:
+        return look_at(inputs, self.panel, self.states, self.task.lowest)
+
+    def predict(self, inputs: Inputs, context: Context) -> Array:
+        members = Ensemble(self.weights, self.members, Regression())
+
+        def predict_block(start: int, stop: int) -> Array:
+            look = self.look(some := inputs.take(slice(start, stop)))
+            corrections = members.predict(Inputs(look.numbers, look.codes, some.words), context)
+            corrections[look.is_new] = 0  # The members met no series without a history.
+            return self.task.pool([1.0], [(look.offset + look.scale * corrections)[:, None]])
+
+        n_rows = max(1, len(inputs.numbers))
+        return np.concatenate(run_blocks(predict_block, n_rows, block_rows=BLOCK_ROWS, context=context))
+
+    def error_scale(self, inputs: Inputs) -> Array:
+        look = self.look(inputs)
+        distance = np.maximum(np.abs(look.ahead), 1)
+        tested = np.minimum(distance, self.panel.layout.horizon)
+        return (
+            look.scale
+            * tested**self.growth
+            * (distance / tested) ** (max(self.growth, 0) / 2 + UNTESTED_GROWTH)
+        )
+
+    def note(self, inputs: Inputs, notes: Notes) -> None:
+        """Count the rows of which the backtest says nothing."""
+        series, layout = self.panel.series(inputs), self.panel.layout
+        ahead = self.panel.periods(inputs) - self.states.last[series]
+        horizon = counted(layout.horizon, layout.calendar.period_name)
+        remarks = {
+            "{} lay within the history that the model has seen. It only forecasts, so they got their series' "
+            "latest level, and say nothing of its accuracy.": ahead <= 0,
+            f"{{}} lay more than {horizon} ahead, further than the backtest looked. Fit again with newer "
+            "rows, or with a longer --horizon.": ahead > layout.horizon,
+            "{} belonged to no known series, and got the mean of all of them.": series == len(self.panel.ids),
+        }
+        for number, (sentence, rows) in enumerate(remarks.items()):
+            notes.count((number,), np.count_nonzero(rows), "row", sentence)
