@@ -26,13 +26,17 @@ def describe(study: Study, model_id: str, command: str, n_looks: int, context: C
     summary = {"id": model_id, **_before_the_test(study, command)}
     findings = [*study.findings, *([repeat_look(n_looks)] if n_looks > 1 else [])]
     test, scored = _test(study, summary, n_looks)
-    schema, metric = study.fitted.model.schema, study.checked.training.objective.metric
+    in_time = study.in_time
+    schema, metric = study.checked.training.problem.schema, study.checked.training.objective.metric
     return summary | {
         "test": test,
-        "scenarios": [scenario.to_json() for scenario in study.scenarios or []],
+        "scenarios": [scenario.to_json() for scenario in study.scenarios or []]
+        + (in_time.scenarios if in_time else []),
+        "time": in_time and in_time.summary,
         "charts": {
             "on": "validation rows" if scored is study.validation else "sealed rows",
             **diagnose(scored),
+            **({"series": in_time.charts} if in_time and in_time.charts else {}),
         },
         "population": study.shift and weigh_for_population(study.shift, schema, scored, metric, context),
         "findings": [finding.to_json(command) for finding in findings],
@@ -49,6 +53,7 @@ def _test(study: Study, summary: Json, n_looks: int) -> tuple[Json | None, Asses
     metric, delta = summary["settings"]["metric"], DELTA / n_looks
     holdout = dataclasses.replace(study.test, scored=with_evidence_of(study.validation, study.test.scored))
     test = holdout.summary(metric, np.array(summary["constant"]), is_trusted, delta)
+    test |= study.in_time.gains["test"] if study.in_time else {}
     scored = dataclasses.replace(study.test.scored, delta=delta) if test["rows"] else study.validation
     return {**test, "look": n_looks, "on": "sealed rows", "notes": study.test.notes}, scored
 
@@ -62,6 +67,7 @@ def _before_the_test(study: Study, command: str) -> Json:
         for line, loss in zip(study.fitted.ladder.lines, study.explanation.training_losses, strict=True)
     ]
     validation = study.validation.summary(objective.metric, leaderboard.baseline.predicted, target.classes)
+    validation |= study.in_time.gains["validation"] if study.in_time else {}
     return {
         "eout": __version__,
         "data": sides.training.title,
@@ -120,7 +126,7 @@ def _before_the_test(study: Study, command: str) -> Json:
 
 def _coefficients(study: Study) -> Json | None:
     _, choice, model = study.fitted
-    if choice.entry.family != "linear":
+    if choice.entry.family != "linear" or study.checked.training.layout:
         return None
     return coefficients(model.ensemble.members[0], model.schema, study.checked.training.objective.positive)
 

@@ -19,6 +19,7 @@ from eout.model.member import Member, Part
 from eout.model.model import Model
 from eout.model.output import ConformalInterval, QuantileModel
 from eout.model.profile import Profile
+from eout.model.stored_time import StoredTime, pack_time, unpack_widening
 from eout.table.target import Target
 from eout.tasks import TASKS, Task
 from eout.tasks.count import Count
@@ -62,6 +63,7 @@ class Packer:
             "id_columns": model.id_columns,
             "missing": model.missing,
             "ensemble": self._ensemble(model.ensemble),
+            "time": pack_time(model.ensemble, self._keep),
             "decision": model.decision and dataclasses.asdict(model.decision),
             "band": interval
             and {
@@ -69,6 +71,7 @@ class Packer:
                 "stretch": self._ensemble(interval.scale_model),
                 "tails": interval.tails,
                 "spread": interval.spread,
+                "widening": interval.widening and interval.widening._asdict(),
             },
             "quantiles": [
                 {"level": each.level, "correction": self._ensemble(each.correction)}
@@ -122,6 +125,7 @@ class Unpacker:
     def __init__(self, description: Json, arrays: Sequence[Array]) -> None:
         self.description, self.arrays = description, arrays
         self.schema = Schema.from_json(description["schema"])
+        self.time = StoredTime(description.get("time"), self.schema, self._fetch)
         self.encoders = [self._encoder(encoder) for encoder in description["encoders"]]
 
     def model(self, result: Json) -> Model:
@@ -133,7 +137,7 @@ class Unpacker:
             target=target,
             table_names=tuple(map(str, stored["table_names"])),
             id_columns=tuple(map(str, stored["id_columns"])),
-            ensemble=self._ensemble(stored["ensemble"], TASKS[target.task], n_classes),
+            ensemble=self.time.around(self._ensemble(stored["ensemble"], TASKS[target.task], n_classes)),
             decision=_decision(stored["decision"], n_classes) if n_classes else None,
             conformal_interval=None if n_classes else self._interval(stored["band"]),
             profile=Profile.from_arrays(self._fetch(stored["profile"]), self.schema),
@@ -147,7 +151,7 @@ class Unpacker:
 
     def _encoder(self, stored: Json) -> Encoder:
         terms = tuple(
-            TERMS[term["kind"]].from_arrays(self._fetch(term["arrays"]), self.schema)
+            TERMS[term["kind"]].from_arrays(self._fetch(term["arrays"]), self.time.member_schema)
             for term in stored["terms"]
         )
         if not (arrays := self._fetch(stored["arrays"])):
@@ -201,9 +205,11 @@ class Unpacker:
             for name in ("below", "above")
         )
         scale_model = None if stored["stretch"] is None else self._ensemble(stored["stretch"], Regression)
-        return ConformalInterval(
-            knots, tuple(tails.tolist()), below, above, scale_model, *_numbers([stored["spread"]])
+        [spread], widening = (
+            _numbers([stored["spread"]]),
+            unpack_widening(stored.get("widening"), self.schema),
         )
+        return ConformalInterval(knots, tuple(tails.tolist()), below, above, scale_model, spread, widening)
 
     def _quantile_model(self, stored: Json) -> QuantileModel:
         require(0 < stored["level"] < 1, "a quantile's level is not a share")

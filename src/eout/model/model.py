@@ -16,6 +16,7 @@ from eout.model.batches import Reader, overlapped
 from eout.model.bounds import number_bounds, remoteness
 from eout.model.contributions import column_contributions
 from eout.model.ensemble import Ensemble
+from eout.model.forecaster import Forecaster
 from eout.model.inputs import Inputs, Schema
 from eout.model.output import DEFAULT_LEVEL, ConformalInterval, QuantileModel
 from eout.model.profile import Profile
@@ -143,12 +144,14 @@ class Model:
         return self.task.tidy(predicted, np.sort(np.column_stack(columns)), np.zeros(1))
 
     def _error_scale(self, inputs: Inputs, context: Context) -> Array | float:
-        scale_model = self.conformal_interval.scale_model if self.conformal_interval else None
-        return 1.0 if scale_model is None else scale_model.predict(inputs, context)
+        assert self.conformal_interval is not None
+        return self.conformal_interval.scale(inputs, self.ensemble, context)
 
     def open(self, data: Any, sheet: str | None = None) -> Source:
         """Open new rows, using the model's column names to find their header."""
-        expected = [column.name for column in self.schema.columns] or self.table_names
+        expected = [
+            column.name for column in self.schema.columns if not column.is_optional
+        ] or self.table_names
         return open_table(
             data,
             expected=expected,
@@ -180,6 +183,7 @@ class Model:
         if (
             isinstance(data, Mapping)
             and not self.missing
+            and not isinstance(self.ensemble, Forecaster)  # Its rows may need a note.
             and (row := read_row(self.schema, data, self.table_names))
         ):
             _warn(row[1])
@@ -187,7 +191,7 @@ class Model:
         return self._in_batches(function, data, Context())
 
     def _in_batches(self, function: RowFunction, data: Any, context: Context) -> Array:
-        reader, results = Reader(self.schema), list[Array]()
+        reader, results = Reader(self.schema, self.ensemble), list[Array]()
         batches = reader.batches(self.open(data), len(self.target.classes))
         overlapped(batches, lambda batch: function(batch[1], context), results.append, context)
         _warn(reader.notes())

@@ -75,15 +75,35 @@ def verdict(result: Json) -> list[str]:
     test, uses = result["test"], scenario_sentences(result)
     if test is None:
         score = result["validation"]
+        rival, name = (
+            (score["naive"], f"the {score['naive']['name']}")
+            if "naive" in score
+            else (score["constant"], "the baseline")
+        )
         why = "The sealed rows stay sealed" if result["rows"]["test"] else "No rows were sealed"
         return [
             *uses,
             f"{why}, so there is no test score. In validation, which also chose the model, the "
             f"{METRIC_NAMES[score['metric']]} was {figure(score['metric'], score['estimate'])}, against "
-            f"{figure(score['metric'], score['constant']['estimate'])} for the baseline.",
+            f"{figure(score['metric'], rival['estimate'])} for {name}.",
             *threshold_sentences(result),
         ]
-    return [*uses, *score_sentences(result, test)]
+    if series_of(result):  # Its horizon is the use that was asked for, so that comes first.
+        return [*score_sentences(result, test), *uses, *_refit_sentences(result)]
+    return [*uses, *score_sentences(result, test), *_refit_sentences(result)]
+
+
+def series_of(result: Json) -> Json | None:
+    return (result.get("time") or {}).get("series")
+
+
+def _refit_sentences(result: Json) -> list[str]:
+    if not (result.get("time") or {}).get("refitted"):
+        return []
+    return [
+        "After the test the model was refitted on all the rows, so that it knows the latest. These numbers "
+        "are therefore a backtest of the method, and no test of the saved model itself."
+    ]
 
 
 def threshold_sentences(result: Json) -> list[str]:
@@ -132,6 +152,8 @@ def _quantile_sentences(test: Json) -> list[str]:
 def scenario_sentences(result: Json) -> list[str]:
     def use(scenario: Json) -> str:
         names = listed([repr(name) for name in scenario["columns"]])
+        if "ahead" in scenario:
+            return f"For the next {counted(scenario['ahead'], result['time']['series']['period'])} at once"
         if scenario["for"] == "later-rows":
             return f"For later rows by {names}" if names else "For rows that come after these"
         return (
@@ -149,6 +171,8 @@ def scenario_sentences(result: Json) -> list[str]:
 
 def _use(result: Json) -> str:
     settings = result.get("settings", {})
+    if series := series_of(result):
+        return f"For the next {counted(series['farthest'], series['period']).removeprefix('1 ')}"
     if settings.get("time") is not None:
         return "For the next period"
     if settings.get("group") is not None:
@@ -205,14 +229,16 @@ def _rare_class_sentences(result: Json, test: Json) -> list[str]:
 
 def _baseline_sentence(result: Json, test: Json) -> str:
     metric, gain = test["metric"], test["gain"]
-    if not result["classes"]:
+    if "naive" in test:
+        guess = f"The best naive rule, the {test['naive']['name']},"
+    elif not result["classes"]:
         exposure = result.get("settings", {}).get("exposure")
         guess = f"The baseline, always {amount(result['constant'][0])}{f' times {exposure!r}' if exposure else ''},"
     elif metric == "error_rate" and result.get("threshold") is None:
         guess = f"The baseline, always {max(zip(result['constant'], result['classes'], strict=True))[1]!r},"
     else:
         guess = "The baseline, which ignores the inputs,"
-    value = figure(metric, test["constant"]["estimate"])
+    value = figure(metric, test.get("naive", test["constant"])["estimate"])
     does = f"is wrong {value} of the time" if metric == "error_rate" else f"scores {value}"
     if gain is None or test["high"] is None or gain["low"] == gain["high"] == 0 or gain["high"] > 1e100:
         return f"{guess} {does}."

@@ -1,7 +1,7 @@
 """Results as plain text."""
 
 from eout.core.text import amount, listed, printable
-from eout.report import sentences
+from eout.report import sentences, series
 from eout.report.layout import column_lines, first_notes, join_blocks, section, wrap
 from eout.report.sentences import Json
 from eout.report.words import word_lines
@@ -18,10 +18,17 @@ def study_text(result: Json) -> str:
     ]
     more_rows = sentences.more_rows_sentence(result["learning_curve"])
     return join_blocks(
-        wrap([sentences.task_sentence(result), sentences.seal_sentence(result)]),
+        wrap(
+            [
+                sentences.task_sentence(result),
+                sentences.seal_sentence(result),
+                *series.layout_sentences(result),
+            ]
+        ),
         section("Columns", column_lines(result)),
         section("Notes", first_notes(result["notes"] + (result["test"] or {}).get("notes", []))),
         _ladder(result),
+        series.distance_lines(result),
         section("Findings", findings),
         _class_table(result["test"]),
         section("Telling words", word_lines(result)),

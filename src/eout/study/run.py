@@ -30,6 +30,8 @@ from eout.study.selection.choose import Choice, choose
 from eout.study.selection.ladder import Ladder, climb
 from eout.study.selection.refit import refit_choice
 from eout.study.selection.workers import THREADS, Workers
+from eout.study.series.conclude import Conclusion, conclude, set_aside_for_refit
+from eout.study.series.fit import explain_series, fit_series
 from eout.table.read import read_table
 from eout.table.table import Table
 
@@ -56,6 +58,7 @@ class Study:
     test: HoldoutEvaluation | None
     findings: list[Finding]
     notes: list[str]
+    in_time: Conclusion | None
 
 
 def run_study(
@@ -70,6 +73,7 @@ def run_study(
     # 2. Seal.
     sides = seal(table, roles, options)
     budget.set_aside_for_test(sides.n_sealed, len(table.names))
+    set_aside_for_refit(budget, sides, options)
     # 3. Type and check.
     checked = run_checks(prepare(sides.training, roles, options, context), sides.how, budget)
     training = checked.training
@@ -81,20 +85,27 @@ def run_study(
         scenarios = budget.optional(
             "the checks of groups and time order", partial(find_scenarios, training, choice)
         )
-    explanation = explain(ladder, choice, budget, workers)
+    if training.layout:
+        explanation = explain_series(training, ladder, choice, model, context.untimed())
+    else:
+        explanation = explain(ladder, choice, budget, workers)
     words = (
         budget.optional("the telling words", partial(strongest_words, model)) if model.schema.words else []
     )
     shift = compare_with_population(population, training, model, context.untimed()) if population else None
     # 7. Test once, however late it is.
-    test = open_seal(model, sides, training, options, context.untimed())
+    test = None if training.layout else open_seal(model, sides, training, options, context.untimed())
+    validation = validation_of(choice, keep_inputs=population is not None)
+    in_time = None
+    if roles.time is not None:
+        in_time = conclude(training, fitted, validation, test, sides, options, context, workers)
+        fitted, validation, test = fitted._replace(model=in_time.model), in_time.validation, in_time.test
 
     findings = [*checked.findings, *find_no_pattern(choice.leaderboard, training.target.name)]
     findings += [scenario.finding for scenario in scenarios or []]
     findings += shift_findings(shift) if shift else []
     findings += [*find_overlap(model, training, sides), *test.findings()] if test else []
-    validation = validation_of(choice, keep_inputs=population is not None)
-    notes = [*checked.notes, *budget.notes]
+    notes = [*checked.notes, *budget.notes, *(in_time.notes if in_time else [])]
     return Study(
         options,
         sides,
@@ -108,6 +119,7 @@ def run_study(
         test,
         findings,
         notes,
+        in_time,
     )
 
 
@@ -132,6 +144,8 @@ def read(
 def fit_model(
     training: Training, options: Options, budget: Budget, workers: Workers = THREADS, n_sealed: int = 0
 ) -> Fitted:
+    if training.layout:
+        return Fitted(*fit_series(training, options, budget))
     # 4. Climb the ladder.
     ladder = climb(training, options, n_sealed, budget, workers)
     # 5. Choose.

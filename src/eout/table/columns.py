@@ -46,6 +46,7 @@ class Column:
     numbers: NumberRule = NumberRule()  # noqa: RUF009
     dates: DateRule = DateRule()  # noqa: RUF009
     bounds: tuple[float, ...] = ()  # A number beyond these two is taken to be at the nearer one.
+    is_optional: bool = False  # New rows may lack it, and it then reads as missing.
 
     @cached_property
     def lookup(self) -> Levels:

@@ -50,8 +50,10 @@ class Parser:
     def find(self, table: Table) -> Mapping[str, str]:
         """Return the table's name for each input column."""
         found = table.match(list(self.columns))
-        if len(found) < len(self.columns):
-            raise _missing_columns(table, [name for name in self.columns if name not in found], found)
+        if missing := [
+            name for name, column in self.columns.items() if not (name in found or column.is_optional)
+        ]:
+            raise _missing_columns(table, missing, found)
         return found
 
     def parse(self, table: Table, name: str, found_as: str) -> Array:
@@ -70,6 +72,12 @@ class ParsedOnDemand(dict[str, Array]):
         self.parser, self.table, self.found = parser, table, parser.find(table)
 
     def __missing__(self, name: str) -> Array:
+        if name not in self.found:
+            self.parser.notes.setdefault(name, Notes()).add(
+                (0, ""), "no value was given, so the usual one was assumed"
+            )
+            blank = {"category": MISSING, "text": ""}.get(self.parser.columns[name].kind, np.nan)
+            return np.full(self.table.n_rows, blank)
         values = self.parser.parse(self.table, name, self.found[name])
         return self.setdefault(name, values) if self.parser.columns[name].kind in ("date", "text") else values
 

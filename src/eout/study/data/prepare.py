@@ -12,6 +12,9 @@ from eout.core.context import Context
 from eout.core.errors import InputError
 from eout.core.text import listed
 from eout.model.inputs import Inputs, Schema
+from eout.model.panel import Layout
+from eout.study.data.duplicates import first_occurrences
+from eout.study.data.layout import find_layout
 from eout.study.data.memory import require_room
 from eout.study.data.originals import find_originals
 from eout.study.data.packed import PackedNumbers, pack
@@ -25,7 +28,7 @@ from eout.study.objective import Objective, task_of
 from eout.study.options import Options
 from eout.study.split import Split, time_blocks
 from eout.table.columns import Column, infer_columns
-from eout.table.keys import time_axis
+from eout.table.keys import time_axis, value_codes
 from eout.table.parse import ParsedOnDemand, Parser
 from eout.table.table import Table
 from eout.table.target import Target, infer_target, parse_target
@@ -48,6 +51,7 @@ class Training:
     n_duplicates: int  # Rows that were left out of `table`, as are the synthetic ones.
     n_synthetic: int
     problem: Problem
+    layout: Layout | None = None  # Where the rows are series.
 
     @property
     def first_occurrences(self) -> Array:
@@ -60,19 +64,32 @@ class Training:
         yield from text_digests(problem.schema, values)
 
 
-def prepare(table: Table, roles: Roles, options: Options, context: Context) -> Training:
-    """Learn what the cells mean. `table` holds the training rows and no others."""
+def prepare(
+    table: Table, roles: Roles, options: Options, context: Context, like: Training | None = None
+) -> Training:
+    """Learn what the cells mean. `table` holds the training rows and no others.
+
+    To prepare them again with later rows, give the first result as `like`: its task and layout then hold.
+    """
     context.report("Reading the columns")
-    originals = find_originals(table, roles)
+    layout = like.layout if like else _layout(table, roles, options)
+    if layout:  # Two series, or two periods, are different records however alike their values are.
+        keys, originals = layout.keys, first_occurrences(table, [*layout.keys, layout.time, roles.target])
+        types = roles.types | dict.fromkeys(keys, "category")
+        roles = dataclasses.replace(roles, series=keys, kept=(*roles.kept, *keys, layout.time), types=types)
+    else:
+        originals = find_originals(table, roles)
     is_original, n_synthetic = originals == np.arange(table.n_rows), int(np.sum(originals == SYNTHETIC))
     table = table if is_original.all() else table.take(is_original)  # As in the test, a record counts once.
-    target = infer_target(table, roles.target, options.task)
+    target = infer_target(table, roles.target, like.target.task if like else options.task)
     y = parse_target(table, target)
     if not target.classes:
         _refuse_extremes(y, table)
-    columns = _type_columns(table, roles, y)
+    columns = _type_columns(table, roles, y, [name for name in table.names if name != roles.target])
     left_out = {column.name: reason for column in columns if (reason := _why_unused(column, roles))}
     values = ParsedOnDemand(Parser(columns), table)
+    if layout:
+        left_out = _of_no_use_to_series(table, columns, layout) | left_out
     schema = make_schema([column for column in columns if column.name not in left_out], values, table.n_rows)
     used = {column.name for column in schema.columns}
     for column in columns:
@@ -111,7 +128,34 @@ def prepare(table: Table, roles: Roles, options: Options, context: Context) -> T
         len(originals) - table.n_rows - n_synthetic,
         n_synthetic,
         problem.refolded(split, n_folds),
+        layout
+        and dataclasses.replace(
+            layout, date_parts=tuple(p for p in layout.date_parts if (layout.time, p) in schema.numbers)
+        ),
     )
+
+
+def _layout(table: Table, roles: Roles, options: Options) -> Layout | None:
+    if roles.time is None:
+        return None
+    time_axis(table, roles.time)  # Refuses times that are missing or unreadable.
+    table = table.take(first_occurrences(table, table.names) == np.arange(table.n_rows))
+    target = infer_target(table, roles.target, options.task)
+    y = parse_target(table, target)
+    [time] = _type_columns(table, roles, y, [roles.time])
+    return find_layout(table, roles, options, time, None if target.classes else y)
+
+
+def _of_no_use_to_series(table: Table, columns: list[Column], layout: Layout) -> dict[str, str]:
+    firsts = first_occurrences(table, layout.keys) if layout.keys else np.zeros(table.n_rows, dtype=np.int64)
+    reasons = {}
+    for column in columns:
+        if column.name not in (layout.time, *layout.keys):
+            if column.kind == "date":
+                reasons[column.name] = f"{layout.time!r} gives the time"
+            elif ((codes := value_codes(table, column.name)) == codes[firsts]).all():
+                reasons[column.name] = "the same throughout each series"
+    return reasons
 
 
 def _inputs(schema: Schema, values: ParsedOnDemand, n_rows: int) -> Inputs:
@@ -133,9 +177,9 @@ def _refuse_extremes(y: Array, table: Table) -> None:
         raise InputError(f"The target varies by less than the limit of {1 / LARGEST_TARGET:g}. Rescale it.")
 
 
-def _type_columns(table: Table, roles: Roles, y: Array) -> list[Column]:
-    """Type every column. One that the user asked for as an input or as the time is never an id."""
-    columns = infer_columns(table, [name for name in table.names if name != roles.target], roles.types, y)
+def _type_columns(table: Table, roles: Roles, y: Array, names: list[str]) -> list[Column]:
+    """Type these columns. One that the user asked for as an input or as the time is never an id."""
+    columns = infer_columns(table, names, roles.types, y)
     for position, column in enumerate(columns):
         if (
             column.kind == "id"

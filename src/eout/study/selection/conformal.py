@@ -10,13 +10,14 @@ from eout.core.arrays import Array
 from eout.core.context import Context
 from eout.core.errors import Stopped
 from eout.model.ensemble import Ensemble
-from eout.model.output import ConformalInterval, QuantileModel
+from eout.model.inputs import Source
+from eout.model.output import ConformalInterval, QuantileModel, Widening
 from eout.study.data.problem import Problem
 from eout.study.families.boosting import booster
 from eout.study.selection.assemble import assemble
 from eout.study.selection.probe import probe
 from eout.study.selection.results import RoundResults, ScoredModel
-from eout.study.split import Split
+from eout.study.split import Split, time_blocks
 from eout.tasks import Task
 from eout.tasks.quantile import Quantile
 from eout.tasks.regression import Regression
@@ -27,6 +28,8 @@ MOST_BINS = 12
 MOST_ROWS = 20_000
 LEAST_SCALE_ROWS = 400
 LEAST_SCALE = 0.2
+FOLD_BLOCKS = 6
+CAUTION = 1.6
 
 
 def fit_intervals(
@@ -36,33 +39,79 @@ def fit_intervals(
 
     A quantile at each of `levels` starts from those bounds.
     """
-    # Forward folds overlap, and each row should count once.
-    keep = np.sort(np.unique(results.rows, return_index=True)[1])[:: len(results.rows) // MOST_ROWS + 1]
+    keep = slice(None, None, len(results.rows) // MOST_ROWS + 1)
     rows = results.rows[keep]
     y, predicted, weights = results.problem.observed(rows, entry.predicted[keep])
     errors, bins = y - predicted, _bins(predicted)
     knots = np.array([np.median(predicted[members]) for members in bins])
     sizes = np.array([np.abs(errors[members]).mean() for members in bins])
     usual = np.interp(predicted, knots, np.maximum(sizes, 1e-3 * sizes.max() or 1.0))
-    relative = np.abs(errors) / usual
+    widening, widened, blocks = _fit_widening(results, keep, errors / usual)
+    relative = np.abs(errors) / usual / widened
     relative = np.minimum(relative, np.quantile(relative, 0.99) or np.inf)
     problem = results.problem.take(rows)
     problem = dataclasses.replace(problem, split=Split(weights / weights.mean(), problem.split.units))
     scale_model, scales = _fit_pattern(
         problem, relative, Regression(lowest=LEAST_SCALE), 1.0, context, loss="poisson"
     )
-    scaled = errors / scales
-    below, above = (
-        np.array([_conformal_bounds(side * scaled[members], weights[members]) for members in bins])
-        for side in (-1, 1)
+    scales = scales * widened
+    interval = dataclasses.replace(
+        calibrated(predicted, errors / scales, weights, blocks),
+        scale_model=scale_model,
+        spread=float(f"{np.ptp(y):.2g}"),
+        widening=widening,
     )
-    interval = ConformalInterval(knots, TAILS, below, above, scale_model, float(f"{np.ptp(y):.2g}"))
 
     def quantile_model(level: float) -> QuantileModel:
         left = errors - scales * interval.offset(predicted, level)
         return QuantileModel(level, _fit_pattern(problem, left, Quantile(level=level), 0.0, context)[0])
 
     return interval, tuple(map(quantile_model, levels))
+
+
+def calibrated(predicted: Array, errors: Array, weights: Array, blocks: Array | None) -> ConformalInterval:
+    """Return the bounds of these scaled errors. `blocks` numbers the rows that were predicted for one period."""
+    bins, copies = _bins(predicted), errors[None]
+    if blocks is not None:  # What a period's errors have in common could as well go the other way next time.
+        copies = np.stack([errors, errors - 2 * _shared_errors(errors, blocks)[0]])
+
+    def bounds(side: int, rows: Array) -> Array:
+        return _conformal_bounds(side * copies[:, rows].ravel(), np.tile(weights[rows], len(copies)))
+
+    below, above = (np.array([bounds(side, rows) for rows in bins]) for side in (-1, 1))
+    return ConformalInterval(
+        np.array([np.median(predicted[rows]) for rows in bins]), TAILS, below, above, None
+    )
+
+
+def _shared_errors(errors: Array, blocks: Array) -> tuple[Array, float]:
+    """Return each row's block mean, shrunk as far as it may be noise, and those means' share of the squared error."""
+    _, _, blocks, counts = np.unique_all(blocks)
+    means = (np.bincount(blocks, errors) / counts)[blocks]
+    noise = np.sum((errors - means) ** 2) / max(1, len(errors) - len(counts)) * len(counts) / len(errors)
+    shared = max(0.0, np.mean(means**2) - noise)
+    return means * shared / (np.mean(means**2) or 1.0), float(shared / (np.mean(errors**2) or 1.0))
+
+
+def _fit_widening(
+    results: RoundResults, keep: slice, errors: Array
+) -> tuple[Widening | None, Array | float, Array | None]:
+    """Return how errors grow with the distance ahead, these rows' factors, and their blocks of time."""
+    problem, source = results.problem, Source(results.problem.trend_column or "")
+    if problem.split.times is None or source not in problem.schema.numbers:
+        return None, 1.0, None
+    times = problem.inputs.numbers[:, (position := problem.schema.numbers.index(source))]
+    folds = problem.folds[: results.n_folds]
+    distances = np.concatenate([times[ahead] - times[past].max() for past, ahead in folds])[keep]
+    blocks = np.concatenate(
+        [time_blocks(times[fold.assessment], FOLD_BLOCKS) + k * FOLD_BLOCKS for k, fold in enumerate(folds)]
+    )[keep]
+    if not distances.mean() > 0:
+        return None, 1.0, None
+    widening = Widening(
+        position, float(times.max()), float(distances.mean()), _shared_errors(errors, blocks)[1], 1.0
+    )
+    return widening._replace(caution=CAUTION), widening.scale(distances), blocks
 
 
 def _bins(predicted: Array) -> list[Array]:

@@ -5,10 +5,11 @@ from dataclasses import replace
 
 from eout.core.context import Context
 from eout.model.bounds import bounded
+from eout.model.damping import damped
 from eout.model.ensemble import Ensemble
 from eout.model.inputs import Source
 from eout.model.model import Model
-from eout.model.output import QuantileModel
+from eout.model.output import ConformalInterval, QuantileModel
 from eout.model.profile import Profile
 from eout.study.budget import EXTRA_SHARE, REFIT_SHARE, Budget
 from eout.study.data.prepare import Training
@@ -19,6 +20,7 @@ from eout.study.selection.choose import Choice
 from eout.study.selection.conformal import fit_intervals
 from eout.study.selection.workers import Workers
 from eout.table.target import parse_target
+from eout.tasks.decision import Decision
 
 
 def refit_choice(
@@ -27,24 +29,43 @@ def refit_choice(
     budget.context.report(f"Fitting the choice: {choice.entry.name}")
     problem, entry, results = training.problem, choice.entry, choice.leaderboard.results
     ensemble = assemble(entry, results, problem, budget.share(REFIT_SHARE), workers)
+    interval, quantile_models = None, tuple[QuantileModel, ...]()
+    if not problem.n_classes:
+        interval, quantile_models = fit_intervals(entry, results, quantiles, budget.share(EXTRA_SHARE))
+    if problem.task.power:
+        ensemble = _balanced(ensemble, problem, budget.context.untimed())
+    return as_model(training, ensemble, choice.decision, interval, quantile_models)
+
+
+def as_model(
+    training: Training,
+    ensemble: Ensemble,
+    decision: Decision | None,
+    interval: ConformalInterval | None,
+    quantile_models: tuple[QuantileModel, ...],
+) -> Model:
+    problem, time = training.problem, training.roles.time
     records = distinctive_records(
         problem.inputs,
         parse_target(training.table, training.target),
         training.exact_numbers(),
         training.first_occurrences,
     )
-    interval, quantile_models = None, tuple[QuantileModel, ...]()
-    if not problem.n_classes:
-        interval, quantile_models = fit_intervals(entry, results, quantiles, budget.share(EXTRA_SHARE))
-    if problem.task.power:
-        ensemble = _balanced(ensemble, problem, budget.context.untimed())
+    schema = bounded(problem.schema, problem.inputs, (time, problem.exposure))
+    if training.layout:
+        needed = (time, *training.layout.keys)
+        schema = replace(
+            schema, columns=tuple(replace(c, is_optional=c.name not in needed) for c in schema.columns)
+        )
+    elif time is not None:
+        ensemble = damped(ensemble, schema, problem.inputs, time)
     return Model(
-        schema=bounded(problem.schema, problem.inputs, (training.roles.time, problem.exposure)),
+        schema=schema,
         target=training.target,
         table_names=tuple(training.table.names),
         id_columns=tuple(column.name for column in training.columns if column.kind == "id"),
         ensemble=ensemble,
-        decision=choice.decision,
+        decision=decision,
         conformal_interval=interval,
         profile=Profile.of(problem.inputs, records),
         quantile_models=quantile_models,
