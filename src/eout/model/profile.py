@@ -8,6 +8,7 @@ import numpy as np
 
 from eout.core.arrays import Array
 from eout.core.stored import stored_array
+from eout.model.coarse import coarsened
 from eout.model.inputs import Inputs, Schema
 
 N_CELLS = 11  # Ten for values and the last for gaps.
@@ -18,7 +19,7 @@ MOST_SORTED_ROWS = 100_000
 class Profile:
     """How the rows spread over a few cells of each number and each category."""
 
-    edges: Array  # The deciles of each number.
+    edges: Array  # The deciles of each number, rounded.
     common_levels: Array  # The commonest levels of each category; the others share a cell.
     counts: Array  # Rows in each cell: numbers first, then categories.
     records: Array  # Sorted hashes of the training records; none where equal rows could be chance.
@@ -28,12 +29,16 @@ class Profile:
         edges = np.zeros((inputs.numbers.shape[1], N_CELLS - 2))
         for position, values in enumerate(inputs.numbers[:: len(inputs.numbers) // MOST_SORTED_ROWS + 1].T):
             if len(known := np.sort(values[~np.isnan(values)])):
-                edges[position] = known[np.arange(1, N_CELLS - 1) * len(known) // (N_CELLS - 1)]
+                edges[position] = coarsened(known)[np.arange(1, N_CELLS - 1) * len(known) // (N_CELLS - 1)]
         common_levels = np.empty((inputs.codes.shape[1], N_CELLS - 2), dtype=np.int64)
         for position, codes in enumerate(inputs.codes.T):
             frequencies = np.bincount(codes[codes >= 0], minlength=N_CELLS)
             common_levels[position] = np.argsort(-frequencies, kind="stable")[: N_CELLS - 2]
         return cls(edges, common_levels, _count_cells(inputs, edges, common_levels), records)
+
+    def to_arrays(self) -> dict[str, Array]:
+        """Return what a model file may hold."""
+        return vars(self) | {"records": self.records[:0]}
 
     def count(self, inputs: Inputs) -> Array:
         """Return the counts of other rows in the same cells."""

@@ -103,25 +103,8 @@ def score_charts(result: Json) -> Iterator[Chart]:
         points = Series(charts["calibration"]["claimed"], charts["calibration"]["observed"], "marked")
         note = "On the diagonal, a probability means what it says."
         yield _shares("Calibration", claimed, "how often it came true", [DIAGONAL, points], note)
-    if "scatter" in charts:
-        actual, predicted = charts["scatter"]["actual"], charts["scatter"]["predicted"]
-        ends, errors = (
-            (min(actual + predicted), max(actual + predicted)),
-            [a - p for a, p in zip(actual, predicted, strict=True)],
-        )
-        series = [Series(ends, ends, "guide"), Series(actual, predicted, "dots")]
-        yield chart(
-            "Predicted against actual",
-            f"actual {target}",
-            "predicted",
-            series,
-            note=f"{len(actual):,} rows are shown.",
-        )
-        series = [
-            Series((min(predicted), max(predicted)), (0, 0), "guide"),
-            Series(predicted, errors, "dots"),
-        ]
-        yield chart("Residuals", f"predicted {target}", "actual minus predicted", series)
+    if "by_prediction" in charts:
+        yield from _error_charts(charts["by_prediction"], target)
     if "actual_and_expected" in charts:
         expected, actual = (charts["actual_and_expected"][side] for side in ("expected", "actual"))
         ends = 0, max(expected + actual)
@@ -162,6 +145,21 @@ def curve_chart(curve: Json) -> Chart:
 
 def _shares(title: str, x_name: str, y_name: str, series: list[Series], note: str) -> Chart:
     return chart(title, x_name, y_name, series, x_as="share", y_as="share", note=note)
+
+
+def _error_charts(means: Json, target: str) -> Iterator[Chart]:
+    predicted, actual = means["predicted"], means["actual"]
+    ends, x_name = (min(actual + predicted), max(actual + predicted)), f"predicted {target}"
+    note = "Each point is the mean of ten or more rows with like predictions. The diagonal is no bias."
+    series = [Series(ends, ends, "guide"), Series(predicted, actual, "marked")]
+    yield chart("Predicted against actual", x_name, f"actual {target}", series, note=note)
+    bias = [a - p for a, p in zip(actual, predicted, strict=True)]
+    series = [
+        Series((predicted[0], predicted[-1]), (0, 0), "guide"),
+        Series(predicted, bias, "marked"),
+        Series(predicted, means["error_size"], "marked", colour=1),
+    ]
+    yield chart("Residuals", x_name, "actual minus predicted:", series, legend=("mean", "mean size"))
 
 
 def _ranking_charts(ranking: Json, positive: object) -> Iterator[Chart]:

@@ -3,8 +3,9 @@
 import shutil
 import textwrap
 from collections.abc import Iterable
+from typing import Any
 
-from eout.core.text import listed, printable
+from eout.core.text import counted, listed, printable
 from eout.report.sentences import Json
 
 WIDEST = 100
@@ -21,7 +22,24 @@ def column_lines(result: Json) -> list[str]:
         ]:
             lines.append(f"{heading}: {listed(names, MOST_NAMES)}")
     unused = [f"{column['name']} ({column['reason']})" for column in result["columns"] if not column["used"]]
-    return lines + ([f"left out: {listed(unused, MOST_NAMES)}"] if unused else [])
+    lines += [f"left out: {listed(unused, MOST_NAMES)}"] if unused else []
+    return lines + kept_lines(result)
+
+
+def kept_lines(result: Json) -> list[str]:
+    """Say what the model file tells of the table, besides weights and averages."""
+    if not (kept := result.get("kept")):
+        return []
+    labels = [
+        entry["column"] + (f" ({entry['rare']:,} with under 10 rows)" if entry["rare"] else "")
+        for entry in sorted(kept["labels"], key=lambda entry: not entry["rare"])
+    ]
+    things: list[Any] = [
+        kept["rows"] and f"{counted(kept['rows'], 'training row')}, whole, so guard it as you do the table",
+        labels and f"the labels of {listed(labels, MOST_NAMES)}",
+        kept["words"] and f"the common words of {listed(kept['words'], MOST_NAMES)}",
+    ]
+    return [f"The model file must keep {'; and '.join(filter(None, things))}."] if any(things) else []
 
 
 def first_notes(notes: list[str]) -> list[str]:

@@ -1,10 +1,11 @@
 """What a study will hold in memory, worked out before it is needed."""
 
 from eout.core.context import Context
-from eout.study.data.problem import LARGE_ROWS
+from eout.study.data.problem import LARGE_ROWS, Problem
 from eout.study.data.subsampling import MATRIX_CELLS
 
 NEGLIGIBLE = 2**24
+MOST_OUTPUT_CELLS = 2**22
 # Bytes. A cell is kept packed, and twice more as a bin for the trees.
 CELL = 4 + 2
 # The target, weight, unit, fold and place in the table; a booster's scores, order and gradients; scratch.
@@ -13,6 +14,11 @@ CLASS_ROW = 8 + 6  # Each class has a score for every row, and predictions of th
 FOLD_ROW = 8 + 16  # A further fold lists every row, and each candidate predicts more of them.
 UNPACKED_CELL = 8 + 8
 FEATURE = 4 + 4  # The matrix of one candidate, and the rows that it is built from.
+
+
+def has_large_outputs(problem: Problem) -> bool:
+    """Say whether there are so many classes that predictions of all the rows, by every model, would fill memory."""
+    return len(problem) * problem.n_classes > MOST_OUTPUT_CELLS
 
 
 def require_room(

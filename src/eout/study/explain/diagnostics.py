@@ -3,6 +3,7 @@
 import numpy as np
 
 from eout.core.arrays import Array
+from eout.model.coarse import LEAST_SHOWN_ROWS
 from eout.study.evaluation.assess import Assessment, Json
 from eout.study.split import time_blocks
 from eout.tasks.metrics import Outcomes
@@ -10,7 +11,7 @@ from eout.tasks.metrics import Outcomes
 MOST_CLASSES = 30
 CURVE_POINTS = 80
 CALIBRATION_ROWS = 30  # In each bin, at least.
-SCATTER_ROWS = 500
+ERROR_POINTS = 25
 TIME_POINTS = 60
 TOP_SHARE = 0.1
 
@@ -24,24 +25,33 @@ def diagnose(scored: Assessment) -> Json:
         if scored.task.power
         else _of_numbers(rows)
     )
-    return charts if scored.times is None else {**charts, "over_time": _over_time(rows, scored.times)}
+    if scored.times is not None:
+        charts["over_time"] = _over_time(rows, scored.times)
+    return {name: chart for name, chart in charts.items() if [] not in chart.values()}
 
 
 def _stored(**series: Array) -> Json:
     return {name: [float(f"{value:.10g}") for value in values] for name, values in series.items()}
 
 
+def _bins(values: Array, most: int, usual_rows: int) -> Array:
+    return time_blocks(values, min(most, max(1, len(values) // usual_rows)))
+
+
 def _means(bins: Array, weights: Array, **series: Array) -> Json:
+    """Return the means within those bins that have too many rows to tell of any one."""
     totals = np.bincount(bins, weights)
-    used = totals > 0
+    used = np.bincount(bins, weights > 0) >= LEAST_SHOWN_ROWS
     return _stored(
         **{name: np.bincount(bins, weights * values)[used] / totals[used] for name, values in series.items()}
     )
 
 
 def _of_numbers(rows: Outcomes) -> Json:
-    some = np.random.default_rng(0).permutation(len(rows.y))[:SCATTER_ROWS]
-    return {"scatter": _stored(actual=rows.y[some], predicted=rows.predicted[some])}
+    """Rows are pooled by their predictions, since a dot for each would publish its target."""
+    bins, errors = _bins(rows.predicted, ERROR_POINTS, 2 * LEAST_SHOWN_ROWS), rows.y - rows.predicted
+    means = _means(bins, rows.weights, predicted=rows.predicted, actual=rows.y, error_size=np.abs(errors))
+    return {"by_prediction": means}
 
 
 def _of_counts(rows: Outcomes) -> Json:
@@ -106,8 +116,5 @@ def _over_time(rows: Outcomes, times: Array) -> Json:
             rows.predicted[:, rows.positive],
             rows.decided != rows.y,
         )
-    bins = time_blocks(
-        times,
-        TIME_POINTS if rows.predicted.ndim == 1 else min(TIME_POINTS, len(times) // CALIBRATION_ROWS + 1),
-    )
+    bins = _bins(times, TIME_POINTS, LEAST_SHOWN_ROWS + 2 if rows.predicted.ndim == 1 else CALIBRATION_ROWS)
     return _means(bins, rows.weights, time=times, actual=actual, predicted=predicted, error=error)

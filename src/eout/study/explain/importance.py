@@ -4,9 +4,10 @@ import numpy as np
 
 from eout.core.arrays import Array
 from eout.core.context import Context
+from eout.model.coarse import LEAST_SHOWN_ROWS, coarsened
 from eout.model.contributions import swap_column
 from eout.model.ensemble import Ensemble
-from eout.model.inputs import Inputs, Source
+from eout.model.inputs import DATE_PARTS, Inputs, Source
 from eout.study.data.problem import Problem
 from eout.study.evaluation.assess import Json
 from eout.study.selection.choose import Leaderboard
@@ -71,6 +72,7 @@ def explain_columns(
     shown = [column for column in ranked if rises[column] > 0.005 * total and column.kind != "text"][
         :MOST_EFFECTS
     ]
+    shown = [column for column in shown if _grid(problem, column)[0]]
     few = inputs.take(slice(EFFECT_ROWS))
     return {
         "importance": [{"column": column.name, "share": rises[column] / total} for column in ranked],
@@ -111,26 +113,10 @@ def _partial_dependence(
     problem: Problem, model: Ensemble, column: Column, inputs: Inputs, positive: int | None, context: Context
 ) -> Json:
     """Return the mean prediction when every row is given each of some values of the column."""
-    if column.kind == "category":
-        codes = problem.inputs.codes[:, problem.schema.categories.index(column)]
-        levels, first, counts = np.unique(codes, return_index=True, return_counts=True)
-        commonest = np.argsort(-counts, kind="stable")[:MOST_EFFECT_LEVELS]
-        donors, values = (
-            first[commonest],
-            [column.levels[k] if k >= 0 else "(missing)" for k in levels[commonest]],
-        )
-    else:
-        numbers = problem.inputs.numbers[:, problem.schema.numbers.index(Source(column.name))]
-        order = np.argsort(numbers)[: np.count_nonzero(~np.isnan(numbers))]
-        donors = order[np.unique(numbers[order], return_index=True)[1]]
-        if len(donors) > 1.5 * EFFECT_POINTS:
-            spread = order[(np.linspace(0.02, 0.98, EFFECT_POINTS) * len(order)).astype(int)]
-            spread = spread if np.ptp(numbers[spread]) else order[[0, -1]]
-            donors = spread[np.unique(numbers[spread], return_index=True)[1]]
-        values = numbers[donors].tolist()
+    values, given = _grid(problem, column)
     variants = [
-        swap_column(problem.schema, column.name, inputs, problem.inputs.take(donors[k : k + 1]))
-        for k in range(len(donors))
+        swap_column(problem.schema, column.name, inputs, given.take(slice(k, k + 1)))
+        for k in range(len(values))
     ]
     means = np.array([predicted.mean(axis=0) for predicted in _predict_each(model, variants, context)])
     effect = {"column": column.name, "type": column.kind, "values": values}
@@ -140,3 +126,23 @@ def _partial_dependence(
         positive if problem.n_classes == 2 and positive is not None else int(np.ptp(means, axis=0).argmax())
     )
     return {**effect, "class": label, "predictions": means[:, label].tolist()}
+
+
+def _grid(problem: Problem, column: Column) -> tuple[list, Inputs]:
+    schema = problem.schema
+    if column.kind == "category":
+        position = schema.categories.index(column)
+        counts = np.bincount(problem.inputs.codes[:, position] + 2, minlength=3)[1:]
+        codes = np.argsort(-counts, kind="stable")[:MOST_EFFECT_LEVELS]
+        codes = codes[counts[codes] >= LEAST_SHOWN_ROWS] - 1
+        given = problem.inputs.take(np.zeros(len(codes), dtype=int))
+        given.codes[:, position] = codes
+        return [column.levels[k] if k >= 0 else "(missing)" for k in codes], given
+    numbers = problem.inputs.numbers[:, schema.numbers.index(Source(column.name))]
+    ordered = coarsened(np.sort(numbers[~np.isnan(numbers)]))
+    points = np.unique(ordered[(np.linspace(0.02, 0.98, EFFECT_POINTS) * len(ordered)).astype(int)])
+    given = problem.inputs.take(np.zeros(len(points), dtype=int))
+    for position, (name, part) in enumerate(schema.numbers):
+        if name == column.name:
+            given.numbers[:, position] = DATE_PARTS[part](points) if part else points
+    return points.tolist(), given
