@@ -8,9 +8,13 @@ from scipy.signal import lfilter
 from scipy.spatial.distance import cdist
 
 import eout
+from eout.study.data.originals import find_originals
+from eout.study.data.roles import Roles
+from eout.study.options import Options
+from eout.table.read import read_table
 
 DRAWS = 200
-FRESH_ROWS = 4000
+FRESH_ROWS = 3000
 HEADINGS = ("rows merged", "coverage", "stated error", "true error", "cross-validated", "no AUC")
 
 
@@ -91,6 +95,23 @@ def few_values(rng):
     return columns(X, X[:, :4].sum(axis=1) % 2 == 0)
 
 
+def one_hot(rng):
+    X = np.eye(5)[rng.choice(5, (600, 4), p=[0.5, 0.2, 0.1, 0.1, 0.1])].reshape(600, -1)
+    return columns(X, (X[:, 0] + X[:, 6] + X[:, 10] > 1) ^ (rng.random(600) < 0.02))
+
+
+def catalogue(rng):
+    """A few products sell most. Each has its own price and weight."""
+    product, quantity = rng.zipf(1.3, 600) % 100, rng.geometric(0.6, 600)
+    X = np.column_stack([product, quantity, rng.lognormal(3, 1, (100, 2)).round(2)[product]])
+    return columns(X, X[:, 1] * X[:, 2] > 30)
+
+
+def one_measurement(rng):
+    X = rng.integers(0, [2, 3, 4, 5], (600, 4))
+    return columns(X, X.sum(axis=1) % 2 == 0, amount=rng.lognormal(3, 1, 600))
+
+
 def smooth_series(rng):
     shocks = rng.normal(size=(3, 900))
     X = lfilter([0.02], [1, -1.9, 0.9025], shocks)[:, 300:].T.round(3)
@@ -117,6 +138,9 @@ HONEST = {
     "honest: 20 tight clusters": partial(clusters, n_clusters=20, flipped=0),
     "honest: 150 tight clusters, noisy classes": partial(clusters, n_clusters=150, flipped=0.15),
     "honest: few discrete values": few_values,
+    "honest: one-hot columns": one_hot,
+    "honest: orders from a catalogue": catalogue,
+    "honest: discrete values and one measurement": one_measurement,
     "honest: smooth series": smooth_series,
     "honest: a tight class and a wide one": easy,
 }
@@ -132,15 +156,12 @@ class Draw(NamedTuple):
     no_auc: bool
 
 
-def is_merged(summary):
-    return any(finding["code"] == "copied-rows" for finding in summary["findings"])
-
-
 def draw(case, seed):
     rng = np.random.default_rng([seed, list(CASES).index(case)])
     if case in HONEST:
-        summary = eout.learn(HONEST[case](rng), "y", models=["constant"], jobs=1).to_dict()
-        return Draw(is_merged(summary), *[np.nan] * 5)
+        table = read_table(HONEST[case](rng))
+        originals = find_originals(table, Roles.of(table, Options("y")))
+        return Draw((originals != np.arange(table.n_rows)).any(), *[np.nan] * 5)
     table, fresh = CASES[case](rng, fresh=False), CASES[case](rng, fresh=True)
     if len(np.unique(table["y"])) == 1:
         table["y"][0] = True
@@ -149,7 +170,7 @@ def draw(case, seed):
     test, is_rate = summary["test"], summary["task"] == "classification"
     truth = np.mean(predicted != fresh["y"]) if is_rate else np.sqrt(np.mean((predicted - fresh["y"]) ** 2))
     return Draw(
-        is_merged(summary),
+        any(finding["code"] == "copied-rows" for finding in summary["findings"]),
         test["low"] <= truth <= test["high"],
         test["estimate"],
         truth,

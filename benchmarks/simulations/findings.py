@@ -17,7 +17,7 @@ WORDS = np.array([first + second for first in "bcdfghklmn" for second in ("ar", 
 
 
 def shape(rng):
-    return int(rng.integers(300, 1500)), int(rng.integers(3, 13))
+    return int(rng.integers(300, 800)), int(rng.integers(3, 9))
 
 
 def named(X, y):
@@ -27,7 +27,7 @@ def named(X, y):
 def honest(rng, classes, rare=False):
     """Return a table of random size, width, signal and class balance."""
     n_rows, n_columns = shape(rng)
-    n_rows = int(rng.integers(8000, 20_000)) if rare else n_rows
+    n_rows = int(rng.integers(5000, 10_000)) if rare else n_rows
     X = rng.normal(size=(n_rows, n_columns))
     signal = X @ rng.uniform(0.3, 1, n_columns)
     y = signal + rng.normal(0, rng.uniform(0.7, 1.5) * signal.std(), n_rows)
@@ -148,10 +148,11 @@ def nearly_deterministic(rng, classes):
     return named(X, y > np.quantile(y, rng.uniform(0.5, 0.85)) if classes else y)
 
 
-def stores(rng, _):
-    """Stores of very different sizes, each at every date, less the fifth of the rows that a seal takes."""
+def stores(rng, is_ragged):
+    """Stores of very different sizes, at every date once (less the fifth that a seal takes) or any number of times."""
     n_stores, n_days = rng.integers(5, 40), rng.integers(20, 60)
-    day, store = np.divmod(np.flatnonzero(rng.random(n_stores * n_days) < 0.8), n_stores)
+    counts = rng.poisson(1.5, n_stores * n_days) if is_ragged else rng.random(n_stores * n_days) < 0.8
+    day, store = np.divmod(np.repeat(np.arange(len(counts)), counts), n_stores)
     size = rng.lognormal(5, 1, n_stores)[store]
     return {
         "day": (np.datetime64("2022-01-01") + day).astype(str),

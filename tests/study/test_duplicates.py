@@ -79,6 +79,14 @@ def test_jittered_rows_of_a_messy_table_follow_their_originals():
     assert np.mean(find(both, "churn") == np.arange(800) % 400) > 0.99
 
 
+def test_copies_that_round_their_one_amount():
+    rng = np.random.default_rng(0)
+    table = pd.DataFrame(rng.integers(0, [60, 4, 3, 2], (300, 4)), columns=["age", "a", "b", "y"])
+    income = rng.lognormal(10, 0.5, 300)
+    copies = pd.concat([table.assign(income=income.round(digits)) for digits in (2, -1, -2)])
+    assert count_records(copies) == pytest.approx(300, abs=8)
+
+
 def test_with_a_time_column_the_earliest_row_is_the_original():
     table = noisy_line(300, classes=True)
     stamped = pd.concat([table.assign(day=range(300, 600)), table.assign(day=range(300))])

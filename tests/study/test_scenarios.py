@@ -92,6 +92,20 @@ def test_the_rows_own_order_counts_unless_it_is_a_sort():
         assert study(AMOUNTS.sort_values(name))["scenarios"] == []
 
 
+def test_a_rough_sort_by_the_target_or_a_filing_by_class_is_no_time_order():
+    rng = np.random.default_rng(0)
+    assert study(AMOUNTS.iloc[np.argsort(AMOUNTS.y + rng.normal(0, 0.5, 600))])["scenarios"] == []
+    walks = pd.DataFrame(rng.normal(size=(600, 2)).cumsum(axis=0), columns=["a", "b"])
+    assert study(walks.assign(y=np.repeat(list("pqr"), 200)))["scenarios"] == []
+
+
+def test_subjects_that_are_numbered_down_the_file_are_groups_and_no_clock():
+    rng = np.random.default_rng(0)
+    who, dose = np.repeat(np.arange(1, 21), 20), rng.uniform(-1, 1, 400)
+    table = {"who": who, "dose": dose, "y": 3 * rng.normal(size=21)[who] * dose + rng.normal(0, 0.1, 400)}
+    assert [each["columns"] for each in study(table, models=["boosting"])["scenarios"]] == [["who"]]
+
+
 def test_a_panel_gets_both_numbers():
     rng = np.random.default_rng(0)
     state, year = np.divmod(np.arange(30 * 20), 20)
@@ -121,6 +135,7 @@ def test_bike_sharing_loses_its_sum_and_is_ordered_in_time(data):
     result = study(pd.read_csv(data / "tables" / "bike_sharing.csv.gz")[:3000], "cnt", models=["boosting"])
     assert used(result).isdisjoint({"casual", "registered", "instant"})
     assert findings(result, "time-order")[0]["columns"] == ["dteday"]
+    assert not findings(result, "hidden-groups")  # The hour crosses the date as a key would.
 
 
 @pytest.mark.parametrize("as_classes", [False, True])

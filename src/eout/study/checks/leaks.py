@@ -22,6 +22,8 @@ LEAST_ROWS = 40
 EXACT_SUM = 2e-3  # Of the target's deviation: what rounding each part can leave of an exact sum.
 NEAR_SUM = 0.06
 FEW_COLUMNS = 3
+FEW_MISTAKES = 0.03  # Of a blind guess's error: a row or two of a rare class.
+ECHO_MARGIN = 1.15
 
 
 def sample_keeping_rare_classes(problem: Problem) -> Problem:
@@ -143,7 +145,12 @@ def _stands_out(ablation: Ablation, suspect: Suspect, suspects: list[Suspect], c
         return True
     # The folds keep copies and groups whole, which the search did not.
     alone = ablation.share_left(others)
-    return alone < rest / 2 and (suspect.share_left <= SHARP or alone < 1.5 * ablation.share_left(set()))
+    if alone >= rest / 2 or suspect.share_left <= SHARP:
+        return alone < rest / 2
+    if ablation.problem.n_classes:
+        return alone < 1.5 * ablation.share_left(set()) + FEW_MISTAKES
+    # To a noisy copy of the target, the others add only their own precision. To a cause they add more.
+    return ECHO_MARGIN * ablation.share_left(set()) * (1 / max(alone, 1e-12) + 1 / rest - 1) > 1
 
 
 def _easy_share(suspect: Suspect, has_classes: bool) -> float:

@@ -14,6 +14,8 @@ from eout.table.inference.numeric_times import time_spelling
 
 MOST_DISPERSION = 0.7  # Of what chance gives. A full grid has 0, and each row taken out of it adds a little.
 LUCK = 1e-4
+LEAST_LEVELS, LEAST_LEVEL_ROWS = 4, 15
+HAPHAZARD = 0.55  # The deviation of the steps' logarithms. Between points that fall at random it is 1.28.
 GLANCE_ROWS = 2000
 KEPT_STEPS = 0.9  # The largest steps are jumps from one series to the next.
 
@@ -35,11 +37,13 @@ class Layout:
     def is_key(self, name: str) -> bool:
         """Say whether a column's values all come back at each value of another, as stores do at each date.
 
-        Such a column was fixed before any outcome was known.
+        Such a column was fixed before any outcome was known. Where the dates hold uneven numbers of its rows, it
+        shows in the target: stores lie at haphazard heights, while grades cut it into even steps.
         """
-        factors = self._factors
-        return name in factors and any(
-            _are_crossed(factors[name], levels) for other, levels in factors.items() if other != name
+        if (own := self._factors.get(name)) is None:
+            return False
+        return any(_are_crossed(own, levels) for other, levels in self._factors.items() if other != name) or (
+            bool(self.clocks) and not self.problem.n_classes and _are_haphazard(own, self.problem.y)
         )
 
     @cached_property
@@ -71,6 +75,19 @@ def find_clocks(problem: Problem) -> set[str]:
 
 def _recurs(values: Array) -> bool:
     return len(np.unique(values)) <= 0.9 * len(values)
+
+
+def _are_haphazard(levels: Array, y: Array) -> bool:
+    """Say whether the steps between the levels' means, in units of the spread within them, differ widely."""
+    counts = np.bincount(levels)
+    means = np.bincount(levels, y) / counts
+    variances = np.bincount(levels, (y - means[levels]) ** 2) / counts
+    usual = np.flatnonzero((counts >= LEAST_LEVEL_ROWS) & (variances > 0))
+    if len(usual) < LEAST_LEVELS or counts[usual].sum() < len(y) / 2:
+        return False
+    usual = usual[np.argsort(means[usual])]
+    steps = np.diff(means[usual]) / np.sqrt(variances[usual][1:] + variances[usual][:-1])
+    return bool(np.log(steps + 1e-9).std(ddof=1) > HAPHAZARD)
 
 
 def _are_crossed(first: Array, second: Array) -> bool:

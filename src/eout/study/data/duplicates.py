@@ -165,7 +165,7 @@ def _chance_of_equal_rows(columns: Sequence[Hashes]) -> float:
     """Return the chance that two separate events give equal rows; 1 where the target shows that they do."""
     if len(columns) == 1 or (n_rows := len(target := columns[-1]())) < 2:
         return 1.0
-    chance, equal = _chance_pairs(_without_lookups(columns))
+    chance, equal = _chance_pairs(_without_lookups(columns[:-1]))  # The inputs may settle the target.
     if equal < 0.01 * n_rows:  # A few stray duplicates say nothing about the rest of the table.
         return chance
     return 1.0 if disagreement(_records(columns[:-1]), target, target) > MOST_DISAGREEMENT else chance
@@ -186,7 +186,7 @@ def _without_lookups(columns: Sequence[Hashes]) -> Sequence[Hashes]:
     sizes, n_records = [count_distinct(values) for values in some], count_distinct(np.sum(some, axis=0))
     kept: list[int] = []
     for column in np.argsort(sizes, kind="stable")[::-1]:
-        keys = (key for key in kept if sizes[key] <= n_records / 2)
+        keys = (key for key in kept if sizes[key] <= 0.9 * n_records)
         if not any(count_distinct(some[key] + some[column]) == sizes[key] for key in keys):
             kept.append(column)
     return [columns[column] for column in kept]
@@ -204,8 +204,9 @@ def _records(columns: Sequence[Hashes]) -> Array:
 def _chance_pairs(columns: Sequence[Hashes]) -> tuple[float, float]:
     """Return the share of the pairs of rows that chance would make equal, and how many pairs are equal.
 
-    One estimate takes the columns as independent. The other allows for related columns: wherever chance
-    gives equal rows, it also gives rows that differ in just one column, in a known proportion.
+    One estimate takes the columns as independent. The others allow for related columns: wherever chance
+    gives equal rows, it also gives rows that differ in just one column, or only to one side of some column
+    (as one-hot columns do), in a known proportion.
     """
     records = _records(columns)
     all_pairs, equal = max(1, len(records) * (len(records) - 1) / 2), _equal_pairs(records)
@@ -214,7 +215,12 @@ def _chance_pairs(columns: Sequence[Hashes]) -> tuple[float, float]:
     ).T
     agreement = np.maximum(alike, 1) / all_pairs
     near_misses, odds_against = (alike_but_for - equal).sum(), ((1 - agreement) / agreement).sum()
-    return float(max(agreement.prod(), near_misses / max(odds_against, 1e-9) / all_pairs)), equal
+    chances = [agreement.prod(), near_misses / max(odds_against, 1e-9) / all_pairs]
+    for cut in {len(columns) * share // 6 for share in (2, 3, 4)} - {0}:
+        left = _records(columns[:cut])
+        ones, others = _equal_pairs(left) - equal, _equal_pairs(records - left) - equal
+        chances.append(ones * others / max(1, all_pairs - ones - others - equal) / all_pairs)
+    return float(max(chances)), equal
 
 
 def _pairs_within(counts: Array) -> float:

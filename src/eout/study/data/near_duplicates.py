@@ -30,6 +30,8 @@ STALLED_GROWTH = 0.25  # In the count of pairs across the gap.
 SLOWED_GROWTH = 0.6
 SLOWED_ROWS = 0.4  # So shallow a gap is believed only if this share of the rows have a neighbour before it.
 MOST_PAIRS = 0.1  # Of all the pairs. The count also stalls where it runs out of rows.
+FINE_SHARE = 0.25  # A column with so many values for each row is no axis of a grid.
+ROUNDING = 0.1  # Of its spread: the most by which copies that differ in one column alone may do so.
 LEAST_SQUARE = 1e-5  # Below this, float32 cannot tell squared distances apart.
 N_BINS = 128
 LEAST_EVIDENCE = 10  # Rows.
@@ -77,7 +79,10 @@ def near_duplicates(table: Table, names: Sequence[str], target: str) -> Array:
         near, far = differences(rows, nearest), differences(rows, beyond)
         if np.count_nonzero(far > near) < LEAST_EVIDENCE or near.sum() > MOST_DISAGREEMENT * far.sum():
             continue
-        if np.median(np.count_nonzero(points[rows] != points[nearest], axis=1)) < 2:
+        differs = points[rows] != points[nearest]
+        n_values = count_distinct(points[distinct, differs.sum(axis=0).argmax()])
+        is_rounding = square < ROUNDING**2 and n_values >= FINE_SHARE * len(distinct)
+        if np.median(differs.sum(axis=1)) < 2 and not is_rounding:
             continue  # These are neighbours on a grid.
         first = link(points, distinct, square, lambda *pairs: differences(*pairs) <= far.mean() / 2)  # noqa: B023
         if ((first := _without_clusters(first, group_hashes(table, target))) != own).any():

@@ -25,6 +25,8 @@ CONSTANT = 0.95  # The share of the pairs within groups that agree in a trait of
 NEARLY_CONSTANT = 0.85  # The same, while some groups may still be merged.
 LEAST_EXCESS = 0.1
 CLUSTERED = 0.7  # The intraclass correlation of a measurement that tells groups apart.
+TELLING_SHARE = 0.2  # Of the other columns. In a wide table, a few follow any category.
+BY_SIZE = 0.8  # The correlation of a group's number with its mean target.
 CLUSTERED_ROWS = 1500
 CLUSTER_GAP = 2.0  # In one cloud, the ratio stays under about 1.9.
 MOST_COMBINED_COLUMNS = 30
@@ -45,7 +47,8 @@ def candidate_keys(survey: Survey) -> list[Key]:
     keys = [
         Key((each.name,), each.codes, _holds_names(each))
         for each in repeating
-        if _shares_target(each.codes, survey) and _is_sampled_by_level(each, survey)
+        if (_shares_target(each.codes, survey) or _numbers_runs(each, survey))
+        and _is_sampled_by_level(each, survey)
     ]
 
     def is_plausible(codes: Array | None) -> bool:
@@ -55,8 +58,10 @@ def candidate_keys(survey: Survey) -> list[Key]:
         # A number that several of these groups share, such as an age, is only a trait of theirs.
         finer = equal_pairs(combined.codes) / NEARLY_CONSTANT
         traits = {
-            name for name in combined.columns if survey.numbers(name) is not None and not named_as_id(name)
-        }
+            each.name
+            for each in repeating
+            if each.name in combined.columns and each.values is not None and not named_as_id(each.name)
+        } - {key.columns[0] for key in keys if key.is_named and _is_more_than_a_trait(key.codes, survey)}
         keys = [key for key in keys if key.columns[0] not in traits or equal_pairs(key.codes) < finer] + [
             combined
         ]
@@ -99,6 +104,17 @@ def _shares_target(codes: Array, survey: Survey) -> bool:
     )
 
 
+def _numbers_runs(variable: Variable, survey: Survey) -> bool:
+    """Say whether it names runs of rows that do not carry on from each other. They may differ in slope alone."""
+    is_number = variable.values is not None and _holds_names(variable)
+    return is_number and _comes_once(variable.codes) and not _is_a_path(variable.codes, survey)
+
+
+def _is_more_than_a_trait(codes: Array, survey: Survey) -> bool:
+    """Say whether the groups are filed together, or settle two columns besides their own."""
+    return _comes_once(codes) or sum(_is_trait(each, codes) for each in survey.variables) > 2
+
+
 def _is_a_path(codes: Array, survey: Survey) -> bool:
     """Say whether each group carries on from the one before, as stretches of one series do."""
     numbers = [each.codes / each.n_levels for each in survey.variables if each.values is not None]
@@ -119,6 +135,11 @@ def comes_in_runs(codes: Array) -> bool:
     )
 
 
+def _comes_once(codes: Array) -> bool:
+    """Say whether the file is done with each group after one run. A district that comes back each year is not."""
+    return comes_in_runs(codes) and bool(np.count_nonzero(np.diff(codes)) < 2 * codes.max())
+
+
 def crosses(some: Array, others: Array) -> bool:
     """Say whether no two rows agree in both, where chance would make many: a panel of keys by times."""
     by_chance = equal_pairs(some) * equal_pairs(others) / (len(some) * (len(some) - 1) / 2)
@@ -127,29 +148,39 @@ def crosses(some: Array, others: Array) -> bool:
 
 def _is_sampled_by_level(variable: Variable, survey: Survey) -> bool:
     name, codes, values, _ = variable
-    if named_as_id(name):
+    labels, is_id = [str(label) for label in survey.labels(name)], named_as_id(name)
+    if is_id and (values is None or variable.n_levels >= MANY_GROUPS or comes_in_runs(codes)):
         return True
-    labels = [str(label) for label in survey.labels(name)]
-    if CYCLES.intersection(words_of(name)) or all(
-        label[:3].lower() in CYCLE_LABELS for label in labels or [""]
+    if not is_id and (
+        CYCLES.intersection(words_of(name))
+        or all(label[:3].lower() in CYCLE_LABELS for label in labels or [""])
     ):
         return False
     others = [other for other in survey.variables if other is not variable]
     traits = [o for o in others if 1 < o.n_levels <= variable.n_levels and _is_trait(o, codes)]
-    if any(other.reads_as_time and crosses(codes, other.codes) for other in others) and _holds_names(
-        variable
-    ):
-        return True  # Firms in a panel are often numbered by size.
-    if values is not None and _is_a_measurement(variable, traits, survey):
-        return False
-    is_numbered = bool(labels) and len({re.sub(r"\d+", "0", label) for label in labels}) == 1
-    return (
-        (variable.n_levels >= MANY_GROUPS and _holds_names(variable))
-        or (is_numbered and variable.n_levels >= 2 * LEAST_GROUPS)
-        or comes_in_runs(codes)
-        or any(crosses(codes, other.codes) for other in others)
-        or len(traits) + sum(_is_fingerprint(other, codes) for other in others) >= 2
+    is_key = is_id or (
+        any(other.reads_as_time and crosses(codes, other.codes) for other in others)
+        and _holds_names(variable)
     )
+    if values is not None and _is_a_measurement(variable, traits, survey):
+        # Firms in a panel are often numbered by size. The hour also crosses the date, but rises and falls.
+        return is_key and (comes_in_runs(codes) or _ranks_the_target(variable, survey))
+    is_numbered = bool(labels) and len({re.sub(r"\d+", "0", label) for label in labels}) == 1
+    n_telling = len(traits) + sum(_is_fingerprint(other, codes) for other in others)
+    return (
+        is_key
+        or (variable.n_levels >= MANY_GROUPS and _holds_names(variable))
+        or (is_numbered and variable.n_levels >= 2 * LEAST_GROUPS)
+        or _comes_once(codes)
+        or any(crosses(codes, other.codes) for other in others)
+        or n_telling >= max(2, TELLING_SHARE * len(others))
+    )
+
+
+def _ranks_the_target(variable: Variable, survey: Survey) -> bool:
+    means = level_means(variable.codes, survey.targets)[:, 0]
+    agreement = np.corrcoef(np.arange(len(means)), means)[0, 1] if np.ptp(means) else 0.0
+    return variable.n_levels >= 2 * LEAST_GROUPS and bool(abs(agreement) > BY_SIZE)
 
 
 def _is_trait(other: Variable, codes: Array) -> bool:
@@ -170,7 +201,7 @@ def _is_a_measurement(variable: Variable, traits: list[Variable], survey: Survey
     """Say whether neighbouring values have like targets, or like values of another measurement."""
     codes, means = variable.codes, level_means(variable.codes, survey.targets)
     first = np.unique(codes, return_index=True)[1]
-    for trait in (trait.codes[first] for trait in traits if 3 * trait.n_levels <= variable.n_levels):
+    for trait in (as_codes(trait.codes[first]) for trait in traits if 3 * trait.n_levels <= variable.n_levels):
         means -= level_means(trait, means)[trait]  # Keys may have been handed out by diet or by region.
     return roughness(means) < SMOOTH or any(
         roughness(level_means(codes, other.codes[:, None])) < SMOOTH / 2 and _is_fingerprint(other, codes)

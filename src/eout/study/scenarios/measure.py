@@ -32,6 +32,7 @@ PROBED_ROWS, MEASURED_ROWS = 3000, 30_000
 LEAST_SAMPLED_GROUPS = 150
 FOLDS = 5
 CLEARLY_HARDER = 1.15  # Times the log loss or the squared error.
+FAR_HARDER = 2.0  # The same, along an order that may not be time at all.
 # The standard errors that the gap must reach. The better the rows are known to be dependent, the fewer.
 SUSPECTED, DEPENDENT = 2.0, 1.0
 NEGLIGIBLE_RISE = 0.1  # Of the task's negligible loss.
@@ -77,17 +78,21 @@ class _Holdout:
     units: Array
     errors: float
     times: Array | None = None
+    is_doubtful: bool = False
 
     def score_if_harder(self, choice: Choice, context: Context) -> Json | None:
         """Ask quick models first, since the chosen one may be slow to fit."""
         # Errors that follow one another can run far, even if they have not yet done so.
-        is_certain = self.times is not None and _errors_have_memory(choice, self.times)
+        is_certain = self.times is not None and not self.is_doubtful and _errors_have_memory(choice, self.times)
         if not is_certain:
             _, usual, strict = self._sample(PROBED_ROWS, PROBE_FOLDS)
             quick = probe(usual, context)
-            if not self._is_harder(
-                _losses_by_row(quick, _best(quick)), strict, _best(probe(strict, context))
-            ):
+            best = min(quick.losses, key=quick.losses.__getitem__)
+            if best is quick.baseline:
+                again = probe(strict, context, []).baseline
+            else:  # The same kind of model, as the study's own was also chosen on the usual folds.
+                again = probe(strict, context, [trial.candidate for _, trial in best.members]).best
+            if not self._is_harder(_losses_by_row(quick, best.predicted), strict, again.predicted):
                 return None
         rows, _, strict = self._sample(MEASURED_ROWS, FOLDS)
         folds = strict.folds
@@ -116,7 +121,8 @@ class _Holdout:
         before, after = weights * usual_losses[rows], weights * task.row_losses(y, predicted)
         guesses = np.broadcast_to(task.baseline(y, weights).squeeze(), predicted.shape)
         negligible = NEGLIGIBLE_RISE * task.negligible_loss * np.mean(weights * task.row_losses(y, guesses))
-        rises = after.mean() > max(CLEARLY_HARDER * before.mean(), before.mean() + negligible)
+        factor = FAR_HARDER if self.is_doubtful else CLEARLY_HARDER
+        rises = after.mean() > max(factor * before.mean(), before.mean() + negligible)
         return bool(rises) and _is_clear(as_codes(strict.split.units[rows]), before, after, self.errors)
 
     def _sample(self, n_rows: int, n_folds: int) -> tuple[Array, Problem, Problem]:
@@ -148,6 +154,7 @@ def _by_time(training: Training, clock: Clock) -> _Holdout:
         time_blocks(clock.times, TIME_BLOCKS),
         DEPENDENT if clock.has_memory else SUSPECTED,
         clock.times,
+        clock.is_doubtful,
     )
 
 
@@ -184,10 +191,6 @@ def _is_clear(units: Array, before: Array, after: Array, errors: float) -> bool:
     sizes = np.bincount(units, after + before)
     gaps = np.bincount(units, after - before) / np.maximum(sizes + np.median(sizes), 1e-300)
     return len(gaps) < LEAST_UNITS or bool(gaps.mean() > errors * gaps.std(ddof=1) / np.sqrt(len(gaps)))
-
-
-def _best(leaderboard: Leaderboard) -> Array:
-    return min(leaderboard.losses, key=leaderboard.losses.__getitem__).predicted
 
 
 def _hidden_groups(key: Key, score: Json) -> Finding:

@@ -19,6 +19,7 @@ SORTED = 0.9  # The share of the steps that go one way.
 FAR_LAG = 8
 WANDERING = 0.75  # How much neighbours differ, relative to rows FAR_LAG apart. Without memory it is 1.
 STEPS_ADD_UP = 1.25  # Two steps of a random walk go 1.41 times as far as one.
+SMOOTH_ERRORS, SMOOTH_VALUES = 0.6, 0.25  # As roughness.
 BLOCKS = 10
 FALSE_DRIFT = 1e-3
 
@@ -27,6 +28,7 @@ class Clock(NamedTuple):
     column: str | None  # None is the order of the rows.
     times: Array  # Of all the training rows.
     has_memory: bool = False  # Whether the rows are already known to depend on those before them.
+    is_doubtful: bool = False  # Whether the rows may only have been filed by place or by batch.
 
 
 def candidate_clock(survey: Survey, keys: Sequence[Key]) -> Clock | None:
@@ -34,7 +36,7 @@ def candidate_clock(survey: Survey, keys: Sequence[Key]) -> Clock | None:
     numbers = [each for each in survey.variables if each.can_order_rows]
     running = [each for each in numbers if _is_sorted(each.codes, ways=(1,))]
     dates = [each for each in numbers if each.reads_as_time]
-    may_be_series = not any(comes_in_runs(key.codes) for key in keys)
+    may_be_series = not any(comes_in_runs(key.codes) for key in keys) and not _is_filed_by_class(survey)
     is_series = may_be_series and _wanders(survey, numbers)
     if running_dates := [each for each in dates if _is_sorted(each.codes) or _counts_visits(each, keys)]:
         return _clock(survey, max(running_dates, key=lambda each: each.n_levels), is_series)
@@ -44,12 +46,14 @@ def candidate_clock(survey: Survey, keys: Sequence[Key]) -> Clock | None:
     is_unsorted = is_plain and not any(
         comes_in_runs(each.codes) or _is_sorted(each.codes) for each in survey.inputs
     )
-    if is_series or (is_plain and even) or (is_unsorted and _drifts(survey, numbers)):
-        return (
+    drifts = not is_series and is_unsorted and _drifts(survey, numbers)
+    if is_series or (is_plain and even) or (drifts and not _is_roughly_sorted_by_target(survey, numbers)):
+        clock = (
             _clock(survey, even[0], is_series)
             if even
             else _row_order(survey.training)._replace(has_memory=is_series)
         )
+        return clock._replace(is_doubtful=not _moves_smoothly(survey, numbers))
     if dates:  # A birth or a founding comes before the event that a row records.
         return _clock(survey, max(dates, key=_usual_moment))
     visits = [each for each in numbers if _counts_visits(each, keys)]
@@ -114,6 +118,33 @@ def _is_sorted_by_target(survey: Survey) -> bool:
     if not survey.training.problem.n_classes:
         return _is_sorted(y)
     return bool(np.count_nonzero(np.diff(y)) < 0.2 * (len(y) - (np.bincount(y) ** 2).sum() / len(y)))
+
+
+def _is_filed_by_class(survey: Survey) -> bool:
+    """Say whether the classes come one after another. In a series, they come back."""
+    return bool(np.count_nonzero(np.diff(survey.y)) < survey.training.problem.n_classes)
+
+
+def _is_roughly_sorted_by_target(survey: Survey, numbers: list[Variable]) -> bool:
+    """Say whether the inputs tell a row's place in the file, but only by way of its target."""
+    n_rows, inputs = len(survey.rows), [each.codes for each in numbers[:MOST_REGRESSORS]]
+    place = (np.arange(n_rows)[:, None] - n_rows / 2) * np.sqrt(12 / n_rows**3)
+
+    def explained(columns: list[Array]) -> float:
+        left = residuals(np.column_stack([np.ones(n_rows), *columns]), place)
+        return 1 - float((left**2).sum()) * n_rows / max(1, n_rows - len(columns))
+
+    by_inputs, targets = explained(inputs), list(survey.targets.T)
+    is_clear = n_rows * by_inputs + len(inputs) > chdtri(max(1, len(inputs)), FALSE_DRIFT)
+    return bool(is_clear) and explained(inputs + targets) - explained(targets) < by_inputs / 4
+
+
+def _moves_smoothly(survey: Survey, numbers: list[Variable]) -> bool:
+    """Say whether a line's errors, or a column that is no sort key, stay far closer to their last value than to any."""
+    columns = [each.codes for each in numbers] + [as_codes(survey.y)]
+    return roughness(survey.unexplained_targets) < SMOOTH_ERRORS or any(
+        roughness(codes[:, None]) < SMOOTH_VALUES for codes in columns if _moves_both_ways(codes)
+    )
 
 
 def _wanders(survey: Survey, numbers: list[Variable]) -> bool:
