@@ -201,7 +201,9 @@ def _is_a_measurement(variable: Variable, traits: list[Variable], survey: Survey
     """Say whether neighbouring values have like targets, or like values of another measurement."""
     codes, means = variable.codes, level_means(variable.codes, survey.targets)
     first = np.unique(codes, return_index=True)[1]
-    for trait in (as_codes(trait.codes[first]) for trait in traits if 3 * trait.n_levels <= variable.n_levels):
+    for trait in (
+        as_codes(trait.codes[first]) for trait in traits if 3 * trait.n_levels <= variable.n_levels
+    ):
         means -= level_means(trait, means)[trait]  # Keys may have been handed out by diet or by region.
     return roughness(means) < SMOOTH or any(
         roughness(level_means(codes, other.codes[:, None])) < SMOOTH / 2 and _is_fingerprint(other, codes)

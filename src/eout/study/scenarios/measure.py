@@ -83,7 +83,9 @@ class _Holdout:
     def score_if_harder(self, choice: Choice, context: Context) -> Json | None:
         """Ask quick models first, since the chosen one may be slow to fit."""
         # Errors that follow one another can run far, even if they have not yet done so.
-        is_certain = self.times is not None and not self.is_doubtful and _errors_have_memory(choice, self.times)
+        is_certain = (
+            self.times is not None and not self.is_doubtful and _errors_have_memory(choice, self.times)
+        )
         if not is_certain:
             _, usual, strict = self._sample(PROBED_ROWS, PROBE_FOLDS)
             quick = probe(usual, context)
