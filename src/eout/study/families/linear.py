@@ -1,4 +1,4 @@
-"""Ridge and logistic regression over a path of penalties, on plain, additive or polynomial features."""
+"""Ridge, lasso and logistic regression over a path of penalties, on plain, additive or polynomial features."""
 
 from collections.abc import Callable, Hashable, Iterator, Sequence
 from dataclasses import dataclass
@@ -22,9 +22,12 @@ from eout.study.data.problem import Problem
 from eout.study.data.subsampling import rows_for_matrix
 from eout.study.families.candidate import Candidate, Step
 from eout.study.families.family import Family
+from eout.study.families.lasso import Lasso
+from eout.study.families.screened import MANY, Screened
 from eout.study.families.targets import least_squares_targets, log_link, log_offset
 from eout.study.families.text import ngram_candidates
 from eout.study.features.linear import additive_encoder, count_monomials, linear_encoder, polynomial_encoder
+from eout.study.features.screening import is_wide
 from eout.study.features.summary import design, shared, shared_matrix
 from eout.study.features.text import is_all_text
 from eout.study.split import Fold
@@ -182,17 +185,25 @@ def _penalised(
 
 def _linear(problem: Problem, thorough: bool) -> Iterator[Candidate]:
     ngrams = ngram_candidates(problem)
+    if is_wide(problem):
+        yield Screened.of(_penalised(problem, "linear, screened", "linear", linear_encoder, cost=1))
+        if not problem.task.power:
+            yield Screened.of(Lasso(), MANY)
     if not (ngrams and is_all_text(problem)):
         yield _penalised(problem, "linear", "linear", linear_encoder, cost=1)
     yield from ngrams
 
 
 def _additive(problem: Problem, thorough: bool) -> Iterator[Candidate]:
+    if problem.schema.numbers and is_wide(problem):
+        yield Screened.of(_penalised(problem, "additive, screened", "additive", additive_encoder, cost=3))
     if 0 < len(problem.schema.numbers) <= MOST_ADDITIVE_NUMBERS:
         yield _penalised(problem, "additive", "additive", additive_encoder, cost=3)
 
 
 def _polynomial(problem: Problem, thorough: bool) -> Iterator[Candidate]:
+    if is_wide(problem):
+        yield Screened.of(_penalised(problem, "polynomial, screened", "polynomial", polynomial_encoder, 3, 2))
     n_numbers = sum(not source.part for source in problem.schema.numbers)
     most = min(MOST_MONOMIALS, len(problem) / 3, 2000 / max(1, problem.n_classes))
     for degree in range(2, {0: 1, 1: 5, 2: 4}.get(n_numbers, 3) + 1):
