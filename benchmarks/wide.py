@@ -39,8 +39,15 @@ def main() -> None:
                 started = time.process_time()
                 result = eout.learn(X[train].assign(y=y[train]), target="y", test_size=0)
                 seconds, predicted = time.process_time() - started, np.asarray(result.model.predict(X[test]))
-                error = np.mean(predicted != y[test]) if target == "class" else np.mean((predicted - y[test]) ** 2) ** 0.5
-                print(f"{n_columns:7,} columns  {effect:8}{target:7} error {error:.3f}  {seconds:5.1f} s", flush=True)
+                error = (
+                    np.mean(predicted != y[test])
+                    if target == "class"
+                    else np.mean((predicted - y[test]) ** 2) ** 0.5
+                )
+                print(
+                    f"{n_columns:7,} columns  {effect:8}{target:7} error {error:.3f}  {seconds:5.1f} s",
+                    flush=True,
+                )
 
 
 if __name__ == "__main__":

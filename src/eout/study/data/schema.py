@@ -7,11 +7,12 @@ import numpy as np
 
 from eout.core.arrays import Array
 from eout.model.inputs import DATE_PARTS, Schema, Source, words_of
-from eout.model.words import folded, unspaced_letters
+from eout.model.words import folded, split_words, unspaced_letters
 from eout.table.columns import Column
 
 INPUT_KINDS = ("number", "category", "date", "text")
 LEAST_WORD_ROWS = 10  # These words are stored and shown, so none may point to a few people.
+LEAST_NGRAM_ROWS = 5  # A rarer one could tell what a single row said, and adds nothing to the accuracy.
 MOST_WORDS = 1000
 LEAST_WORDS = 300  # However many rows there are: the very commonest words say least.
 MOST_WORD_CELLS = 20_000_000
@@ -35,6 +36,7 @@ def make_schema(columns: Sequence[Column], values: Mapping[str, Array], n_rows: 
         if column.kind == "text":
             words += [Source(column.name, word) for word in _vocabulary(values[column.name], most_words)]
     wordy = {source.column for source in words}
+    wordy |= {c.name for c in columns if c.kind == "text" and c.name not in wordy and _recurs(values[c.name])}
     return Schema(
         tuple(c for c in columns if c.kind != "text" or c.name in wordy), tuple(numbers), tuple(words)
     )
@@ -43,6 +45,14 @@ def make_schema(columns: Sequence[Column], values: Mapping[str, Array], n_rows: 
 def _varying_date_parts(seconds: Array) -> list[str]:
     known = seconds[~np.isnan(seconds)]
     return [part for part, of in DATE_PARTS.items() if len(known) and np.ptp(of(known)) > 0]
+
+
+def _recurs(texts: Array) -> bool:
+    """Say whether some word is common enough for the n-grams, which never spell it out."""
+    texts = texts[:: len(texts) // MOST_COUNTED_TEXTS + 1]
+    counts = Counter(word for text in texts for word in set(split_words(text)))
+    least = max(LEAST_NGRAM_ROWS, len(texts) // 500)
+    return any(least <= count <= len(texts) - least for count in counts.values())
 
 
 def _vocabulary(texts: Array, most: int) -> list[str]:

@@ -10,6 +10,7 @@ from eout.model.words import UNSPACED_RUN
 from eout.study.evaluation.assess import Json
 
 MOST_WORDS = 10
+LEAST_SHARE = 0.3  # Of the strongest word's effect. Below it, chance has a large part.
 PART_SHARE = 0.7
 
 
@@ -18,6 +19,8 @@ def strongest_words(model: Model, context: Context) -> list[Json]:
     schema, found = model.schema, []
     for name in schema.texts:
         words = [word for column, word in schema.words if column == name]
+        if not words:
+            continue
         effects = word_effects(schema, model.ensemble, model.profile, name, context)
         if not model.target.classes:
             effects = np.hstack([effects, -effects])
@@ -28,7 +31,8 @@ def strongest_words(model: Model, context: Context) -> list[Json]:
 
 
 def _strongest(words: list[str], effects: Array) -> list[Json]:
-    order = np.argsort(-effects, kind="stable")[: np.count_nonzero(effects > 1e-9 * np.ptp(effects))]
+    least = max(LEAST_SHARE * effects.max(), 1e-9 * np.ptp(effects))
+    order = np.argsort(-effects, kind="stable")[: np.count_nonzero(effects > least)]
     strong = {words[position]: float(effects[position]) for position in order[: 10 * MOST_WORDS]}
 
     def adds_little(word: str) -> bool:

@@ -40,7 +40,9 @@ class Lasso(Candidate):
     ) -> Iterator[Step]:
         encoder, X = shared_matrix(design, problem, context, linear_encoder)
         y, weights = problem.y[fold.analysis], problem.weights[fold.analysis]
-        rows = Rows(X[fold.analysis].astype(np.float64), y, None if problem.uneven_weights is None else weights)
+        rows = Rows(
+            X[fold.analysis].astype(np.float64), y, None if problem.uneven_weights is None else weights
+        )
         targets = y[:, None] == np.arange(problem.n_classes) if problem.n_classes else y[:, None]
         pulls = rows.X.T @ (weights[:, None] * (targets - np.average(targets, 0, weights)))
         penalties = [share * (float(np.abs(pulls).max(initial=0)) or 1.0) for share in path]
@@ -48,21 +50,27 @@ class Lasso(Candidate):
         for predictor in _lasso_path(rows, problem.n_classes, penalties, context):
             used = predictor.coef.any(axis=0)
             used[:1] |= not used.any()
-            part = Part(1.0, _only(encoder, used), LinearPredictor(predictor.coef[:, used], predictor.intercept))
+            part = Part(
+                1.0, _only(encoder, used), LinearPredictor(predictor.coef[:, used], predictor.intercept)
+            )
             yield Step(Member((part,), link), predictor.scores(assessed, context))
 
     def describe(self, hyperparameter: float) -> str:
         return f"{hyperparameter:.1%} of the full penalty"
 
 
-def _lasso_path(rows: Rows, n_classes: int, penalties: list[float], context: Context) -> Iterator[LinearPredictor]:
+def _lasso_path(
+    rows: Rows, n_classes: int, penalties: list[float], context: Context
+) -> Iterator[LinearPredictor]:
     if n_classes:
         settings = LogisticSettings(l1_ratio=1.0, tolerance=TOLERANCE)
         yield from (fit.predictor for fit in logistic_fits(rows, n_classes, penalties, settings, context))
         return
     squares, coef = next(problems_of(rows, True, context)), np.zeros(rows.n_features)
     for penalty in penalties:
-        coef, intercept, *_ = solve_net(squares, coef, penalty, 0.0, LassoSettings(TOLERANCE, 1000, False), context)
+        coef, intercept, *_ = solve_net(
+            squares, coef, penalty, 0.0, LassoSettings(TOLERANCE, 1000, False), context
+        )
         yield LinearPredictor(coef[None].copy(), np.array([intercept]))
 
 

@@ -25,11 +25,10 @@ from eout.study.families.family import Family
 from eout.study.families.lasso import Lasso
 from eout.study.families.screened import MANY, Screened
 from eout.study.families.targets import least_squares_targets, log_link, log_offset
-from eout.study.families.text import ngram_candidates
+from eout.study.families.text import needs_only_ngrams, ngram_candidates
 from eout.study.features.linear import additive_encoder, count_monomials, linear_encoder, polynomial_encoder
 from eout.study.features.screening import is_wide
 from eout.study.features.summary import design, shared, shared_matrix
-from eout.study.features.text import is_all_text
 from eout.study.split import Fold
 from eout.tasks.link import Link
 
@@ -184,14 +183,13 @@ def _penalised(
 
 
 def _linear(problem: Problem, thorough: bool) -> Iterator[Candidate]:
-    ngrams = ngram_candidates(problem)
     if is_wide(problem):
         yield Screened.of(_penalised(problem, "linear, screened", "linear", linear_encoder, cost=1))
         if not problem.task.power:
             yield Screened.of(Lasso(), MANY)
-    if not (ngrams and is_all_text(problem)):
+    if not needs_only_ngrams(problem):
         yield _penalised(problem, "linear", "linear", linear_encoder, cost=1)
-    yield from ngrams
+    yield from ngram_candidates(problem)
 
 
 def _additive(problem: Problem, thorough: bool) -> Iterator[Candidate]:

@@ -14,10 +14,14 @@ from eout.model.encoder import Contrasts, Encoder, Indicators, Lookup, Ngrams, T
 from eout.model.member import Member
 from eout.study.data.problem import Problem
 from eout.study.families.candidate import Candidate, Step
-from eout.study.features.screening import rank_columns
+from eout.study.families.family import Family
+from eout.study.features.screening import is_wide, rank_columns, screened_names
 from eout.study.split import Fold
 
 MANY = 500  # Columns, for a model that does its own choosing.
+FEW = 8  # About as many as stand out.
+MOST_UNSCREENED = 2000  # Past so many columns, and more than rows, the costly families see only `MANY`.
+SCREEN_THEMSELVES = ("constant", "linear", "additive", "polynomial")
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -58,8 +62,26 @@ class Screened(Candidate):
         return self.inner.truncate(member, hyperparameter)
 
     def describe(self, hyperparameter: Any) -> str:
-        columns = f"the {self.n_columns:,} likeliest columns" if self.n_columns else "the columns that stand out"
+        columns = (
+            f"the {self.n_columns:,} likeliest columns" if self.n_columns else "the columns that stand out"
+        )
         return f"{self.inner.describe(hyperparameter)}, on {columns}"
+
+
+def suited_to_width(family: Family, problem: Problem, thorough: bool) -> Iterator[Candidate]:
+    """Yield the family's candidates, screened where the table is too wide for them."""
+    if family.name in SCREEN_THEMSELVES or not is_wide(problem):
+        yield from family.candidates(problem, thorough)
+        return
+    names = screened_names(problem)
+    if family.name == "boosting":
+        trees = next(family.candidates(problem.without(set(names[FEW:])), thorough))
+        yield Screened.of(dataclasses.replace(trees, name="boosting, screened"))
+    if len(names) <= max(MOST_UNSCREENED, len(problem)):
+        yield from family.candidates(problem, thorough)
+    else:  # Which columns they are plays no part in a candidate's settings, but how many does.
+        as_narrow = problem.without(set(names[MANY:]))
+        yield from (Screened.of(each, MANY) for each in family.candidates(as_narrow, thorough))
 
 
 def _moved(term: Term, numbers: Array, codes: Array) -> Term:

@@ -16,7 +16,7 @@ from eout.model.member import Member, Part
 from eout.study.data.problem import LARGE_ROWS, Problem
 from eout.study.families.candidate import Candidate, Step
 from eout.study.features.summary import shared, shared_matrix
-from eout.study.features.text import has_much_text, ngram_encoder
+from eout.study.features.text import has_much_text, is_all_text, ngram_encoder
 from eout.study.split import Fold
 
 LOGISTIC_TOLERANCE = 1e-2  # A closer fit predicts no better.
@@ -60,6 +60,11 @@ class NgramLinear(Candidate):
 
 def _features(problem: Problem, context: Context) -> Array:
     return shared(ngram_encoder, problem, context).transform(problem.inputs, context)
+
+
+def needs_only_ngrams(problem: Problem) -> bool:
+    """Say whether the table is all text. Other models then take many times as long, and add little."""
+    return is_all_text(problem) and not problem.task.power
 
 
 def ngram_candidates(problem: Problem) -> list[Candidate]:

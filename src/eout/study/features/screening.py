@@ -34,7 +34,9 @@ class Ranking(NamedTuple):
 def screened_names(problem: Problem) -> list[str]:
     """Return the numbers and then the categories that screening may leave out. Dates and texts always stay."""
     kept, columns = (problem.exposure, problem.trend_column), problem.schema.columns
-    return [c.name for kind in ("number", "category") for c in columns if c.kind == kind and c.name not in kept]
+    return [
+        c.name for kind in ("number", "category") for c in columns if c.kind == kind and c.name not in kept
+    ]
 
 
 def is_wide(problem: Problem) -> bool:
@@ -92,7 +94,9 @@ def _binned(problem: Problem, context: Context) -> tuple[list[str], list[int], A
             halves += values > edge  # With both, a very common value is parted from those on either side.
             halves += values >= edge
         bins[start : start + len(values)] = np.where(gaps, N_BINS, halves // 2)
-    levels = zip(schema.categories, problem.inputs.codes.T, shared(count_levels, problem, context), strict=True)
+    levels = zip(
+        schema.categories, problem.inputs.codes.T, shared(count_levels, problem, context), strict=True
+    )
     for position, (_, codes, counts) in enumerate((c for c in levels if c[0].name in wanted), len(sources)):
         bins[position] = np.argsort(np.argsort(-counts, kind="stable")).clip(max=N_BINS)[codes + 2]
     return names, sources, bins

@@ -12,11 +12,11 @@ from eout.model.encoder import Encoder, Ngrams, NgramScores, Words
 from eout.model.ngrams import count_ngrams
 from eout.model.texts import texts_of
 from eout.study.data.problem import LARGE_ROWS, Problem
+from eout.study.data.schema import LEAST_NGRAM_ROWS
 from eout.study.features.linear import linear_encoder
 from eout.study.features.summary import shared
 from eout.study.features.target_encoding import INNER_FOLDS, inner_folds
 
-LEAST_NGRAM_ROWS = 5  # A rarer one could tell what a single row said, and adds nothing to the accuracy.
 MOST_NGRAMS = 100_000
 MOST_WEIGHTS = 1_500_000  # Over all the classes.
 WORD_WEIGHT = 2.5  # Against 1 for a run of characters, of which a text has many more.
@@ -36,9 +36,11 @@ def is_all_text(problem: Problem) -> bool:
 def has_much_text(problem: Problem) -> bool:
     """Say whether n-grams are likely to repay their time."""
     texts = texts_of(problem.inputs.words)
-    return texts.size > 0 and (
-        is_all_text(problem) or len(texts) >= FEW_ROWS or sum(map(len, texts.flat)) >= SHORT_TEXT * len(texts)
-    )
+    if not texts.size:
+        return False
+    lacks_flags = len({source.column for source in problem.schema.words}) < texts.shape[1]
+    is_long = len(texts) >= FEW_ROWS or sum(map(len, texts.flat)) >= SHORT_TEXT * len(texts)
+    return is_long or lacks_flags or is_all_text(problem)
 
 
 def ngram_encoder(problem: Problem, context: Context) -> Encoder:
