@@ -48,7 +48,7 @@ class Lasso(Candidate):
         penalties = [share * (float(np.abs(pulls).max(initial=0)) or 1.0) for share in path]
         assessed, link = X[fold.assessment].astype(np.float64), problem.task.raw_link(len(problem))
         for predictor in _lasso_path(rows, problem.n_classes, penalties, context):
-            used = predictor.coef.any(axis=0)
+            used = np.abs(predictor.coef).max(axis=0) > 0
             used[:1] |= not used.any()
             part = Part(
                 1.0, _only(encoder, used), LinearPredictor(predictor.coef[:, used], predictor.intercept)
