@@ -6,6 +6,7 @@ from collections.abc import Callable
 import numpy as np
 
 from eout.model.coarse import LEAST_SHOWN_ROWS
+from eout.model.forecaster import Forecaster
 from eout.model.model import Model
 from eout.study.data.prepare import Training
 from eout.study.evaluation.assess import Json
@@ -23,14 +24,15 @@ ROW_KEEPERS = ("neighbors", "local")
 def concealed(result: Json, training: Training, model: Model) -> Json:
     """Return the result without rare labels or quoted cells, and with what the model file still keeps."""
     schema, table = training.problem.schema, training.table
-    rare: dict[str, set[str]] = {}
+    common: dict[str, set[str]] = {}
     for column, codes in zip(schema.categories, training.problem.inputs.codes.T, strict=True):
         counts = np.bincount(codes + 2, minlength=len(column.levels) + 2)[2:]
-        rare[column.name] = {column.levels[k] for k in np.flatnonzero(counts < LEAST_SHOWN_ROWS)}
+        common[column.name] = {column.levels[k] for k in np.flatnonzero(counts >= LEAST_SHOWN_ROWS)}
+    rare = {c.name: set(c.levels) - common.get(c.name, set()) for c in model.schema.categories}
     harmless = {*table.names, *map(str, model.target.classes)}
     for column in training.columns:
         if column.notes and column.kind == "category":
-            harmless |= set(column.levels) - rare.get(column.name, set(column.levels))
+            harmless |= common.get(column.name, set())
     keys = {_key(quoted[1:-1]) for text in harmless for quoted in (shown(text), repr(text))}
 
     def tidy(notes: list[str]) -> list[str]:
@@ -70,9 +72,10 @@ def _kept(model: Model, rare: dict[str, set[str]]) -> Json:
     parts = (part.predictor for member in model.ensemble.members for part in member.parts)
     return {
         "labels": [
-            {"column": name, "labels": len(levels), "rare": len(rare.get(name, set()).intersection(levels))}
+            {"column": name, "labels": len(levels), "rare": len(rare[name])}
             for name, levels in labels.items()
         ],
+        "series": isinstance(model.ensemble, Forecaster),
         "words": list(model.schema.texts),
         "rows": max((each.size()["training row"] for each in parts if each.kind in ROW_KEEPERS), default=0),
     }

@@ -36,6 +36,7 @@ def kept_lines(result: Json) -> list[str]:
     ]
     things: list[Any] = [
         kept["rows"] and f"{counted(kept['rows'], 'training row')}, whole, so guard it as you do the table",
+        kept["series"] and "the latest values of each series",
         labels and f"the labels of {listed(labels, MOST_NAMES)}",
         kept["words"] and f"the common words of {listed(kept['words'], MOST_NAMES)}",
     ]

@@ -27,11 +27,12 @@ def without_traces(training: Training, budget: Budget) -> Training:
     """Return the rows as models will see them. Labels with few rows count as unseen, unless they are needed."""
     problem, context = training.problem, budget.context
     counts = [rows[2:] for rows in shared(count_levels, problem, context)]
-    least = np.full(len(counts), LEAST_SHOWN_ROWS)
+    # A model of series is their histories, so it must know each one by name.
+    least = np.full(len(counts), 0 if training.layout else LEAST_SHOWN_ROWS)
     doubtful = [
         position
         for position, rows in enumerate(counts)
-        if rows[(rows >= LEAST_KEPT_ROWS) & (rows < LEAST_SHOWN_ROWS)].sum() > NEGLIGIBLE_SHARE * len(problem)
+        if rows[(rows >= LEAST_KEPT_ROWS) & (rows < least[position])].sum() > NEGLIGIBLE_SHARE * len(problem)
     ]
     if doubtful:
         pooled = _pooled(problem, counts, least)
