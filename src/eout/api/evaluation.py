@@ -1,27 +1,33 @@
-"""Scoring a saved model on new labelled rows, against what its test promised."""
+"""A saved model on new rows: its score against what its test promised and against other models, and drift."""
 
-import copy
 import os
-from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from collections import Counter
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import replace
+from pathlib import Path
 from typing import Any
 
 import numpy as np
 
+from eout import __version__
+from eout.api.result import Result
+from eout.api.scorecard import Scorecard, check_report_folder
+from eout.api.watching import Watch, alert_reasons
 from eout.core.context import Context, count_threads
 from eout.core.errors import InputError
+from eout.core.files import input_files
 from eout.model.batches import Reader
 from eout.model.file import load
 from eout.model.model import Model
-from eout.report.terminal import evaluation_text
 from eout.study.data.duplicates import DuplicateFinder, hashed_columns
 from eout.study.data.roles import Roles, record_columns
 from eout.study.data.seal import LEAST_SEALED_ROWS
 from eout.study.evaluation.assess import Json
+from eout.study.evaluation.calibration import calibration
+from eout.study.evaluation.comparison import compare
+from eout.study.evaluation.cuts import Cut, input_cuts, named_cuts
 from eout.study.evaluation.holdout import (
-    Costs,
     HoldoutEvaluation,
-    Marks,
     Rows,
     Scorer,
     evaluate_holdout,
@@ -29,7 +35,12 @@ from eout.study.evaluation.holdout import (
     time_column,
 )
 from eout.study.evaluation.labelled import Labelled
+from eout.study.evaluation.sampling import sample_of, sample_rows, sample_size
+from eout.study.evaluation.scored_rows import Costs, Marks
+from eout.study.evaluation.segments import Prediction, named_segments, parts_of, segment_marks, weak_segments
+from eout.study.explain.diagnostics import diagnose
 from eout.table.columns import Column
+from eout.table.read_options import ReadOptions, WithOptions
 from eout.table.readers.source import Source
 from eout.table.spool import Spool
 from eout.table.table import Table
@@ -38,110 +49,263 @@ from eout.tasks import METRICS
 HELD_BYTES = 96 * 2**20  # A table that needs more is scored in batches.
 WORKING_BYTES_PER_ROW = 16  # For each class, and for a few other numbers.
 
+AnyModel = Model | Result | str | os.PathLike[str]
 
-@dataclass(frozen=True, repr=False)
-class Evaluation:
-    """A model's score on new rows. Print it for a summary."""
 
-    _summary: Json
+class Evaluation(Scorecard):
+    """A model on new rows. Print it for a summary."""
 
-    def __repr__(self) -> str:
-        return evaluation_text(self._summary)
-
-    def to_dict(self) -> Json:
-        """Return what `eout evaluate --json` prints."""
-        return copy.deepcopy(self._summary)
+    @property
+    def alert(self) -> bool:
+        """Whether the model does worse than promised, or its predictions or a column that matters have drifted."""
+        return bool(self._summary["alert"])
 
 
 def evaluate(
-    model: Model | str | os.PathLike[str], data: Any, *, sheet: str | None = None, jobs: int | None = None
+    model: AnyModel,
+    data: Any,
+    *,
+    against: AnyModel | Sequence[AnyModel] | Mapping[str, AnyModel] | None = None,
+    by: Sequence[str] | str | None = None,
+    time: str | None = None,
+    out: str | os.PathLike[str] | None = None,
+    overwrite: bool = False,
+    sheet: str | None = None,
+    separator: str | None = None,
+    encoding: str | None = None,
+    quote: str | None = None,
+    header: int | str | None = None,
+    missing: Any = None,
+    jobs: int | None = None,
 ) -> Evaluation:
-    """Score a model, or the model file at a path, on new rows that hold the target.
+    """Score a model, a `Result` or a model file on new rows, and say what has drifted. The rows need no target.
 
-    Duplicates of training records are left out. The groups, times and weights of the study count here too,
-    where the new rows have those columns. A table of any length is scored in constant memory.
+    Each keyword is the `eout evaluate` option of the same name; see docs/monitoring.md. `against` may also be a
+    dict of named models. Duplicates of any model's training records are left out. The groups, times and weights
+    of the study count here too, where the new rows have those columns. Memory does not grow with the rows.
     """
-    model = model if isinstance(model, Model) else load(model)
-    result, context = model.result, Context(count_threads(jobs))
+    given = _named(model, against)
+    files = input_files([data, *(each for each in given.values() if not _is_loaded(each) and Path(each).is_file())])
+    if out is not None:
+        check_report_folder(out, files, overwrite)
+    models = {name: _loaded(each) for name, each in given.items()}
+    reading = ReadOptions(sheet, separator, encoding, quote, header, missing)
+    source = next(iter(models.values())).open(WithOptions(data, reading))
+    names = [] if by is None else list(map(str, by if isinstance(by, list | tuple) else [by]))
+    evaluation = Evaluation(_evaluate(models, source, names, time, Context(count_threads(jobs))), files)
+    if out is not None:
+        evaluation.save(out, overwrite=overwrite)
+    return evaluation
+
+
+def _is_loaded(model: Any) -> bool:
+    if not isinstance(model, Model | Result | str | os.PathLike):
+        raise InputError(
+            f"evaluate takes eout's models or their files, not a {type(model).__name__}. "
+            "Give another model's predictions to eout.score."
+        )
+    return isinstance(model, Model | Result)
+
+
+def _loaded(model: AnyModel) -> Model:
+    return model.model if isinstance(model, Result) else model if isinstance(model, Model) else load(model)
+
+
+def _named(model: AnyModel, against: Any) -> dict[str, Any]:
+    """Name each model by its path or its part, the champion first."""
+    others = [] if against is None else against if isinstance(against, list | tuple | Mapping) else [against]
+    pairs = [("champion" if _is_loaded(model) else str(model), model)]
+    if isinstance(others, Mapping):
+        pairs += [(str(name), each) for name, each in others.items()]
+    else:
+        pairs += [("challenger" if _is_loaded(each) else str(each), each) for each in others]
+    named, seen = {}, Counter[str]()
+    for name, each in pairs:
+        seen[name] += 1
+        named[name if seen[name] == 1 else f"{name} {seen[name]}"] = each
+    return named
+
+
+def _evaluate(models: dict[str, Model], source: Source, by: list[str], time: str | None, context: Context) -> Json:
+    model = next(iter(models.values()))
+    result = model.result
     try:
-        settings, constant = result["settings"], np.array(result["constant"], dtype=np.float64)
-        metric, costs, promised = settings["metric"], settings["costs"], result["test"]
+        settings, promised = result["settings"], result["test"]
+        np.array(result["constant"], dtype=np.float64), METRICS[settings["metric"]], settings["costs"]
     except (KeyError, TypeError, ValueError):
         raise InputError("This model's record of its study is damaged. Run `eout fit` again.") from None
-    source = model.open(data, sheet)
-    head, is_all = source.first_rows(HELD_BYTES, WORKING_BYTES_PER_ROW * (4 + len(model.target.classes)))
+    per_row = WORKING_BYTES_PER_ROW * (4 + len(model.target.classes)) * len(models)
+    head, is_all = source.first_rows(HELD_BYTES, per_row)
     roles, role_notes = _roles_in(head, model, settings)
-    labelled, title = Labelled(model.target, roles, settings["keeps_some_classes"]), head.title
-    if is_all:
-        rows, table_notes = labelled.pick(head)[0], head.notes
-        labelled.refuse_if_none(title)
-        holdout = evaluate_holdout(model, rows, roles, costs, None, context, keep_inputs=False)
+    has_target, n_sampled = roles.target in head.names, sample_size(len(model.schema.sources) + len(head.names))
+    if not is_all:
+        head = sample_rows(source, n_sampled, roles.target if has_target else None)
+    sample = sample_of(head, n_sampled) if is_all else head
+    watch = Watch(model, sample, roles, time, context)
+    cuts = named_cuts(head, by, model.schema.columns)
+    summary = {
+        "kind": "evaluate",
+        "eout": __version__,
+        **{key: result.get(key) for key in ("id", "target", "task", "classes", "positive", "constant", "threshold")},
+        "data": head.title,
+        "promised": promised and {key: promised[key] for key in ("metric", "estimate", "low", "high")},
+        **watch.summary(),
+        **{"test": None, "verdict": None, "training_copies": 0, "scores": [], "differences": [], "findings": []},
+    }
+    if has_target:
+        (tried := Labelled(model.target, roles, settings["keeps_some_classes"])).pick(head)
+        has_target = bool(tried.n_labelled)
+    if has_target:
+        scoring = _Scoring(models, roles, cuts, watch.periods, context)
+        holdout, notes = scoring.whole(head) if is_all else scoring.in_batches(source, head)
+        in_sample = holdout if is_all and sample is head else scoring.whole(sample, is_sample=True)[0]
+        summary |= scoring.summary(holdout, in_sample, [*role_notes, *notes], may_be_exact=not role_notes)
+        summary["periods"] = scoring.with_scores(summary["periods"], holdout)
+        summary["verdict"] = _verdict(summary["test"], promised)
+    elif len(models) > 1:
+        raise InputError(f"--against needs the answers, and {head.title} has no {model.target.name!r}.")
     else:
-        long_table = _LongTable(model, source, head, labelled)
-        del head
-        holdout, table_notes = long_table.evaluate(costs, context)
-    test = holdout.summary(metric, constant, may_be_exact=not role_notes)
-    notes = [*table_notes, *role_notes, *labelled.notes.sentences(), *holdout.notes]
-    return Evaluation(
-        {
-            **{key: result.get(key) for key in ("id", "target", "task", "classes", "positive", "constant")},
-            "data": title,
-            "test": {**test, "on": "new rows", "notes": notes},
-            "training_copies": holdout.n_training_copies,
-            "promised": promised and {key: promised[key] for key in ("metric", "estimate", "low", "high")},
-            "verdict": _verdict(test, promised),
-            "drift": holdout.drift,
-            "findings": [finding.to_json("") for finding in holdout.findings()],
-        }
-    )
+        summary |= {"segments": watch.segments(cuts), "notes": [*head.notes, *watch.notes]}
+    reasons = alert_reasons(summary)
+    return {"alert": bool(reasons), "alert_reasons": reasons, **summary}
 
 
-class _LongTable:
-    """Reads a table in batches. Its first rows say what the columns that are not inputs hold."""
+class _Scoring:
+    """The champion and its challengers on the same labelled rows."""
 
-    def __init__(self, model: Model, source: Source, head: Table, labelled: Labelled) -> None:
-        self.model, self.source, self.labelled, self.title = model, source, labelled, head.title
-        self.time_column = time_column(model, head, labelled.roles.time)
-        picked = self._uncounted().pick(head)[0]
-        head = picked if picked.n_rows else head
-        self.names = record_columns(head, labelled.roles)
-        self.finder = DuplicateFinder(hashed_columns(head, self.names), Spool().keep)
+    def __init__(
+        self, models: dict[str, Model], roles: Roles, cuts: list[Cut], periods: Cut | None, context: Context
+    ) -> None:
+        self.models, self.roles, self.cuts, self.periods, self.context = models, roles, cuts, periods, context
+        self.model, *self.rivals = models.values()
+        settings = self.model.result["settings"]
+        self.metric: str = settings["metric"]
+        self.costs: Costs = settings["costs"] and tuple(settings["costs"])
+        self.predictions = [Prediction("predicted", self.metric, self.model.decision, self.costs)]
+        self.predictions += [self._as_rival(at, *pair) for at, pair in enumerate(list(models.items())[1:])]
 
-    def evaluate(self, costs: Costs, context: Context) -> tuple[HoldoutEvaluation, list[str]]:
-        """Return the scored rows, and the notes on reading the table."""
-        model, reader = self.model, Reader(self.model.schema)
-        scorer = Scorer(model, self.labelled.roles, self.time_column, context)
+    def _as_rival(self, at: int, name: str, rival: Model) -> Prediction:
+        ours, theirs, decision = self.model.target, rival.target, rival.decision
+        if theirs.name != ours.name or bool(theirs.classes) != bool(ours.classes):
+            raise InputError(
+                f"{name} is a {theirs.task} of {theirs.name!r}, so it cannot be set against a {ours.task} of {ours.name!r}."
+            )
+        if decision is not None and self.model.decision is not None:
+            positive = theirs.lookup.position(ours.classes[self.model.decision.positive])
+            if positive >= 0 and positive != decision.positive:  # Its calls stay; only the class of interest is ours.
+                flipped = len(theirs.classes) == 2 and decision.threshold is not None
+                decision = replace(decision, positive=positive, threshold=1 - decision.threshold if flipped else None)  # type: ignore[operator]
+        return Prediction(f"predicted {at}", self.metric, decision, self.costs, y=f"y {at}")
+
+    def _labelled(self) -> Labelled:
+        return Labelled(self.model.target, self.roles, self.model.result["settings"]["keeps_some_classes"])
+
+    def _more_marks(self) -> Callable[[Rows], Marks]:
+        readers = [Reader(rival.schema) for rival in self.rivals]
+
+        def marks_of(rows: Rows) -> Marks:
+            marks = segment_marks(self.cuts, rows.table) | {"is_known": rows.is_known}
+            if self.periods is not None:
+                marks["period"] = self.periods.read(rows.table)
+            for rival, reader, prediction in zip(self.rivals, readers, self.predictions[1:], strict=True):
+                theirs = Rows.read(rival, reader, rows.table)
+                marks[prediction.mark] = model_predictions(rival, self.context, theirs)["predicted"]
+                marks |= {prediction.y: theirs.y, "is_known": marks["is_known"] | theirs.is_known}
+            return marks
+
+        return marks_of
+
+    def whole(self, table: Table, is_sample: bool = False) -> tuple[HoldoutEvaluation | None, list[str]]:
+        """Return the scored rows and the notes on them, or nothing for a sample in which no row has a label."""
+        rows = (labelled := self._labelled()).pick(table)[0]
+        if is_sample and not rows.n_rows:
+            return None, []
+        labelled.refuse_if_none(table.title)
+        is_small = is_sample or table.n_rows <= sample_size(len(self.model.schema.sources) + len(table.names))
+        holdout = evaluate_holdout(
+            self.model, rows, self.roles, self.costs, None, self.context, is_small, self._more_marks()
+        )
+        return holdout, [*table.notes, *labelled.notes.sentences(), *holdout.notes]
+
+    def in_batches(self, source: Source, sample: Table) -> tuple[HoldoutEvaluation, list[str]]:
+        """The sample says what the columns that are not inputs hold."""
+        model, reader, labelled, more_marks = self.model, Reader(self.model.schema), self._labelled(), self._more_marks()
+        scorer = Scorer(model, self.roles, time_column(model, sample, self.roles.time), self.context)
+        head = picked if (picked := self._labelled().pick(sample)[0]).n_rows else sample
+        names = record_columns(head, self.roles)
+        finder = DuplicateFinder(hashed_columns(head, names), Spool().keep)
+
+        def batches() -> Iterator[Rows]:
+            target = model.target
+            others = [] if target.classes else [Column(target.name, "number", numbers=target.numbers)]
+            others += [column for rival in self.rivals for column in rival.schema.columns]
+            for batch in reader.tables(source, len(target.classes) * len(self.models), others):
+                if (table := labelled.pick(batch)[0]).n_rows:
+                    yield Rows.read(model, reader, replace(table, memo=batch.memo))
+            labelled.refuse_if_none(sample.title)
 
         def predict(rows: Rows) -> Marks:
-            self.finder.add(hashed_columns(rows.table, self.names))
-            return model_predictions(model, context, rows)
+            finder.add(hashed_columns(rows.table, names))
+            return model_predictions(model, self.context, rows) | more_marks(rows)
 
-        scorer.score(self._batches(reader, self.labelled), predict)
-        scorer.leave_out(self.finder.are_duplicates(), self._batches(Reader(model.schema), self._uncounted()))
-        return scorer.evaluation(costs, reader.parser.sentences()), reader.table_notes
+        scorer.score(batches(), predict)
+        scorer.leave_out(finder.are_duplicates())
+        holdout = scorer.evaluation(self.costs, reader.parser.sentences())
+        return holdout, [*reader.table_notes, *labelled.notes.sentences(), *holdout.notes]
 
-    def _uncounted(self) -> Labelled:
-        return Labelled(self.model.target, self.labelled.roles, self.labelled.only_known_classes)
+    def summary(self, holdout: Any, in_sample: HoldoutEvaluation | None, notes: list[str], may_be_exact: bool) -> Json:
+        constant = np.array(self.model.result["constant"], dtype=np.float64)
+        test = holdout.summary(self.metric, constant, may_be_exact) | {"on": "new rows", "notes": notes}
+        summary: Json = {
+            "test": test,
+            "training_copies": holdout.n_training_copies,
+            "findings": [finding.to_json("") for finding in holdout.findings()],
+            "notes": notes,
+            "segments": [],
+        }
+        if not holdout.rows.n_rows:
+            return summary
+        names, champion = list(self.models), self.predictions[0]
+        scored = [holdout.scored, *(each.assess(holdout.rows) for each in self.predictions[1:])]
+        metrics = [self.metric, *test["metrics"]]
+        summary["calibration"] = calibration(holdout.scored) if champion.decision else None
+        summary["scores"] = [
+            {"prediction": name, "metric": self.metric, **replace(each, may_be_exact=may_be_exact).measure(METRICS[self.metric])}
+            for name, each in zip(names, scored, strict=True)
+        ]
+        summary["differences"] = [
+            compare((names[0], name), scored[0], each, metrics) for name, each in zip(names[1:], scored[1:], strict=True)
+        ]
+        for name, each in zip(names, self.predictions, strict=True):
+            summary["segments"] += [{"prediction": name, **part} for part in named_segments(holdout.rows, self.cuts, each)]
+        if in_sample is not None and in_sample.rows.n_rows:
+            inputs = {column.name for column in self.model.schema.columns}
+            cuts = list(input_cuts(self.model.schema, in_sample.scored.inputs))
+            cuts += [(cut, next(in_sample.rows.counted(cut.mark))[0]) for cut in self.cuts if cut.column.name not in inputs]
+            summary["segments"] += [{"prediction": names[0], **part} for part in weak_segments(in_sample.scored, cuts, champion)]
+            summary["charts"] = diagnose(replace(in_sample.scored, times=None))
+        return summary
 
-    def _batches(self, reader: Reader, labelled: Labelled) -> Iterator[Rows]:
-        target = self.model.target
-        as_column = [] if target.classes else [Column(target.name, "number", numbers=target.numbers)]
-        for batch in reader.tables(self.source, len(target.classes), as_column):
-            if (table := labelled.pick(batch)[0]).n_rows:
-                yield Rows.read(self.model, reader, replace(table, memo=batch.memo))
-        labelled.refuse_if_none(self.title)
+    def with_scores(self, periods: list[Json], holdout: Any) -> list[Json]:
+        if self.periods is None or not holdout.rows.n_rows:
+            return periods
+        scores = {}
+        for name, rows in parts_of(holdout.rows, "period", self.periods, without="times"):
+            score = self.predictions[0].assess(rows).measure(METRICS[self.metric])
+            scores[name] = {"metric": self.metric, **score, "rows": rows.n_rows}
+        return [period | {"test": scores.get(period["period"])} for period in periods]
 
 
 def _roles_in(table: Table, model: Model, settings: Json) -> tuple[Roles, list[str]]:
     wanted = {role: settings[role] for role in ("group", "time", "weight") if settings[role] is not None}
-    found = table.match(list(wanted.values()))
+    found = table.match([*wanted.values(), model.target.name])
     notes = [
         f"The study's --{role} column, {name!r}, is not here, so the score cannot allow for it."
         for role, name in wanted.items()
         if name not in found
     ]
     group, time, weight = (found.get(wanted.get(role, "")) for role in ("group", "time", "weight"))
-    return Roles(table.find(model.target.name, "the model's target"), group, time, weight, (), (), {}), notes
+    return Roles(found.get(model.target.name, model.target.name), group, time, weight, (), (), {}), notes
 
 
 def _verdict(test: Json, promised: Json | None) -> str | None:

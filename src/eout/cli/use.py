@@ -9,6 +9,7 @@ import eout
 from eout.cli.console import say
 from eout.cli.options import (
     AsJson,
+    By,
     Data,
     Encoding,
     Header,
@@ -21,6 +22,7 @@ from eout.cli.options import (
     Sheet,
     Verbatim,
 )
+from eout.cli.score import ReportFolder, print_scorecard
 from eout.core.context import Context, count_threads
 from eout.core.files import refuse_overwriting
 from eout.table.read_options import ReadOptions, WithOptions
@@ -93,6 +95,15 @@ def predict(
 def evaluate(
     model: ModelPath,
     data: Data,
+    against: Annotated[
+        list[Path] | None, Option(metavar="MODEL", help="Compare another model on the same rows. Repeat for more.")
+    ] = None,
+    by: By = None,
+    time: Annotated[
+        str | None, Option(metavar="COL", help="Report by period of this column. Default: a column of dates.")
+    ] = None,
+    out: ReportFolder = None,
+    overwrite: Overwrite = False,
     as_json: AsJson = False,
     sheet: Sheet = None,
     separator: Separator = None,
@@ -102,9 +113,6 @@ def evaluate(
     missing: Missing = None,
     jobs: Jobs = None,
 ) -> None:
-    """Score a model on new labelled rows, against what its test promised."""
-    from eout.api.folder import to_json
-
-    reading = ReadOptions(sheet, separator, encoding, quote, header, missing)
-    evaluation = eout.evaluate(model, WithOptions(data, reading), jobs=jobs)
-    print(to_json(evaluation.to_dict()).rstrip() if as_json else evaluation)
+    """Check a model on new rows: drift and, if they have answers, its score against what its test promised."""
+    options = {name: value for name, value in locals().items() if name != "as_json"}
+    print_scorecard(eout.evaluate(**options), as_json, out)

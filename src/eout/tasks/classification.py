@@ -11,7 +11,8 @@ from eout.learners.links import softmax
 from eout.tasks.base import Task, weighted_sum
 from eout.tasks.blending import least_log_loss
 from eout.tasks.link import Link
-from eout.tasks.metrics import Metric, auc, balanced_error, cost, error_rate, f1, log_loss, log_losses
+from eout.tasks.metrics import Metric, balanced_error, brier, cost, error_rate, f1, log_loss, log_losses, macro_f1
+from eout.tasks.ranking import auc, average_precision, ks, macro_auc
 
 MOST_ENCODED_CLASSES = 6
 
@@ -27,6 +28,11 @@ class Classification(Task):
         "auc": Metric(auc, "AUC", is_share=True, higher_is_better=True),
         "f1": Metric(f1, "F1", is_share=True, higher_is_better=True),
         "cost": Metric(cost, "cost per row"),
+        "brier": Metric(brier, "Brier score"),
+        "average_precision": Metric(average_precision, "average precision", is_share=True, higher_is_better=True),
+        "ks": Metric(ks, "KS statistic", is_share=True, higher_is_better=True),
+        "macro_f1": Metric(macro_f1, "macro F1", is_share=True, higher_is_better=True),
+        "macro_auc": Metric(macro_auc, "macro AUC", is_share=True, higher_is_better=True),
     }
     links = ("logit", "probability")
     negligible_loss = (
@@ -80,7 +86,8 @@ class Classification(Task):
             yield (y == label) - np.average(y == label, weights=weights)
 
     def reported_metrics(self) -> list[str]:
-        return ["error_rate", "balanced_error", "log_loss", *(["auc", "f1"] if self.n_classes == 2 else [])]
+        own = ["auc", "f1", "average_precision", "ks"] if self.n_classes == 2 else ["macro_auc"]
+        return ["error_rate", "balanced_error", "log_loss", *own, "macro_f1", "brier"]
 
 
 def _least_probability(n_rows: int) -> float:

@@ -1,6 +1,6 @@
 """Scores of predictions, each with every row's influence on it, from which its uncertainty follows."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 from functools import cached_property, wraps
 from typing import Any, NamedTuple, Protocol
@@ -12,7 +12,7 @@ from eout.tasks.decision import Decision
 
 LEAST_PROBABILITY = 1e-6  # What a class that training never saw is taken to have been given.
 LEAST_MEAN = 1e-30
-RANK_BINS, WIDEST_LOG_ODDS = 2**17, 40.0
+RANK_BINS, MOST_RANK_CELLS, WIDEST_LOG_ODDS = 2**17, 2**21, 40.0
 _NO_ROWS = "there are no rows"
 
 Terms = tuple[Array, Array]
@@ -28,6 +28,8 @@ class Whole(Protocol):
     @property
     def weights(self) -> Array: ...
     def total(self, sums: Callable[..., Array], *arguments: Any) -> Array: ...
+    def once(self, work: Callable[..., Array], *arguments: Any) -> Array: ...
+    def ranked(self, label: int) -> Iterator[Array]: ...
     def guessing(self, constant: Array, decision: Decision | None) -> "Outcomes": ...
     def influence(self, metric: "Metric") -> Array: ...
 
@@ -57,15 +59,23 @@ class Outcomes:
     def positive(self) -> int:
         return 1 if self.decision is None else self.decision.positive
 
-    @cached_property
-    def rank(self) -> Array:
-        """Order the rows by the positive class's probability. Batches share a fine grid of log odds."""
-        scores = self.predicted[:, self.positive]
+    def rank(self, label: int) -> Array:
+        """Order the rows by a class's probability. Batches share a fine grid of log odds."""
+        if (known := vars(self).get("last_rank")) and known[0] == label:
+            return known[1]
+        scores = self.predicted[:, label]
         if self.whole is None:
-            return np.unique(scores, return_inverse=True)[1]
-        with np.errstate(divide="ignore"):
-            places = np.clip(np.log(scores / (1 - scores)) / WIDEST_LOG_ODDS, -1, 1)
-        return ((places + 1) / 2 * (RANK_BINS - 1)).astype(np.intp)
+            rank = np.unique(scores, return_inverse=True)[1]
+        else:
+            with np.errstate(divide="ignore"):
+                places = np.clip(np.log(scores / (1 - scores)) / WIDEST_LOG_ODDS, -1, 1)
+            rank = ((places + 1) / 2 * (self.n_rank_bins - 1)).astype(np.intp)
+        vars(self)["last_rank"] = label, rank
+        return rank
+
+    @property
+    def n_rank_bins(self) -> int:
+        return 0 if self.whole is None else min(RANK_BINS, MOST_RANK_CELLS // self.predicted.shape[1])
 
     def total(self, sums: Callable[..., Array], *arguments: Any) -> Array:
         """Return `sums(rows, *arguments)`, added over all the batches."""
@@ -132,14 +142,43 @@ def ranks(values: Array) -> Array:
     return (counts.cumsum() - counts / 2)[distinct] / len(values)
 
 
-def log_losses(y: Array, probabilities: Array) -> Array:
-    given = np.where(y >= 0, probabilities[np.arange(len(y)), y], 0)
-    return -np.log(np.maximum(given, LEAST_PROBABILITY))
+def _given_to_truth(y: Array, probabilities: Array) -> Array:
+    return np.where(y >= 0, probabilities[np.arange(len(y)), y], LEAST_PROBABILITY)
+
+
+def log_losses(y: Array, probabilities: Array, least: float = LEAST_PROBABILITY) -> Array:
+    return -np.log(np.maximum(_given_to_truth(y, probabilities), least))
 
 
 @averaged()
 def log_loss(rows: Outcomes) -> Terms:
-    return log_losses(rows.y, rows.predicted), rows.weights
+    return log_losses(rows.y, rows.predicted, least=2.0**-52), rows.weights  # As scikit-learn clips.
+
+
+@averaged()
+def brier(rows: Outcomes) -> Terms:
+    """The squared error of the probabilities: of one class if there are two, or else summed over them all."""
+    squares = np.einsum("ij,ij->i", rows.predicted, rows.predicted)
+    errors = np.maximum(squares - 2 * _given_to_truth(rows.y, rows.predicted) + 1, 0)
+    return errors / (2 if rows.predicted.shape[1] == 2 else 1), rows.weights
+
+
+def claims(rows: Outcomes) -> Terms:
+    """Return a probability and whether it came true: of the positive class, or of the likeliest of many."""
+    if rows.predicted.shape[1] == 2:
+        return rows.predicted[:, rows.positive], rows.y == rows.positive
+    return rows.predicted.max(axis=1), rows.y == rows.predicted.argmax(axis=1)
+
+
+@averaged()
+def calibration_gap(rows: Outcomes) -> Terms:
+    claimed, came_true = claims(rows)
+    return claimed - came_true, rows.weights
+
+
+@averaged()
+def flagged(rows: Outcomes) -> Terms:
+    return rows.decided == rows.positive, rows.weights
 
 
 @averaged()
@@ -249,6 +288,23 @@ def f1(rows: Outcomes) -> Terms:
     return actual & called, rows.weights * (actual.astype(float) + called)
 
 
+def _called_weights(rows: Outcomes) -> Array:
+    return np.bincount(rows.decided + 1, rows.weights, rows.predicted.shape[1] + 1)
+
+
+def macro_f1(rows: Outcomes) -> Score:
+    """The mean F1 of the classes that occur or are predicted."""
+    _, actual, errors, squares = rows.total(class_sums)
+    both = actual + rows.total(_called_weights)
+    n_classes, both = np.count_nonzero(both), np.maximum(both, 1e-300)
+    each, truth, call = 2 * (actual - errors) / both, rows.y + 1, rows.decided + 1
+    slopes = (2 * (truth == call) - each[truth]) / both[truth] - each[call] / both[call]
+    occurs = actual > 0
+    most_rows = 2 * occurs.sum() ** 2 / float((squares[occurs] / actual[occurs] ** 2).sum())
+    influence = rows.weights * slopes / n_classes
+    return Score(float(each.sum() / n_classes), influence, rows.weights / actual[truth].clip(1e-300), most_rows)
+
+
 @averaged()
 def misses(rows: Outcomes) -> Terms:
     return (rows.y == rows.positive) & (rows.decided != rows.positive), rows.weights
@@ -263,37 +319,6 @@ def cost(rows: Outcomes) -> Score:
     (miss, false_alarm), missed, alarmed = rows.costs or (1.0, 1.0), misses(rows), false_alarms(rows)
     influence = miss * missed.influence + false_alarm * alarmed.influence
     return missed._replace(value=miss * missed.value + false_alarm * alarmed.value, influence=influence)
-
-
-def _weight_by_rank(rows: Outcomes) -> Array:
-    """Return the weight of the other rows at each rank, and of the positive ones."""
-    actual, n_ranks = rows.y == rows.positive, 0 if rows.whole is None else RANK_BINS
-    return np.array([np.bincount(rows.rank, rows.weights * side, n_ranks) for side in (~actual, actual)])
-
-
-def _squared_weights(rows: Outcomes) -> Array:
-    return np.bincount(rows.y == rows.positive, rows.weights**2, 2)
-
-
-def auc(rows: Outcomes) -> Score:
-    """The chance that a positive row outscores another row, with DeLong's placements as influence."""
-    by_rank = rows.total(_weight_by_rank)
-    if not (totals := by_rank.sum(axis=1)).all():
-        raise Undefined("it needs rows of the positive class and rows of another")
-    shares = by_rank / totals[:, None]
-    below = shares.cumsum(axis=1) - shares / 2
-    actual, squares = rows.y == rows.positive, rows.total(_squared_weights)
-
-    def placed(side: int, places: Array) -> Score:
-        sums = np.array([totals[side], by_rank[side] @ places, squares[side]])
-        return mean_of(places[rows.rank], rows.weights * (actual == side), sums=sums)
-
-    high, low = placed(1, below[0]), placed(0, 1 - below[1])
-    value, fewer = min(1.0, max(0.0, high.value)), min(high.most_rows, low.most_rows)
-    # Its variance is at most that of a share of the smaller class, and is typically a half or a third of that.
-    most_rows = fewer if min(value, 1 - value) * fewer < 1 else 3 * fewer
-    weights = high.weights / totals[1] + low.weights / totals[0]
-    return Score(value, high.influence + low.influence, weights, most_rows)
 
 
 class Metric(NamedTuple):

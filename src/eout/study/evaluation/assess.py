@@ -144,21 +144,30 @@ class Assessment:
         down, up = (prices * [rate[end] - rate["estimate"] for rate in rates] for end in ("low", "high"))
         return max(0.0, cost - float(np.hypot(*down))), cost + float(np.hypot(*up))
 
+    def paired(self, other: Outcomes, metric: Metric) -> tuple[float, Spread, float]:
+        """Return this score less the others' on the same rows, its spread, and the most rows that it is worth."""
+        ours, theirs = metric.score(self.outcomes), metric.score(other)
+        influence, weights = _influence(self.outcomes, metric, ours)
+        spread = spread_of(influence - _influence(other, metric, theirs)[0], weights, self.units)
+        return ours.value - theirs.value, spread, ours.most_rows
+
     def gain_over(self, other: Outcomes, metric: Metric) -> Json | None:
         """Return by how much these outcomes beat the others on the same rows."""
         try:
-            ours, theirs = metric.score(self.outcomes), metric.score(other)
+            lead, spread, _ = self.paired(other, metric)
         except Undefined:
             return None
-        gain = metric.as_loss(theirs.value) - metric.as_loss(ours.value)
-        influence = _influence(other, metric, theirs)[0] - _influence(self.outcomes, metric, ours)[0]
-        spread = spread_of(influence, (self.outcomes.whole or self.outcomes).weights, self.units)
+        gain = lead if metric.higher_is_better else 0.0 - lead
         low, high = difference_interval(gain, spread, self.delta)
         reach = 1.0 if metric.is_share else np.finfo(np.float64).max
         return {"estimate": gain, "low": max(low, -reach), "high": min(high, reach), "exact": False}
 
-    def summary(self, metric: str, constant: Array, labels: tuple[Any, ...]) -> Json:
-        """Return the headline metric beside the constant's, and the other metrics that suit the task.
+    @property
+    def n_rows(self) -> int:
+        return int(self.outcomes.total(_count_rows))
+
+    def summary(self, metric: str, constant: Array, labels: tuple[Any, ...], others: Sequence[str] = ()) -> Json:
+        """Return the headline metric beside the constant's, and the `others` or all that suit the task.
 
         `constant` is its one prediction, or its prediction for each row.
         """
@@ -169,14 +178,14 @@ class Assessment:
             "metric": metric,
             **self.measure(METRICS[metric]),
             "level": 1 - self.delta,
-            "rows": int(outcomes.total(_count_rows)),
+            "rows": self.n_rows,
             "constant": replace(self, outcomes=baseline, backtest=None, larger_sample=None).measure(
                 METRICS[metric]
             ),
             "gain": self.gain_over(baseline, METRICS[metric]),
             "metrics": {
                 name: self.measure(METRICS[name])
-                for name in dict.fromkeys([*self.task.reported_metrics(), metric])
+                for name in dict.fromkeys([*(others or self.task.reported_metrics()), metric])
             },
             "caveats": [] if METRICS[metric].is_share else _heavy_tail_caveats(self.task, outcomes, metric),
         }
@@ -228,7 +237,7 @@ def _count_unlike(rows: Outcomes, weight: float) -> Array:
 
 
 def _heavy_tail_caveats(task: Task, outcomes: Outcomes, metric: str) -> list[str]:
-    if metric == "cost":
+    if metric in ("cost", "brier"):  # These losses are bounded.
         return []
     counts, sums = outcomes.total(_losses_by_size, replace(task, absolute=metric in ("mae", "wape")))[:, ::-1]
     n_rows = int(counts.sum())

@@ -20,8 +20,7 @@ from eout.study.data.duplicates import first_occurrences, held
 from eout.study.data.records import is_training_record, text_digests
 from eout.study.data.roles import Roles, given_weights, record_columns
 from eout.study.evaluation.assess import DELTA, Assessment, Json
-from eout.study.evaluation.drift import drift_in_counts
-from eout.study.evaluation.pooled import N_POOLS, Batch, Pooled
+from eout.study.evaluation.scored_rows import Costs, Marks, ScoredRows, drawing_marks
 from eout.study.findings import Finding
 from eout.study.split import enough_units, time_blocks
 from eout.table.columns import Column, infer_columns
@@ -32,12 +31,8 @@ from eout.table.table import Table
 from eout.table.target import parse_target
 from eout.tasks.metrics import Metric, Outcomes, pinball, share_at_most
 
-TIME_BLOCKS = 5  # Few and long, so that errors in one block say little about the next.
-SAMPLED_TIMES = 200_000  # From these the edges of the blocks of time are found.
 MOST_LABELS = 1000
 
-Marks = dict[str, Array]  # Some named values for each row of a batch.
-Costs = tuple[float, float] | None
 
 
 @dataclass(frozen=True)
@@ -49,8 +44,8 @@ class HoldoutEvaluation:
     notes: list[str]
     n_training_copies: int
     coverage: float | None  # In regression, the share of the true values within their prediction intervals.
-    drift: list[Json]
     quantiles: dict[float, Assessment]  # By level.
+    rows: ScoredRows
 
     def findings(self) -> list[Finding]:
         count = self.n_training_copies
@@ -112,6 +107,7 @@ def evaluate_holdout(
     is_duplicate: Array | None,
     context: Context,
     keep_inputs: bool = True,
+    more_marks: Callable[[Rows], Marks] = lambda rows: {},
 ) -> HoldoutEvaluation:
     """`is_duplicate` marks the rows that do not count. Without it they are looked for, as are training records.
 
@@ -121,11 +117,11 @@ def evaluate_holdout(
     if is_duplicate is None:
         is_duplicate = first_occurrences(table, record_columns(table, roles)) != np.arange(table.n_rows)
     scorer = Scorer(model, roles, time_column(model, table, roles.time), context)
-    scorer.score(iter([rows]), partial(model_predictions, model, context))
-    scorer.leave_out([is_duplicate], [rows])
+    scorer.score(iter([rows]), lambda rows: model_predictions(model, context, rows) | more_marks(rows))
+    scorer.leave_out([is_duplicate])
     inputs = rows.inputs if keep_inputs else NO_INPUTS
-    if keep_inputs and (is_left_out := is_duplicate | rows.is_known).any():
-        inputs = inputs.take(~is_left_out)
+    if keep_inputs and not (counts := scorer.rows.batches[0]["counts"]()).all():
+        inputs = inputs.take(counts)
     return scorer.evaluation(costs, reader.notes(), inputs)
 
 
@@ -157,125 +153,49 @@ class Scorer:
 
     def __init__(self, model: Model, roles: Roles, times: Column | None, context: Context) -> None:
         self.model, self.roles, self.time_column, self.context = model, roles, times, context
-        self.spool, self.batches = Spool(), list[dict[str, Kept]]()
-        self.cell_counts = np.zeros_like(model.profile.counts)
+        self.rows = ScoredRows(model.task)
         self.unseen: dict[str, None] = {}
-        self.n_rows = self.n_known = self.n_duplicates = 0
-        self.heaviest = 0.0
+        self.n_known = self.n_duplicates = 0
 
     def score(self, batches: Iterator[Rows], predict: Callable[[Rows], Marks]) -> None:
-        """`predict` returns a batch's "predicted", and may add "covered"."""
+        """`predict` returns a batch's "predicted", and any other marks. "is_known" adds to the batch's own."""
         overlapped(batches, lambda rows: (rows, predict(rows)), lambda done: self._keep(*done), self.context)
 
     def _keep(self, rows: Rows, marks: Marks) -> None:
         table, inputs, y, is_known = rows
-        target, group, time, weight = self.roles.target, self.roles.group, self.roles.time, self.roles.weight
-        weights = np.ones(len(y)) if weight is None else given_weights(table, table.find(weight, "--weight"))
-        marks |= {"y": y, "weights": weights, "counts": ~is_known}
+        is_known = is_known | marks.pop("is_known", False)
+        marks |= {"y": y, "counts": ~is_known, **drawing_marks(table, self.roles, self.time_column)}
         if (exposures := self.model.ensemble.exposures(inputs)) is not None:
             marks["exposures"] = exposures.copy()
-        if time is not None:
-            marks["times"] = time_axis(table, table.find(time, "--time"), self.time_column)
-        if group is not None:
-            marks["groups"] = group_hashes(table, table.find(group, "--group"))
         if self.model.decision and (y < 0).any() and len(self.unseen) < MOST_LABELS:
-            cells = table.take(y < 0).cells(table.find(target, "target"))
+            cells = table.take(y < 0).cells(table.find(self.roles.target, "target"))
             self.unseen |= dict.fromkeys(repr(str(cell)) for cell in cells)
-        self.cell_counts += self.model.profile.count(inputs.take(~is_known) if is_known.any() else inputs)
-        self.heaviest = max(self.heaviest, weights.max())
         self.n_known += int(is_known.sum())
-        self.n_rows += int(marks["counts"].sum())
-        keep = self.spool.keep if self.batches else held
-        self.batches.append({name: keep(values) for name, values in marks.items()})
+        self.rows.add(marks)
 
-    def leave_out(self, are_duplicates: Iterable[Array], again: Iterable[Rows]) -> None:
-        """Take back each batch's duplicates. `again` yields the batches anew, and is read as far as needed."""
-        unread = enumerate(again)
-        for index, (marks, is_duplicate) in enumerate(zip(self.batches, are_duplicates, strict=True)):
-            if len(rows := np.flatnonzero(is_duplicate & marks["counts"]())):
-                inputs = next(batch.inputs for position, batch in unread if position == index)
-                self.cell_counts -= self.model.profile.count(inputs.take(rows))
-                marks["counts"]()[rows] = False
-                self.n_rows, self.n_duplicates = self.n_rows - len(rows), self.n_duplicates + len(rows)
+    def leave_out(self, are_duplicates: Iterable[Array]) -> None:
+        """Take back each batch's duplicates."""
+        self.n_duplicates += self.rows.leave_out(are_duplicates)
 
     def evaluation(self, costs: Costs, notes: list[str], inputs: Inputs = NO_INPUTS) -> HoldoutEvaluation:
-        model, n_independent = self.model, self.n_rows
-        if not self.n_rows:
-            scored = Assessment(model.task, NO_INPUTS, Outcomes(*np.empty((3, 0))), None, None)
-        else:
-            scored = replace(self._assessment("predicted", costs), inputs=inputs)
-        levels = [each.level for each in model.quantile_models if self.n_rows]
-        quantiles = {level: self._assessment(f"quantile {level}", None) for level in levels}
-        if self.roles.group is not None:
-            n_independent = int(self._pools_in_use().sum())
-        drift = drift_in_counts(
-            model.schema, model.profile, self.cell_counts, n_independent / (self.n_rows or 1)
-        )
+        model, rows = self.model, self.rows
+        scored = replace(rows.assessment("predicted", model.decision, costs), inputs=inputs)
+        levels = [each.level for each in model.quantile_models if rows.n_rows]
+        quantiles = {level: rows.assessment(f"quantile {level}", None, None) for level in levels}
         return HoldoutEvaluation(
-            model, scored, notes + self._notes(), self.n_known, self._coverage(), drift, quantiles
-        )
-
-    def _counted(self, *names: str) -> Iterator[list[Array]]:
-        """Yield some marks of each batch's rows that count."""
-        for marks in self.batches:
-            if (counts := marks["counts"]()).any():
-                yield [marks[name]() if counts.all() else marks[name]()[counts] for name in names]
-
-    def _units(self) -> Iterator[Array]:
-        """Yield a number for each counted row's group or block of time, if the study had those."""
-        if self.roles.group is not None:
-            yield from (groups for (groups,) in self._counted("groups"))
-        elif self.roles.time is not None:
-            step = 1 + self.n_rows // SAMPLED_TIMES
-            sample = np.sort(np.concatenate([times[::step].copy() for (times,) in self._counted("times")]))
-            blocks = time_blocks(sample, TIME_BLOCKS)
-            for (times,) in self._counted("times"):
-                yield blocks[np.maximum(0, sample.searchsorted(times, "right") - 1)]
-
-    def _assessment(self, prediction: str, costs: Costs) -> Assessment:
-        names = ["y", prediction, "weights", *self.batches[0].keys() & {"exposures"}]
-        return (self._whole if len(self.batches) == 1 else self._pooled)(self._counted(*names), costs)
-
-    def _whole(self, scored: Iterator[list[Array]], costs: Costs) -> Assessment:
-        y, predicted, weights, *exposures = next(scored)
-        outcomes = Outcomes(
-            y, predicted, weights / self.heaviest, self.model.decision, costs, None, *exposures
-        )
-        units = next((np.unique_inverse(units).inverse_indices for units in self._units()), None)
-        times = None if self.roles.time is None else next(self._counted("times"))[0]
-        return Assessment(self.model.task, NO_INPUTS, outcomes, units, times)
-
-    def _pools_in_use(self) -> Array:
-        is_used = np.zeros(N_POOLS, bool)
-        for units in self._units():
-            is_used[units % N_POOLS] = True
-        return is_used
-
-    def _pooled(self, scored: Iterator[list[Array]], costs: Costs) -> Assessment:
-        is_used, units = self._pools_in_use(), self._units()
-        by_unit = enough_units(np.flatnonzero(is_used)) is not None
-        decision, keep, batches, n_done = self.model.decision, self.spool.keep, [], 0
-        for y, predicted, weights, *exposures in scored:
-            pools = (next(units) if by_unit else np.arange(n_done, n_done := n_done + len(y))) % N_POOLS
-            decided = None if decision is None else keep(decision.decide(predicted))
-            rest = keep(weights / self.heaviest), keep(pools.astype(np.uint16))
-            batches.append(Batch(keep(y), keep(predicted), decided, *rest, next(map(keep, exposures), None)))
-        # Too few units to measure their spread are given as a single one, and the pools of rows stand in.
-        pool_units = np.arange(N_POOLS) * by_unit if is_used.any() else None
-        return Assessment(
-            self.model.task, NO_INPUTS, Pooled(batches, decision, costs).first(), pool_units, None
+            model, scored, notes + self._notes(), self.n_known, self._coverage(), quantiles, rows
         )
 
     def _coverage(self) -> float | None:
-        if not self.n_rows or "covered" not in self.batches[0]:
+        if not self.rows.n_rows or "covered" not in self.rows.batches[0]:
             return None
         sums = np.zeros(2)
-        for covered, weights in self._counted("covered", "weights"):
-            sums += np.bincount(covered, weights / self.heaviest, 2)
+        for covered, weights in self.rows.counted("covered", "weights"):
+            sums += np.bincount(covered, weights / self.rows.heaviest, 2)
         return float(sums[1] / sums.sum())
 
     def _notes(self) -> list[str]:
-        n_unseen = sum(int((y < 0).sum()) for (y,) in self._counted("y")) if self.unseen else 0
+        n_unseen = sum(int((y < 0).sum()) for (y,) in self.rows.counted("y")) if self.unseen else 0
         duplicates = f"Each record counts once, so {counted(self.n_duplicates, 'duplicate')} did not count."
         rows = f"{counted(n_unseen, 'row')} of {listed(list(self.unseen))}"
         unseen = f"A class that training never saw counts as an error: {rows}."

@@ -4,7 +4,7 @@ Estimates are those of all the rows. For intervals, the rows' units are dealt in
 Pools of independent units are independent, and so many of them measure a spread to within 0.3%.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any, NamedTuple
@@ -15,8 +15,11 @@ from eout.core.arrays import Array
 from eout.table.spool import Kept
 from eout.tasks.decision import Decision
 from eout.tasks.metrics import Metric, Outcomes, guesses
+from eout.tasks.ranking import weight_by_rank
 
 N_POOLS = 2**16
+SORTED_ROWS = 2**19  # At once, to rank all the rows.
+SAMPLE_STEP = 101
 
 
 class Batch(NamedTuple):
@@ -45,17 +48,43 @@ class Pooled:
 
     def total(self, sums: Callable[..., Array], *arguments: Any) -> Array:
         if (key := (sums, *arguments)) not in self.totals:
-            terms = (sums(self._outcomes(batch), *arguments) for batch in self.batches)
+            terms = (sums(rows, *arguments) for rows in self._each())
             self.totals[key] = sum(terms, start=next(terms))
         return self.totals[key]
 
+    def once(self, work: Callable[..., Array], *arguments: Any) -> Array:
+        """Return `work(first batch, *arguments)`, which is the same for every batch."""
+        if (key := (work, *arguments)) not in self.totals:
+            self.totals[key] = work(self.first(), *arguments)
+        return self.totals[key]
+
+    def ranked(self, label: int) -> Iterator[Array]:
+        """Yield `weight_by_rank` for exact ranks, a range of the class's probabilities at a time, from the top."""
+        sample = np.sort(np.concatenate([rows.predicted[::SAMPLE_STEP, label].copy() for rows in self._each()]))
+        step, above = SORTED_ROWS // SAMPLE_STEP + 1, np.inf
+        for edge in [*np.unique(sample[step // 2 :: step])[::-1], -np.inf]:
+            parts, tied = [], np.zeros((2, 1))  # Rows on the edge may be too many to gather.
+            for rows in self._each():
+                scores, actual = rows.predicted[:, label], rows.y == label
+                inside, on_edge = np.flatnonzero((edge < scores) & (scores < above)), scores == edge
+                parts.append((scores[inside], actual[inside], rows.weights[inside]))
+                tied[:, 0] += np.bincount(actual[on_edge], rows.weights[on_edge], 2)
+            scores, actual, weights = map(np.concatenate, zip(*parts, strict=True))
+            yield np.hstack([tied, weight_by_rank(np.unique(scores, return_inverse=True)[1], actual, weights)])
+            above = edge
+
     def influence(self, metric: Metric) -> Array:
         """Return each pool's influence on a metric, and its weight in it."""
+        if metric in self.totals:
+            return self.totals[metric]
         pooled = np.zeros((2, N_POOLS))
         for batch in self.batches:
             score, pools = metric.score(self._outcomes(batch)), batch.pools().astype(np.intp)
             pooled += [np.bincount(pools, values, N_POOLS) for values in (score.influence, score.weights)]
-        return pooled
+        return self.totals.setdefault(metric, pooled) if metric.label else pooled  # Others are asked for once.
+
+    def _each(self) -> Iterator[Outcomes]:
+        return map(self._outcomes, self.batches)
 
     @cached_property
     def weights(self) -> Array:
