@@ -235,7 +235,7 @@ def test_pools_of_rows_give_nearly_the_same_interval(monkeypatch):
     whole = eout.evaluate(model, new).to_dict()["test"]
     in_small_batches(monkeypatch)
     monkeypatch.setattr(evaluation, "HELD_BYTES", 100_000)
-    for module in ("pooled", "holdout"):
+    for module in ("pooled", "scored_rows"):
         monkeypatch.setattr(f"eout.study.evaluation.{module}.N_POOLS", 2048)
     pooled = eout.evaluate(model, new).to_dict()["test"]
     assert_allclose(pooled["estimate"], whole["estimate"], rtol=1e-12)

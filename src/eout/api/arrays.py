@@ -17,7 +17,11 @@ def joined(data: Any, given: dict[str, Any]) -> tuple[Any, dict[str, Any]]:
         return data, given
     table, names = read_table(data), getattr(y, "columns", None)
     own = getattr(y, "name", None) if names is None else next(iter(names), None)
-    wanted = [*([own] if own and isinstance(own, str) else []), "target", *(f"target {n}" for n in range(2, 99))]
+    wanted = [
+        *([own] if own and isinstance(own, str) else []),
+        "target",
+        *(f"target {n}" for n in range(2, 99)),
+    ]
     name = next(name for name in wanted if not table.match([name]))
     given = given | {"target": name}
     if isinstance(pair := given.get("test_data"), tuple) and len(pair) == 2:
@@ -32,7 +36,9 @@ def _with_answers(table: Table, y: Any, name: str) -> Table:
             raise InputError(f"The answers must be a single column, but have the shape {shape}.")
         y = np.asarray(y)[:, 0]
     if len(y) != table.n_rows:
-        raise InputError(f"There are {table.n_rows:,} rows and {len(y):,} answers. Give one for each row, or a column's name.")
+        raise InputError(
+            f"There are {table.n_rows:,} rows and {len(y):,} answers. Give one for each row, or a column's name."
+        )
     answers = read_table(y.reset_index(drop=True).to_frame(name) if hasattr(y, "reset_index") else {name: y})
     columns = {**{each: table.column(each) for each in table.names}, name: answers.column(answers.names[0])}
     categorical = table.categorical | answers.categorical

@@ -7,7 +7,8 @@ budget, or reach the model file.
 import time
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, replace
-from functools import cached_property, partial
+from functools import partial
+from importlib import import_module
 from importlib.util import find_spec
 from typing import Any, NamedTuple
 
@@ -36,15 +37,25 @@ MOST_LEVELS = 100  # Of a category, in a matrix of numbers.
 LONGEST_ERROR = 300
 
 
-def with_baselines(summary: Json, study: Study, data: Any, context: Context) -> Json:
+def with_baselines(summary: Json, study: Study, data: Any, test_data: Any, context: Context) -> Json:
     """Return the study's result with a line of the ladder, and an entry of "baselines", for each estimator."""
-    frames, lines, entries = _Frames(study.checked.training, data), list(summary["ladder"]), []
+    frames = _Frames(
+        study.checked.training, data, test_data[0] if isinstance(test_data, tuple) else test_data
+    )
+    lines, entries = list(summary["ladder"]), []
     for given, estimator in study.options.baselines.items():
         name = f"{given} (yours)" if any(line["name"] == given for line in lines) else str(given)
         context.report(f"Fitting your baselines: {name}")
-        line = dict.fromkeys(lines[0]) | {"name": name, "family": "yours", "setting": type(estimator).__name__}
+        line = dict.fromkeys(lines[0]) | {
+            "name": name,
+            "family": "yours",
+            "setting": type(estimator).__name__,
+        }
         line |= {"status": "skipped", "note": "the ladder's rows were not those of the table"}
-        entry, started = {"name": name, **dict.fromkeys(("inputs", "validation", "test", "difference", "error"))}, time.perf_counter()
+        entry, started = (
+            {"name": name, **dict.fromkeys(("inputs", "validation", "test", "difference", "error"))},
+            time.perf_counter(),
+        )
         try:
             _run(_Baseline(estimator, frames), study, summary, line, entry)
         except (Exception, SystemExit) as error:
@@ -65,15 +76,24 @@ def _run(baseline: "_Baseline", study: Study, summary: Json, line: Json, entry: 
     decision = study.fitted.model.decision
 
     def judge(ours: Assessment, predicted: Array, decision: Decision | None) -> tuple[Json, Json]:
-        theirs = replace(ours, outcomes=replace(ours.outcomes, predicted=predicted, decision=decision), backtest=None)
+        theirs = replace(
+            ours, outcomes=replace(ours.outcomes, predicted=predicted, decision=decision), backtest=None
+        )
         metrics = [objective.metric, *ours.task.reported_metrics()]
         scores = {name: theirs.measure(METRICS[name]) for name in metrics}
-        score = {"metric": objective.metric, **scores[objective.metric], "rows": len(predicted), "metrics": scores}
+        score = {
+            "metric": objective.metric,
+            **scores[objective.metric],
+            "rows": len(predicted),
+            "metrics": scores,
+        }
         return score, compare((chosen.name, entry["name"]), ours, theirs, metrics)
 
     if results.problem is training.problem and len(study.validation.outcomes.y) == len(results.rows):
         folds, ours = results.problem.folds[: results.n_folds], study.validation.outcomes
-        predicted = np.concatenate([baseline.predict(table.take(f.analysis), table.take(f.assessment)) for f in folds])
+        predicted = np.concatenate(
+            [baseline.predict(table.take(f.analysis), table.take(f.assessment)) for f in folds]
+        )
         if decision is not None:  # The ladder's own models never call a class impossible either.
             predicted = results.problem.task.link(len(results.problem)).probabilities(predicted)
         outcomes = objective.outcomes(ours.y, predicted, ours.weights)
@@ -84,8 +104,12 @@ def _run(baseline: "_Baseline", study: Study, summary: Json, line: Json, entry: 
         line |= {"rows": len(folds[0].analysis), "status": "finished", "note": ""}
     if study.test is not None and (sealed := study.sides.sealed) is not None and study.test.rows.n_rows:
         predicted = baseline.predict(table, sealed)
-        tested = replace(study.test.scored, delta=1 - summary["test"]["level"], may_be_exact=summary["test"]["exact"])
-        entry["test"], entry["difference"] = judge(tested, predicted[study.test.rows.batches[0]["counts"]()], decision)
+        tested = replace(
+            study.test.scored, delta=1 - summary["test"]["level"], may_be_exact=summary["test"]["exact"]
+        )
+        entry["test"], entry["difference"] = judge(
+            tested, predicted[study.test.rows.batches[0]["counts"]()], decision
+        )
     entry["inputs"] = baseline.form and baseline.form.name
 
 
@@ -103,17 +127,20 @@ class _Frames:
 
     training: Training
     data: Any
+    test_data: Any
 
     def forms(self) -> Iterator[_Form]:
         training = self.training
         used = [column.name for column in training.problem.schema.columns]
-        harmless = [c.name for c in training.columns if c.name in used or c.kind in ("id", "constant", "text")]
+        harmless = [
+            c.name for c in training.columns if c.name in used or c.kind in ("id", "constant", "text")
+        ]
         withheld = {*training.roles.dropped, training.roles.weight}
         harmless = [name for name in harmless if name not in withheld]
         has_pandas = find_spec("pandas") is not None
-        if isinstance(self.data, np.ndarray) and self.is_given:  # Its columns are known by their positions.
+        if isinstance(self.data, np.ndarray):  # Its columns are known by their positions.
             yield _Form("as given", partial(self._as_given, harmless), True)
-        elif self.is_given or has_pandas:
+        elif is_into_dataframe(self.data) or has_pandas:
             yield _Form("as given", partial(self._as_given, used), True)
             if harmless != used:
                 yield _Form("as given, with ids", partial(self._as_given, harmless), True)
@@ -121,28 +148,20 @@ class _Frames:
             yield _Form("numbers and pandas categories", self._categorical, False)
         yield _Form("numbers, one-hot and without missing values", self._matrix, False)
 
-    @cached_property
-    def is_given(self) -> bool:
-        """Whether the data is a frame or an array whose rows and columns are the table's."""
-        data = self.data
-        if is_into_dataframe(data):
-            data = nw.from_native(data, eager_only=True, pass_through=True)
-        shape = data.shape if isinstance(data, nw.DataFrame | np.ndarray) else ()
-        names = self.training.table.names
-        return len(shape) == 2 and shape[1] in (len(names), len(names) - (names[-1] == self.training.roles.target))
-
     def _as_given(self, names: list[str], table: Table) -> Any:
-        own = self.training.table
-        if self.is_given and table.columns is own.columns:
-            rows = np.arange(table.n_rows) if table.rows is None else table.rows
-            positions = [own.names.index(name) for name in names]
-            if isinstance(self.data, np.ndarray):
-                return self.data[np.ix_(rows, positions)]
-            if hasattr(self.data, "iloc"):
-                return self.data.iloc[rows, positions]
-            return nw.from_native(self.data, eager_only=True)[rows, positions].to_native()
-        import pandas as pd
+        data = self.data if table.columns is self.training.table.columns else self.test_data
+        rows = np.arange(table.n_rows) if table.rows is None else table.rows
+        if isinstance(data, np.ndarray) and data.ndim == 2:
+            return data[rows][:, [self.training.table.names.index(name) for name in names]]
+        if isinstance(frame := nw.from_native(data, eager_only=True, pass_through=True), nw.DataFrame):
+            own = {str(name): at for at, name in enumerate(frame.columns)}
+            if own.keys() >= set(names):
+                return frame[rows, [own[name] for name in names]].to_native()
+        return self._parsed(names, table)
 
+    def _parsed(self, names: list[str], table: Table) -> Any:
+        """Return what pandas would have read from a tidy file."""
+        pd = import_module("pandas")
         columns, frame = {column.name: column for column in self.training.problem.schema.columns}, {}
         values = self._values(table)
         for name in names:
@@ -151,15 +170,16 @@ class _Frames:
             elif column.kind == "category":
                 frame[name] = np.array([*column.levels, "(new label)", np.nan], dtype=object)[values[name]]
             else:
-                frame[name] = pd.to_datetime(values[name], unit="s") if column.kind == "date" else values[name]
+                frame[name] = (
+                    pd.to_datetime(values[name], unit="s") if column.kind == "date" else values[name]
+                )
         return pd.DataFrame(frame)
 
     def _values(self, table: Table) -> ParsedOnDemand:
         return ParsedOnDemand(Parser(self.training.problem.schema.columns), table)
 
     def _categorical(self, table: Table) -> Any:
-        import pandas as pd
-
+        pd = import_module("pandas")
         schema = self.training.problem.schema
         inputs = schema.inputs(self._values(table), table.n_rows)
         labels = [
@@ -168,15 +188,22 @@ class _Frames:
         ]
         names = [" ".join(filter(None, source)) for source in schema.numbers]
         names += [*(column.name for column in schema.categories), *map(" ".join, schema.words)]
-        return pd.DataFrame(dict(zip(names, [*inputs.numbers.T, *labels, *np.asarray(inputs.words).T], strict=True)))
+        return pd.DataFrame(
+            dict(zip(names, [*inputs.numbers.T, *labels, *np.asarray(inputs.words).T], strict=True))
+        )
 
     def _matrix(self, table: Table) -> Array:
         problem = self.training.problem
-        inputs, known = problem.schema.inputs(self._values(table), table.n_rows), problem.inputs.take(slice(20_000))
+        inputs, known = (
+            problem.schema.inputs(self._values(table), table.n_rows),
+            problem.inputs.take(slice(20_000)),
+        )
         means = np.nansum(known.numbers, axis=0) / np.maximum(1, (~np.isnan(known.numbers)).sum(axis=0))
         commonest = (np.argsort(-np.bincount(c[c >= 0]), kind="stable")[:MOST_LEVELS] for c in known.codes.T)
         one_hot = [codes[:, None] == levels for codes, levels in zip(inputs.codes.T, commonest, strict=True)]
-        return np.hstack([np.where(np.isnan(inputs.numbers), means, inputs.numbers), *one_hot, np.asarray(inputs.words)])
+        return np.hstack(
+            [np.where(np.isnan(inputs.numbers), means, inputs.numbers), *one_hot, np.asarray(inputs.words)]
+        )
 
 
 @dataclass
@@ -207,7 +234,9 @@ class _Baseline:
         weights = None if training.roles.weight is None else read_weights(known, training.roles.weight)
         estimator.fit(form.frame(known), labels[y] if classes else y, **_weighting(estimator, weights))
         X = form.frame(new)
-        predicted = _probabilities(estimator, X, labels) if classes else np.ravel(estimator.predict(X)).astype(float)
+        predicted = (
+            _probabilities(estimator, X, labels) if classes else np.ravel(estimator.predict(X)).astype(float)
+        )
         if len(predicted) != new.n_rows or not (np.abs(predicted) < 1e100).all():
             raise ValueError("it did not give a finite prediction for each row")
         return predicted

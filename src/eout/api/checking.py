@@ -89,7 +89,12 @@ def check(
             "positive": None if objective.positive is None else answers.classes[objective.positive],
             "positive_reason": objective.positive_reason or None,
             "rows": {"train": sides.training.n_rows, "test": sides.n_sealed},
-            "settings": {"metric": objective.metric, "group": roles.group, "time": roles.time, "weight": roles.weight},
+            "settings": {
+                "metric": objective.metric,
+                "group": roles.group,
+                "time": roles.time,
+                "weight": roles.weight,
+            },
             "columns": [
                 {
                     "name": column.name,

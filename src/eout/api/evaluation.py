@@ -85,7 +85,9 @@ def evaluate(
     of the study count here too, where the new rows have those columns. Memory does not grow with the rows.
     """
     given = _named(model, against)
-    files = input_files([data, *(each for each in given.values() if not _is_loaded(each) and Path(each).is_file())])
+    files = input_files(
+        [data, *(each for each in given.values() if not _is_loaded(each) and Path(each).is_file())]
+    )
     if out is not None:
         check_report_folder(out, files, overwrite)
     models = {name: _loaded(each) for name, each in given.items()}
@@ -126,7 +128,9 @@ def _named(model: AnyModel, against: Any) -> dict[str, Any]:
     return named
 
 
-def _evaluate(models: dict[str, Model], source: Source, by: list[str], time: str | None, context: Context) -> Json:
+def _evaluate(
+    models: dict[str, Model], source: Source, by: list[str], time: str | None, context: Context
+) -> Json:
     model = next(iter(models.values()))
     result = model.result
     try:
@@ -137,7 +141,10 @@ def _evaluate(models: dict[str, Model], source: Source, by: list[str], time: str
     per_row = WORKING_BYTES_PER_ROW * (4 + len(model.target.classes)) * len(models)
     head, is_all = source.first_rows(HELD_BYTES, per_row)
     roles, role_notes = _roles_in(head, model, settings)
-    has_target, n_sampled = roles.target in head.names, sample_size(len(model.schema.sources) + len(head.names))
+    has_target, n_sampled = (
+        roles.target in head.names,
+        sample_size(len(model.schema.sources) + len(head.names)),
+    )
     if not is_all:
         head = sample_rows(source, n_sampled, roles.target if has_target else None)
     sample = sample_of(head, n_sampled) if is_all else head
@@ -146,11 +153,19 @@ def _evaluate(models: dict[str, Model], source: Source, by: list[str], time: str
     summary = {
         "kind": "evaluate",
         "eout": __version__,
-        **{key: result.get(key) for key in ("id", "target", "task", "classes", "positive", "constant", "threshold")},
+        **{
+            key: result.get(key)
+            for key in ("id", "target", "task", "classes", "positive", "constant", "threshold")
+        },
         "data": head.title,
         "promised": promised and {key: promised[key] for key in ("metric", "estimate", "low", "high")},
         **watch.summary(),
-        **{"test": None, "verdict": None, "training_copies": 0, "scores": [], "differences": [], "findings": []},
+        "test": None,
+        "verdict": None,
+        "training_copies": 0,
+        "scores": [],
+        "differences": [],
+        "findings": [],
     }
     if has_target:
         (tried := Labelled(model.target, roles, settings["keeps_some_classes"])).pick(head)
@@ -188,13 +203,16 @@ class _Scoring:
         ours, theirs, decision = self.model.target, rival.target, rival.decision
         if theirs.name != ours.name or bool(theirs.classes) != bool(ours.classes):
             raise InputError(
-                f"{name} is a {theirs.task} of {theirs.name!r}, so it cannot be set against a {ours.task} of {ours.name!r}."
+                f"{name} is a {theirs.task} of {theirs.name!r}, "
+                f"so it cannot be set against a {ours.task} of {ours.name!r}."
             )
         if decision is not None and self.model.decision is not None:
             positive = theirs.lookup.position(ours.classes[self.model.decision.positive])
-            if positive >= 0 and positive != decision.positive:  # Its calls stay; only the class of interest is ours.
-                flipped = len(theirs.classes) == 2 and decision.threshold is not None
-                decision = replace(decision, positive=positive, threshold=1 - decision.threshold if flipped else None)  # type: ignore[operator]
+            if (
+                positive >= 0 and positive != decision.positive
+            ):  # Its calls stay; only the class of interest is ours.
+                cut = decision.threshold if len(theirs.classes) == 2 else None
+                decision = replace(decision, positive=positive, threshold=None if cut is None else 1 - cut)
         return Prediction(f"predicted {at}", self.metric, decision, self.costs, y=f"y {at}")
 
     def _labelled(self) -> Labelled:
@@ -229,7 +247,12 @@ class _Scoring:
 
     def in_batches(self, source: Source, sample: Table) -> tuple[HoldoutEvaluation, list[str]]:
         """The sample says what the columns that are not inputs hold."""
-        model, reader, labelled, more_marks = self.model, Reader(self.model.schema), self._labelled(), self._more_marks()
+        model, reader, labelled, more_marks = (
+            self.model,
+            Reader(self.model.schema),
+            self._labelled(),
+            self._more_marks(),
+        )
         scorer = Scorer(model, self.roles, time_column(model, sample, self.roles.time), self.context)
         head = picked if (picked := self._labelled().pick(sample)[0]).n_rows else sample
         names = record_columns(head, self.roles)
@@ -253,7 +276,9 @@ class _Scoring:
         holdout = scorer.evaluation(self.costs, reader.parser.sentences())
         return holdout, [*reader.table_notes, *labelled.notes.sentences(), *holdout.notes]
 
-    def summary(self, holdout: Any, in_sample: HoldoutEvaluation | None, notes: list[str], may_be_exact: bool) -> Json:
+    def summary(
+        self, holdout: Any, in_sample: HoldoutEvaluation | None, notes: list[str], may_be_exact: bool
+    ) -> Json:
         constant = np.array(self.model.result["constant"], dtype=np.float64)
         test = holdout.summary(self.metric, constant, may_be_exact) | {"on": "new rows", "notes": notes}
         summary: Json = {
@@ -270,19 +295,32 @@ class _Scoring:
         metrics = [self.metric, *test["metrics"]]
         summary["calibration"] = calibration(holdout.scored) if champion.decision else None
         summary["scores"] = [
-            {"prediction": name, "metric": self.metric, **replace(each, may_be_exact=may_be_exact).measure(METRICS[self.metric])}
+            {
+                "prediction": name,
+                "metric": self.metric,
+                **replace(each, may_be_exact=may_be_exact).measure(METRICS[self.metric]),
+            }
             for name, each in zip(names, scored, strict=True)
         ]
         summary["differences"] = [
-            compare((names[0], name), scored[0], each, metrics) for name, each in zip(names[1:], scored[1:], strict=True)
+            compare((names[0], name), scored[0], each, metrics)
+            for name, each in zip(names[1:], scored[1:], strict=True)
         ]
         for name, each in zip(names, self.predictions, strict=True):
-            summary["segments"] += [{"prediction": name, **part} for part in named_segments(holdout.rows, self.cuts, each)]
+            summary["segments"] += [
+                {"prediction": name, **part} for part in named_segments(holdout.rows, self.cuts, each)
+            ]
         if in_sample is not None and in_sample.rows.n_rows:
             inputs = {column.name for column in self.model.schema.columns}
             cuts = list(input_cuts(self.model.schema, in_sample.scored.inputs))
-            cuts += [(cut, next(in_sample.rows.counted(cut.mark))[0]) for cut in self.cuts if cut.column.name not in inputs]
-            summary["segments"] += [{"prediction": names[0], **part} for part in weak_segments(in_sample.scored, cuts, champion)]
+            cuts += [
+                (cut, next(in_sample.rows.counted(cut.mark))[0])
+                for cut in self.cuts
+                if cut.column.name not in inputs
+            ]
+            summary["segments"] += [
+                {"prediction": names[0], **part} for part in weak_segments(in_sample.scored, cuts, champion)
+            ]
             summary["charts"] = diagnose(replace(in_sample.scored, times=None))
         return summary
 

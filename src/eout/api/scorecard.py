@@ -46,6 +46,8 @@ def check_report_folder(folder: str | os.PathLike[str], inputs: list[Path], over
     """A study's files have the same names, and are not replaced unasked."""
     check_writable(folder := Path(folder).expanduser(), inputs)
     if not overwrite:
-        refuse_foreign(folder / RESULT_NAME, lambda path: json.loads(path.read_bytes())["kind"] in ("score", "evaluate"))
+        refuse_foreign(
+            folder / RESULT_NAME, lambda path: json.loads(path.read_bytes())["kind"] in ("score", "evaluate")
+        )
         refuse_foreign(folder / REPORT_NAME, holds_text(f'<footer id="{PAGE_MARK}"'))
     return folder

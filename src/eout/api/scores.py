@@ -120,7 +120,10 @@ class _Plan:
             return table, {}
         pairs = zip(self.predictions, self.givens, strict=True)
         marks = {each.mark: given.read(table, self.target) for each, given in pairs}
-        if (lacks := np.isnan(sum(values.T[0] + values.T[-1] if values.ndim > 1 else values for values in marks.values()))).any():
+        lacks = np.isnan(
+            sum(values @ np.ones(values.shape[1]) if values.ndim > 1 else values for values in marks.values())
+        )
+        if lacks.any():
             sentence = f"Left out {{}} without a prediction (first on {table.where(int(lacks.argmax()))})."
             labelled.notes.count((4,), lacks.sum(), "row", sentence)
             table, marks = table.take(~lacks), {name: values[~lacks] for name, values in marks.items()}
@@ -134,14 +137,20 @@ def _score(source: Source, wanted: list[str], options: Options, threshold: float
     first = next(source.batches())
     roles, names = Roles.of(first, options), prediction_columns(first, wanted)
     if roles.target in names:
-        raise InputError(f"The column {shown(roles.target)} cannot be given to both --target and --prediction.")
+        raise InputError(
+            f"The column {shown(roles.target)} cannot be given to both --target and --prediction."
+        )
     n_sampled = sample_size(len(first.names))
     del first
     head, is_all = source.first_rows(HELD_BYTES, WORKING_BYTES_PER_ROW * (1 + len(names)))
     head = head if is_all else sample_rows(source, n_sampled, roles.target)
     plan = _plan(head, roles, names, options, threshold)
 
-    labelled, rows, reader = Labelled(plan.target, roles, False), ScoredRows(plan.task), Reader(Schema((), (), ()))
+    labelled, rows, reader = (
+        Labelled(plan.target, roles, False),
+        ScoredRows(plan.task),
+        Reader(Schema((), (), ())),
+    )
     numbers = [column for given in plan.givens if given.kind != "labels" for column in given.columns]
     numbers += [] if plan.target.classes else [Column(roles.target, "number", numbers=plan.target.numbers)]
     n_outputs = len(plan.givens) * len(plan.target.classes)
@@ -149,7 +158,9 @@ def _score(source: Source, wanted: list[str], options: Options, threshold: float
         if marks := plan.marks(batch, labelled)[1]:
             rows.add(marks)
     labelled.refuse_if_none(head.title)
-    sample, marks = plan.marks(sample_of(head, n_sampled) if is_all else head, Labelled(plan.target, roles, False))
+    sample, marks = plan.marks(
+        sample_of(head, n_sampled) if is_all else head, Labelled(plan.target, roles, False)
+    )
     if not marks:
         raise InputError(f"Hardly a row of {head.title} has both a target and every prediction.")
 
@@ -159,8 +170,14 @@ def _score(source: Source, wanted: list[str], options: Options, threshold: float
     scores, segments = [], []
     for given, prediction, assessment in zip(plan.givens, plan.predictions, scored, strict=True):
         in_sample = prediction.assess(sampled)
-        scores.append(_summary(plan, given, prediction, assessment, constant) | _views(given, assessment, in_sample, sample))
-        found = [*named_segments(rows, plan.cuts, prediction), *weak_segments(in_sample, searched, prediction)]
+        scores.append(
+            _summary(plan, given, prediction, assessment, constant)
+            | _views(given, assessment, in_sample, sample)
+        )
+        found = [
+            *named_segments(rows, plan.cuts, prediction),
+            *weak_segments(in_sample, searched, prediction),
+        ]
         segments += [{"prediction": given.name, **segment} for segment in found]
     target, objective = plan.target, plan.objective
     return {
@@ -176,7 +193,12 @@ def _score(source: Source, wanted: list[str], options: Options, threshold: float
         "constant": constant.tolist(),
         "rows": rows.n_rows,
         "sampled_rows": sample.n_rows,
-        "settings": {"group": roles.group, "time": roles.time, "weight": roles.weight, "costs": objective.costs},
+        "settings": {
+            "group": roles.group,
+            "time": roles.time,
+            "weight": roles.weight,
+            "costs": objective.costs,
+        },
         "dates": bool(plan.time_column and plan.time_column.kind == "date"),
         "scores": scores,
         "differences": list(_differences(plan, scored, scores)),
@@ -195,16 +217,24 @@ def _plan(head: Table, roles: Roles, names: list[str], options: Options, thresho
     objective = Objective.of(options, target, y)
     unnamed = [given for given in givens if given.kind in ("probabilities", "scores") and not given.classes]
     if unnamed and len(target.classes) != 2:
-        raise InputError(f"Some labels are no class of {shown(target.name)}. Score {shown(unnamed[0].name)} alone.")
+        raise InputError(
+            f"Some labels are no class of {shown(target.name)}. Score {shown(unnamed[0].name)} alone."
+        )
     if options.positive is None and target.natural_positive is None and len(target.classes) == 2:
         if unnamed:
             reason = f"{shown(unnamed[0].name)} is higher for it; --positive says otherwise"
-            objective = replace(objective, positive=favoured_class(unnamed[0], table, target), positive_reason=reason)
+            objective = replace(
+                objective, positive=favoured_class(unnamed[0], table, target), positive_reason=reason
+            )
         elif single := next((given for given in givens if len(given.classes) == 1), None):
             reason = f"{shown(single.name)} is named for it"
-            objective = replace(objective, positive=target.classes.index(single.classes[0]), positive_reason=reason)
+            objective = replace(
+                objective, positive=target.classes.index(single.classes[0]), positive_reason=reason
+            )
     if (positive := objective.positive) is not None:
-        givens = [replace(each, classes=(target.classes[positive],)) if each in unnamed else each for each in givens]
+        givens = [
+            replace(each, classes=(target.classes[positive],)) if each in unnamed else each for each in givens
+        ]
         notes += [
             f"{shown(given.name)} is lower, not higher, for {target.classes[positive]!r}. "
             "If it speaks of the other class, name that with --positive."
@@ -213,7 +243,9 @@ def _plan(head: Table, roles: Roles, names: list[str], options: Options, thresho
         ]
     task = task_of(options, target, y)
     if threshold is not None and not any(given.kind in ("probabilities", "scores") for given in givens):
-        raise InputError("--threshold is for probabilities or scores, and no column of predictions holds those.")
+        raise InputError(
+            "--threshold is for probabilities or scores, and no column of predictions holds those."
+        )
     predictions = [_prediction(given, givens, task, objective, options, threshold) for given in givens]
     time_column = None if roles.time is None else infer_columns(head, [roles.time], {})[0]
     cuts = named_cuts(head, options.by)
@@ -221,7 +253,12 @@ def _plan(head: Table, roles: Roles, names: list[str], options: Options, thresho
 
 
 def _prediction(
-    given: Given, givens: list[Given], task: Task, objective: Objective, options: Options, threshold: float | None
+    given: Given,
+    givens: list[Given],
+    task: Task,
+    objective: Objective,
+    options: Options,
+    threshold: float | None,
 ) -> Prediction:
     mark = f"predicted {givens.index(given)}"
     if objective.positive is None:
@@ -229,7 +266,9 @@ def _prediction(
     decision = Decision(objective.positive)
     if threshold is not None and given.kind != "labels":
         if given.kind == "probabilities" and not 0 <= threshold <= 1:
-            raise InputError(f"--threshold must lie between 0 and 1 for {shown(given.name)}, got {threshold!r}.")
+            raise InputError(
+                f"--threshold must lie between 0 and 1 for {shown(given.name)}, got {threshold!r}."
+            )
         decision = Decision(objective.positive, float(given.as_probability(np.array(threshold))))
     elif objective.costs and given.kind == "probabilities":
         decision = Decision(objective.positive, objective.costs[1] / sum(objective.costs))
@@ -267,11 +306,18 @@ def _views(given: Given, scored: Assessment, in_sample: Assessment, sample: Tabl
     """Return the calibration, the table of thresholds and the charts, where the predictions allow them."""
     charts = diagnose(in_sample)
     shown_for = {"labels": ("confusion",), "scores": ("ranking",)}.get(given.kind, tuple(charts))
-    views: Json = {"calibration": calibration(scored) if given.kind == "probabilities" else None, "thresholds": []}
+    views: Json = {
+        "calibration": calibration(scored) if given.kind == "probabilities" else None,
+        "thresholds": [],
+    }
     if given.kind in ("probabilities", "scores") and scored.task.n_classes == 2:
         own = in_sample.outcomes.predicted[:, in_sample.outcomes.positive]
-        thresholds = round_thresholds(column_values(sample, given.columns[0]) if given.kind == "scores" else own)
-        views["thresholds"] = threshold_table(scored, thresholds, given.as_probability(np.array(thresholds)).tolist())
+        thresholds = round_thresholds(
+            column_values(sample, given.columns[0]) if given.kind == "scores" else own
+        )
+        views["thresholds"] = threshold_table(
+            scored, thresholds, given.as_probability(np.array(thresholds)).tolist()
+        )
     return views | {"charts": {name: charts[name] for name in shown_for if name in charts}}
 
 
@@ -292,7 +338,9 @@ def _target_sums(rows: Outcomes) -> Array:
 def _differences(plan: _Plan, scored: list[Assessment], scores: list[Json]) -> Iterator[Json]:
     for a, b in itertools.combinations(range(len(scores)), 2):
         if a == 0 or len(scores) <= MOST_FULLY_PAIRED:
-            shared = [name for name in (scores[a]["metric"], *scores[a]["metrics"]) if name in scores[b]["metrics"]]
+            shared = [
+                name for name in (scores[a]["metric"], *scores[a]["metrics"]) if name in scores[b]["metrics"]
+            ]
             yield compare((plan.givens[a].name, plan.givens[b].name), scored[a], scored[b], shared or ["auc"])
 
 

@@ -7,8 +7,16 @@ from eout.study.run import Study
 
 
 def segments_and_reference(study: Study) -> Json:
-    training, results, sealed = study.checked.training, study.fitted.choice.leaderboard.results, study.sides.sealed
+    training, results, sealed = (
+        study.checked.training,
+        study.fitted.choice.leaderboard.results,
+        study.sides.sealed,
+    )
     validated = results.problem, results.rows, study.validation
+    if type(results.problem) is not type(
+        training.problem
+    ):  # The ladder ran on examples that were made from the rows.
+        validated = training.problem, results.rows[:0], study.validation
     tested = None if study.test is None or sealed is None else (sealed, study.test.rows)
     return {
         "segments": segments_of_study(training, validated, tested, tuple(study.options.by)),

@@ -37,7 +37,9 @@ class Watch:
         known = {column.name: column for column in model.schema.columns}
         seasons = column_values(table, known[reference["time"]]) if reference.get("time") in known else None
         predicted = model.ensemble.predict(inputs, context)
-        self.rows = Watched(inputs, predicted, np.maximum(weights / (weights.max() or 1), 1e-100), groups, seasons)
+        self.rows = Watched(
+            inputs, predicted, np.maximum(weights / (weights.max() or 1), 1e-100), groups, seasons
+        )
         column = _period_column(table, time or roles.time or reference.get("time"), known)
         self.periods = None if column is None else Cut.of(column, column_values(table, column))
 
@@ -52,7 +54,12 @@ class Watch:
 
     def segments(self, cuts: list[Cut]) -> list[Json]:
         return [
-            {"column": cut.column.name, "segment": name, "rows": len(rows.weights), **self.monitor.outlook(rows)}
+            {
+                "column": cut.column.name,
+                "segment": name,
+                "rows": len(rows.weights),
+                **self.monitor.outlook(rows),
+            }
             for cut in cuts
             for name, rows in self._parts(cut)
         ]
@@ -66,7 +73,9 @@ class Watch:
 
 def _without_duplicates(table: Table, roles: Roles) -> Table:
     # Without a target, any column can stand last.
-    names = record_columns(table, roles if roles.target in table.names else _with_target(roles, table.names[-1]))
+    names = record_columns(
+        table, roles if roles.target in table.names else _with_target(roles, table.names[-1])
+    )
     is_first: Array = first_occurrences(table, names) == np.arange(table.n_rows)
     return table if is_first.all() else table.take(is_first)
 

@@ -5,9 +5,23 @@ from typing import Annotated, Any
 
 import eout
 from eout.cli.console import say
-from eout.cli.options import AsJson, By, Data, Encoding, Header, Missing, Overwrite, Quote, Separator, Sheet, option
+from eout.cli.options import (
+    AsJson,
+    By,
+    Data,
+    Encoding,
+    Header,
+    Missing,
+    Overwrite,
+    Quote,
+    Separator,
+    Sheet,
+    option,
+)
 
-ReportFolder = Annotated[Path | None, option("Also write report.html and result.json into this folder.", "DIR")]
+ReportFolder = Annotated[
+    Path | None, option("Also write report.html and result.json into this folder.", "DIR")
+]
 
 
 def score(
@@ -15,17 +29,31 @@ def score(
     target: Annotated[str, option("The column of true answers.", "COL")],
     prediction: Annotated[
         list[str],
-        option("A column of labels, probabilities or values, or 'p_*' for one a class. Repeat to compare.", "COL"),
+        option(
+            "A column of labels, probabilities or values, or 'p_*' for one a class. Repeat to compare.", "COL"
+        ),
     ],
-    group: Annotated[str | None, option("Rows that share this key, such as a patient, are alike.", "COL")] = None,
+    group: Annotated[
+        str | None, option("Rows that share this key, such as a patient, are alike.", "COL")
+    ] = None,
     time: Annotated[str | None, option("Rows that are close by this column are alike.", "COL")] = None,
     weight: Annotated[str | None, option("A column of relative sampling weights.", "COL")] = None,
     by: By = None,
-    task: Annotated[str | None, option("classification, regression or count. Default: inferred.", "KIND")] = None,
-    positive: Annotated[str | None, option("The class that a lone probability is of. Default: inferred.", "LABEL")] = None,
-    metric: Annotated[str | None, option("The metric to lead with. Default: auc, error_rate or rmse.", "NAME")] = None,
-    cost: Annotated[str | None, option("The costs of the two mistakes, such as 5:1.", "MISS:FALSE_ALARM")] = None,
-    threshold: Annotated[float | None, option("Call the positive class from this probability or score up.", "P")] = None,
+    task: Annotated[
+        str | None, option("classification, regression or count. Default: inferred.", "KIND")
+    ] = None,
+    positive: Annotated[
+        str | None, option("The class that a lone probability is of. Default: inferred.", "LABEL")
+    ] = None,
+    metric: Annotated[
+        str | None, option("The metric to lead with. Default: auc, error_rate or rmse.", "NAME")
+    ] = None,
+    cost: Annotated[
+        str | None, option("The costs of the two mistakes, such as 5:1.", "MISS:FALSE_ALARM")
+    ] = None,
+    threshold: Annotated[
+        float | None, option("Call the positive class from this probability or score up.", "P")
+    ] = None,
     out: ReportFolder = None,
     overwrite: Overwrite = False,
     as_json: AsJson = False,

@@ -96,7 +96,8 @@ def evaluate(
     model: ModelPath,
     data: Data,
     against: Annotated[
-        list[Path] | None, Option(metavar="MODEL", help="Compare another model on the same rows. Repeat for more.")
+        list[Path] | None,
+        Option(metavar="MODEL", help="Compare another model on the same rows. Repeat for more."),
     ] = None,
     by: By = None,
     time: Annotated[

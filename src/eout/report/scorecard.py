@@ -7,11 +7,24 @@ from eout.core.text import amount, counted, listed, percent
 from eout.report import figures, sentences
 from eout.report.charts import Chart, Series, chart
 from eout.report.layout import first_notes, join_blocks, section, wrap
-from eout.report.segments import TextTable, cell, difference_sentence, segment_tables, signed, table_lines, weak_sentences
+from eout.report.segments import (
+    TextTable,
+    cell,
+    difference_sentence,
+    segment_tables,
+    signed,
+    table_lines,
+    weak_sentences,
+)
 from eout.report.sentences import METRIC_NAMES, Json
 
 PAGE_MARK = "eout-scorecard"
-HOLDS = {"labels": "labels", "probabilities": "probabilities", "values": "values", "scores": "scores that rank the rows"}
+HOLDS = {
+    "labels": "labels",
+    "probabilities": "probabilities",
+    "values": "values",
+    "scores": "scores that rank the rows",
+}
 
 
 @dataclass
@@ -41,21 +54,31 @@ def outline_text(outline: Outline) -> str:
 
 def _of_scores(summary: Json) -> Outline:
     scores, settings = summary["scores"], summary["settings"]
-    allowed = [f"{what} {settings[role]!r}" for role, what in (("weight", "the weights in"), ("group", "the groups of")) if settings[role]]
+    allowed = [
+        f"{what} {settings[role]!r}"
+        for role, what in (("weight", "the weights in"), ("group", "the groups of"))
+        if settings[role]
+    ]
     allowed += [f"blocks of {settings['time']!r}"] if settings["time"] and not settings["group"] else []
     opening = [
-        f"Scored {counted(summary['rows'], 'row')} of {summary['data']}" + (f", allowing for {listed(allowed)}." if allowed else "."),
+        f"Scored {counted(summary['rows'], 'row')} of {summary['data']}"
+        + (f", allowing for {listed(allowed)}." if allowed else "."),
         sentences.task_sentence(summary),
         " ".join(f"{each['prediction']!r} holds {HOLDS[each['holds']]}." for each in scores),
         "These numbers hold for new rows only if the models were neither fitted nor tuned on these.",
     ]
     page = Outline(f"Predictions of {summary['target']}", opening, summary["notes"])
     is_several = len(scores) > 1
-    page.verdict = [*(line for each in scores for line in _score_sentences(each)), *map(difference_sentence, summary["differences"])]
+    page.verdict = [
+        *(line for each in scores for line in _score_sentences(each)),
+        *map(difference_sentence, summary["differences"]),
+    ]
     page.warnings = weak_sentences(summary["segments"], is_several)
     page.tables = [_metrics_table({each["prediction"]: each for each in scores})]
     time = {"name": settings["time"], "type": "date" if summary["dates"] else "number"}
-    sampled = f", from a sample of {summary['sampled_rows']:,} rows" * (summary["sampled_rows"] < summary["rows"])
+    sampled = f", from a sample of {summary['sampled_rows']:,} rows" * (
+        summary["sampled_rows"] < summary["rows"]
+    )
     for each in scores:
         whose = f" of {each['prediction']!r}" * is_several
         page.tables += [*_class_table(each, whose), *_threshold_table(each, summary["positive"], whose)]
@@ -71,10 +94,15 @@ def _score_sentences(score: Json) -> Iterator[str]:
         yield f"The {METRIC_NAMES[metric]} of {name} cannot be measured: {score['reason']}."
         return
     kind = f"{'' if score['exact'] else 'approximate '}95% confidence interval"
-    cut = "" if score["threshold"] is None else f" It flags rows from a probability of {score['threshold']:.3g} up."
+    cut = (
+        ""
+        if score["threshold"] is None
+        else f" It flags rows from a probability of {score['threshold']:.3g} up."
+    )
     yield (
         f"The {METRIC_NAMES[metric]} of {name} is {sentences.figure(metric, score['estimate'])} ({kind}: "
-        f"{sentences.span(metric, score)}). The best constant scores {sentences.figure(metric, score['constant']['estimate'])}.{cut}"
+        f"{sentences.span(metric, score)}). "
+        f"The best constant scores {sentences.figure(metric, score['constant']['estimate'])}.{cut}"
     )
     yield from _calibration_sentences(score["calibration"])
     yield from score["caveats"]
@@ -83,7 +111,8 @@ def _score_sentences(score: Json) -> Iterator[str]:
 def _calibration_sentences(calibration: Json | None) -> Iterator[str]:
     if calibration is not None:
         yield (
-            f"Its probabilities average {percent(calibration['claimed'])} and came true {percent(calibration['observed'])} "
+            f"Its probabilities average {percent(calibration['claimed'])} "
+            f"and came true {percent(calibration['observed'])} "
             f"of the time, a gap of {signed(calibration['gap'], True)} points. Over ten ranges of probability, "
             f"the mean gap is {100 * calibration['error']:.1f} points."
         )
@@ -91,14 +120,22 @@ def _calibration_sentences(calibration: Json | None) -> Iterator[str]:
 
 def _metrics_table(scores: dict[str, Json]) -> TextTable:
     metrics = dict.fromkeys(name for each in scores.values() for name in each["metrics"])
-    rows = [[METRIC_NAMES[name], *(cell(name, each["metrics"].get(name)) for each in scores.values())] for name in metrics]
+    rows = [
+        [METRIC_NAMES[name], *(cell(name, each["metrics"].get(name)) for each in scores.values())]
+        for name in metrics
+    ]
     return TextTable("Metrics, with 95% confidence intervals", ["", *scores], rows)
 
 
 def _class_table(score: Json, whose: str) -> Iterator[TextTable]:
     if "classes" in score:
         rows = [
-            [str(each["label"]), f"{each['rows']:,}", cell("recall", each["recall"]), cell("precision", each["precision"])]
+            [
+                str(each["label"]),
+                f"{each['rows']:,}",
+                cell("recall", each["recall"]),
+                cell("precision", each["precision"]),
+            ]
             for each in score["classes"]
         ]
         yield TextTable(f"Classes{whose}", ["", "rows", "recall", "precision"], rows)
@@ -120,18 +157,25 @@ def _of_evaluation(summary: Json) -> Outline:
     notes = [*(finding["message"] for finding in summary["findings"]), *summary["notes"]]
     page = Outline(f"The model of {summary['target']} on new rows", opening, notes)
     if test is None:
-        opening.append(f"No row has a {summary['target']!r}, so there is no score. {summary['rows']:,} rows were compared with training.")
+        opening.append(
+            f"No row has a {summary['target']!r}, so there is no score. "
+            f"{summary['rows']:,} rows were compared with training."
+        )
         page.verdict += _expected_sentences(summary)
         page.tables += _outlook_tables(summary)
     else:
         page.verdict += sentences.score_sentences(summary, test)
-        page.tables += [_metrics_table({"": test}), *_class_table(test, "")] if test["rows"] else []
+        page.tables += [_metrics_table({"estimate": test}), *_class_table(test, "")] if test["rows"] else []
         page.tables += segment_tables(summary["segments"], is_several)
         page.warnings += weak_sentences(summary["segments"], is_several)
         page.galleries += [("Charts", list(figures.score_charts(summary)))] if "charts" in summary else []
     if summary["verdict"] is not None:
-        comparison = {"worse": "WORSE than promised", "better": "better than promised"}.get(summary["verdict"], "as promised")
-        page.verdict.append(f"That is {comparison}: the study's test gave {sentences.with_span(promised['metric'], promised)}.")
+        comparison = {"worse": "WORSE than promised", "better": "better than promised"}.get(
+            summary["verdict"], "as promised"
+        )
+        page.verdict.append(
+            f"That is {comparison}: the study's test gave {sentences.with_span(promised['metric'], promised)}."
+        )
     if is_several:
         rows = [[each["prediction"], cell(each["metric"], each)] for each in summary["scores"]]
         page.tables.append(TextTable("The models on the same rows", ["", METRIC_NAMES[test["metric"]]], rows))
@@ -151,32 +195,48 @@ def _expected_sentences(summary: Json) -> Iterator[str]:
         return
     before = promised and promised["metric"] == "error_rate" and promised["estimate"] is not None
     yield (
-        f"Expect an error rate of {cell('error_rate', expected)} on these rows, provided that {expected['assumption']}. "
-        "Only answers can check that." + (f" The study's test gave {cell('error_rate', promised)}." if before else "")
+        f"Expect an error rate of {cell('error_rate', expected)} on these rows, "
+        f"provided that {expected['assumption']}. "
+        "Only answers can check that."
+        + (f" The study's test gave {cell('error_rate', promised)}." if before else "")
     )
 
 
 def _drift_sentence(summary: Json) -> str:
     drifted = [f"{column['column']!r} ({column['shift']:.0%} of rows moved)" for column in summary["drift"]]
     columns = f"Drifted since training: {listed(drifted, 10)}." if drifted else "No column has drifted."
+    columns = f"Over all the periods together: {columns}" if summary["periods"] else columns
     if (predictions := summary["prediction_drift"]) is None:
         return f"{columns} This model holds no record of its predictions or texts to compare with."
-    return f"{columns} The predictions " + (f"have drifted ({predictions['change']})." if predictions["drifted"] else "have not drifted.")
+    return f"{columns} The predictions " + (
+        f"have drifted ({predictions['change']})." if predictions["drifted"] else "have not drifted."
+    )
 
 
 def _drift_table(summary: Json) -> Iterator[TextTable]:
     rows = [
-        [each["column"], "-" if each["importance"] is None else percent(each["importance"]), f"{each['shift']:.0%}", each["change"]]
+        [
+            each["column"],
+            "-" if each["importance"] is None else percent(each["importance"]),
+            f"{each['shift']:.0%}",
+            each["change"],
+        ]
         for each in summary["drift"]
     ]
     if rows:
-        yield TextTable("Drift, by how much it matters to the model", ["", "importance", "rows moved", "largest change"], rows)
+        yield TextTable(
+            "Drift, by how much it matters to the model",
+            ["", "importance", "rows moved", "largest change"],
+            rows,
+        )
 
 
 def _outlook(summary: Json, parts: list[Json]) -> dict[str, list[str]]:
     cells = {"rows": [f"{each['rows']:,}" for each in parts]}
     if summary["mean_prediction"] is not None:
-        title, show = (f"mean p({summary['positive']})", percent) if summary["classes"] else ("mean prediction", amount)
+        title, show = (
+            (f"mean p({summary['positive']})", percent) if summary["classes"] else ("mean prediction", amount)
+        )
         cells[title] = [show(each["mean_prediction"]) for each in parts]
     if summary["expected"] is not None:
         cells["expected error"] = [cell("error_rate", each["expected"]) for each in parts]
@@ -201,7 +261,12 @@ def _period_table(summary: Json) -> Iterator[TextTable]:
         metric = summary["test"]["metric"]
         cells[METRIC_NAMES[metric]] = [cell(metric, each["test"]) for each in periods]
     cells["drifted"] = [
-        listed([column["column"] for column in each["drift"]] + ["predictions"] * (each["prediction_drift"] or {}).get("drifted", 0), 3) or "-"
+        listed(
+            [column["column"] for column in each["drift"]]
+            + ["predictions"] * (each["prediction_drift"] or {}).get("drifted", 0),
+            3,
+        )
+        or "-"
         for each in periods
     ]
     yield _by_column(f"By period of {summary['time']!r}", [each["period"] for each in periods], cells)
@@ -212,13 +277,19 @@ def _period_charts(summary: Json) -> Iterator[Chart]:
         return
     x_name = f"period, from {periods[0]['period']} to {periods[-1]['period']}"
     for key, title in ("test", "Measured"), ("expected", "Expected"):
-        points = [(at, each[key]) for at, each in enumerate(periods, 1) if each[key] and each[key]["high"] is not None]
+        points = [
+            (at, each[key])
+            for at, each in enumerate(periods, 1)
+            if each[key] and each[key]["high"] is not None
+        ]
         if len(points) > 1:
             x, metric = [at for at, _ in points], points[0][1]["metric"]
             styles = {"low": "guide", "high": "guide", "estimate": "marked"}
             series = [Series(x, [score[end] for _, score in points], style) for end, style in styles.items()]
             y_as = "share" if metric in sentences.PERCENTAGES else "number"
-            yield chart(title, x_name, METRIC_NAMES[metric], series, y_as=y_as, note="Dashes are the 95% intervals.")
+            yield chart(
+                title, x_name, METRIC_NAMES[metric], series, y_as=y_as, note="Dashes are the 95% intervals."
+            )
     if summary["mean_prediction"] is not None:
         series = [Series(range(1, len(periods) + 1), [each["mean_prediction"] for each in periods], "marked")]
         what = f"mean probability of {summary['positive']!r}" if summary["classes"] else "mean prediction"

@@ -23,14 +23,20 @@ def table_lines(table: TextTable) -> list[str]:
     rows = [[printable(cell) for cell in row] for row in (table.header, *table.rows[:MOST_LINES])]
     widths = [min(40, max(map(len, cells))) for cells in zip(*rows, strict=True)]
     lines = ["  " + "  ".join(map(str.ljust, row, widths)).rstrip() for row in rows]
-    more = [f"... and {len(table.rows) - MOST_LINES} more; --json lists them all."] * (len(table.rows) > MOST_LINES)
+    more = [f"... and {len(table.rows) - MOST_LINES} more; --json lists them all."] * (
+        len(table.rows) > MOST_LINES
+    )
     return [printable(table.title), *lines, *wrap(filter(None, [*more, table.note]), "  ")]
 
 
 def cell(metric: str, score: Json | None) -> str:
     if score is None or score["estimate"] is None:
         return "-"
-    ends = "" if score["high"] is None else f" ({figure(metric, score['low'])} to {figure(metric, score['high'])})"
+    ends = (
+        ""
+        if score["high"] is None
+        else f" ({figure(metric, score['low'])} to {figure(metric, score['high'])})"
+    )
     return figure(metric, score["estimate"]) + ends
 
 
@@ -38,7 +44,11 @@ def signed(score: Json | None, in_points: bool) -> str:
     """Show a gap with its sign, and with the digits that its interval makes worth reading."""
     if score is None or score["estimate"] is None:
         return "-"
-    values = [score[key] * (100 if in_points else 1) for key in ("estimate", "low", "high") if score[key] is not None]
+    values = [
+        score[key] * (100 if in_points else 1)
+        for key in ("estimate", "low", "high")
+        if score[key] is not None
+    ]
     reach = (max(values) - min(values)) or abs(values[0])
     decimals = len(amount(reach, 2).partition(".")[2])
     gap, *ends = (f"{value:+,.{decimals}f}" if 1e-4 <= reach < 1e12 else f"{value:+.2g}" for value in values)
@@ -84,12 +94,17 @@ def segment_tables(segments: Sequence[Json], name_the_model: bool = False) -> li
         note = ""
         if first["calibration"]:
             of_classes = first["error"]["metric"] != "mae"
-            cells["calibration" if of_classes else "bias"] = [signed(each["calibration"], of_classes) for each in parts]
+            cells["calibration" if of_classes else "bias"] = [
+                signed(each["calibration"], of_classes) for each in parts
+            ]
             note = "Calibration is the mean probability less how often it came true, in points." * of_classes
         rows = [
-            [each["segment"], f"{each['rows']:,}", *texts] for each, *texts in zip(parts, *cells.values(), strict=True)
+            [each["segment"], f"{each['rows']:,}", *texts]
+            for each, *texts in zip(parts, *cells.values(), strict=True)
         ]
-        title = f"{f'{model!r} by' if name_the_model else 'By'} {column!r}" + (f", on the {first['on']}" if "on" in first else "")
+        title = f"{f'{model!r} by' if name_the_model else 'By'} {column!r}" + (
+            f", on the {first['on']}" if "on" in first else ""
+        )
         tables.append(TextTable(title, ["", "rows", *cells], rows, note))
     return tables
 
@@ -103,7 +118,8 @@ def baseline_sentences(result: Json) -> list[str]:
         elif each["difference"] is not None:
             score = each["test"] or each["validation"]
             on = "the sealed rows" if each["test"] else "the validation rows"
-            said = f"On {on}, the {METRIC_NAMES[score['metric']]} of {each['name']!r} is {cell(score['metric'], score)}."
+            metric = score["metric"]
+            said = f"On {on}, the {METRIC_NAMES[metric]} of {each['name']!r} is {cell(metric, score)}."
             sentences.append(f"{said} {difference_sentence(each['difference'])}")
     return sentences
 

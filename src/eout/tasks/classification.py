@@ -11,7 +11,17 @@ from eout.learners.links import softmax
 from eout.tasks.base import Task, weighted_sum
 from eout.tasks.blending import least_log_loss
 from eout.tasks.link import Link
-from eout.tasks.metrics import Metric, balanced_error, brier, cost, error_rate, f1, log_loss, log_losses, macro_f1
+from eout.tasks.metrics import (
+    Metric,
+    balanced_error,
+    brier,
+    cost,
+    error_rate,
+    f1,
+    log_loss,
+    log_losses,
+    macro_f1,
+)
 from eout.tasks.ranking import auc, average_precision, ks, macro_auc
 
 MOST_ENCODED_CLASSES = 6
@@ -29,7 +39,9 @@ class Classification(Task):
         "f1": Metric(f1, "F1", is_share=True, higher_is_better=True),
         "cost": Metric(cost, "cost per row"),
         "brier": Metric(brier, "Brier score"),
-        "average_precision": Metric(average_precision, "average precision", is_share=True, higher_is_better=True),
+        "average_precision": Metric(
+            average_precision, "average precision", is_share=True, higher_is_better=True
+        ),
         "ks": Metric(ks, "KS statistic", is_share=True, higher_is_better=True),
         "macro_f1": Metric(macro_f1, "macro F1", is_share=True, higher_is_better=True),
         "macro_auc": Metric(macro_auc, "macro AUC", is_share=True, higher_is_better=True),

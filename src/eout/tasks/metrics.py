@@ -302,7 +302,9 @@ def macro_f1(rows: Outcomes) -> Score:
     occurs = actual > 0
     most_rows = 2 * occurs.sum() ** 2 / float((squares[occurs] / actual[occurs] ** 2).sum())
     influence = rows.weights * slopes / n_classes
-    return Score(float(each.sum() / n_classes), influence, rows.weights / actual[truth].clip(1e-300), most_rows)
+    return Score(
+        float(each.sum() / n_classes), influence, rows.weights / actual[truth].clip(1e-300), most_rows
+    )
 
 
 @averaged()

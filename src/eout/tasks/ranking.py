@@ -114,4 +114,6 @@ def macro_auc(rows: Outcomes) -> Score:
         value, inverse_rows = value + score.value, inverse_rows + 1 / score.most_rows
         influence += score.influence
     n = len(labels)
-    return Score(value / n, influence / n, rows.weights / weights[rows.y + 1].clip(1e-300), n**2 / inverse_rows)
+    return Score(
+        value / n, influence / n, rows.weights / weights[rows.y + 1].clip(1e-300), n**2 / inverse_rows
+    )

@@ -166,7 +166,9 @@ class Assessment:
     def n_rows(self) -> int:
         return int(self.outcomes.total(_count_rows))
 
-    def summary(self, metric: str, constant: Array, labels: tuple[Any, ...], others: Sequence[str] = ()) -> Json:
+    def summary(
+        self, metric: str, constant: Array, labels: tuple[Any, ...], others: Sequence[str] = ()
+    ) -> Json:
         """Return the headline metric beside the constant's, and the `others` or all that suit the task.
 
         `constant` is its one prediction, or its prediction for each row.

@@ -35,14 +35,23 @@ def round_thresholds(scores: Array) -> list[float]:
     edges = np.unique(np.quantile(scores, 1 - np.array(FLAGGED_SHARES), method="higher"))
     step = np.diff(edges).min() if len(edges) > 1 else abs(edges[0]) or 1.0
     digits = min(15, 1 - math.floor(math.log10(step)))
-    return sorted({round(math.floor(edge * 10.0**digits) / 10.0**digits, digits) for edge in edges.tolist()})[::-1]
+    return sorted({round(math.floor(edge * 10.0**digits) / 10.0**digits, digits) for edge in edges.tolist()})[
+        ::-1
+    ]
 
 
 def threshold_table(scored: Assessment, thresholds: list[float], probabilities: list[float]) -> list[Json]:
     """Say what is flagged from each threshold up. `probabilities` are those on the scale of the predictions."""
-    (everything, positive), *flagged = scored.outcomes.total(_flagged_weights, -math.inf, *probabilities).tolist()
+    (everything, positive), *flagged = scored.outcomes.total(
+        _flagged_weights, -math.inf, *probabilities
+    ).tolist()
     return [
-        {"threshold": threshold, "share": called / everything, "recall": hits / positive, "precision": hits / called}
+        {
+            "threshold": threshold,
+            "share": called / everything,
+            "recall": hits / positive,
+            "precision": hits / called,
+        }
         for threshold, (called, hits) in zip(thresholds, flagged, strict=True)
         if called and positive
     ]

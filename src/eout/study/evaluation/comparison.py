@@ -18,7 +18,13 @@ MOST_ROWS = 1e12
 def compare(names: Sequence[str], ours: Assessment, theirs: Assessment, metrics: Sequence[str]) -> Json:
     """Return the first one's score less the second's, by each of the metrics. The first metric is the headline."""
     gaps = {name: _difference(names, ours, theirs, METRICS[name]) for name in dict.fromkeys(metrics)}
-    return {"prediction": names[0], "against": names[1], "metric": metrics[0], **gaps[metrics[0]], "metrics": gaps}
+    return {
+        "prediction": names[0],
+        "against": names[1],
+        "metric": metrics[0],
+        **gaps[metrics[0]],
+        "metrics": gaps,
+    }
 
 
 def _difference(names: Sequence[str], ours: Assessment, theirs: Assessment, metric: Metric) -> Json:

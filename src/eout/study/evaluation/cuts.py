@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
+from itertools import pairwise
 
 import numpy as np
 
@@ -100,7 +101,7 @@ def _ranges(values: Array) -> tuple[Array, list[str]]:
     step = np.diff(edges).min() if len(edges) > 1 else edges[0] - values.min()
     edges = np.unique(edges.round(-int(np.floor(np.log10(step / 2)))))
     ends = [f"{edge:,.12g}" for edge in edges]
-    between = [f"{low} to under {high}" for low, high in zip(ends, ends[1:], strict=False)]
+    between = [f"{low} to under {high}" for low, high in pairwise(ends)]
     return np.append(-np.inf, edges), [f"under {ends[0]}", *between, f"{ends[-1]} or more"]
 
 

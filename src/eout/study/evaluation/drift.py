@@ -68,14 +68,18 @@ def changes_in_cells(
 ) -> Iterator[tuple[str, Change]]:
     """Compare each number's deciles and each category's common labels. Dates are left aside: they always move on."""
     columns, n_numbers = {column.name: column for column in schema.columns}, len(schema.numbers)
-    for at, (name, old, new) in enumerate(zip(schema.sources, profile.counts, profile.count(inputs), strict=False)):
+    for at, (name, old, new) in enumerate(
+        zip(schema.sources, profile.counts, profile.count(inputs), strict=False)
+    ):
         is_whole_column = at >= n_numbers or not schema.numbers[at].part
         if is_whole_column and columns[name].kind != "date" and old.any() and new.any():
             marks = profile.edges[at] if at < n_numbers else profile.common_levels[at - n_numbers]
             yield name, _change_in_cells(columns[name], marks, old, new, (old_share, new_share))
 
 
-def _change_in_cells(column: Column, marks: Array, old: Array, new: Array, shares: tuple[float, float]) -> Change:
+def _change_in_cells(
+    column: Column, marks: Array, old: Array, new: Array, shares: tuple[float, float]
+) -> Change:
     counts, n_marks = np.array([old, new], dtype=np.float64), len(marks)
     totals = counts.sum(axis=1, keepdims=True)
     before, after = counts / totals

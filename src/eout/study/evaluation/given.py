@@ -1,6 +1,5 @@
 """Predictions that were made elsewhere: which columns hold them, and whether as labels, probabilities or values."""
 
-import os
 import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
@@ -68,7 +67,9 @@ class Given:
         positions = _positions(table, name := self.columns[0].name, target)
         if (is_bad := positions < MISSING).any():
             raise _bad_cell(table, name, is_bad, f"a class of {shown(target.name)}")
-        return np.where(positions[:, None] == MISSING, np.nan, positions[:, None] == np.arange(len(target.classes)))
+        return np.where(
+            positions[:, None] == MISSING, np.nan, positions[:, None] == np.arange(len(target.classes))
+        )
 
 
 def _bad_cell(table: Table, name: str, is_bad: Array, wanted: str) -> InputError:
@@ -94,7 +95,9 @@ def prediction_columns(table: Table, wanted: Sequence[str]) -> list[str]:
     return list(dict.fromkeys(names))
 
 
-def understand(table: Table, target_name: str, names: list[str], task: str | None) -> tuple[Target, list[Given]]:
+def understand(
+    table: Table, target_name: str, names: list[str], task: str | None
+) -> tuple[Target, list[Given]]:
     """Say from some labelled rows what the target is, and what each model's columns hold.
 
     A class that is predicted and never occurs is among the target's classes too.
@@ -113,7 +116,7 @@ def understand(table: Table, target_name: str, names: list[str], task: str | Non
             givens.append(Given(name, "values", own))
         elif len(model) > 1:
             target, classes = _classes_of(model, target)
-            stem = os.path.commonprefix(model)
+            stem = _stem(model)
             givens.append(Given(f"{stem}*" if stem else ",".join(model), "probabilities", own, classes))
         elif _are_labels(table, name, values, target):
             unknown = table.take(_positions(table, name, target) < MISSING).column(name).coded().distinct
@@ -138,12 +141,18 @@ def _by_model(names: list[str], numbers: dict[str, Array]) -> Iterator[list[str]
         names = names[n_taken:]
 
 
-def _target(table: Table, name: str, models: list[list[str]], numbers: dict[str, Array], task: str | None) -> Target:
+def _target(
+    table: Table, name: str, models: list[list[str]], numbers: dict[str, Array], task: str | None
+) -> Target:
     """Whole numbers may be classes or amounts, and the predictions say which the model took them for."""
     if len(np.unique(group_hashes(table, name))) < 2:
-        raise InputError(f"The target {shown(name)} is the same in every row, so no score would mean anything.")
+        raise InputError(
+            f"The target {shown(name)} is the same in every row, so no score would mean anything."
+        )
     if task is None and any(len(model) > 1 for model in models):
-        return replace(infer_target(table, name, "classification"), reason="there is a probability for each class")
+        return replace(
+            infer_target(table, name, "classification"), reason="there is a probability for each class"
+        )
     target = infer_target(table, name, task)
     if task is not None or len(target.classes) == 2 or not all(model[0] in numbers for model in models):
         return target
@@ -167,9 +176,13 @@ def _are_labels(table: Table, name: str, values: Array | None, target: Target) -
     is_known = positions[positions != MISSING] >= 0
     if values is None and not is_known.any():
         classes = listed([shown(label) for label in target.classes])
-        raise _bad_cell(table, name, positions != MISSING, f"a number or a class of {shown(target.name)} ({classes})")
+        raise _bad_cell(
+            table, name, positions != MISSING, f"a number or a class of {shown(target.name)} ({classes})"
+        )
     is_whole = values is None or not np.nansum(values % 1)
-    return bool(is_known.all() or (is_known.any() and is_whole and (values is None or len(target.classes) > 2)))
+    return bool(
+        is_known.all() or (is_known.any() and is_whole and (values is None or len(target.classes) > 2))
+    )
 
 
 def _of_one_class(column: Column, values: Array | None, target: Target) -> Given:
@@ -189,9 +202,17 @@ def _of_one_class(column: Column, values: Array | None, target: Target) -> Given
     return Given(column.name, "scores", (column,), classes, (middle, high - low or abs(middle) or 1.0))
 
 
+def _stem(names: list[str]) -> str:
+    return next(
+        names[0][:n]
+        for n in range(len(names[0]), -1, -1)
+        if all(name.startswith(names[0][:n]) for name in names)
+    )
+
+
 def _classes_of(names: list[str], target: Target) -> tuple[Target, tuple[Any, ...]]:
     """Match columns with classes by the ends of their names, or else in sorted order, as scikit-learn has them."""
-    stem = os.path.commonprefix(names)
+    stem = _stem(names)
     for length in range(len(stem), -1, -1):
         ends = [name[length:] for name in names]
         unknown = [end for end in ends if target.lookup.position(end) < 0]
@@ -207,17 +228,22 @@ def _classes_of(names: list[str], target: Target) -> tuple[Target, tuple[Any, ..
 
 
 def _with_classes(target: Target, labels: list[str], column: str) -> Target:
-    kind = type(target.classes[0])
+    kind: Any = type(target.classes[0])
     try:
         if labels and (kind is bool or len(labels) + len(target.classes) > MAX_CLASSES):
             raise ValueError
         return replace(target, classes=tuple(sorted({*target.classes, *map(kind, labels)})))
     except ValueError:
-        raise InputError(f"{shown(column)} predicts {shown(labels[0])}, which is no class of {shown(target.name)}.") from None
+        raise InputError(
+            f"{shown(column)} predicts {shown(labels[0])}, which is no class of {shown(target.name)}."
+        ) from None
 
 
 def favoured_class(given: Given, table: Table, target: Target) -> int:
     """Return the class, of two, whose rows have the higher numbers in a column that does not name its class."""
-    values, y = replace(given, classes=target.classes[1:]).read(table, target)[:, 1], parse_target(table, target)
+    values, y = (
+        replace(given, classes=target.classes[1:]).read(table, target)[:, 1],
+        parse_target(table, target),
+    )
     known = ~np.isnan(values) & (y >= 0)
     return int(np.dot(values[known] - values[known].mean(), y[known]) >= 0)

@@ -5,7 +5,6 @@ The rows come in batches, whose outcomes wait on disk. A table that fits in memo
 
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, replace
-from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -16,23 +15,19 @@ from eout.core.text import counted, listed
 from eout.model.batches import Reader, overlapped
 from eout.model.inputs import NO_INPUTS, Inputs
 from eout.model.model import Model
-from eout.study.data.duplicates import first_occurrences, held
+from eout.study.data.duplicates import first_occurrences
 from eout.study.data.records import is_training_record, text_digests
-from eout.study.data.roles import Roles, given_weights, record_columns
+from eout.study.data.roles import Roles, record_columns
 from eout.study.evaluation.assess import DELTA, Assessment, Json
 from eout.study.evaluation.scored_rows import Costs, Marks, ScoredRows, drawing_marks
 from eout.study.findings import Finding
-from eout.study.split import enough_units, time_blocks
 from eout.table.columns import Column, infer_columns
-from eout.table.keys import group_hashes, time_axis
 from eout.table.parse import ParsedOnDemand
-from eout.table.spool import Kept, Spool
 from eout.table.table import Table
 from eout.table.target import parse_target
-from eout.tasks.metrics import Metric, Outcomes, pinball, share_at_most
+from eout.tasks.metrics import Metric, pinball, share_at_most
 
 MOST_LABELS = 1000
-
 
 
 @dataclass(frozen=True)

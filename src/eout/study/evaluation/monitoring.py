@@ -5,7 +5,7 @@ The *reference* is the few means over the training rows that this needs. It is s
 
 from collections import Counter, defaultdict
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 import numpy as np
@@ -14,6 +14,7 @@ from scipy.special import ndtri
 from eout.core.arrays import Array
 from eout.model.inputs import Inputs, Schema, Source
 from eout.model.model import Model
+from eout.model.profile import Profile
 from eout.model.texts import texts_of
 from eout.study.data.problem import Problem
 from eout.study.evaluation.assess import DELTA, Assessment, Json
@@ -27,8 +28,12 @@ PREDICTIONS = "\0predictions"  # Stands among the columns' names.
 MOST_WORDS, MOST_CLASSES = 50, 30
 SEASON_BLOCKS = (3, 12, 48)
 SEASONAL = 0.01  # The chance that a steady column is taken for one that changes with time.
-REFIT_NOISE = 0.25  # Of the errors' spread: a weak model's predictions hardly vary, yet move when it is refitted.
-UNIMPORTANT = 0.005  # A column with a smaller share of the importance raises no alert, unless all have as little.
+REFIT_NOISE = (
+    0.25  # Of the errors' spread: a weak model's predictions hardly vary, yet move when it is refitted.
+)
+UNIMPORTANT = (
+    0.005  # A column with a smaller share of the importance raises no alert, unless all have as little.
+)
 ASSUMPTION = "the rule from inputs to target has not changed, and the probabilities hold for rows like these"
 
 
@@ -51,20 +56,25 @@ class Watched(NamedTuple):
         return effective_rows(np.unique(self.groups, return_counts=True)[1].astype(float)) / len(self.groups)
 
 
-def reference_of(model: Model, problem: Problem, rows: Array, validation: Assessment, is_grouped: bool) -> Json:
+def reference_of(
+    model: Model, problem: Problem, rows: Array, validation: Assessment, is_grouped: bool
+) -> Json:
     """Return the reference. `rows` are the problem's rows that `validation` holds, in its order."""
-    outcomes, schema = validation.outcomes, model.schema
+    outcomes, schema = validation.outcomes, problem.schema
     some = np.random.default_rng(0).permutation(len(problem))[: sample_size(len(schema.sources))]
     position = np.full(len(problem), -1)
     position[rows] = np.arange(len(rows))
-    predicted = outcomes.predicted[position[some]]
+    predicted = outcomes.predicted[position[some]].astype(np.float64)
     predicted[position[some] < 0] = np.nan
-    unused = {column.name for column in problem.schema.columns} - {column.name for column in schema.columns}
-    inputs = problem.inputs.take(some).without(problem.schema, unused)
+    inputs = problem.inputs.take(some)
     time = _time_column(schema, inputs, problem.trend_column)
     times = None if time is None else inputs.numbers[:, schema.numbers.index(Source(time))]
-    training = Watched(inputs, predicted, np.ones(len(some)), problem.split.units[some] if is_grouped else None, times)
+    training = Watched(
+        inputs, predicted, np.ones(len(some)), problem.split.units[some] if is_grouped else None, times
+    )
 
+    # The saved model may have been refitted on other rows or fewer columns.
+    model = replace(model, schema=schema, profile=Profile.of(inputs, np.empty(0, dtype=np.uint64)))
     share, means = training.independent_share, defaultdict[str, Json](dict)
     for name, what, values in _statistics(model, training):
         if len(values := values[~np.isnan(values)]) >= LEAST_ROWS:
@@ -75,7 +85,11 @@ def reference_of(model: Model, problem: Problem, rows: Array, validation: Assess
                 deviation = max(deviation, REFIT_NOISE * float(noise))
             if 0 < deviation < np.inf:
                 digits = 2 - int(np.floor(np.log10(deviation)))
-                means[name][what] = [round(mean, digits), round(deviation, digits), round(len(values) * share, 1)]
+                means[name][what] = [
+                    round(mean, digits),
+                    round(deviation, digits),
+                    round(len(values) * share, 1),
+                ]
     n_units = effective_rows(np.bincount(problem.split.units).astype(float))
     reference = {
         "independent_share": n_units / len(problem) if is_grouped else 1.0,
@@ -126,7 +140,11 @@ def _seasons(monitor: "Monitor", training: Watched) -> Iterator[Json]:
     training = training.take(np.flatnonzero(~np.isnan(training.times)))
     assert training.times is not None
     for n_blocks in (n for n in SEASON_BLOCKS if len(training.times) >= n * LEAST_ROWS):
-        blocks, sizes, is_seasonal = time_blocks(training.times, n_blocks), defaultdict[str, float](float), set()
+        blocks, sizes, is_seasonal = (
+            time_blocks(training.times, n_blocks),
+            defaultdict[str, float](float),
+            set(),
+        )
         for block in np.unique(blocks):
             for name, change in monitor.changes(training.take(np.flatnonzero(blocks == block))).items():
                 sizes[name] = max(sizes[name], change.size)
@@ -147,14 +165,18 @@ def _errors_against_claims(validation: Assessment) -> Json:
     foretold = float(np.average(doubts, weights=rows.weights))
     gap = mean_of((rows.decided != rows.y) - doubts, rows.weights)
     error = min(1.0, spread_of(gap.influence, gap.weights, validation.units).standard_error)
-    sure = max(0.0, 1 - (2 * error / gap.value) ** 2) if abs(gap.value) > 1e-9 else 0.0  # Luck is not corrected for.
+    sure = (
+        max(0.0, 1 - (2 * error / gap.value) ** 2) if abs(gap.value) > 1e-9 else 0.0
+    )  # Luck is not corrected for.
     return {"ratio": 1 + sure * gap.value / max(foretold, 1e-6), "standard_error": error}
 
 
 @dataclass(frozen=True)
 class Monitor:
     model: Model
-    reference: Json  # Empty for a model that was saved without one. Its deciles and labels are still compared.
+    reference: (
+        Json  # Empty for a model that was saved without one. Its deciles and labels are still compared.
+    )
     importance: dict[str, float]
 
     def changes(self, rows: Watched) -> dict[str, Change]:
@@ -166,7 +188,9 @@ class Monitor:
         for name, what, values in _statistics(model, rows):
             if what in means.get(name, {}):
                 views[name].append(change_in_mean(what, means[name][what], values, share))
-        return {name: strongest(changes) for name, changes in views.items() if name != self.reference.get("time")}
+        return {
+            name: strongest(changes) for name, changes in views.items() if name != self.reference.get("time")
+        }
 
     def report(self, rows: Watched, false_alarm: float) -> Json:
         """Return the columns that drifted, those that matter most first, and what became of the predictions."""
@@ -209,7 +233,10 @@ class Monitor:
         errors = self.reference.get("errors") or {"ratio": 1.0, "standard_error": 0.0}
         chances = np.clip(errors["ratio"] * _doubts(rows.predicted, decision.decide(rows.predicted)), 0, 1)
         estimate, luck = float(weights @ chances), float(weights**2 @ (chances * (1 - chances)))
-        reach = float(ndtri(1 - DELTA / 2)) * (luck / rows.independent_share + errors["standard_error"] ** 2) ** 0.5
+        reach = (
+            float(ndtri(1 - DELTA / 2))
+            * (luck / rows.independent_share + errors["standard_error"] ** 2) ** 0.5
+        )
         bounds = {"low": max(0.0, estimate - reach), "high": min(1.0, estimate + reach), "exact": False}
         is_binary = len(self.model.target.classes) == 2
         return {

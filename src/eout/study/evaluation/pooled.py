@@ -60,7 +60,9 @@ class Pooled:
 
     def ranked(self, label: int) -> Iterator[Array]:
         """Yield `weight_by_rank` for exact ranks, a range of the class's probabilities at a time, from the top."""
-        sample = np.sort(np.concatenate([rows.predicted[::SAMPLE_STEP, label].copy() for rows in self._each()]))
+        sample = np.sort(
+            np.concatenate([rows.predicted[::SAMPLE_STEP, label].copy() for rows in self._each()])
+        )
         step, above = SORTED_ROWS // SAMPLE_STEP + 1, np.inf
         for edge in [*np.unique(sample[step // 2 :: step])[::-1], -np.inf]:
             parts, tied = [], np.zeros((2, 1))  # Rows on the edge may be too many to gather.
@@ -70,7 +72,9 @@ class Pooled:
                 parts.append((scores[inside], actual[inside], rows.weights[inside]))
                 tied[:, 0] += np.bincount(actual[on_edge], rows.weights[on_edge], 2)
             scores, actual, weights = map(np.concatenate, zip(*parts, strict=True))
-            yield np.hstack([tied, weight_by_rank(np.unique(scores, return_inverse=True)[1], actual, weights)])
+            yield np.hstack(
+                [tied, weight_by_rank(np.unique(scores, return_inverse=True)[1], actual, weights)]
+            )
             above = edge
 
     def influence(self, metric: Metric) -> Array:
@@ -81,7 +85,9 @@ class Pooled:
         for batch in self.batches:
             score, pools = metric.score(self._outcomes(batch)), batch.pools().astype(np.intp)
             pooled += [np.bincount(pools, values, N_POOLS) for values in (score.influence, score.weights)]
-        return self.totals.setdefault(metric, pooled) if metric.label else pooled  # Others are asked for once.
+        return (
+            self.totals.setdefault(metric, pooled) if metric.label else pooled
+        )  # Others are asked for once.
 
     def _each(self) -> Iterator[Outcomes]:
         return map(self._outcomes, self.batches)

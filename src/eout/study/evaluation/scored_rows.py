@@ -89,7 +89,9 @@ class ScoredRows:
                 parts = []
         return chosen
 
-    def assessment(self, prediction: str, decision: Decision | None, costs: Costs, y: str = "y") -> Assessment:
+    def assessment(
+        self, prediction: str, decision: Decision | None, costs: Costs, y: str = "y"
+    ) -> Assessment:
         if not self.n_rows:
             return Assessment(self.task, NO_INPUTS, Outcomes(*np.empty((3, 0))), None, None)
         names = [y, prediction, "weights", *self.batches[0].keys() & {"exposures"}]
@@ -125,7 +127,7 @@ class ScoredRows:
             y, predicted, weights, *exposures = (
                 marks[name] if counts.all() else keep(marks[name]()[counts]) for name in names
             )
-            n_rows = np.count_nonzero(counts)
+            n_rows = int(counts.sum())
             pools = (next(units) if by_unit else np.arange(n_done, n_done := n_done + n_rows)) % N_POOLS
             decided = None if decision is None else keep(decision.decide(predicted()).astype(np.int16))
             rest = keep(weights() / self.heaviest), keep(pools.astype(np.uint16))

@@ -87,14 +87,20 @@ def _describe(cut: Cut, name: str, scored: Assessment, prediction: Prediction) -
     return segment
 
 
-def weak_segments(scored: Assessment, cuts: Iterable[tuple[Cut, Array]], prediction: Prediction) -> list[Json]:
+def weak_segments(
+    scored: Assessment, cuts: Iterable[tuple[Cut, Array]], prediction: Prediction
+) -> list[Json]:
     """Return the segments whose loss is clearly above the other rows', allowing for how many there are to pick from.
 
     The rows are in memory, with each cut's codes. Once a segment is named, the next must stand out without its rows.
     """
-    if prediction.kind == "scores" or scored.n_rows < 2 * LEAST_ROWS:
+    if prediction.kind == "scores" or len(scored.outcomes.y) < 2 * LEAST_ROWS:
         return []
-    cuts, weights, score = list(cuts), scored.outcomes.weights, METRICS[prediction.loss].score(scored.outcomes)
+    cuts, weights, score = (
+        list(cuts),
+        scored.outcomes.weights,
+        METRICS[prediction.loss].score(scored.outcomes),
+    )
     losses = score.value + score.influence * weights.sum() / np.maximum(weights, 1e-300)
     units = scored.units
     if units is not None and scored.times is not None and units.max() < SEARCHED_TIME_BLOCKS:
@@ -115,7 +121,13 @@ def weak_segments(scored: Assessment, cuts: Iterable[tuple[Cut, Array]], predict
         inside = codes == code
         elsewhere = float(np.average(losses[~inside], weights=weights[~inside]))
         worse = {"others": max(elsewhere, 0.0), "searched": n_searched}
-        found.append({**_describe(cut, cut.names[code], some_rows(scored, inside), prediction), "asked": False, "worse": worse})
+        found.append(
+            {
+                **_describe(cut, cut.names[code], some_rows(scored, inside), prediction),
+                "asked": False,
+                "worse": worse,
+            }
+        )
         left = left * ~inside
         p = np.maximum(first, p_values(left))
     return found
@@ -127,7 +139,11 @@ def _p_values(codes: Array, n: int, losses: Array, weights: Array, units: Array 
     is_tested = (counts >= LEAST_ROWS) & (counts.sum() - counts >= LEAST_ROWS)
     sums = np.bincount(codes, weights * losses, n)
     with np.errstate(divide="ignore", invalid="ignore"):
-        own, rest, mean = sums / totals, (sums.sum() - sums) / (totals.sum() - totals), sums.sum() / totals.sum()
+        own, rest, mean = (
+            sums / totals,
+            (sums.sum() - sums) / (totals.sum() - totals),
+            sums.sum() / totals.sum(),
+        )
         terms = [weights, weights * (losses - np.nan_to_num(own)[codes])]
         if units is not None:
             pairs, pair = np.unique(units * n + codes, return_inverse=True)

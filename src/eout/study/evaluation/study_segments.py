@@ -25,10 +25,13 @@ def segments_of_study(
     once = np.random.default_rng(0).permutation(np.unique(rows, return_index=True)[1])  # Backtests overlap.
     some = np.sort(once[: sample_size(len(problem.schema.sources))])
     cuts = input_cuts(problem.schema, problem.inputs.take(rows[some]))
-    found = [each | {"on": "validation rows"} for each in weak_segments(some_rows(validation, some), cuts, prediction)]
-    if tested is not None and tested[1].n_rows:
+    found = [
+        each | {"on": "validation rows"}
+        for each in weak_segments(some_rows(validation, some), cuts, prediction)
+    ]
+    if by and tested is not None and tested[1].n_rows:
         (table, scored), on = tested, "sealed rows"
-    elif by and len(problem) == training.table.n_rows:
+    elif by and len(rows) and len(problem) == training.table.n_rows:
         table, on, part = training.table.take(rows[once]), "validation rows", some_rows(validation, once)
         marks = {"y": part.outcomes.y, "predicted": part.outcomes.predicted, "weights": part.outcomes.weights}
         scored = ScoredRows(part.task, [marks if part.units is None else marks | {"groups": part.units}])
