@@ -102,7 +102,11 @@ def _run(baseline: "_Baseline", study: Study, summary: Json, line: Json, entry: 
         error = study.validation.paired(outcomes, metric)[1].standard_error
         line |= {"loss": metric.as_loss(metric.score(outcomes).value), "standard_error": error}
         line |= {"rows": len(folds[0].analysis), "status": "finished", "note": ""}
-    if study.test is not None and (sealed := study.sides.sealed) is not None and study.test.rows.n_rows:
+    if (
+        study.test is not None
+        and (sealed := study.sides.sealed) is not None
+        and study.test.rows.are_those_of(sealed)
+    ):
         predicted = baseline.predict(table, sealed)
         tested = replace(
             study.test.scored, delta=1 - summary["test"]["level"], may_be_exact=summary["test"]["exact"]

@@ -249,7 +249,7 @@ class _Scoring:
         """The sample says what the columns that are not inputs hold."""
         model, reader, labelled, more_marks = (
             self.model,
-            Reader(self.model.schema),
+            Reader(self.model.schema, self.model.ensemble),
             self._labelled(),
             self._more_marks(),
         )

@@ -87,7 +87,7 @@ class Rows(NamedTuple):
     @classmethod
     def read(cls, model: Model, reader: Reader, table: Table, may_be_known: bool = True) -> "Rows":
         values = ParsedOnDemand(reader.parser, table)
-        inputs, y = model.schema.inputs(values, table.n_rows), parse_target(table, model.target)
+        inputs, y = reader.noted(model.schema.inputs(values, table.n_rows)), parse_target(table, model.target)
         records = model.profile.records[: None if may_be_known else 0]
         return cls(
             table, inputs, y, is_training_record(records, inputs, y, text_digests(model.schema, values))
@@ -108,7 +108,9 @@ def evaluate_holdout(
 
     The inputs take more memory than all the rest, and scores do not need them.
     """
-    rows = Rows.read(model, reader := Reader(model.schema), table, may_be_known=is_duplicate is None)
+    rows = Rows.read(
+        model, reader := Reader(model.schema, model.ensemble), table, may_be_known=is_duplicate is None
+    )
     if is_duplicate is None:
         is_duplicate = first_occurrences(table, record_columns(table, roles)) != np.arange(table.n_rows)
     scorer = Scorer(model, roles, time_column(model, table, roles.time), context)

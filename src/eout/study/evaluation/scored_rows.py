@@ -57,6 +57,10 @@ class ScoredRows:
     def _keep(self, values: Array) -> Kept:
         return self.spool.keep(values) if self.batches and any(values.strides) else held(values)
 
+    def are_those_of(self, table: Table) -> bool:
+        """Say whether these are all the table's rows, in one batch, and some of them count."""
+        return bool(self.n_rows) and [len(marks["y"]()) for marks in self.batches] == [table.n_rows]
+
     def with_marks(self, marks: Marks) -> "ScoredRows":
         """Return rows that are a single batch, with more marks."""
         [own] = self.batches

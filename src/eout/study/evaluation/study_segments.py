@@ -29,7 +29,7 @@ def segments_of_study(
         each | {"on": "validation rows"}
         for each in weak_segments(some_rows(validation, some), cuts, prediction)
     ]
-    if by and tested is not None and tested[1].n_rows:
+    if by and tested is not None and tested[1].are_those_of(tested[0]):
         (table, scored), on = tested, "sealed rows"
     elif by and len(rows) and len(problem) == training.table.n_rows:
         table, on, part = training.table.take(rows[once]), "validation rows", some_rows(validation, once)
