@@ -16,6 +16,11 @@ REFERENCES = {
     "auc": lambda w: reference.roc_auc_score(Y, P, sample_weight=w),
     "f1": lambda w: reference.f1_score(Y, P > 0.5, sample_weight=w),
     "log_loss": lambda w: reference.log_loss(Y, P, sample_weight=w),
+    "brier": lambda w: reference.brier_score_loss(Y, P, sample_weight=w),
+    "average_precision": lambda w: reference.average_precision_score(Y, P, sample_weight=w),
+    "ks": lambda w: np.abs(np.subtract(*reference.roc_curve(Y, P, sample_weight=w)[:2])).max(),
+    "macro_f1": lambda w: reference.f1_score(Y, P > 0.5, sample_weight=w, average="macro"),
+    "macro_auc": lambda w: reference.roc_auc_score(Y, P, sample_weight=w),
     "rmse": lambda w: reference.root_mean_squared_error(Y, P, sample_weight=w),
     "mae": lambda w: reference.mean_absolute_error(Y, P, sample_weight=w),
 }
