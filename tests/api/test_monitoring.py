@@ -72,7 +72,7 @@ def test_a_change_in_the_latest_period_is_not_hidden_by_the_past(result):
 def test_a_season_is_no_drift_but_other_units_are():
     rng, days = np.random.default_rng(0), pd.date_range("2021-01-01", "2023-12-31").repeat(4)
     table = pd.DataFrame({"day": days, "holiday": (days.day == 1) & (days.month % 4 == 1)})
-    table["celsius"] = 10 - 10 * np.cos(days.dayofyear / 58.1) + rng.normal(0, 2, len(days))
+    table["celsius"] = 10 - 10 * np.cos(days.day_of_year / 58.1) + rng.normal(0, 2, len(days))
     table["y"] = table.celsius + 20 * table.holiday + rng.normal(size=len(days))
     model, august = learn(table[days.year < 2023]), table[(days.year == 2023) & (days.month == 8)]
     assert not unlabelled(model, august)["alert"]

@@ -196,7 +196,7 @@ class Monitor:
         """Return the columns that drifted, those that matter most first, and what became of the predictions."""
         changes = self.changes(rows)
         drifted = significant(changes, false_alarm, self._usual(rows.times))
-        least = min(UNIMPORTANT, 0.1 / len(changes or [0])) if any(self.importance.values()) else 0.0
+        least = min(UNIMPORTANT, 0.2 / len(changes or [0])) if any(self.importance.values()) else 0.0
         columns = [
             {
                 "column": name,
