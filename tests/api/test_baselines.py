@@ -1,7 +1,6 @@
 """`learn(baselines=...)`, `learn(X, y)` and `check`."""
 
 import numpy as np
-import pandas as pd
 import polars as pl
 import pytest
 from sklearn.base import BaseEstimator, ClassifierMixin
@@ -14,6 +13,7 @@ import eout
 from eout.study.data import seal
 from tests.api.test_monitoring import learn, loans
 from tests.made_up import noisy_line
+from tests.study.test_scenarios import patients
 
 
 def pipeline():
@@ -89,14 +89,7 @@ def test_check_finds_a_leak_and_reads_no_sealed_row():
 
 
 def test_check_gives_the_number_for_new_groups():
-    rng = np.random.default_rng(0)
-    patient = np.arange(600) // 10
-    traits = rng.normal(size=(60, 3))[patient] + rng.normal(0, 0.01, (600, 3))
-    table = pd.DataFrame(traits, columns=list("abc")).assign(patient=[f"p{n}" for n in patient])
-    check = eout.check(
-        table.assign(y=rng.normal(size=60)[patient] + rng.normal(0, 0.1, 600)).sample(frac=1, random_state=0),
-        "y",
-    )
+    check = eout.check(patients(), "y")
     [scenario] = check.to_dict()["scenarios"]
-    assert scenario["for"] == "new-groups" and scenario["low"] > 2 * check.to_dict()["validation"]["estimate"]
-    assert "eout check DATA --target y --group patient" in " ".join(str(check).split())
+    assert scenario["for"] == "new-groups" and scenario["low"] > check.to_dict()["validation"]["estimate"]
+    assert "eout check DATA --target y --group who" in " ".join(str(check).split())

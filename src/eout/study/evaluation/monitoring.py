@@ -31,9 +31,7 @@ SEASONAL = 0.01  # The chance that a steady column is taken for one that changes
 REFIT_NOISE = (
     0.25  # Of the errors' spread: a weak model's predictions hardly vary, yet move when it is refitted.
 )
-UNIMPORTANT = (
-    0.005  # A column with a smaller share of the importance raises no alert, unless all have as little.
-)
+UNIMPORTANT = 0.02  # A smaller share of the importance raises no alert, unless most columns have as little.
 ASSUMPTION = "the rule from inputs to target has not changed, and the probabilities hold for rows like these"
 
 
