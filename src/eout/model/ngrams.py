@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from typing import NamedTuple
+from unicodedata import normalize
 
 import numpy as np
 from scipy import sparse
@@ -29,7 +30,7 @@ def count_ngrams(texts: Array, word_limit: int, character_limit: int) -> Iterato
     """Yield the counts for some texts at a time. Each limit says how many characters of a text are read."""
     chunk, size = [], 0
     for text in texts:
-        chunk.append(f" {' '.join(folded(text[:word_limit]).split())} " if text else "")
+        chunk.append(f" {' '.join(normalize('NFC', text[:word_limit]).split())} " if text else "")
         if (size := size + len(chunk[-1]) + 1) >= CHUNK_CHARACTERS:
             yield _count(chunk, character_limit)
             chunk, size = [], 0
@@ -53,10 +54,11 @@ def tfidf(texts: Array, limits: Array, hashes: Array, weights: Array) -> sparse.
 
 
 def _count(texts: list[str], character_limit: int) -> Counts:
-    points, rows = _code_points(texts)
+    points, rows = _code_points(list(map(folded, texts)))
     words, starts = _words(points)
     keys = list(_keys(words, rows[starts], LONGEST_WORD_RUN, 1))
     points, rows = _code_points([text[:character_limit] for text in texts])
+    # Characters keep their case, which tells of shouting and of names.
     # With all digits alike, characters show the shape of a number and cannot spell it out.
     characters = scramble(np.where((points >= ord("0")) & (points <= ord("9")), ord("0"), points))
     pairs = np.sort(np.concatenate([*keys, *_keys(characters, rows, LONGEST_CHARACTER_RUN, 0)]))

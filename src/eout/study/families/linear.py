@@ -211,6 +211,6 @@ def _polynomial(problem: Problem, thorough: bool) -> Iterator[Candidate]:
             )
 
 
-LINEAR = Family("linear", _linear, extrapolates=True, has_log_link=True)
-ADDITIVE = Family("additive", _additive, extrapolates=True, has_log_link=True)
+LINEAR = Family("linear", _linear, has_log_link=True)
+ADDITIVE = Family("additive", _additive, has_log_link=True)
 POLYNOMIAL = Family("polynomial", _polynomial, has_log_link=True)

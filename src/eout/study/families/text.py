@@ -12,6 +12,7 @@ from eout.core.rows import Rows
 from eout.learners.linear.least_squares.solve import solve_ridge
 from eout.learners.linear.logistic.solve import logistic_path
 from eout.learners.linear.predictor import LinearPredictor
+from eout.learners.sparse_softmax import fit_softmax
 from eout.model.member import Member, Part
 from eout.study.data.problem import LARGE_ROWS, Problem
 from eout.study.families.candidate import Candidate, Step
@@ -23,6 +24,8 @@ LOGISTIC_TOLERANCE = 1e-2  # A closer fit predicts no better.
 RIDGE_TOLERANCE = 1e-3
 STRONGEST = 10.0  # Every text has length 1, so the best penalty barely depends on the table.
 WEAKEST = 0.003
+MANY_CLASSES = 8
+DUAL_PENALTIES = 2.0, 0.2, 0.02  # Each is a fit from the start, and calibration covers the steps between.
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -45,7 +48,12 @@ class NgramLinear(Candidate):
         encoder, X = shared(ngram_encoder, problem, context), shared_matrix(_features, problem, context)
         weights = None if problem.uneven_weights is None else problem.weights[fold.analysis]
         rows = Rows(X[fold.analysis].astype(np.float64), problem.y[fold.analysis], weights)
-        if problem.n_classes:
+        if _suits_dual(problem):
+            data = rows.X, rows.y, problem.weights[fold.analysis], problem.n_classes
+            predictors: Iterator[LinearPredictor] = (
+                LinearPredictor(*fit_softmax(*data, penalty, seed, context)) for penalty in path
+            )
+        elif problem.n_classes:
             predictors = logistic_path(rows, problem.n_classes, path, context, tolerance=LOGISTIC_TOLERANCE)
         else:
             fits = (solve_ridge(rows, penalty, True, context, tol=RIDGE_TOLERANCE) for penalty in path)
@@ -56,6 +64,11 @@ class NgramLinear(Candidate):
 
     def describe(self, hyperparameter: float) -> str:
         return f"penalty {hyperparameter:.2g}"
+
+
+def _suits_dual(problem: Problem) -> bool:
+    """Other columns would make the rows long, and dual ascent slow."""
+    return problem.n_classes >= MANY_CLASSES and is_all_text(problem)
 
 
 def _features(problem: Problem, context: Context) -> Array:
@@ -72,5 +85,7 @@ def ngram_candidates(problem: Problem) -> list[Candidate]:
         return []
     # A class is told from the rest by its own rows, and each of many classes has few.
     strongest = STRONGEST / problem.n_classes if problem.n_classes else 3 * STRONGEST
+    if _suits_dual(problem):
+        return [NgramLinear(path=tuple(p for p in DUAL_PENALTIES if p <= max(2 * strongest, 0.1)), cost=5)]
     exponents = np.arange(np.floor(2 * np.log10(max(strongest, 0.1))), 2 * np.log10(WEAKEST), -1) / 2
     return [NgramLinear(path=tuple((10**exponents).tolist()), cost=5)]

@@ -19,7 +19,7 @@ from eout.study.features.target_encoding import INNER_FOLDS, inner_folds
 
 MOST_NGRAMS = 100_000
 MOST_WEIGHTS = 1_500_000  # Over all the classes.
-WORD_WEIGHT = 2.5  # Against 1 for a run of characters, of which a text has many more.
+WORD_WEIGHT = 1.5  # Against 1 for a run of characters, of which a text has many more.
 # For words, then for runs of characters: how many characters are read of one text, and of all together.
 LONGEST_TEXT = 20_000, 2000
 MOST_CHARACTERS = 40_000_000, 3_000_000
@@ -64,7 +64,7 @@ def common_ngrams(problem: Problem, context: Context) -> Ngrams:
         importance = np.where(distinct[recurring] % 2, WORD_WEIGHT, 1.0)
         kept = np.sort(np.argsort(-n_rows[recurring] * importance, kind="stable")[:most])
         hashes.append(distinct[recurring[kept]])
-        weights.append(importance[kept] * (1 + np.log(len(cells) / n_rows[recurring[kept]])))
+        weights.append(importance[kept] * np.sqrt(1 + np.log(len(cells) / n_rows[recurring[kept]])))
     return Ngrams(
         np.arange(len(hashes), dtype=np.int64),
         np.array(list(map(len, hashes)), dtype=np.int64),
