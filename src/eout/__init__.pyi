@@ -1,11 +1,15 @@
 from . import plot as plot
 from . import theory as theory
+from .api.checking import Check as Check
+from .api.checking import check as check
 from .api.clustering import Clusters as Clusters
 from .api.clustering import cluster as cluster
 from .api.evaluation import Evaluation as Evaluation
 from .api.evaluation import evaluate as evaluate
 from .api.learning import learn as learn
 from .api.result import Result as Result
+from .api.scorecard import Scorecard as Scorecard
+from .api.scores import score as score
 from .api.unmixing import Sources as Sources
 from .api.unmixing import unmix as unmix
 from .core.errors import InputError as InputError

@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from eout import __version__
+from eout.api.study_parts import segments_and_reference
 from eout.core.context import Context
 from eout.core.shell import shell_line
 from eout.study.evaluation.assess import DELTA, Assessment, Json
@@ -33,6 +34,7 @@ def describe(study: Study, model_id: str, command: str, n_looks: int, context: C
         "scenarios": [scenario.to_json() for scenario in study.scenarios or []]
         + (in_time.scenarios if in_time else []),
         "time": in_time and in_time.summary,
+        **segments_and_reference(study),
         "charts": {
             "on": "validation rows" if scored is study.validation else "sealed rows",
             **diagnose(scored),

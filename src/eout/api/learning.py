@@ -8,6 +8,7 @@ from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
+from eout.api.arrays import joined
 from eout.api.describe import command_line, describe
 from eout.api.folder import check_folder
 from eout.api.looks import Look, record_look
@@ -24,7 +25,7 @@ from eout.study.run import run_study
 
 def learn(
     data: Any,
-    target: str | int,
+    target: Any,
     *,
     out: str | os.PathLike[str] | None = None,
     overwrite: bool = False,
@@ -69,9 +70,11 @@ def learn(
 ) -> Result:
     """Seal a test set, try models from simple to complex, keep the simplest that is as good, and test once.
 
-    `data` is a file's path, or a pandas, Polars or Arrow table, and `target` the column to predict. Each
-    other keyword is the `eout fit` option of the same name; see docs/command.md. `progress` is called with
-    a few words as each step starts; a notebook shows them by default. `scheduler` may also be a Dask client.
+    `data` is a file's path, or a pandas, Polars or Arrow table, and `target` the column to predict, or the
+    answers themselves, as in `learn(X, y)`. `baselines` names scikit-learn estimators to compare with; see
+    docs/scoring.md. Each other keyword is the `eout fit` option of the same name; see docs/command.md.
+    `progress` is called with a few words as each step starts; a notebook shows them by default.
+    `scheduler` may also be a Dask client.
     No file is written unless `out` names a folder. Wrong input raises `eout.InputError`.
 
     >>> import numpy as np
@@ -101,7 +104,8 @@ def learn_since(
     **given: Any,
 ) -> Result:
     """Do `learn`, counting the budget from the moment `started`."""
-    options = Options(**given)
+    source, joint = joined(data, given)
+    options = Options(**joint)
     deadline = math.inf if options.budget is None else started + options.budget
     context = Context(count_threads(jobs), deadline, progress=progress)
     folder = None if out is None else Path(out).expanduser()
@@ -114,12 +118,16 @@ def learn_since(
 
     check_destination()
     with workers_for(scheduler, context) as workers, serial_blas():
-        study = run_study(data, options, context, workers, check_destination)
+        study = run_study(source, options, context, workers, check_destination)
         model, sealed = study.fitted.model, study.sides.sealed
         model_id = Packer(model).digest()
         look = Look.at(sealed, model.target.name, model_id) if sealed and study.test else None
         n_looks = 0 if look is None else record_look(look, folder)
         summary = describe(study, model_id, command_line(data, options, folder), n_looks, context.untimed())
+    if options.baselines:
+        from eout.api.baselines import with_baselines  # Only this needs scikit-learn.
+
+        summary = with_baselines(summary, study, data, given.get("test_data"), context.untimed())
     summary["seconds"] = clock.monotonic() - started
     result = Result(dataclasses.replace(model, result=summary), look, files)
     if folder is not None:

@@ -15,7 +15,7 @@ from typing import Annotated, NoReturn
 import typer
 
 import eout
-from eout.cli import demo, fit, inspect, lesson, plan, unlabelled, use, warm
+from eout.cli import check, demo, fit, inspect, lesson, plan, score, unlabelled, use, warm
 from eout.cli.console import announce_compiling_once, say
 from eout.cli.help import GroupedCommand
 from eout.core.errors import InputError
@@ -36,6 +36,8 @@ for command in (
     fit.fit,
     use.predict,
     use.evaluate,
+    check.check,
+    score.score,
     inspect.inspect,
     plan.plan,
     unlabelled.cluster,

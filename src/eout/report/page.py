@@ -7,7 +7,7 @@ import jinja2
 from markupsafe import Markup
 
 from eout.core.text import printable
-from eout.report import charts, clusters, figures, sentences, series
+from eout.report import charts, clusters, figures, segments, sentences, series
 from eout.report.sentences import Json
 
 
@@ -26,7 +26,9 @@ def _environment() -> jinja2.Environment:
         extensions=["jinja2.ext.loopcontrols"],
         finalize=_as_text,
     )
-    environment.globals.update(say=sentences, figures=figures, clusters=clusters, frame=charts, series=series)
+    environment.globals.update(
+        say=sentences, figures=figures, clusters=clusters, frame=charts, series=series, segments=segments
+    )
     return environment
 
 

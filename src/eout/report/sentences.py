@@ -20,7 +20,11 @@ def figure(metric: str, value: float | None) -> str:
         return "-"
     if metric in PERCENTAGES:
         return percent(value)
-    return f"{value:.3f}" if metric in ("auc", "f1", "r2") else amount(value)
+    return (
+        f"{value:.3f}"
+        if metric in ("auc", "f1", "r2", "macro_auc", "macro_f1", "average_precision", "ks")
+        else amount(value)
+    )
 
 
 def span(metric: str, score: Json) -> str:

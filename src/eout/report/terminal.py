@@ -1,7 +1,7 @@
 """Results as plain text."""
 
 from eout.core.text import amount, listed, printable
-from eout.report import sentences, series
+from eout.report import segments, sentences, series
 from eout.report.layout import column_lines, first_notes, join_blocks, section, wrap
 from eout.report.sentences import Json
 from eout.report.words import word_lines
@@ -31,38 +31,11 @@ def study_text(result: Json) -> str:
         series.distance_lines(result),
         section("Findings", findings),
         _class_table(result["test"]),
+        *segments.study_blocks(result),
         section("Telling words", word_lines(result)),
         wrap(filter(None, [_importance(result), more_rows])),
         wrap([sentences.choice_sentence(result), *sentences.verdict(result), *sentences.doubts(result)]),
-    )
-
-
-def evaluation_text(evaluation: Json) -> str:
-    test, promised = evaluation["test"], evaluation["promised"]
-    closing = sentences.score_sentences(evaluation, test)
-    if evaluation["verdict"] is not None:
-        comparison = {"worse": "WORSE than promised", "better": "better than promised"}.get(
-            evaluation["verdict"]
-        )
-        closing.append(
-            f"That is {comparison or 'as promised'}: the study's test gave "
-            f"{sentences.with_span(promised['metric'], promised)}."
-        )
-    drifted = [
-        f"{column['column']!r} ({column['shift']:.0%} of rows moved)" for column in evaluation["drift"]
-    ]
-    if drifted or evaluation["verdict"] is not None:
-        closing.append(
-            f"Drifted since training: {listed(drifted, 10)}." if drifted else "No column has drifted."
-        )
-    return join_blocks(
-        wrap([f"The model of {evaluation['target']!r}, on {evaluation['data']}."]),
-        section(
-            "Notes",
-            first_notes([*(finding["message"] for finding in evaluation["findings"]), *test["notes"]]),
-        ),
-        _class_table(test),
-        wrap(closing),
+        wrap(segments.baseline_sentences(result)),
     )
 
 

@@ -16,6 +16,7 @@ from eout.tasks.decision import Decision
 from eout.tasks.metrics import Outcomes
 
 MANY_ZEROS = 0.4
+OF_ONE_CLASS = ("auc", "f1", "average_precision", "ks")
 
 
 @dataclass(frozen=True)
@@ -41,7 +42,7 @@ class Objective:
             return cls(options.metric or usual, ladder_metric, None, "", None)
         if options.positive is not None:
             positive, reason = _find_class(options.positive, target), "as asked"
-        elif len(target.classes) > 2 and (options.cost or options.metric in ("auc", "f1")):
+        elif len(target.classes) > 2 and (options.cost or options.metric in OF_ONE_CLASS):
             asked = "--cost" if options.cost else f"--metric {options.metric}"
             raise InputError(f"{asked} sets one class against the rest. Name it with --positive.")
         elif target.natural_positive is not None:

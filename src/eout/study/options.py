@@ -66,7 +66,9 @@ class Options:
         self.target = str(self.target)
         for name in COLUMN_LISTS:
             setattr(self, name, tuple(map(str, _as_list(getattr(self, name)))))
-        self.baselines = self.baselines or {}
+        self.baselines = {} if self.baselines is None else self.baselines
+        if not isinstance(self.baselines, Mapping):
+            raise InputError('baselines takes a dict of named estimators, such as {"mine": pipeline}.')
         self.type = _as_types(self.type)
         self.classes = None if self.classes is None else _comma_list(self.classes)
         self.missing = self.reading.missing

@@ -132,6 +132,8 @@ def read(
     roles = Roles.of(table, options)
     n_inputs = len(table.names) - len(roles.dropped) - 1
     require_room(table.n_rows, n_inputs, context, n_workers=workers.n_local_processes)
+    for name in options.by:
+        table.find(name, "--by")
     if options.population is None:
         return table, roles, None
     return (

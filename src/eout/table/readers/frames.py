@@ -27,7 +27,7 @@ from eout.table.limits import check_cells, check_width, require_room
 from eout.table.names import header_names, positions, tidy
 from eout.table.readers.joining import LazyColumns, is_large, join, rows_per_batch
 from eout.table.readers.nested import NESTED, Plan, Survey, expand, holds_nested, known_parts
-from eout.table.readers.source import Source
+from eout.table.readers.source import Source, Whole
 from eout.table.table import Table
 
 _OF_OBJECTS = re.compile("(large_|fixed_size_)?(list|binary)|struct|array|map|object")
@@ -158,6 +158,8 @@ class _Partitions(Source):
 
 
 def from_memory(source: Any, title: str = "the table", like: Sequence[str] = ()) -> Source:
+    if isinstance(source, Table):
+        return Whole(source)
     if is_dask(source) and hasattr(source, "columns"):
         return _Partitions(source, title, like)
     return _as_frame(source, title, like).flattened(like)
