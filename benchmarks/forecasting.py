@@ -65,10 +65,7 @@ def pizzas(folder: Path) -> tuple[dict[str, Method], Callable]:
     def lightgbm() -> np.ndarray:
         from lightgbm import LGBMRegressor
 
-        dates = rows["date"].dt
-        X = pd.DataFrame(
-            {"name": rows["name"].astype("category"), "weekday": dates.weekday, "day": dates.dayofyear}
-        )
+        X = pd.DataFrame({"name": rows["name"].astype("category"), "weekday": rows["date"].dt.weekday})
         model = LGBMRegressor(objective="poisson", n_jobs=1, verbose=-1).fit(X[~is_test], train["units"])
         return model.predict(X[is_test])
 

@@ -41,6 +41,13 @@ class Calendar:
             return times
         return times.astype(np.int64).astype("M8[M]").astype("M8[s]").astype(float)
 
+    def spare_working_days(self, periods: Array) -> Array:
+        """Return by what share each run of months has more days from Monday to Friday than usual."""
+        first, stop = (
+            self.times(periods.clip(-1e5, 1e5) + k).astype("M8[s]").astype("M8[D]") for k in (0, 1)
+        )
+        return np.busday_count(first, stop) / (stop - first).astype(float) * 7 / 5 - 1
+
     @property
     def is_dated(self) -> bool:
         return self.unit in ("month", "second")

@@ -66,11 +66,11 @@ class Forecaster(Ensemble):
         look = self.look(inputs)
         distance = np.maximum(np.abs(look.ahead), 1)
         tested = np.minimum(distance, self.panel.layout.horizon)
-        return (
-            look.scale
-            * tested**self.growth
-            * (distance / tested) ** (max(self.growth, 0) / 2 + UNTESTED_GROWTH)
-        )
+        wander = distance * self.states.persistence[self.panel.series(inputs)] ** 2
+        further = (
+            UNTESTED_GROWTH * wander / (1 + wander)
+        )  # A level that stays put is no harder to foresee later.
+        return look.scale * tested**self.growth * (distance / tested) ** further
 
     def note(self, inputs: Inputs, notes: Notes) -> None:
         """Count the rows of which the backtest says nothing."""

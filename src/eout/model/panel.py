@@ -97,8 +97,17 @@ class Panel:
         )
 
     @property
+    def _counts_working_days(self) -> bool:
+        """A month's trade depends on how its weekends fall."""
+        return self.layout.calendar.period_name == "month"
+
+    @property
+    def _n_others(self) -> int:
+        return len(self._numbers) + len(self._indicators) + self._counts_working_days
+
+    @property
     def n_drivers(self) -> int:
-        return min(MOST_DRIVERS, len(self._numbers) + len(self._indicators))
+        return min(MOST_DRIVERS, self._n_others)
 
     def others(self, inputs: Inputs) -> Array:
         """Return the other columns as numbers, the drivers first. What is not known is NaN."""
@@ -107,6 +116,8 @@ class Panel:
             codes = inputs.codes[:, position]
             is_known = (codes >= 0) | self._categories[position].had_gaps
             columns.append(np.where(is_known, codes == level, np.nan))
+        if self._counts_working_days:
+            columns.append(self.layout.calendar.spare_working_days(self.periods(inputs)))
         return np.column_stack(columns)
 
     def features(self, states: States, inputs: Inputs, lowest: float) -> tuple[Array, Array, Inputs]:
@@ -123,8 +134,7 @@ class Panel:
     @cached_property
     def feature_schema(self) -> Schema:
         """What the members read. The rules come last, so that a learner can be shown all but them."""
-        n_others = len(self._numbers) + len(self._indicators)
-        names = [*FEATURES, *(f"other {k}" for k in range(self.n_drivers + n_others))]
+        names = [*FEATURES, *(f"other {k}" for k in range(self.n_drivers + self._n_others))]
         parts, categories = self._passed_on
         # The tab keeps these names apart from those of the table's own columns.
         numbers = [*(Source(f"\t{name}") for name in names), *(self.schema.numbers[k] for k in parts)]

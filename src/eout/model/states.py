@@ -10,7 +10,9 @@ from eout.core.arrays import Array
 from eout.core.stored import require, stored_array
 
 METHODS = ("Theta", "multiplicative smoothing", "additive smoothing")
+METHOD_SHARES = np.array([0.25, 0.5, 0.25])
 TREND_DAMPING = 0.9
+LARGEST_LOG = 3.0  # Of the factor by which the drivers together move a series.
 LARGEST_FEATURE = 10.0  # In units of the scale.
 NAIVE_RULES = ("last value", "recent mean", "last season")
 RULES = ("constant", *NAIVE_RULES)
@@ -46,7 +48,8 @@ class States:
     last_year: Array  # Series x year: how the weekly mean moved on from this day a year ago.
     usual: Array  # Series x drivers: the other columns' recent means,
     variation: Array  # their standard deviations,
-    effects: Array  # and what a unit of each adds to the target.
+    effects: Array  # and what a unit of each adds to the target,
+    effects_are_relative: Array  # or to its log.
 
     def forecasts(self, series: Array, periods: Array) -> tuple[Array, Array, Array]:
         """Return, as rows x methods, the level, and what the trend and the season add to it."""
@@ -71,17 +74,20 @@ class States:
         distance = np.maximum(np.abs(ahead), 1)
         level, trend, season = self.forecasts(series, periods)
         unusual, effects = np.nan_to_num(drivers - self.usual[series]), self.effects[series]
-        driven = (effects * unusual).sum(axis=1)
+        driven, is_relative = (effects * unusual).sum(axis=1), self.effects_are_relative[series]
         floor = lowest if lowest < 0 else np.maximum(lowest, 0.02 * self.long_mean[series, None])
-        methods = np.maximum(level + trend + season + driven[:, None], floor)
-        offset = methods.mean(axis=1)
+        methods = np.maximum(
+            with_drivers(level + trend + season, driven[:, None], is_relative[:, None]), floor
+        )
+        offset = methods @ METHOD_SHARES
         unknown = np.linalg.norm(np.isnan(drivers) * effects * self.variation[series], axis=1)
+        unknown *= np.where(is_relative, np.abs(offset), 1.0)
         swing = np.where(self.is_multiplicative[series, 1], self.season[series, 1, periods % n_phases], 0)
         noise = self.noise[series] * np.sqrt(np.maximum(1 + swing, 0.1))
         scale = np.hypot(noise * np.sqrt(1 + (distance - 1) * self.persistence[series] ** 2), unknown)
         last_season = self.last_season[series, periods % n_phases]
         rules = [self.last_value[series], self.recent_mean[series], last_season, *methods.T]
-        rules += [self.long_mean[series] + season.mean(axis=1) + driven]
+        rules += [with_drivers(self.long_mean[series] + season.mean(axis=1), driven, is_relative)]
         rules += [last_season + self.growth[series] * np.ceil(np.minimum(distance, horizon) / n_phases)]
         year = self.last_year.shape[1]
         amounts = [
@@ -116,7 +122,7 @@ class States:
             "last_season": (season,),
             "last_year": (year,),
         }
-        types = {"last": np.int64, "is_multiplicative": np.bool_}
+        types = {"last": np.int64, "is_multiplicative": np.bool_, "effects_are_relative": np.bool_}
         states = cls(
             *(
                 stored_array(arrays, name, types.get(name, np.float64), (n_series + 1, *shapes.get(name, ())))
@@ -125,6 +131,10 @@ class States:
         )
         require(states.noise.min() > 0 and states.seen.min() >= 0, "a series' state is out of range")
         return states
+
+
+def with_drivers(values: Array, driven: Array, is_relative: Array) -> Array:
+    return np.where(is_relative, values * np.exp(driven.clip(-LARGEST_LOG, LARGEST_LOG)), values + driven)
 
 
 def _damped(damping: Array | float, ahead: Array) -> Array:

@@ -127,7 +127,7 @@ def prepare(
         left_out,
         len(originals) - table.n_rows - n_synthetic,
         n_synthetic,
-        problem.refolded(split, n_folds),
+        problem.refolded(problem.split, n_folds),
         layout
         and dataclasses.replace(
             layout, date_parts=tuple(p for p in layout.date_parts if (layout.time, p) in schema.numbers)

@@ -18,6 +18,7 @@ from eout.study.evaluation.assess import Assessment, Json
 from eout.study.evaluation.holdout import HoldoutEvaluation
 from eout.study.families.ladder import candidates
 from eout.study.options import Options
+from eout.study.privacy import without_traces
 from eout.study.selection.choose import Choice
 from eout.study.selection.ladder import Ladder
 from eout.study.selection.race import Race
@@ -153,6 +154,7 @@ def _refit(
     latest = prepare(
         sides.whole, dataclasses.replace(roles, kept=used, dropped=unused), options, budget.context, training
     )
+    latest = without_traces(latest, budget)
     chosen = {trial.candidate.name: trial.candidate for _, trial in choice.entry.members}
     if training.layout:
         return latest, fit_series(latest, options, budget, chosen)[2]

@@ -6,6 +6,8 @@ from eout.core.arrays import Array
 
 TINY = 1e-300
 DRIVER_EVIDENCE = 3.0  # An effect is shrunk to nothing unless its squared t statistic is above this.
+PLAIN_MARGIN = 1.02
+MOST_INDEPENDENT_SERIES = 10
 
 
 def known_mean(values: Array, axis: int = 1) -> Array:
@@ -77,29 +79,61 @@ def slopes(values: Array) -> Array:
     return known_mean(times * values) / (known_mean(times**2) + 2)
 
 
-def driver_effects(values: Array, drivers: Array, n_phases: int) -> Array:
-    """Regress each series' steps on those of its drivers, which are series x periods x drivers.
+def driver_effects(values: Array, drivers: Array, n_phases: int) -> tuple[Array, Array]:
+    """Return what a unit of each driver adds to each series, and whether it adds that to the series' log.
+
+    `drivers` is series x periods x drivers. An effect leans on that in the other series, as far as it is unsure.
+    """
+    size = known_mean(np.abs(values))[:, None]
+    size[size == 0] = 1
+    is_positive = np.nanmin(values, axis=1) > 0
+    forms = np.stack([values / size, np.log(np.where(is_positive[:, None], values, 0 * values + 1))], axis=2)
+    effects, variance, unexplained = _regress_steps(forms, drivers, n_phases)
+    # Amounts mostly move by factors, so the plain form has to fit clearly better.
+    is_relative = is_positive & (unexplained[:, 1] < PLAIN_MARGIN * unexplained[:, 0])
+    effects, variance = (
+        each[np.arange(len(values)), :, is_relative.astype(int)] for each in (effects, variance)
+    )
+    is_known = np.isfinite(variance)
+    typical = known_mean(np.where(is_known, np.sqrt(variance), np.nan), axis=0) ** 2
+    precision = 1 / (variance + typical + TINY**0.5)
+    total = np.maximum(precision.sum(axis=0), TINY)
+    # Series share their shocks, so many of them are worth only a few.
+    n_worth = np.minimum(is_known.sum(axis=0), MOST_INDEPENDENT_SERIES)
+    shared = _if_clear((precision * effects).sum(axis=0) / total, typical / np.maximum(n_worth, 1)) * (
+        n_worth > 1
+    )
+    effects = shared + _if_clear(effects - shared, variance)
+    return effects * np.where(is_relative[:, None], 1.0, size), is_relative
+
+
+def _if_clear(effects: Array, variance: Array) -> Array:
+    doubt = DRIVER_EVIDENCE * variance
+    return effects * (1 - np.divide(doubt, effects**2, out=np.ones(effects.shape), where=effects**2 > doubt))
+
+
+def _regress_steps(targets: Array, drivers: Array, n_phases: int) -> tuple[Array, Array, Array]:
+    """Return effects and their variances, as series x drivers x targets, and each target's unexplained share.
 
     Steps are free of the level, and their usual size in each phase is taken out, so no season passes for a driver.
     """
-    both = np.concatenate([values[:, :, None], drivers], axis=2)
+    both, n_targets = np.concatenate([targets, drivers], axis=2), targets.shape[2]
     steps = np.diff(both, axis=1, prepend=np.nan)
     is_known = ~np.isnan(steps[:, :, 0])
     steps[~is_known] = np.nan
     sizes = np.sqrt(known_mean(steps**2))
     sizes[sizes == 0] = 1
-    n_phases = n_phases if values.shape[1] >= 3 * n_phases else 1
-    cycles = (steps / sizes[:, None]).reshape(len(values), -1, n_phases, both.shape[2])
+    n_phases = n_phases if both.shape[1] >= 3 * n_phases else 1
+    cycles = (steps / sizes[:, None]).reshape(len(both), -1, n_phases, both.shape[2])
     steps = np.nan_to_num(cycles - known_mean(cycles)[:, None]).reshape(both.shape)
-    y, X = steps[:, :, :1], steps[:, :, 1:]
+    y, X = steps[:, :, :n_targets], steps[:, :, n_targets:]
     inverse = np.linalg.inv(X.mT @ X + 0.1 * np.eye(X.shape[2]))
-    effects = inverse @ (X.mT @ y)
-    freedom = (
-        is_known.sum(axis=1)
-        - by_phase(is_known, n_phases).any(axis=1).sum(axis=1)
-        - X.any(axis=1).sum(axis=1)
-    )
-    noise = ((y - X @ effects) ** 2).sum(axis=(1, 2)) / np.maximum(freedom, 1)
-    effects, variance = effects[:, :, 0], noise[:, None] * inverse.diagonal(axis1=1, axis2=2)
-    trust = 1 - DRIVER_EVIDENCE * variance / (effects**2 + DRIVER_EVIDENCE * variance * 1e-9 + TINY)
-    return np.maximum(trust, 0) * effects * (freedom > 3)[:, None] * sizes[:, :1] / sizes[:, 1:]
+    effects, varies = inverse @ (X.mT @ y), (np.abs(X) > 1e-9).any(axis=1)
+    freedom = is_known.sum(axis=1) - by_phase(is_known, n_phases).any(axis=1).sum(axis=1) - varies.sum(axis=1)
+    squares = ((y - X @ effects) ** 2).sum(axis=1)
+    variance = (squares / np.maximum(freedom, 1)[:, None])[:, None] * inverse.diagonal(axis1=1, axis2=2)[
+        :, :, None
+    ]
+    units, is_sound = sizes[:, None, :n_targets] / sizes[:, n_targets:, None], varies & (freedom > 3)[:, None]
+    variance = np.where(is_sound[:, :, None], variance * units**2, np.inf)
+    return effects * units, variance, squares / np.maximum((y**2).sum(axis=1), TINY)

@@ -19,8 +19,8 @@ from eout.study.split import Fold, Split, time_blocks
 from eout.tasks.regression import Regression
 
 MOST_EXAMPLES = 60_000
-MOST_CELLS = 3_000_000  # That the states of all the origins read together.
-LEAST_ORIGINS, USUAL_ORIGINS, MOST_ORIGINS = 16, 60, 300
+MOST_CELLS = 4_000_000  # That the states of all the origins read together.
+LEAST_ORIGINS, USUAL_ORIGINS, MOST_ORIGINS = 16, 100, 300
 FIRST_SHARE, ASSESSED_SHARE = 0.1, 0.4  # Of the rows: before the first origin, and after the first fold's.
 FOLDS = 4
 UNITS = 30

@@ -19,16 +19,19 @@ from eout.study.data.prepare import Training
 from eout.study.explain.explanation import Explanation
 from eout.study.families.candidate import refit
 from eout.study.options import Options
-from eout.study.selection.choose import Choice, Leaderboard, choose
+from eout.study.selection.choose import SIMPLE_MARGIN, Choice, Leaderboard, choose
 from eout.study.selection.conformal import calibrated
 from eout.study.selection.ladder import Ladder
 from eout.study.selection.race import Race
 from eout.study.selection.refit import as_model
-from eout.study.selection.results import RoundResults
+from eout.study.selection.results import RoundResults, ScoredModel
 from eout.study.series.examples import Examples, make_examples
-from eout.study.series.rungs import corrections, rules
+from eout.study.series.rungs import SMOOTHING, Rule, corrections, rules
+from eout.study.split import spread_of
+from eout.tasks.metrics import mean_of
 
 GROWTH_RANGE = (-0.25, 0.5)
+CLEARLY_WORSE = 0.2  # Of the best squared error.
 SHUFFLED_ROWS = 3000
 
 
@@ -42,7 +45,7 @@ def fit_series(
     panel = Panel.of(training.layout, problem.schema, problem.inputs)
     examples = make_examples(problem, panel, options.folds, context)
     ladder = _climb(examples, training, options, budget, only)
-    choice = _choose(ladder.leaderboard, options, only)
+    choice = _choose(ladder.leaderboard, options, only is not None)
     context.report(f"Fitting the choice: {choice.entry.name}")
     weights, trials = zip(*choice.entry.members, strict=True)
     try:
@@ -90,18 +93,50 @@ def _climb(
     return Ladder(leaderboard, list(race.lines.values()), race.last_seen)
 
 
-def _choose(leaderboard: Leaderboard, options: Options, only: Collection[str] | None) -> Choice:
-    if only is not None:
-        return Choice(leaderboard.best, "it was chosen before", leaderboard)
-    if options.models is not None and "blend" not in options.models:
-        results = leaderboard.results
+def _choose(leaderboard: Leaderboard, options: Options, is_refit: bool) -> Choice:
+    """A few large series would settle the user's metric by their luck, so all series are also given an equal say."""
+    results = leaderboard.results
+    if options.models is not None and "blend" not in options.models and not is_refit:
         asked = [t for t in results.trials if t is results.trials[0] or t.candidate.family in options.models]
         return choose(
             Leaderboard(RoundResults(results.problem, asked, False), leaderboard.objective), options
         )
-    # A few windows seldom prove a gain, and yet the mean of all history is a poor forecast of a level that moves.
-    may_be_constant = leaderboard.is_as_good(leaderboard.baseline)
-    return choose(leaderboard, options if may_be_constant else dataclasses.replace(options, models=["naive"]))
+    examples, best = cast(Examples, results.problem), leaderboard.best
+    rows, entries = results.rows, results.entries
+    losses = {entry: examples.task.row_losses(examples.y[rows], entry.predicted) for entry in entries}
+
+    def gap(entry: ScoredModel, other: ScoredModel) -> tuple[float, float]:
+        mean = mean_of(losses[entry] - losses[other], examples.weights[rows])
+        return mean.value, spread_of(mean.influence, mean.weights, examples.split.units[rows]).standard_error
+
+    steadiest = min(entries[1:] or entries, key=lambda entry: examples.loss(rows, entry.predicted))
+    steadiest = entries[-1] if entries[-1].family == "blend" else steadiest  # It hedges the others' luck.
+    if is_refit:
+        return Choice(steadiest, "it was chosen before", leaderboard)
+    shortfall = leaderboard.gap(steadiest)
+    if shortfall.size > max(2 * shortfall.standard_error, leaderboard.margin(CLEARLY_WORSE)):
+        return Choice(best, "it had the lowest validation loss", leaderboard)
+    margin = SIMPLE_MARGIN * examples.loss(rows, steadiest.predicted)
+    simpler = [e for e in entries[: entries.index(steadiest)] if isinstance(e.lead.candidate, Rule)]
+    for entry in simpler if options.prefer == "simple" else []:
+        size, error = gap(entry, steadiest)
+        # Smoothing needs no luck, so a learner has to beat it beyond doubt. A naive rule has to match it.
+        if (
+            size <= error
+            if entry.family == SMOOTHING
+            else size <= min(margin, error) and leaderboard.is_as_good(entry)
+        ):
+            return Choice(
+                entry,
+                f"it is the simplest model that did as well in validation as {steadiest.name}",
+                leaderboard,
+            )
+    reason = (
+        "it had the lowest validation loss"
+        if steadiest is best
+        else "it was the steadiest over all the series, and not clearly behind the lowest loss"
+    )
+    return Choice(steadiest, reason, leaderboard)
 
 
 def _growth(errors: np.ndarray, distance: np.ndarray) -> float:

@@ -10,7 +10,7 @@ from eout.core.arrays import Array
 from eout.model.calendar import DAY, Calendar
 from eout.model.inputs import Inputs
 from eout.model.panel import Panel
-from eout.model.states import TREND_DAMPING, States
+from eout.model.states import TREND_DAMPING, States, with_drivers
 from eout.study.series.decompose import (
     TINY,
     by_phase,
@@ -120,15 +120,16 @@ def _fit(raw: Array, drivers: Array, last: Array, calendar: Calendar) -> Fields:
     n_phases, width = calendar.season, raw.shape[1]
     recent = 4 * n_phases if calendar.year else max(n_phases, 4)
     usual, variation, effects = np.zeros((3, len(raw), drivers.shape[2]))
-    values = raw
+    values, is_relative = raw, np.zeros(len(raw), dtype=bool)
     if drivers.size:
         lately = drivers[:, -max(recent, 24) :]
         usual = np.where(np.isnan(lately).all(axis=1), known_mean(drivers), known_mean(lately))
         unusual = drivers - usual[:, None]
         variation = np.sqrt(known_mean(unusual**2))
         variation *= variation > 1e-9 * np.abs(usual)
-        effects = driver_effects(raw, drivers, n_phases)
-        values = raw - (np.nan_to_num(unusual) @ effects[:, :, None])[:, :, 0]
+        effects, is_relative = driver_effects(raw, drivers, n_phases)
+        driven = (np.nan_to_num(unusual) @ effects[:, :, None])[:, :, 0]
+        values = with_drivers(raw, -driven, is_relative[:, None])
 
     first_phase = (last + 1) % n_phases
     fields = _smoothed(values, first_phase, calendar)
@@ -150,6 +151,7 @@ def _fit(raw: Array, drivers: Array, last: Array, calendar: Calendar) -> Fields:
         "usual": usual,
         "variation": variation,
         "effects": effects,
+        "effects_are_relative": is_relative,
     }
 
 
@@ -234,5 +236,7 @@ def _new_series(fields: Fields) -> Fields:
         "is_multiplicative": np.zeros_like(fields["is_multiplicative"][0]),
         "season": (fields["season"] * factors[:, :, None]).mean(axis=0),
         "noise": np.hypot(new["noise"], fields["level"].std()),
+        "effects_are_relative": np.array(True),
+        "effects": np.median(fields["effects"] * fields["effects_are_relative"][:, None], axis=0),
         "persistence": np.array(LEAST_PERSISTENCE),
     }

@@ -1,5 +1,6 @@
 """The ladder of a set of series: naive rules, smoothing, and learners of the smoothed forecast's errors."""
 
+import dataclasses
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any, cast
@@ -23,6 +24,7 @@ from eout.tasks.link import Link
 
 SMOOTHING = "smoothing"
 LARGEST = 1e30
+LEAST_PENALTY = 0.02  # For each example.
 LEAST_EXAMPLES = 100  # In every fold. With fewer, a learner that wins is only lucky.
 
 
@@ -100,7 +102,10 @@ def corrections(examples: Examples, options: Options) -> list[Candidate]:
         trees = booster(
             errors, "boosting", 16, 0.06, 400, min_leaf_rows=max(20, len(errors) // 400), column_fraction=0.4
         )
-        learners = [*candidates(errors, ["linear"], False), trees]
+        line = next(each for each in candidates(errors, ["linear"], False) if each.family == "linear")
+        # Examples overlap, and so hold far less evidence than their number suggests.
+        firm = tuple(penalty for penalty in line.path if penalty.size >= LEAST_PENALTY * len(errors))
+        learners = [dataclasses.replace(line, path=firm), trees]
     learners = [each for each in learners if each.family not in ("constant", "naive")]
     if names and not learners and {"constant", "naive"}.isdisjoint(names):
         raise InputError(f"No model of --models {','.join(names)} suits these series.")

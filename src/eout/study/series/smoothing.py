@@ -10,6 +10,10 @@ from eout.core.jit import kernel
 
 LEVEL_GAINS = (0.01, 0.05, 0.12, 0.2, 0.3, 0.45, 0.6, 0.8, 1.0)
 TEMPERATURE = 2.0  # Flattens the likelihood, since errors one period ahead are not all that matters.
+LANES = 256  # The most settings.
+LEVEL_GAIN, TREND_GAIN, SEASON_GAIN, DRIFT, LEVEL, TREND, NOW, SQUARES, ERROR, STEP = range(
+    0, 10 * LANES, LANES
+)
 
 
 class Smoothed(NamedTuple):
@@ -42,6 +46,7 @@ def smooth(
     damping: float,
 ) -> Smoothed:
     """`values` is series x periods, with NaN for gaps. Column t has the season's phase t % its length."""
+    assert grid.shape[1] <= LANES
     states, seasons = np.zeros((len(values), 6)), np.zeros(season.shape)
     inputs = map(as_input, (values, weights, season, slopes, is_multiplicative, grid))
     _smooth(*[*inputs, damping, TEMPERATURE, states, seasons])
@@ -53,52 +58,65 @@ def _smooth(  # type: ignore[no-untyped-def]
     values, weights, first_season, slopes, is_multiplicative, grid, damping, temperature, states, seasons
 ):
     n_phases, n_settings = first_season.shape[1], grid.shape[1]
-    level, trend = np.empty(n_settings), np.empty(n_settings)
-    squares, errors = np.empty(n_settings), np.empty(n_settings)
-    season = np.empty((n_phases, n_settings))
-    level_gain, trend_gain, season_gain, drift = grid[0], grid[1], grid[2], grid[3]
+    # With one array and fixed offsets the compiler can see that nothing overlaps, and vectorises the settings.
+    w, season = np.zeros(STEP + LANES), np.empty((n_phases, n_settings))
+    for k in range(n_settings):
+        w[LEVEL_GAIN + k], w[TREND_GAIN + k], w[SEASON_GAIN + k] = grid[0, k], grid[1, k], grid[2, k]
     for i in range(len(values)):
-        multiplies, slope, n_seen = is_multiplicative[i] > 0, slopes[i], 0
+        multiplies, n_seen = is_multiplicative[i] > 0, 0
         for k in range(n_settings):
-            level[k] = trend[k] = squares[k] = errors[k] = 0.0
-            for phase in range(n_phases):
+            w[LEVEL + k] = w[TREND + k] = w[SQUARES + k] = w[ERROR + k] = 0.0
+            w[DRIFT + k] = grid[3, k] * slopes[i]
+        for phase in range(n_phases):
+            for k in range(n_settings):
                 season[phase, k] = first_season[i, phase]
         for t in range(values.shape[1]):
-            y, weight, now = values[i, t], weights[i, t], season[t % n_phases]
+            y, weight, phase = values[i, t], weights[i, t], t % n_phases
             if n_seen:
                 for k in range(n_settings):
-                    trend[k] *= damping
-                    level[k] += trend[k] + drift[k] * slope
+                    w[TREND + k] *= damping
+                    w[LEVEL + k] += w[TREND + k] + w[DRIFT + k]
             if y != y:
                 continue
             n_seen += 1
-            least_gain = 1.0 / n_seen  # The level starts as a running mean, so it needs no first guess.
             if n_seen == 1:
+                first = first_season[i, phase]
                 for k in range(n_settings):
-                    level[k] = y / (1 + now[k]) if multiplies else y - now[k]
+                    w[LEVEL + k] = y / (1 + first) if multiplies else y - first
                 continue
             for k in range(n_settings):
-                factor = 1 + now[k] if multiplies else 1.0
-                error = y - (level[k] * factor if multiplies else level[k] + now[k])
-                errors[k] = error
-                squares[k] += (error * weight) ** 2
-                step = error / factor
-                base = max(level[k], 0.25 * y / factor) if multiplies else 1.0
-                now[k] += season_gain[k] * (max(error / base, -factor) if multiplies else error)
-                level[k] += max(level_gain[k], least_gain) * step
-                trend[k] += trend_gain[k] * step
+                w[NOW + k] = season[phase, k]
+            if multiplies:
+                for k in range(n_settings):
+                    level, factor = w[LEVEL + k], 1 + w[NOW + k]
+                    adjusted = y / factor
+                    w[ERROR + k] = error = y - level * factor
+                    w[SQUARES + k] += (error * weight) * (error * weight)
+                    w[NOW + k] += w[SEASON_GAIN + k] * (y / max(level, 0.25 * adjusted) - factor)
+                    w[STEP + k] = adjusted - level
+            else:
+                for k in range(n_settings):
+                    w[ERROR + k] = w[STEP + k] = error = y - w[LEVEL + k] - w[NOW + k]
+                    w[SQUARES + k] += (error * weight) * (error * weight)
+                    w[NOW + k] += w[SEASON_GAIN + k] * error
+            least_gain = 1.0 / n_seen  # The level starts as a running mean, so it needs no first guess.
+            for k in range(n_settings):
+                w[LEVEL + k] += max(w[LEVEL_GAIN + k], least_gain) * w[STEP + k]
+                w[TREND + k] += w[TREND_GAIN + k] * w[STEP + k]
+            for k in range(n_settings):
+                season[phase, k] = w[NOW + k]
         least, total = np.inf, 0.0
         for k in range(n_settings):
-            least = min(least, squares[k])
+            least = min(least, w[SQUARES + k])
         for k in range(n_settings):
-            share = ((least + 1e-300) / (squares[k] + 1e-300)) ** (0.5 * n_seen / temperature)
+            share = ((least + 1e-300) / (w[SQUARES + k] + 1e-300)) ** (0.5 * n_seen / temperature)
             total += share
-            states[i, 0] += share * level[k]
-            states[i, 1] += share * trend[k]
-            states[i, 2] += share * drift[k] * slope
-            states[i, 3] += share * (level_gain[k] + 3 * trend_gain[k])
-            states[i, 4] += share * squares[k]
-            states[i, 5] += share * errors[k]
+            states[i, 0] += share * w[LEVEL + k]
+            states[i, 1] += share * w[TREND + k]
+            states[i, 2] += share * w[DRIFT + k]
+            states[i, 3] += share * (w[LEVEL_GAIN + k] + 3 * w[TREND_GAIN + k])
+            states[i, 4] += share * w[SQUARES + k]
+            states[i, 5] += share * w[ERROR + k]
             for phase in range(n_phases):
                 seasons[i, phase] += share * season[phase, k]
         for column in range(6):
