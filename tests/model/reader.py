@@ -55,8 +55,9 @@ def words_in(text):
 
 
 def ngram_counts(text, word_limit, character_limit):
-    text = text and " " + " ".join(unicodedata.normalize("NFC", text[:word_limit].casefold()).split()) + " "
-    words = [sum(mix(i * 2**32 + ord(letter)) for i, letter in enumerate(word)) for word in words_in(text)]
+    text = text and " " + " ".join(unicodedata.normalize("NFC", text[:word_limit]).split()) + " "
+    folded = unicodedata.normalize("NFC", text.casefold())
+    words = [sum(mix(i * 2**32 + ord(letter)) for i, letter in enumerate(word)) for word in words_in(folded)]
     characters = [mix(ord(letter)) for letter in re.sub("[0-9]", "0", text[:character_limit])]
     counts = Counter()
     for symbols, longest, last_bit in (words, 2, 1), (characters, 4, 0):
@@ -293,7 +294,9 @@ class Reader:
         if len(total) > 1:
             return softmax(total)
         has_exposure = self.meet("exposure", ensemble.get("exposure") is not None)
-        return self.at_least(total[0], ensemble["lowest"]) * (inputs[0][ensemble["exposure"]] if has_exposure else 1)
+        return self.at_least(total[0], ensemble["lowest"]) * (
+            inputs[0][ensemble["exposure"]] if has_exposure else 1
+        )
 
     def at_least(self, value, lowest):
         return max(value, lowest) if self.meet("lowest", lowest is not None) else value

@@ -10,6 +10,7 @@ import numpy as np
 
 from eout import __version__
 from eout.api.study_parts import segments_and_reference
+from eout.api.privacy import concealed
 from eout.core.context import Context
 from eout.core.shell import shell_line
 from eout.study.evaluation.assess import DELTA, Assessment, Json
@@ -29,7 +30,7 @@ def describe(study: Study, model_id: str, command: str, n_looks: int, context: C
     test, scored = _test(study, summary, n_looks)
     in_time = study.in_time
     schema, metric = study.checked.training.problem.schema, study.checked.training.objective.metric
-    return summary | {
+    summary |= {
         "test": test,
         "scenarios": [scenario.to_json() for scenario in study.scenarios or []]
         + (in_time.scenarios if in_time else []),
@@ -43,6 +44,7 @@ def describe(study: Study, model_id: str, command: str, n_looks: int, context: C
         "population": study.shift and weigh_for_population(study.shift, schema, scored, metric, context),
         "findings": [finding.to_json(command) for finding in findings],
     }
+    return concealed(summary, study.checked.training, study.fitted.model)
 
 
 def _test(study: Study, summary: Json, n_looks: int) -> tuple[Json | None, Assessment]:

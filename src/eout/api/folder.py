@@ -14,6 +14,7 @@ from eout.core.errors import InputError
 from eout.core.files import PARTIAL_SUFFIX, input_stem, refuse_overwriting, replacing
 from eout.model.file import MODEL_NAME, write_model
 from eout.model.model import Model
+from eout.model.records_file import RECORDS_NAME, write_records
 from eout.report.page import render_page
 from eout.table.cells import shown
 from eout.table.names import bare
@@ -44,6 +45,7 @@ def check_folder(
         return
     check_result_files(folder)
     refuse_foreign(folder / LOOKS_NAME, lambda path: path.read_bytes().startswith(b'[{"model"'))
+    refuse_foreign(folder / RECORDS_NAME, lambda path: path.read_bytes().startswith(b"eout records"))
     # A damaged model is known by the result beside it.
     earlier = stored_result(folder / MODEL_NAME) or stored_result(folder / RESULT_NAME)
     refuse_foreign(folder / MODEL_NAME, lambda _: "target" in earlier)
@@ -102,12 +104,13 @@ def save_model(model: Model, folder: Path) -> None:
     texts = {RESULT_NAME: to_json(model.result), REPORT_NAME: render_page(model.result)}
     with locked(folder), writing_texts(folder, texts), replacing(folder / MODEL_NAME) as file:
         write_model(model, file)
+        write_records(model, folder)
 
 
 @contextmanager
 def writing_texts(folder: Path, texts: dict[str, str]) -> Iterator[None]:
     """Write these files into a locked folder. They take their places only if the block succeeds."""
-    for name in (*texts, MODEL_NAME, LOOKS_NAME):
+    for name in (*texts, MODEL_NAME, LOOKS_NAME, RECORDS_NAME):
         for left_by_a_kill in folder.glob(f".{name}.*{PARTIAL_SUFFIX}"):
             left_by_a_kill.unlink(missing_ok=True)
     with ExitStack() as stack:

@@ -16,6 +16,7 @@ from eout.core.stored import require
 from eout.model.manifest import Packer, Unpacker
 from eout.model.migrations import migrated
 from eout.model.model import Model
+from eout.model.records_file import with_records
 
 MODEL_NAME = "model.eout"
 MANIFEST_NAME = "manifest.json"
@@ -58,7 +59,8 @@ def load(path: str | os.PathLike[str]) -> Model:
 
 def _unpack(contents: Contents) -> Model:
     manifest = migrated(contents.manifest, contents.arrays)
-    return Unpacker(manifest["model"], contents.arrays).model(dict(manifest["result"]))
+    model = Unpacker(manifest["model"], contents.arrays).model(dict(manifest["result"]))
+    return with_records(model, contents.path.parent)
 
 
 def read_file(path: str | os.PathLike[str], interpret: Callable[[Contents], T]) -> T:

@@ -77,7 +77,7 @@ class Packer:
                 {"level": each.level, "correction": self._ensemble(each.correction)}
                 for each in model.quantile_models
             ],
-            "profile": self._keep(vars(model.profile)),
+            "profile": self._keep(model.profile.to_arrays()),
         }
         self.description["encoders"] = [self._encoder(encoder) for encoder in self.encoders]
 

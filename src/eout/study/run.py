@@ -25,6 +25,7 @@ from eout.study.explain.words import strongest_words
 from eout.study.families.ladder import refuse_unknown
 from eout.study.findings import Finding
 from eout.study.options import Options
+from eout.study.privacy import without_traces
 from eout.study.scenarios.measure import Scenario, find_scenarios
 from eout.study.selection.choose import Choice, choose
 from eout.study.selection.ladder import Ladder, climb
@@ -76,14 +77,14 @@ def run_study(
     set_aside_for_refit(budget, sides, options)
     # 3. Type and check.
     checked = run_checks(prepare(sides.training, roles, options, context), sides.how, budget)
-    training = checked.training
+    training = without_traces(checked.training, budget)
     # 4 to 6. Climb the ladder, choose and refit.
     ladder, choice, model = fitted = fit_model(training, options, budget, workers, sides.n_sealed)
     scenarios: list[Scenario] | None = []
     if sides.how != "file":  # The user's own test rows already say how the model will be used.
         context.report("Checking for groups and time order")
         scenarios = budget.optional(
-            "the checks of groups and time order", partial(find_scenarios, training, choice)
+            "the checks of groups and time order", partial(find_scenarios, checked.training, choice)
         )
     if training.layout:
         explanation = explain_series(training, ladder, choice, model, context.untimed())

@@ -143,9 +143,8 @@ def _categories(table: Table, name: str, column: Column, notes: Notes) -> Array:
     codes = cells.spread(positions, np.int32)
     if UNSEEN in positions:
         example = table.example(name, unseen := codes == UNSEEN)
-        notes.count(
-            (1,), np.count_nonzero(unseen), "row", f"{{}} had a label that training never saw ({example})"
-        )
+        sentence = f"{{}} had a label that training never saw ({example}), or saw too seldom to keep"
+        notes.count((1,), np.count_nonzero(unseen), "row", sentence)
     if MISSING in positions:
         _note_first_missing(column, np.count_nonzero(codes == MISSING), notes)
     return codes
