@@ -158,6 +158,16 @@ class Reader:
             case "contrasts":
                 x, y = numbers[columns], numbers[a["others"]]
                 return (x - y) / np.maximum(abs(x) + abs(y), 1e-300)
+            case "arithmetic":
+                x, y = numbers[columns], numbers[a["others"]] * a["factors"]
+                results = x + y, x - y, x * y, x / np.where(y == 0, np.nan, y)
+                return np.choose(a["operations"], results).clip(-1e30, 1e30)
+            case "crosses":
+                inputs, found = np.array([*numbers, *codes, 0.0]), []
+                runs = (np.split(a[name], np.cumsum(a["sizes"])[:-1]) for name in ("keys", "values"))
+                for key, keys, values in zip(inputs[columns], *runs, strict=True):
+                    found += [*values[((keys == key) | (np.isnan(keys) & np.isnan(key))).all(axis=1)].sum(axis=0)]
+                return found
             case "indicators":
                 return codes[columns] == a["levels"]
             case "lookup":
