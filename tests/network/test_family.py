@@ -9,9 +9,9 @@ from eout.core.context import Context
 from eout.learners.network.predictor import NetworkPredictor
 from eout.model.member import Features
 from eout.study.families.candidate import fit_fold, refit
-from eout.study.families.network import NETWORK, Size, is_promising
+from eout.study.families.network import NETWORK, Size
 from eout.study.features.network import network_design
-from tests.made_up import noisy_line, prepared
+from tests.made_up import prepared
 
 ONE = Context(1)
 
@@ -82,9 +82,3 @@ def test_a_refit_on_any_one_kind_of_column_can_be_stored(columns, which):
     rebuilt = NetworkPredictor.from_arrays(predictor.to_arrays(), encoder.width)
     assert_array_equal(rebuilt.scores(X, ONE), predictor.scores(X, ONE))
     assert np.ptp(rebuilt.scores(X, ONE)) > 0
-
-
-def test_is_tried_by_default_only_where_a_line_falls_short():
-    line, few = prepared(noisy_line()).problem, prepared(TABLE[:200]).problem
-    assert [is_promising(problem, False, ONE) for problem in (PROBLEM, line, few)] == [True, False, False]
-    assert [is_promising(problem, True, ONE) for problem in (PROBLEM, line, few)] == [True, True, False]

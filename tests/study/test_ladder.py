@@ -129,7 +129,7 @@ def test_one_wild_target_is_named_and_hides_no_pattern():
 
 def test_amounts_get_no_negative_prediction_or_bound():
     table = noisy_line()
-    model = eout.learn(table.assign(y=table.y.clip(0)), "y", models=["linear"]).model
+    model = eout.learn(table.assign(y=table.y.clip(0)), "y", models=["linear"], task="regression").model
     far = {"x0": [-50.0], "x1": [-50.0], "x2": [-50.0]}
     assert model.predict(far) == 0
     assert model.predict_interval(table).min() == 0

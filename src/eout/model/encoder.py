@@ -2,7 +2,7 @@
 
 import zlib
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, fields
 from functools import cached_property
 from typing import ClassVar, Self, cast, get_args
 
@@ -12,6 +12,7 @@ from eout.core.arrays import Array
 from eout.core.context import Context
 from eout.core.stored import require, stored_array
 from eout.core.threads import run_blocks
+from eout.model.generated import Arithmetic, Crosses
 from eout.model.inputs import Inputs, Schema
 from eout.model.texts import WordFlags
 
@@ -246,8 +247,24 @@ class NgramScores(Ngrams):
         return cls(**vars(ngrams), coef=stored_array(arrays, "coef", np.float32, (ngrams.width, None)))
 
 
-Term = Scaled | ArcsinhScaled | MissingFlags | Contrasts | Indicators | Lookup | Words | Ngrams | NgramScores
+Term = (
+    Scaled
+    | ArcsinhScaled
+    | MissingFlags
+    | Contrasts
+    | Indicators
+    | Lookup
+    | Words
+    | Ngrams
+    | NgramScores
+    | Arithmetic
+    | Crosses
+)
 TERMS: dict[str, type[Term]] = {term.kind: term for term in get_args(Term)}
+
+
+def width_of(term: Term) -> int:
+    return term.width if isinstance(term, Ngrams | Crosses) else len(term.columns)
 
 
 @dataclass(frozen=True, eq=False)
@@ -268,7 +285,7 @@ class Encoder:
 
     @cached_property
     def _contents(self) -> tuple[tuple[str, bytes], ...]:
-        arrays = [(term.kind, array) for term in self.terms for array in vars(term).values()]
+        arrays = [(term.kind, getattr(term, field.name)) for term in self.terms for field in fields(term)]
         arrays += [] if self.products is None else [("factors", factors) for factors in self.products.T]
         return tuple((kind, array.tobytes()) for kind, array in arrays)
 
@@ -285,7 +302,7 @@ class Encoder:
 
     @cached_property
     def n_plain(self) -> int:
-        return sum(term.width if isinstance(term, Ngrams) else len(term.columns) for term in self.terms)
+        return sum(map(width_of, self.terms))
 
     @property
     def width(self) -> int:
@@ -304,7 +321,7 @@ class Encoder:
         inputs, features = inputs.take(slice(start, stop)), features[start:stop]
         end = 0
         for term in self.terms:
-            if width := len(term.columns):
+            if width := width_of(term):
                 features[:, end : end + width] = term.features(inputs)
                 end += width
         if self.products is not None:

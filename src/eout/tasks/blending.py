@@ -5,8 +5,8 @@ import numpy as np
 from eout.core.arrays import Array
 from eout.learners.links import softmax
 
-# A prior that a weight is within about 1/4 of zero. It spreads weight evenly where rows are few.
-PRIOR_PRECISION = 16.0
+# A prior that a weight is within about 1/2 of zero. It spreads weight evenly where rows are few.
+PRIOR_PRECISION = 4.0
 NEWTON_STEPS = 12
 REWEIGHTINGS = 6
 

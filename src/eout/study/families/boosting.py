@@ -21,16 +21,18 @@ from eout.study.families.candidate import Candidate, Step
 from eout.study.families.family import Family, effective_width
 from eout.study.families.linear import LeastSquares, LogLinear, Penalty
 from eout.study.families.targets import has_trend, log_link, log_offset
+from eout.study.features.generated import generated_features
 from eout.study.features.linear import tamed_encoder
 from eout.study.features.summary import shared, shared_matrix
 from eout.study.features.target_encoding import many_level_columns, target_encoding
 from eout.study.features.text import has_much_text, text_scores
-from eout.study.features.trees import TreeDesign, tree_design
+from eout.study.features.trees import Fitted, TreeDesign, tree_design
 from eout.study.split import Fold
 from eout.tasks.link import Link
 from eout.tasks.regression import Regression
 
 GROWTH = 1.25
+MOST_GENERATING_WIDTH = 400
 HESSIAN_UNITS = {"poisson": 1.0, "tweedie": 0.5}  # Of the losses with a log link: a power of the target.
 
 
@@ -46,6 +48,7 @@ class Boosting(Candidate):
     settings: BoostingSettings
     with_contrasts: bool = False
     with_target_encoding: bool = False
+    with_generated: bool = False
     with_text_scores: bool = False
     from_a_line: bool = False  # Start from a ridge fit, which carries a trend past the data as trees cannot.
     log_offset: float | None = None  # With the Poisson loss, that fit is of the log of the target plus this.
@@ -93,15 +96,17 @@ class Boosting(Candidate):
         return f"{hyperparameter:,} rounds of up to {self.settings.max_leaves} leaves"
 
     def _design(self, problem: Problem, fold: Fold, seed: int, context: Context) -> TreeDesign:
-        texts = None
+        fitted = []
+        if self.with_target_encoding and many_level_columns(problem):
+            fitted.append(Fitted(*target_encoding(problem, fold.analysis, seed)))
+        if self.with_generated:
+            fitted += generated_features(problem, fold.analysis, context)
         if self.with_text_scores:
             key = text_scores, fold.analysis.tobytes()
-            texts = problem.shared.get(key, lambda: text_scores(problem, fold.analysis, context))
-        if self.with_target_encoding and many_level_columns(problem):
-            means = target_encoding(problem, fold.analysis, seed)
-            return tree_design(problem, context, self.with_contrasts, *means, texts=texts)
-        if texts:
-            return tree_design(problem, context, self.with_contrasts, texts=texts)
+            if texts := problem.shared.get(key, lambda: text_scores(problem, fold.analysis, context)):
+                fitted.append(Fitted(*texts))
+        if fitted:
+            return tree_design(problem, context, self.with_contrasts, fitted)
         return shared_matrix(tree_design, problem, context, self.with_contrasts)
 
     def _link(self, problem: Problem, fold: Fold) -> Link:
@@ -187,7 +192,10 @@ def _boosters(problem: Problem, thorough: bool) -> Iterator[Boosting]:
         min_leaf_rows=3,
         l2=0.2 if problem.n_classes > 2 else 1.0,  # Each of many classes has small Hessians.
     )
-    yield dataclasses.replace(large, with_contrasts=True, with_target_encoding=True, from_a_line=is_trending)
+    is_narrow = effective_width(problem) <= MOST_GENERATING_WIDTH
+    yield dataclasses.replace(
+        large, with_generated=is_narrow, with_target_encoding=True, from_a_line=is_trending
+    )
     if not problem.n_classes:
         offset = log_offset(problem)
         loss: dict[str, Any] = {} if offset is None else {"loss": "poisson"}

@@ -191,5 +191,5 @@ def _readable_candidates(problem: Problem, thorough: bool) -> Iterator[Candidate
         yield ReadableEbm(**fields, rounds=_rounds(problem, settings, 400), limits=limits, cost=20)
 
 
-EBM = Family("ebm", _candidates, on_request=True, has_log_link=True)
+EBM = Family("ebm", _candidates, has_log_link=True)
 POINTS = Family("points", _readable_candidates, on_request=True, has_log_link=True)

@@ -8,15 +8,20 @@ from eout.study.families.baseline import BASELINE
 from eout.study.families.boosting import BOOSTING, booster
 from eout.study.families.candidate import Candidate
 from eout.study.families.ebm import EBM, POINTS
+from eout.study.families.family import Family, effective_width
 from eout.study.families.forest import FOREST, TREE
 from eout.study.families.kernel import KERNEL
 from eout.study.families.linear import ADDITIVE, LINEAR, POLYNOMIAL
+from eout.study.families.naive import NAIVE
 from eout.study.families.neighbors import LOCAL, NEIGHBORS
-from eout.study.families.network import NETWORK
+from eout.study.families.network import NETWORK, suits_a_network
+from eout.study.families.screened import suited_to_width
+from eout.study.families.text import needs_only_ngrams
 from eout.study.options import one_of
 
 FAMILIES = (
     BASELINE,
+    NAIVE,
     LINEAR,
     ADDITIVE,
     POINTS,
@@ -32,6 +37,12 @@ FAMILIES = (
     NETWORK,
 )
 MODEL_NAMES = (*(family.name for family in FAMILIES), "blend")  # What `--models` takes.
+COSTLY = (
+    KERNEL.name,
+    FOREST.name,
+    NETWORK.name,
+)  # Unless asked for, they wait for a sign that they can help.
+MOST_POLYNOMIAL_WIDTH = 6
 
 
 def refuse_unknown(names: Sequence[str] | None) -> None:
@@ -42,15 +53,32 @@ def refuse_unknown(names: Sequence[str] | None) -> None:
 def candidates(problem: Problem, names: Sequence[str] | None, thorough: bool) -> list[Candidate]:
     """Return the baseline and the candidates of the named families, or of the usual ones."""
     refuse_unknown(names)
-    if names is None or set(names) == {"blend"}:
-        usual = [f for f in FAMILIES if f.has_log_link or not problem.task.power]
-        names = [f.name for f in usual if not f.on_request]
+    if is_usual(names):
+        names = [family.name for family in FAMILIES if _is_usual_for(family, problem, thorough)]
     return [
         candidate
         for family in FAMILIES
-        if family is BASELINE or (family.name in names and problem.task.name in family.tasks)
-        for candidate in family.candidates(problem, thorough)
+        if family is BASELINE or (family.name in (names or ()) and problem.task.name in family.tasks)
+        for candidate in suited_to_width(family, problem, thorough)
     ]
+
+
+def is_usual(names: Sequence[str] | None) -> bool:
+    return names is None or set(names) == {"blend"}
+
+
+def _is_usual_for(family: Family, problem: Problem, thorough: bool) -> bool:
+    if family.on_request or (problem.task.power and not family.has_log_link):
+        return False
+    if needs_only_ngrams(problem) and not thorough:
+        return family is LINEAR
+    if family is NETWORK:
+        return suits_a_network(problem)
+    if family is KERNEL:  # It added nothing beside a network.
+        return not suits_a_network(problem)
+    if family is POLYNOMIAL:  # Least squares costs next to nothing, and logistic regression much.
+        return not problem.n_classes or effective_width(problem) <= MOST_POLYNOMIAL_WIDTH
+    return True
 
 
 def quick_candidates(problem: Problem) -> list[Candidate]:

@@ -9,11 +9,8 @@ from eout.learners.network.training import NetworkSettings, Trainer
 from eout.model.member import Member, Part
 from eout.study.data.problem import Problem
 from eout.study.data.subsampling import rows_for_matrix
-from eout.study.families.baseline import Baseline
-from eout.study.families.boosting import booster
-from eout.study.families.candidate import Candidate, Step, fit_fold
+from eout.study.families.candidate import Candidate, Step
 from eout.study.families.family import Family, effective_width
-from eout.study.families.linear import LINEAR
 from eout.study.families.targets import log_link, log_offset
 from eout.study.features.network import EMBEDDING_WIDTH, network_design, network_encoder
 from eout.study.features.summary import shared, shared_matrix
@@ -23,10 +20,6 @@ SHARES = (0.1, 0.16, 0.25, 0.36, 0.5, 0.7, 1.0)
 MANY_ROWS = 10_000  # From here one deep network does better than several small ones.
 LEAST_ROWS = 300
 MOST_WIDTH = 300
-PROBE_ROWS = 6000
-# A network joins the usual ladder if quick trees leave at most this share of a line's loss, or of the baseline's.
-SHARE_OF_LINE = 0.92
-SHARE_OF_BASELINE = 0.05
 
 
 class Size(NamedTuple):
@@ -94,21 +87,8 @@ class Network(Candidate):
         )
 
 
-def is_promising(problem: Problem, thorough: bool, context: Context) -> bool:
-    """Say whether a network is likely to repay its time. It does not where a line finds all but the noise."""
-    if len(problem) < LEAST_ROWS or effective_width(problem) > MOST_WIDTH:
-        return False
-    if thorough:
-        return True
-    sample = problem.sample(PROBE_ROWS, 5)
-    quick = booster(
-        sample, "probe", leaves=24, rate=0.2, most_rounds=80, min_leaf_rows=3, column_fraction=0.5
-    )
-    baseline, line, trees = (
-        min(fit_fold(sample, candidate, sample.folds[0], range(len(candidate.path)), context).losses)
-        for candidate in (Baseline(), next(LINEAR.candidates(sample, False)), quick)
-    )
-    return trees < max(SHARE_OF_LINE * min(line, baseline), SHARE_OF_BASELINE * baseline)
+def suits_a_network(problem: Problem) -> bool:
+    return len(problem) >= LEAST_ROWS and effective_width(problem) <= MOST_WIDTH
 
 
 def _candidates(problem: Problem, thorough: bool) -> Iterator[Candidate]:
@@ -126,4 +106,4 @@ def _candidates(problem: Problem, thorough: bool) -> Iterator[Candidate]:
     )
 
 
-NETWORK = Family("network", _candidates, on_request=True, has_log_link=True)
+NETWORK = Family("network", _candidates, has_log_link=True)

@@ -43,7 +43,7 @@ def target_encoding(
         for target in problem.task.centred_targets(y, weights):
             sums = np.bincount(cells, weights * target, rows.size).reshape(shape)
             columns.append(column)
-            tables.append(_of_other_parts(sums) / (_of_other_parts(rows) + PRIOR_ROWS))
+            tables.append(of_other_parts(sums) / (of_other_parts(rows) + PRIOR_ROWS))
 
     def values_of(rows: Array | slice) -> Array:
         codes, parts = problem.inputs.codes[rows] + 2, part[rows]
@@ -52,5 +52,5 @@ def target_encoding(
     return Lookup.of(columns, [table[:, INNER_FOLDS] for table in tables]), values_of
 
 
-def _of_other_parts(totals: Array) -> Array:
+def of_other_parts(totals: Array) -> Array:
     return totals.sum(axis=1, keepdims=True) - totals

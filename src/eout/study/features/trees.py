@@ -1,6 +1,6 @@
 """Features for trees, binned once."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -8,7 +8,7 @@ import numpy as np
 from eout.core.arrays import Array
 from eout.core.context import Context
 from eout.learners.trees.binning.binned import BYTE_BINS, Binned, bin_blocks
-from eout.model.encoder import Contrasts, Encoder, Lookup, MissingFlags, NgramScores, Scaled, Term, Words
+from eout.model.encoder import Contrasts, Encoder, Lookup, MissingFlags, Scaled, Term, Words
 from eout.study.data.packed import FLOAT32_RANGE
 from eout.study.data.problem import Problem
 from eout.study.features.summary import NumberSummary, count_levels, shared, summarise_numbers
@@ -28,35 +28,33 @@ class TreeDesign(NamedTuple):
     binned: Binned
 
 
-def tree_design(
-    problem: Problem,
-    context: Context,
-    with_contrasts: bool,
-    means: Lookup | None = None,
-    values_of: Callable[[Array | slice], Array] | None = None,
-    *,
-    texts: tuple[NgramScores, Callable[[Array | slice], Array]] | None = None,
-) -> TreeDesign:
-    """Bin the numbers, words and categories. A category in `means` is replaced by `values_of` its rows.
+class Fitted(NamedTuple):
+    """A term that was fitted to a fold's targets."""
 
-    `texts` is a further term, and what gives the training rows' values of it.
-    """
+    term: Term
+    # Gives some rows' features where the term's own would show the analysis rows their targets.
+    values_of: Callable[[Array | slice], Array] | None = None
+
+
+def tree_design(
+    problem: Problem, context: Context, with_contrasts: bool, fitted: Sequence[Fitted] = ()
+) -> TreeDesign:
+    """Bin the numbers, words and categories, then the fitted terms. A fitted lookup replaces its category."""
     numbers = shared(summarise_numbers, problem, context)
-    levels, n_levels = _ranked_levels(problem, context, () if means is None else tuple(means.columns))
+    replaced = tuple(column for term, _ in fitted if isinstance(term, Lookup) for column in term.columns)
+    levels, n_levels = _ranked_levels(problem, context, replaced)
     frequent = np.argsort(-problem.inputs.words.sum(axis=0), kind="stable")[:MOST_WORDS]
     only_missing = MissingFlags(np.setdiff1d(numbers.with_missing, numbers.columns))  # One value, or none.
     terms: list[Term] = [levels, _plain(numbers), only_missing, Words(np.sort(frequent))]
     if with_contrasts:
-        terms.append(_contrasts(problem, numbers))
-    plain = Encoder(tuple(terms if means is None else [*terms, means]))
-    encoder = plain if texts is None else Encoder((*plain.terms, texts[0]))
+        terms.append(shared(_contrasts, problem, context))
+    plain = Encoder((*terms, *(term for term, values_of in fitted if values_of is None)))
+    encoder = Encoder((*plain.terms, *(term for term, values_of in fitted if values_of is not None)))
 
     def features_of(rows: Array | slice) -> Array:
         X = plain.transform(problem.inputs.take(rows), context)
-        if values_of is not None:
-            values = values_of(rows)
-            X[:, X.shape[1] - values.shape[1] :] = values
-        return X if texts is None else np.hstack([X, texts[1](rows)], dtype=np.float32)
+        others = [values_of(rows) for _, values_of in fitted if values_of is not None]
+        return np.hstack([X, *others], dtype=np.float32) if others else X
 
     n_categories = np.zeros(encoder.width, dtype=np.int64)
     n_categories[: len(n_levels)] = n_levels
@@ -90,19 +88,24 @@ def _ranked_levels(problem: Problem, context: Context, skipped: tuple[int, ...])
     return Lookup.of(columns, runs), n_levels
 
 
-def _contrasts(problem: Problem, numbers: NumberSummary) -> Contrasts:
+def _contrasts(problem: Problem, context: Context) -> Contrasts:
     """Pair the amounts that rise and fall together, such as rooms and households: their ratio is what is new."""
+    numbers = shared(summarise_numbers, problem, context)
     is_amount = (numbers.low >= 0) & ~numbers.is_date_part & ~numbers.is_trend
     is_amount &= np.array([len(np.unique(values)) > 20 for values in numbers.ordered], dtype=bool)
     columns = numbers.columns[is_amount][:MOST_COMPARED_COLUMNS]
     sample = problem.inputs.numbers[:: len(problem) // CORRELATED_ROWS + 1][:, columns]
-    ranks = np.empty(sample.shape)
-    for position, values in enumerate(np.nan_to_num(sample.T)):
-        ranks[:, position] = np.searchsorted(np.sort(values), values)
-    ranks -= ranks.mean(axis=0)
-    ranks /= np.maximum(np.linalg.norm(ranks, axis=0), 1e-9)
     first, second = np.triu_indices(len(columns), 1)
-    correlations = (ranks.T @ ranks)[first, second]
+    correlations = rank_correlations(sample)[first, second]
     best = np.argsort(-correlations, kind="stable")[:MOST_CONTRASTS]
     best = best[correlations[best] >= LEAST_CORRELATION]
     return Contrasts(columns[first[best]], columns[second[best]])
+
+
+def rank_correlations(X: Array) -> Array:
+    ranks = np.empty(X.shape)
+    for position, values in enumerate(np.nan_to_num(X.T)):
+        ranks[:, position] = np.searchsorted(np.sort(values), values)
+    ranks -= ranks.mean(axis=0)
+    ranks /= np.maximum(np.linalg.norm(ranks, axis=0), 1e-9)
+    return ranks.T @ ranks

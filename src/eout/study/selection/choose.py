@@ -1,6 +1,6 @@
 """Comparing entries row by row, and choosing the simplest that is as good as the best."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import NamedTuple
 
@@ -129,10 +129,17 @@ def _apply_rule(leaderboard: Leaderboard, prefer: str, may_be_baseline: bool) ->
         return (leaderboard.baseline, "no model did clearly better in validation")
     if leaderboard.losses[leaderboard.baseline] < leaderboard.losses[best]:
         return (best, "it was the best of the models asked for, though the baseline did better")
+    loss = "loss"
+    if leaderboard.metric == "auc" and leaderboard.results.problem.n_classes == 2:
+        # Log loss is far less noisy, and its choice has the better AUC on new rows.
+        leaderboard = Leaderboard(
+            leaderboard.results, replace(leaderboard.objective, ladder_metric="log_loss")
+        )
+        best, loss = leaderboard.best, "log loss"
     simplest = next(entry for entry in leaderboard.results.entries[1:] if leaderboard.is_as_good(entry))
     if prefer == "simple" and simplest is not best:
         return (simplest, f"it is the simplest model that did as well in validation as the best, {best.name}")
     unmatched = (
         ", and no simpler model was as good" if simplest is best is not leaderboard.results.entries[1] else ""
     )
-    return (best, f"it had the lowest validation loss{unmatched}")
+    return (best, f"it had the lowest validation {loss}{unmatched}")

@@ -8,7 +8,7 @@ from eout.core.errors import InputError
 from eout.study.budget import RACE_SHARE, Budget
 from eout.study.data.prepare import Training
 from eout.study.families.candidate import Candidate
-from eout.study.families.ladder import candidates
+from eout.study.families.ladder import COSTLY, candidates, is_usual
 from eout.study.options import Options
 from eout.study.selection.affordable import affordable
 from eout.study.selection.choose import Leaderboard
@@ -39,7 +39,8 @@ def climb(
         raise InputError(f"No model of --models {','.join(names)} suits this table's task, size and columns.")
     context = budget.share(RACE_SHARE, LEAST_RACE_SECONDS)
     entrants += extra
-    race = Race(entrants, training.objective, names is None or "blend" in names, context, workers)
+    costly = COSTLY if is_usual(names) and options.prefer != "accurate" else ()
+    race = Race(entrants, training.objective, names is None or "blend" in names, context, workers, costly)
     leaderboard = race.run(training.problem)
     if race.out_of_time:
         budget.notes.append(

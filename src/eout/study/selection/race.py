@@ -2,7 +2,8 @@
 
 import math
 import time
-from collections.abc import Iterator, Sequence
+from collections import defaultdict
+from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass
 from itertools import takewhile
 
@@ -22,6 +23,9 @@ FIRST_FOLDS = 2
 NEARBY_POSITIONS = 2  # Later folds fit only this far around the best position of the earlier ones.
 USEFUL_SHARE = 0.06  # Of the blend's weight.
 STILL_CLOSE = 0.01  # Of the best loss, on top of two standard errors.
+INTERACTING_SHARE = 0.95
+SEPARABLE_SHARE = 0.1
+MOST_JOINING_ROWS = 50_000  # On more, a candidate must first have earned its place on a sample.
 TOO_LATE = "the budget ran out"
 
 
@@ -41,7 +45,10 @@ class LadderLine:
 
 
 class Race:
-    """Runs the candidates, the first of which is the baseline. Only a deadline makes the clock matter."""
+    """Runs the candidates, the first of which is the baseline. Only a deadline makes the clock matter.
+
+    Those of the `costly` families join only after the others have shown that columns interact.
+    """
 
     def __init__(
         self,
@@ -50,6 +57,7 @@ class Race:
         blending: bool,
         context: Context,
         workers: Workers = THREADS,
+        costly: Collection[str] = (),
     ):
         self.candidates, self.objective, self.blending, self.context = (
             candidates,
@@ -58,6 +66,7 @@ class Race:
             context,
         )
         self.workers = workers
+        self.waiting = [candidate for candidate in candidates if candidate.family in costly]
         self.lines = {
             candidate.name: LadderLine(candidate.name, candidate.family) for candidate in candidates
         }
@@ -66,7 +75,9 @@ class Race:
 
     def run(self, problem: Problem) -> Leaderboard:
         rounds = _plan_rounds(problem, hurried=self.context.deadline < math.inf)
-        leaderboard = self._run_round([Trial(candidate) for candidate in self.candidates], *next(rounds))
+        waiting = {candidate.name for candidate in self.waiting}
+        trials = [Trial(candidate) for candidate in self.candidates if candidate.name not in waiting]
+        leaderboard = self._with_costly(self._run_round(trials, *next(rounds)))
         self._record(leaderboard, None)
         for next_problem, n_folds in takewhile(lambda _: not self.out_of_time, rounds):
             same_rows = next_problem is leaderboard.results.problem
@@ -74,12 +85,14 @@ class Race:
             trials = [Trial(trial.candidate, list(trial.fits) if same_rows else []) for trial in survivors]
             if not same_rows:
                 leaderboard.results.problem.shared.forget()
-            newer = self._run_round(trials, next_problem, n_folds)
+            newer = self._with_costly(self._run_round(trials, next_problem, n_folds))
             if not self.out_of_time or (
                 not same_rows and _relative_loss(newer) < _relative_loss(leaderboard)
             ):
                 self._record(newer, leaderboard)
                 leaderboard = newer
+        for candidate in self.waiting:
+            del self.lines[candidate.name]
         return leaderboard
 
     def run_once(self, problem: Problem) -> Leaderboard:
@@ -97,6 +110,35 @@ class Race:
             if line.status == "finished":
                 line.status, line.note = "skipped", why_not
         self._record(leaderboard, None)
+
+    def _with_costly(self, leaderboard: Leaderboard) -> Leaderboard:
+        results = leaderboard.results
+        is_late = self.out_of_time or len(results.problem) > MOST_JOINING_ROWS
+        if not self.waiting or is_late or not self._columns_interact(results):
+            return leaderboard
+        joining, self.waiting = self.waiting, []
+        return self._joined(results, joining)
+
+    def _columns_interact(self, results: RoundResults) -> bool:
+        """Say whether trees leave clearly less loss than a sum of curves does, or the classes all but separate."""
+        problem, least = results.problem, defaultdict[str, float](lambda: math.inf)
+        for trial in results.trials:
+            loss = problem.loss(results.rows, problem.task.pool([1.0], [trial.outputs]))
+            least[trial.candidate.family] = min(least[trial.candidate.family], loss)
+        is_separable = bool(problem.n_classes) and least["boosting"] < SEPARABLE_SHARE * least["constant"]
+        simple = min(least["linear"], least["additive"])
+        return (
+            is_separable
+            or min(least["boosting"], least["polynomial"]) < INTERACTING_SHARE * simple < math.inf
+        )
+
+    def _joined(self, results: RoundResults, candidates: Sequence[Candidate]) -> Leaderboard:
+        """Run more candidates on the rows and folds of these results."""
+        order = list(self.lines)
+        trials = sorted(
+            [*results.trials, *map(Trial, candidates)], key=lambda trial: order.index(trial.candidate.name)
+        )
+        return self._run_round(trials, results.problem, results.n_folds)
 
     def _run_round(self, trials: list[Trial], problem: Problem, n_folds: int) -> Leaderboard:
         tasks = [

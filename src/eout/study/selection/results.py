@@ -85,7 +85,9 @@ class RoundResults:
         trials = [trial for trial in self.trials if not trial.candidate.is_outside]
         entries = [self._alone(trial) for trial in trials]
         if self.blending and len(trials) > 2:
-            blend = self._pooled("blend", "blend", trials if self.problem.n_classes else trials[1:])
+            # A polynomial that validates well can still swing far on the next row.
+            tame = [trial for trial in trials[1:] if trial.candidate.family != "polynomial"] or trials[1:]
+            blend = self._pooled("blend", "blend", [trials[0], *tame] if self.problem.n_classes else tame)
             if sum(trial is not self.trials[0] for _, trial in blend.members) > 1:
                 entries.append(blend)
         return entries
