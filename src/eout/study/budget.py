@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 from typing import TypeVar
 
 from eout.core.context import Context
-from eout.core.errors import Stopped
+from eout.core.errors import InputError, Stopped
 
 T = TypeVar("T")
 
@@ -40,7 +40,7 @@ class Budget:
         return dataclasses.replace(self.context, deadline=now + max(share * (deadline - now), least_seconds))
 
     def optional(self, step: str, work: Callable[[Context], T], share: float = EXTRA_SHARE) -> T | None:
-        """Return what `work` gives, or None if it runs out of time or memory: it must never cost the model."""
+        """Return what `work` gives, or None if it fails or runs out of time: it must never cost the model."""
         try:
             return work(self.share(share))
         except Stopped:
@@ -49,4 +49,10 @@ class Budget:
             self.notes.append(f"The budget left no time for {step}.")
         except MemoryError:
             self.notes.append(f"There was too little memory for {step}.")
+        except InputError as error:  # As when it would need more memory than there is.
+            self.notes.append(f"Left out {step}. {error}")
+        except Exception as error:  # Its message could quote a cell.
+            self.notes.append(
+                f"A fault in eout ({type(error).__name__}) stopped {step}. The model is unharmed."
+            )
         return None

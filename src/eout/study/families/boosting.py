@@ -152,6 +152,9 @@ def _schedule(problem: Problem, thorough: bool) -> tuple[float, int]:
     round_cost = (n_classes if n_classes > 2 else 1) * (len(problem) + 2000) * (width + 10)
     rate = min(0.25, max(0.05, 0.05 * (round_cost / 1e5) ** 0.35))
     most_rounds = int(min(3000, max(180 if n_classes > 5 or width > 200 else 600, 1e9 / round_cost)))
+    # A round grows a tree for each class, and a class of few rows has little to teach it.
+    if n_classes > 100:
+        most_rounds = min(most_rounds, max(5, len(problem) // n_classes))
     return (rate * 0.5, most_rounds * 3) if thorough else (rate, most_rounds)
 
 

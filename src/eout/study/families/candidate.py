@@ -14,6 +14,7 @@ from eout.core.errors import Stopped
 from eout.core.threads import run_blocks
 from eout.model.ensemble import BLOCK_ROWS
 from eout.model.member import Features, Member
+from eout.study.data.memory import has_large_outputs
 from eout.study.data.problem import Problem
 from eout.study.data.subsampling import subsampled
 from eout.study.split import Fold
@@ -95,6 +96,7 @@ def fit_fold(
     """
     started = time.perf_counter()
     fewer, its_fold = _worthwhile(problem, candidate, fold, context)
+    keeps_best = problem.is_large or has_large_outputs(problem)
     losses: list[float] = []
     outputs: list[Array] = []
     members: list[Member] = []
@@ -105,7 +107,7 @@ def fit_fold(
             losses.append(fewer.loss(its_fold.assessment, problem.task.pool([1.0], [output])))
             if not np.isfinite(losses[-1]):
                 raise FloatingPointError("its predictions were not finite")
-            if not problem.is_large:
+            if not keeps_best:
                 outputs.append(output)
                 members = [member] if candidate.is_cumulative else [*members, member]
             elif np.argmin(losses) == len(losses) - 1:
@@ -117,7 +119,7 @@ def fit_fold(
             raise
         cut_short = True
     first = positions.start
-    if problem.is_large:
+    if keeps_best:
         first += int(np.argmin(losses))
         if fewer is not problem:
             outputs = [_outputs(members[0], problem, fold.assessment, context.untimed())]

@@ -8,6 +8,7 @@ import numpy as np
 
 from eout.core.arrays import Array
 from eout.core.context import Context
+from eout.model.coarse import coarsened, rounded_outwards
 from eout.model.encoder import Encoder, Indicators, MissingFlags, Words
 from eout.study.data.problem import Problem
 
@@ -51,7 +52,7 @@ class NumberSummary:
     high: Array
     mean: Array
     deviation: Array
-    ordered: list[Array]  # A sorted sample of its known values.
+    ordered: list[Array]  # A sorted sample of its known values. Like the ends, they are rounded for storing.
     is_date_part: Array
     is_trend: Array
     with_missing: Array  # Positions among the inputs, varying or not.
@@ -71,15 +72,14 @@ def summarise_numbers(problem: Problem, context: Context) -> NumberSummary:
             with_missing.append(column)
         if len(known) and (high := known.max()) / 2 - (low := known.min()) / 2 > 1e-300:
             columns.append(column)
-            ordered.append(np.sort(known[:: len(known) // MOST_SORTED_ROWS + 1]))
+            ordered.append(coarsened(np.sort(known[:: len(known) // MOST_SORTED_ROWS + 1])))
             size = max(-low, high)
             known /= size  # Squares of the values themselves could overflow.
             spreads.append((low, high, known.mean() * size, known.std() * size or size))
     low, high, mean, deviation = np.array(spreads, dtype=np.float64).reshape(-1, 4).T.copy()
     return NumberSummary(
         np.array(columns, dtype=np.int64),
-        low,
-        high,
+        *rounded_outwards(low, high),
         mean,
         deviation,
         ordered,

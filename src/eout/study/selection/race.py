@@ -9,6 +9,7 @@ from itertools import takewhile
 
 from eout.core.context import Context
 from eout.core.errors import Stopped
+from eout.study.data.memory import has_large_outputs
 from eout.study.data.problem import Problem
 from eout.study.families.candidate import Candidate, FoldFit, fit_fold
 from eout.study.objective import Objective
@@ -222,8 +223,12 @@ def _plan_rounds(problem: Problem, hurried: bool) -> Iterator[tuple[Problem, int
     n_rows = FIRST_SAMPLE_ROWS // SAMPLE_GROWTH if hurried else FIRST_SAMPLE_ROWS
     while n_rows * 2 <= len(problem):
         sample = problem.for_round(n_rows)
-        yield sample, min(len(sample.folds), FIRST_FOLDS if n_rows <= FIRST_SAMPLE_ROWS else 1)
+        is_small = n_rows <= FIRST_SAMPLE_ROWS and not has_large_outputs(sample)
+        yield sample, min(len(sample.folds), FIRST_FOLDS if is_small else 1)
         n_rows *= SAMPLE_GROWTH
+    if has_large_outputs(problem) and not problem.is_large:
+        yield problem, 1
+        return
     if len(problem) >= LEAST_RACED_ROWS and len(problem.folds) > FIRST_FOLDS and problem.split.times is None:
         yield problem, FIRST_FOLDS
     yield problem, len(problem.folds)
