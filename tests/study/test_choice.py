@@ -27,7 +27,7 @@ def chosen(baseline=(3.0, 0.01), simple=(0.0, 0.0), n_rows=10_000, **options):
     )
     problem.observed = lambda rows, predicted: (problem.y, predicted, ones)
     entries = [model("constant", *baseline), model("simple", *simple), model("complex", 0, 0)]
-    results = SimpleNamespace(problem=problem, outside_entries=[], rows=rows, entries=entries)
+    results = SimpleNamespace(problem=problem, rows=rows, entries=entries)
     leaderboard = Leaderboard(results, Objective("rmse", "rmse", None, "", None))
     return choose(leaderboard, Options("y", **options)).entry.name
 

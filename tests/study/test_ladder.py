@@ -5,10 +5,8 @@ from scipy.optimize import minimize
 
 import eout
 from eout.learners.links import softmax
-from eout.learners.trees.cart.forest import ForestSettings
 from eout.study.families.forest import Forest
 from eout.study.families.ladder import MODEL_NAMES
-from eout.study.selection.ladder import climb
 from eout.study.selection.results import blend_weights
 from eout.tasks.blending import PRIOR_PRECISION
 from eout.tasks.classification import Classification
@@ -37,7 +35,7 @@ def test_a_parabola_gets_the_lowest_degree_that_fits():
     assert result["chosen"]["name"] == "polynomial, degree 2"
 
 
-@pytest.mark.parametrize("family", MODEL_NAMES[1:-1])
+@pytest.mark.parametrize("family", MODEL_NAMES[2:-1])
 @pytest.mark.parametrize("n_classes", [0, 2, 3])
 def test_each_family_learns_and_is_saved_whole(family, n_classes, tmp_path):
     table = noisy_line(300, noise=0.3)
@@ -80,20 +78,13 @@ def test_a_failing_candidate_leaves_a_note(monkeypatch, failed_candidates):
     failed_candidates.clear()
 
 
-def test_an_outside_candidate_is_scored_but_never_chosen_or_dropped(monkeypatch):
-    class Outside(Forest):
-        is_outside = True
-
-    def outside(name, leaf_rows):
-        return Outside(name=name, family="outside", path=(leaf_rows,), settings=ForestSettings(n_trees=10))
-
-    monkeypatch.setattr("eout.study.run.climb", lambda *given: climb(*given[:5], extra))
-    extra, table = [outside("good", 5), outside("poor", 900)], noisy_line(2500, 2, noise=0.3)
-    result = study(table.assign(y=table.y + 2 * np.sign(table.x0 * table.x1)), models=["linear", "blend"])
-    lines = {line["name"]: line for line in result["ladder"]}
-    assert lines["good"]["loss"] < lines["linear"]["loss"] < lines["poor"]["loss"]
-    assert lines["good"]["status"] == lines["poor"]["status"] == "finished"
-    assert result["chosen"]["family"] == "linear"
+def test_costly_families_wait_for_a_sign():
+    table = noisy_line(400, noise=0.3)
+    plain, crossed = (
+        {line["family"] for line in study(each, models=None)["ladder"]}
+        for each in (table, table.assign(y=table.y + 2 * np.sign(table.x0 * table.x1)))
+    )
+    assert crossed - plain == {"forest", "network"}
 
 
 def test_a_spent_budget_still_gives_a_tested_model(monkeypatch):

@@ -43,8 +43,6 @@ class Candidate:
     is_cumulative: ClassVar[bool] = False
     needs_calibration: ClassVar[bool] = False  # Vote shares are not yet probabilities.
     gains_most_from_rows: ClassVar[bool] = False  # The best such candidate of a sample is never dropped.
-    # A user's own model. It runs in every round for comparison, and is never chosen, blended or dropped.
-    is_outside: ClassVar[bool] = False
 
     @property
     def averages_folds(self) -> bool:

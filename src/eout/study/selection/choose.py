@@ -37,8 +37,7 @@ class Leaderboard:
 
     @cached_property
     def _scored(self) -> tuple[str, dict[ScoredModel, Score]]:
-        entries = *self.results.entries, *self.results.outside_entries
-        outcomes = {entry: self.outcomes(entry) for entry in entries}
+        outcomes = {entry: self.outcomes(entry) for entry in self.results.entries}
 
         def by(metric: str) -> tuple[str, dict[ScoredModel, Score]]:
             return metric, {

@@ -1,13 +1,11 @@
 """Climbing the ladder: every candidate's validation loss, within the budget."""
 
 import math
-from collections.abc import Sequence
 from typing import NamedTuple
 
 from eout.core.errors import InputError
 from eout.study.budget import RACE_SHARE, Budget
 from eout.study.data.prepare import Training
-from eout.study.families.candidate import Candidate
 from eout.study.families.ladder import COSTLY, candidates, is_usual
 from eout.study.options import Options
 from eout.study.selection.affordable import affordable
@@ -25,20 +23,12 @@ class Ladder(NamedTuple):
     last_seen: dict[str, tuple[ScoredModel, Leaderboard]]  # Each line's model, in the last round that it ran.
 
 
-def climb(
-    training: Training,
-    options: Options,
-    n_sealed: int,
-    budget: Budget,
-    workers: Workers,
-    extra: Sequence[Candidate] = (),
-) -> Ladder:
+def climb(training: Training, options: Options, n_sealed: int, budget: Budget, workers: Workers) -> Ladder:
     names = options.models
     entrants = candidates(training.problem, names, thorough=options.prefer == "accurate")
     if names and len(entrants) == 1 and "constant" not in names:
         raise InputError(f"No model of --models {','.join(names)} suits this table's task, size and columns.")
     context = budget.share(RACE_SHARE, LEAST_RACE_SECONDS)
-    entrants += extra
     costly = COSTLY if is_usual(names) and options.prefer != "accurate" else ()
     race = Race(entrants, training.objective, names is None or "blend" in names, context, workers, costly)
     leaderboard = race.run(training.problem)

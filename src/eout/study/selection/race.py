@@ -172,7 +172,7 @@ class Race:
     def _record(self, leaderboard: Leaderboard, earlier: Leaderboard | None) -> None:
         """Note this round's results, and bring those of earlier rounds to its scale."""
         started = time.perf_counter()
-        entries = {entry.name: entry for entry in leaderboard.losses}
+        entries = {entry.name: entry for entry in leaderboard.results.entries}
         if earlier is not None:
             link = min(
                 (e for e in earlier.results.entries if e.name in entries), key=earlier.losses.__getitem__
@@ -260,7 +260,7 @@ def _survivors(leaderboard: Leaderboard, more_rows_follow: bool) -> list[Trial]:
     growing = [entry for entry in singles if entry.lead.candidate.gains_most_from_rows]
     if more_rows_follow and growing:
         kept.add(min(growing, key=loss_of).lead)
-    return [trial for trial in results.trials if trial in kept or trial.candidate.is_outside]
+    return [trial for trial in results.trials if trial in kept]
 
 
 def _relative_loss(leaderboard: Leaderboard) -> float:

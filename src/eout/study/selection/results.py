@@ -82,7 +82,7 @@ class RoundResults:
     @cached_property
     def entries(self) -> list[ScoredModel]:
         """The models that can be chosen."""
-        trials = [trial for trial in self.trials if not trial.candidate.is_outside]
+        trials = self.trials
         entries = [self._alone(trial) for trial in trials]
         if self.blending and len(trials) > 2:
             # A polynomial that validates well can still swing far on the next row.
@@ -91,10 +91,6 @@ class RoundResults:
             if sum(trial is not self.trials[0] for _, trial in blend.members) > 1:
                 entries.append(blend)
         return entries
-
-    @cached_property
-    def outside_entries(self) -> list[ScoredModel]:
-        return [self._alone(trial) for trial in self.trials if trial.candidate.is_outside]
 
     def _alone(self, trial: Trial) -> ScoredModel:
         name, family = trial.candidate.name, trial.candidate.family
