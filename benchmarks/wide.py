@@ -1,6 +1,6 @@
-"""Two real columns among many: a default study's error on fresh rows, and its CPU seconds.
+"""Two real columns among many: a study's error on fresh rows, and its CPU seconds.
 
-    python benchmarks/wide.py [--rows 300] [--columns 500 5000] [--effects NAME...]
+    python benchmarks/wide.py [--rows 300] [--columns 500 5000] [--effects NAME...] [--models NAME...]
 
 The error is the share of wrong classes, or the RMSE where the noise alone gives 0.3.
 """
@@ -27,6 +27,7 @@ def main() -> None:
     parser.add_argument("--columns", type=int, nargs="+", default=[500, 5000])
     parser.add_argument("--effects", nargs="+", choices=EFFECTS, default=list(EFFECTS))
     parser.add_argument("--targets", nargs="+", choices=["class", "number"], default=["class", "number"])
+    parser.add_argument("--models", nargs="+")
     options = parser.parse_args()
     for n_columns in options.columns:
         rng = np.random.default_rng(0)
@@ -37,7 +38,9 @@ def main() -> None:
             for target in options.targets:
                 y = np.where(signal > 0, "up", "down") if target == "class" else signal + noise
                 started = time.process_time()
-                result = eout.learn(X[train].assign(y=y[train]), target="y", test_size=0)
+                result = eout.learn(
+                    X[train].assign(y=y[train]), target="y", test_size=0, models=options.models
+                )
                 seconds, predicted = time.process_time() - started, np.asarray(result.model.predict(X[test]))
                 error = (
                     np.mean(predicted != y[test])
