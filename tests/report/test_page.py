@@ -83,7 +83,7 @@ def test_reports_fit_a_desktop_and_a_phone(results, tmp_path):
 def test_a_report_is_small_and_shows_itself_in_a_notebook(results):
     for result in results.values():
         assert len(render_page(result.to_dict()).encode()) < 200_000
-        assert result._repr_html_().startswith("<iframe sandbox srcdoc=")
+        assert result._repr_html_().startswith('<iframe sandbox="allow-same-origin" srcdoc=')
 
 
 def test_clusters_get_a_report_too(tmp_path):

@@ -1,9 +1,11 @@
 """Showing progress and pages in Jupyter."""
 
 import html
+import importlib.util
 import sys
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
+from typing import Any
 
 Progress = Callable[[str], None]
 
@@ -23,7 +25,22 @@ def notebook_progress(given: Progress | None) -> Iterator[Progress | None]:
 
 
 def framed(page: str) -> str:
-    """Wrap a whole page in a frame, so that its styles and the notebook's leave each other alone."""
-    return (
-        f'<iframe sandbox srcdoc="{html.escape(page)}" style="width: 100%; height: 80vh; border: 0"></iframe>'
+    """Wrap a whole page in a frame, so that its styles and the notebook's leave each other alone.
+
+    No script runs inside it. The notebook's side keeps it as tall as the page.
+    """
+    grow = (
+        "const page = this.contentDocument.documentElement; new ResizeObserver(() => "
+        "{ if (page.offsetHeight) this.style.height = page.offsetHeight + 2 + 'px' }).observe(page)"
     )
+    return (
+        f'<iframe sandbox="allow-same-origin" srcdoc="{html.escape(page)}" onload="{html.escape(grow)}" '
+        'style="width: 100%; height: 80vh; border: 0"></iframe>'
+    )
+
+
+def data_frame(columns: Mapping[str, Any]) -> Any:
+    """Return a pandas data frame or, where pandas is not installed, a Polars one."""
+    if importlib.util.find_spec("pandas"):
+        return importlib.import_module("pandas").DataFrame(columns)
+    return importlib.import_module("polars").DataFrame(columns, strict=False)

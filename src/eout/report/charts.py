@@ -51,11 +51,12 @@ def chart(
     *,
     x_as: str = "number",
     y_as: str = "number",
+    y_within: Sequence[float] = (),
     legend: Sequence[str] = (),
     note: str = "",
 ) -> Chart:
     """Lay out the series on axes that hold them all. An axis shows a "number", a "share" or a "date"."""
-    place_y, y_ticks = _axis([y for one in series for y in one.y], y_as, HEIGHT - BOTTOM, TOP)
+    place_y, y_ticks = _axis([*y_within, *(y for one in series for y in one.y)], y_as, HEIGHT - BOTTOM, TOP)
     left = 8 + CHARACTER_WIDTH * max((len(tick.label) for tick in y_ticks), default=1)
     place_x, x_ticks = _axis([x for one in series for x in one.x], x_as, left, WIDTH - RIGHT)
     if len(x_ticks) > 2 and max(len(tick.label) for tick in x_ticks) * CHARACTER_WIDTH > 0.9 * (

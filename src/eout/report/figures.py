@@ -4,8 +4,9 @@ import math
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from eout.core.text import amount
+from eout.core.text import amount, counted
 from eout.report.charts import Chart, Series, chart
+from eout.report.importance import importance_groups, spread_sentence
 from eout.report.sentences import METRIC_NAMES, Json
 
 DIAGONAL = Series((0, 1), (0, 1), "guide")
@@ -13,21 +14,21 @@ MOST_IMPORTANCES = 15
 FLAGGED_SHARES = (0.01, 0.05, 0.1, 0.2, 0.3, 0.5, 0.75)
 
 
+class Bar(NamedTuple):
+    label: str
+    start: float  # From 0 to 1, as is the length.
+    length: float
+    value: str
+    remark: str = ""
+
+
 class Bars(NamedTuple):
     """Labelled bars, set as an HTML table."""
 
     title: str
     note: str
-    rows: list[tuple[str, float, str]]  # A label, a length from 0 to 1, and the value as text.
-
-
-def bars(title: str, note: str, labels: list[str], values: list[float], as_share: bool) -> Bars:
-    low = min(0.0, *values)
-    reach = max(0.0, *values) - low or 1.0
-    shown = (f"{value:.1%}" if as_share else amount(value) for value in values)
-    return Bars(
-        title, note, list(zip(labels, [(value - low) / reach for value in values], shown, strict=True))
-    )
+    rows: list[Bar]
+    footnote: str = ""
 
 
 def ladder_places(ladder: list[Json]) -> list[dict[str, float]]:
@@ -54,12 +55,27 @@ def ladder_places(ladder: list[Json]) -> list[dict[str, float]]:
 
 
 def importance_bars(importance: list[Json]) -> Bars:
-    top = importance[:MOST_IMPORTANCES]
-    note = "Each column's share of the rise in loss when the columns are shuffled one at a time"
-    note += f"; the top {len(top)} of {len(importance)}." if len(top) < len(importance) else "."
-    return bars(
-        "", note, [entry["column"] for entry in top], [entry["share"] for entry in top], as_share=True
+    groups = importance_groups(importance)
+    top = groups[:MOST_IMPORTANCES]
+    note = "Each column's share of how much the predictions move when the columns are shuffled in turn"
+    note += f"; the top {len(top)}." if len(top) < len(groups) else "."
+    note += " Columns joined by + move together, and are shuffled together." * any(
+        len(g.get("group", ())) > 1 for g in top
     )
+    footnote = (
+        "Under each name is the loss that shuffling adds on held-out rows, as a share of the baseline's loss. "
+        "Where the interval holds 0, the column is not shown to help."
+    )
+
+    def remark(group: Json) -> str:
+        if "low" not in group:
+            return ""
+        rise, low, high = (f"{round(group[key], 3) + 0.0:.1%}" for key in ("loss_rise", "low", "high"))
+        return f"{rise} ({low} to {high})"
+
+    longest = top[0]["share"] or 1.0
+    rows = [Bar(g["column"], 0, g["share"] / longest, f"{g['share']:.1%}", remark(g)) for g in top]
+    return Bars("", f"{note} {spread_sentence(groups)}".strip(), rows, footnote * ("low" in top[0]))
 
 
 def confusion_labels(result: Json) -> tuple[list[str], bool]:
@@ -116,25 +132,43 @@ def score_charts(result: Json) -> Iterator[Chart]:
 
 
 def effect_figures(result: Json) -> Iterator[Chart | Bars]:
+    """All share one scale, so that a small effect looks small."""
+    every = [value for effect in result["effects"] for value in (*effect["predictions"], _usual(effect))]
+    low, high = min(every), max(every)
+    exposure = result["settings"].get("exposure")
     for effect in result["effects"]:
-        is_share = effect["class"] is not None
+        is_share, usual, values = effect["class"] is not None, _usual(effect), effect["values"]
         what = (
             f"mean probability of {result['classes'][effect['class']]!r}"
             if is_share
-            else f"mean predicted {result['target']}"
+            else f"mean predicted {result['target']}" + (f" per unit of {exposure}" if exposure else "")
         )
-        if effect["type"] == "category":
-            yield bars(effect["column"], what, effect["values"], effect["predictions"], is_share)
+        title = effect["column"] + (f": {effect['part']}" if "part" in effect else "")
+        if effect["type"] == "category" or (effect["type"] == "number" and len(values) == 2):
+            rows = [
+                Bar(
+                    label if isinstance(label, str) else f"{label:.10g}",
+                    (min(value, usual) - low) / (high - low or 1.0),
+                    abs(value - usual) / (high - low or 1.0),
+                    f"{value:.1%}" if is_share else amount(value),
+                )
+                for label, value in zip(values, effect["predictions"], strict=True)
+            ]
+            start = f"{usual:.1%}" if is_share else amount(usual)
+            n_cut = effect.get("levels_cut")
+            cut = f"Not shown: {counted(n_cut, 'rarer label')}." if n_cut else ""
+            yield Bars(title, f"{what}; bars start at the average, {start}", rows, cut)
         else:
-            series = [Series(effect["values"], effect["predictions"], "marked")]
-            yield chart(
-                effect["column"],
-                effect["column"],
-                what,
-                series,
-                x_as=effect["type"],
-                y_as="share" if is_share else "number",
-            )
+            series = [
+                Series((values[0], values[-1]), (usual, usual), "guide"),
+                Series(values, effect["predictions"], "marked"),
+            ]
+            kinds = {"x_as": effect["type"], "y_as": "share" if is_share else "number"}
+            yield chart(title, title, what, series, y_within=(low, high), legend=(), **kinds)
+
+
+def _usual(effect: Json) -> float:
+    return float(effect.get("mean", sum(effect["predictions"]) / len(effect["predictions"])))
 
 
 def curve_chart(curve: Json) -> Chart:
@@ -192,7 +226,7 @@ def _time_charts(result: Json, over_time: Json) -> Iterator[Chart]:
     axes = {"x_as": "date" if is_date else "number", "y_as": "share" if result["classes"] else "number"}
     what = f"share of {result['positive']!r}" if result["classes"] else f"mean {result['target']}"
     both = [Series(time, over_time["actual"], colour=1), Series(time, over_time["predicted"])]
-    yield chart("Over time", name, what, both, legend=("predicted", "actual"), **axes)
+    yield chart("Over time", name, what, both, legend=("predicted", "actual"), y_within=(), **axes)
     errors = [Series((time[0], time[-1]), (0, 0), "guide"), Series(time, over_time["error"])]
     yield chart(
         "Errors over time",
@@ -200,5 +234,6 @@ def _time_charts(result: Json, over_time: Json) -> Iterator[Chart]:
         "error rate" if result["classes"] else "mean of actual minus predicted",
         errors,
         legend=(),
+        y_within=(),
         **axes,
     )
