@@ -46,11 +46,9 @@ class Explainer:
             [(part.weight, method_for(part, self.owners, background)) for part in member.parts]
             for member in ensemble.members
         ]
-        self.bases = [sum(weight * method.base for weight, method in parts)[None] for parts in self.parts]
+        self.bases = [np.sum([[w * method.base] for w, method in parts], axis=0) for parts in self.parts]
         for parts in self.parts:
-            parts[:] = [
-                (w, m) for w, m in parts if m.n_sampled <= most_sampled
-            ]
+            parts[:] = [(w, m) for w, m in parts if m.n_sampled <= most_sampled]
         if ensemble.exposure is not None:
             self.exposure = np.nanmean(background(BACKGROUND_ROWS).numbers[:, ensemble.exposure])
 
@@ -167,3 +165,14 @@ def word_effects(schema: Schema, ensemble: Ensemble, profile: Profile, name: str
             predicted = np.log(predicted.clip(min=1e-12) / (1 - predicted).clip(min=1e-12))
         means.append(predicted.reshape(len(some), n_typical, -1).mean(axis=1))
     return np.concatenate(means)[1:] - means[0][0]
+
+
+def column_contributions(
+    schema: Schema,
+    ensemble: Ensemble,
+    profile: Profile,
+    inputs: Inputs,
+    labels: Array | None,
+    context: Context,
+) -> Array:
+    return Explainer(schema, ensemble, profile).explain(inputs, labels, context)[:, :-1]

@@ -13,7 +13,19 @@ import numpy as np
 from eout.core.arrays import Array
 from eout.core.context import Context
 from eout.learners.additive.predictor import AdditivePredictor
-from eout.model.encoder import Ngrams, NgramScores, Term
+from eout.model.encoder import (
+    ArcsinhScaled,
+    Contrasts,
+    Indicators,
+    Lookup,
+    MissingFlags,
+    Ngrams,
+    NgramScores,
+    Scaled,
+    Term,
+    Words,
+)
+from eout.model.generated import Arithmetic, Crosses
 from eout.model.inputs import Inputs, Schema
 from eout.model.member import Features, Part
 from eout.model.texts import texts_of, with_texts
@@ -53,36 +65,35 @@ class Owners:
             numbers, codes, with_texts(words, mix(self.texts, texts_of(donors.words), texts_of(inputs.words)))
         )
 
-    def of_features(self, term: Term) -> Array | None:
-        """Return, as features x 2, the one or two columns that each feature reads, if that is known."""
-        if isinstance(term, NgramScores):
-            own = self.texts[term.columns]
-            return np.tile(own[[0, -1]], (term.width, 1)) if len(own) <= 2 else None
-        if isinstance(term, Ngrams):
-            own = self.texts[term.columns].repeat(term.sizes)
-        elif term.kind in ("scaled", "squashed", "gaps"):
-            own = self.numbers[term.columns]
-        elif term.kind in ("indicators", "lookup"):
-            own = self.codes[term.columns]
-        elif term.kind == "words":
-            own = self.words[term.columns]
-        elif term.kind == "contrasts":
-            return self.numbers[np.column_stack([term.columns, vars(term)["others"]])]
-        else:
-            return None
-        return np.column_stack([own, own])
+    def of_features(self, term: Term) -> Array:
+        """Return a row for each of the term's features, of the columns that it reads. They may repeat."""
+        match term:
+            case NgramScores():
+                return np.tile(self.texts[term.columns], (term.width, 1))
+            case Ngrams():
+                return self.texts[term.columns].repeat(term.sizes)[:, None]
+            case Contrasts() | Arithmetic():
+                return self.numbers[np.column_stack([term.columns, term.others])]
+            case Crosses():
+                inputs = np.where(term.columns < 0, term.columns[:, :1], term.columns)
+                return np.append(self.numbers, self.codes)[inputs].repeat(term.values.shape[1], axis=0)
+            case Indicators() | Lookup():
+                return self.codes[term.columns, None]
+            case Words():
+                return self.words[term.columns, None]
+            case Scaled() | ArcsinhScaled() | MissingFlags():
+                return self.numbers[term.columns, None]
 
 
 def method_for(part: Part, owners: Owners, background: Callable[[int], Inputs]) -> Method:
     sampled = partial(Sampled, partial(_scores, part), owners, background)
-    terms = [owners.of_features(term) for term in part.encoder.terms]
-    if any(each is None for each in terms):
-        return sampled(np.arange(owners.n_columns))
-    sources = np.concatenate([np.empty((0, 2), np.int64), *(each for each in terms if each is not None)])
-    used, paired = np.unique(sources), np.unique(sources[sources[:, 0] != sources[:, 1]])
+    terms = [np.empty((0, 1), np.int64), *filter(len, map(owners.of_features, part.encoder.terms))]
+    sources = np.concatenate([own[:, 0] for own in terms])
+    paired = np.unique(np.concatenate([own[(own != own[:, :1]).any(axis=1)].ravel() for own in terms]))
+    used = np.union1d(sources, paired)
     if part.predictor.kind not in EXACT or part.encoder.products is not None or len(paired) == len(used):
         return sampled(used)
-    return Exact(part, owners, background, sources[:, 0], sampled(paired) if len(paired) else None)
+    return Exact(part, owners, background, sources, sampled(paired) if len(paired) else None)
 
 
 def adding_up(pushes: Array, totals: Array) -> Array:
@@ -135,7 +146,7 @@ class Sampled:
 
 
 class Exact:
-    """Each column is a player, except that those which some feature reads in pairs are one player between them.
+    """Each column is a player, except that those which some feature reads together are one player between them.
 
     Its credit is then shared among them by sampling.
     """
@@ -162,7 +173,9 @@ class Exact:
         if self.paired:
             own = self.paired.columns
             shares = self.paired.contributions(features, directions)[:, own]
-            out[:, own] = adding_up(np.where(shares.any(axis=1, keepdims=True), shares, 1e-100), out[:, own[0]])
+            out[:, own] = adding_up(
+                np.where(shares.any(axis=1, keepdims=True), shares, 1e-100), out[:, own[0]]
+            )
         return out
 
 

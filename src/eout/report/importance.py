@@ -1,5 +1,7 @@
 """What is said of the columns' importance."""
 
+from typing import Any
+
 from eout.core.text import listed
 from eout.report.sentences import Json
 
@@ -10,11 +12,11 @@ LEAST_NAMED_SHARE = 0.01
 
 def importance_groups(importance: list[Json]) -> list[Json]:
     """Return one entry for each group of columns that move together."""
-    groups: dict[str, Json] = {}
+    groups: dict[str, dict[str, Any]] = {}
     for entry in importance:
         names = entry.get("group", [entry["column"]])
         name = " + ".join([*names[:3], *([f"{len(names) - 3} more"] if len(names) > 3 else [])])
-        groups.setdefault(names[0], entry | {"column": name, "share": 0.0})["share"] += entry["share"]
+        groups.setdefault(names[0], {**entry, "column": name, "share": 0.0})["share"] += entry["share"]
     return list(groups.values())
 
 
