@@ -4,6 +4,7 @@ from numpy.testing import assert_allclose
 from scipy import sparse
 from scipy.optimize import approx_fprime
 from scipy.special import expit, softmax
+from sklearn.exceptions import ConvergenceWarning
 
 from eout import GradientDescentClassifier, GradientDescentRegressor, InputError, LogisticRegression, Ridge
 from tests.linear.logistic_naive import classes_data
@@ -81,3 +82,41 @@ def test_a_stream_of_unscaled_rows_is_learned(size):
     for start in range(0, 1000, size):
         model.partial_fit(X[start : start + size], y[start : start + size])
     assert model.score(X, y) > 0.95
+
+
+@pytest.mark.parametrize("batch_size", [None, 1])
+def test_a_short_move_of_the_weights_stops_the_descent(batch_size):
+    X = np.random.default_rng(0).uniform(-1, 1, (30, 2))
+    Z, signs = np.column_stack([np.ones(30), X]), np.sign(X[:, 0] - X[:, 1] + 0.2)
+    w, before, n_passes = np.zeros(3), np.ones(3), 0
+    while np.linalg.norm(w - before) >= 0.05:
+        before, n_passes = w, n_passes + 1
+        for rows in np.split(np.arange(30), 30 if batch_size else 1):
+            w = w + 0.3 * (signs[rows] / (1 + np.exp(signs[rows] * (Z[rows] @ w)))) @ Z[rows] / len(rows)
+    model = GradientDescentClassifier(
+        learning_rate=0.3, batch_size=batch_size, weight_tol=0.05, shuffle=False
+    )
+    assert model.fit(X, signs).n_iter_ == n_passes > 5
+    assert_allclose(model.theta_, w)
+    with pytest.warns(ConvergenceWarning):
+        model.set_params(max_iter=3).fit(X, signs)
+    found = (
+        GradientDescentRegressor(batch_size=batch_size, weight_tol=tol).fit(X, signs) for tol in (0.1, None)
+    )
+    assert next(found).n_iter_ < next(found).n_iter_
+
+
+def test_caltech_homework_5():
+    """Of the choices in questions 8 and 9, the nearest are an E_out of 0.100 and 350 epochs."""
+    rng, errors, epochs = np.random.default_rng(0), [], []
+    while len(errors) < 20:
+        (a, b), X = rng.uniform(-1, 1, (2, 2)), rng.uniform(-1, 1, (1100, 2))
+        y = np.sign((X - a) @ [b[1] - a[1], a[0] - b[0]])
+        if np.ptp(y[:100]):
+            model = GradientDescentClassifier(learning_rate=0.01, batch_size=1, weight_tol=0.01).fit(
+                X[:100], y[:100]
+            )
+            errors.append(model.cost(X[100:], y[100:]))
+            epochs.append(model.n_iter_)
+    assert np.mean(errors) == pytest.approx(0.1, abs=0.0125)
+    assert np.mean(epochs) == pytest.approx(350, abs=50)

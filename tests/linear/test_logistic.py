@@ -183,7 +183,7 @@ def test_unusable_cells_are_refused(bad, shape):
 
 
 @pytest.mark.parametrize(
-    "options", [{"C": 0}, {"l1_ratio": 2}, {"solver": "x"}, {"solver": "liblinear", "intercept_scaling": 9}]
+    "options", [{"C": 0}, {"l1_ratio": 2}, {"solver": "x"}, {"solver": "liblinear", "intercept_scaling": 0}]
 )
 def test_bad_parameters_are_refused(options):
     with pytest.raises(InputError):

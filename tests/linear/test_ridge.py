@@ -133,7 +133,6 @@ def test_cross_validation_matches_scikit_learn(shape, options):
         (Ridge(fit_intercept="no"), "True or False"),
         (RidgeCV([0, 1]), "above 0"),
         (RidgeCV([]), "alphas"),
-        (RidgeCV(cv=20), "two rows"),
         (RidgeCV(cv=3, store_cv_results=True), "cv=None"),
     ],
 )

@@ -65,7 +65,7 @@ def test_threads_and_warm_starts_change_nothing():
     forest = RandomForestClassifier(3, warm_start=True, random_state=0).fit(X, LABELS)
     assert len(forest.estimators_) == 3
     with pytest.raises(InputError, match="warm start"):
-        forest.fit(X, LABELS > 0)
+        forest.set_params(n_estimators=4).fit(X, LABELS > 0)
     assert_array_equal(forest.set_params(n_estimators=8).fit(X, LABELS).predict_proba(NEW_X), expected)
     assert len(forest.estimators_) == 8
 

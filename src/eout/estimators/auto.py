@@ -19,7 +19,7 @@ from eout.core.text import counted
 from eout.core.threads import serial_blas
 from eout.estimators.base import Estimator
 from eout.estimators.checks import check_weights, context_for, draw_seed, encode_classes
-from eout.estimators.inputs import check_features, frame_cells, require_loadable
+from eout.estimators.inputs import check_features, require_loadable
 from eout.model.inputs import Inputs, Schema
 from eout.study.budget import Budget
 from eout.study.data.prepare import prepare
@@ -100,26 +100,15 @@ class _Ladder(Estimator):
         return dataclasses.replace(table, columns=dict(zip(names, table.columns.values(), strict=True)))
 
     def _estimate(self, X: Any) -> tuple[Inputs, Array]:
-        if "model_" not in vars(self):
-            check_is_fitted(self, "model_")
+        check_is_fitted(self, "model_")
         inputs = self._plain_inputs(X) or self.model_.parse(self._table(X))[0]
         return inputs, self.model_.ensemble.predict(inputs, context_for(self.n_jobs))
 
     def _plain_inputs(self, X: Any) -> Inputs | None:
-        """Return the inputs if X holds numbers with nothing to parse."""
-        if self._plain_columns is None:
+        """Return the inputs if X is an array of numbers with nothing to parse."""
+        if self._plain_columns is None or is_into_dataframe(X):
             return None
-        if not is_into_dataframe(X):
-            X = check_features(self, X, finite="allow-nan")
-        else:
-            X, names = frame_cells(X)
-            if (
-                X is None
-                or not len(X)
-                or names != list(getattr(self, "feature_names_in_", ()))
-                or np.isinf(X).any()
-            ):
-                return None
+        X = check_features(self, X, finite="allow-nan")
         numbers = np.asarray(X[:, self._plain_columns], np.float64)
         low, high = self.model_.number_bounds
         if (numbers < low).any() or (numbers > high).any():

@@ -1,10 +1,13 @@
 """Parameter and input checks that all estimators share."""
 
 import math
-import threading
-from collections.abc import Collection, Mapping
+import sys
+import warnings
+from collections.abc import Collection, Iterator, Mapping
+from contextlib import contextmanager
+from contextvars import ContextVar
 from numbers import Integral, Real
-from typing import Any
+from typing import Any, NoReturn
 
 import numpy as np
 from sklearn.utils import assert_all_finite, check_array, check_random_state
@@ -18,16 +21,41 @@ from eout.core.errors import ALL_WEIGHTS_ZERO, InputError
 MANY_LABELS = 2000  # From here on, counting small whole labels is quicker than sorting them.
 
 ClassWeight = Mapping[Any, float] | str | None
-_latest = threading.local()
+_ensemble_jobs: ContextVar[int | None] = ContextVar("ensemble_jobs", default=None)
 
 
 def context_for(n_jobs: int | None = None) -> Context:
     """Return the context of one call. Unlike in scikit-learn, None means all cores."""
-    threads, context = count_threads(n_jobs), getattr(_latest, "context", None)
-    # Making one would take a fifth of a one-row call, so each thread keeps its own until it is cancelled.
-    if context is None or context.threads != threads or context.cancelled.is_set():
-        context = _latest.context = Context(threads=threads)
-    return context
+    return Context(count_threads(_ensemble_jobs.get() if n_jobs is None else n_jobs))
+
+
+@contextmanager
+def members_use(n_jobs: int | None) -> Iterator[None]:
+    """Give an ensemble's `n_jobs` to the estimators that it calls on this thread, unless they have their own."""
+    token = _ensemble_jobs.set(_ensemble_jobs.get() if n_jobs is None else n_jobs)
+    try:
+        yield
+    finally:
+        _ensemble_jobs.reset(token)
+
+
+def warn(message: str, category: type[Warning] = UserWarning) -> None:
+    """Warn at the line that called into eout, however deep the call has gone."""
+    frame, level = sys._getframe(), 1
+    while frame.f_back and frame.f_globals.get("__name__", "").startswith(
+        ("eout.", "contextlib", "sklearn.callback")
+    ):
+        frame, level = frame.f_back, level + 1
+    warnings.warn(message, category, stacklevel=level)
+
+
+def warn_deprecated(spelling: str, instead: str) -> None:
+    """These classes follow scikit-learn's, so they will lose a spelling or change a default when it does."""
+    warn(f"{spelling} is deprecated, as in scikit-learn. {instead}", FutureWarning)
+
+
+class WrongTypeError(InputError, TypeError):
+    """Bad input for which scikit-learn raises a TypeError."""
 
 
 def check_number(
@@ -51,6 +79,11 @@ def check_choice(name: str, value: Any, choices: Collection[Any]) -> None:
         raise InputError(f"{name} must be one of {', '.join(map(repr, choices))}, got {value!r}.")
 
 
+def refuse_method(name: str, value: str, job: str) -> NoReturn:
+    """A hint is not followed, but one that names a method unfit for the job is a mistake, as in scikit-learn."""
+    raise InputError(f"{name}={value!r} cannot {job}. Leave {name} out, and a method that can is chosen.")
+
+
 def check_flags(estimator: Any, *names: str) -> None:
     for name in names:
         if not isinstance(value := getattr(estimator, name), bool | np.bool_):
@@ -63,7 +96,8 @@ def check_penalties(name: str, values: Any, *, above_zero: bool = False) -> Arra
     is_numbers = array.size and array.dtype.kind in "iuf"
     if not (is_numbers and 0 <= array.min() <= array.max() < np.inf) or (above_zero and not array.all()):
         least = "above 0" if above_zero else "of at least 0"
-        raise InputError(f"{name} must hold finite numbers {least}, got {values!r}.")
+        error = InputError if is_numbers else WrongTypeError
+        raise error(f"{name} must hold finite numbers {least}, got {values!r}.")
     return array.astype(np.float64)
 
 
@@ -165,18 +199,8 @@ def weigh_classes(
     return product
 
 
-def borrowed_random(random_state: Any) -> np.random.RandomState:
-    """Return `check_random_state`'s numbers. Seeding this thread's generator is far quicker than making one."""
-    if not isinstance(random_state, Integral):
-        return check_random_state(random_state)
-    if not hasattr(_latest, "random"):
-        _latest.random = np.random.RandomState()
-    _latest.random.seed(int(random_state))
-    return _latest.random
-
-
 def draw_seed(random_state: Any) -> int:
     """Turn scikit-learn's `random_state` into the integer seed that learners take."""
-    if isinstance(random_state, Integral):  # Building a RandomState would take longer than a small fit.
+    if isinstance(random_state, Integral):
         return check_integer("random_state", random_state, 0, 2**32 - 1)
     return int(check_random_state(random_state).randint(2**31 - 1))

@@ -1,13 +1,12 @@
 """Independent component analysis."""
 
-import warnings
 from functools import partial
 from typing import Any, Self
 
 import numpy as np
 from sklearn.base import ClassNamePrefixFeaturesOutMixin, TransformerMixin
 from sklearn.exceptions import ConvergenceWarning
-from sklearn.utils import check_array
+from sklearn.utils import check_array, check_random_state
 from sklearn.utils.validation import check_is_fitted
 
 from eout.core.arrays import Array
@@ -15,7 +14,7 @@ from eout.core.context import Context
 from eout.core.errors import InputError
 from eout.core.threads import serial_blas
 from eout.estimators.base import Estimator
-from eout.estimators.checks import borrowed_random, check_choice, check_integer, check_number, context_for
+from eout.estimators.checks import check_choice, check_integer, check_number, context_for, warn
 from eout.estimators.inputs import FLOATS, check_features, require_finite
 from eout.learners.ica.fastica import look_gaussian, rotate_in_turn, rotate_together
 from eout.learners.ica.signals import Bend, Signals, cube, exp, logcosh, project
@@ -110,11 +109,9 @@ class FastICA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Estimator):
             n_gaussian = np.count_nonzero(look_gaussian(signals, W))
         if n_gaussian > 1:
             message = f"{n_gaussian} of the {len(W)} sources look Gaussian, so they cannot be told apart"
-            warnings.warn(f"{message}: any rotation of them fits as well.", ConvergenceWarning, stacklevel=2)
+            warn(f"{message}: any rotation of them fits as well.", ConvergenceWarning)
         if not converged:
-            warnings.warn(
-                "FastICA did not converge. Raise max_iter or tol.", ConvergenceWarning, stacklevel=2
-            )
+            warn("FastICA did not converge. Raise max_iter or tol.", ConvergenceWarning)
         root = np.sqrt(len(X))  # scikit-learn whitens to unit length, not unit variance.
         components = W @ whitening.matrix / (root if self.whiten == "arbitrary-variance" else 1)
         mixing = (W @ (whitening.axes * whitening.deviations[:, None])).T
@@ -158,7 +155,7 @@ class FastICA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Estimator):
         asked = None if self.n_components is None else check_integer("n_components", self.n_components, 1)
         if not self.whiten:
             if asked:
-                warnings.warn("Ignoring n_components with whiten=False.", stacklevel=3)
+                warn("Ignoring n_components with whiten=False.")
             return SignalWhitening(np.zeros(X.shape[1]), np.eye(X.shape[1]), np.ones(X.shape[1]))
         try:
             whitening = find_whitening(X, min(asked or X.shape[1], *X.shape), context)
@@ -171,12 +168,12 @@ class FastICA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Estimator):
             message = (
                 f"n_components is too large: it will be set to {rank}, the number of independent channels."
             )
-            warnings.warn(message, stacklevel=3)
+            warn(message)
         return whitening
 
     def _start(self, width: int) -> Array:
         if self.w_init is None:
-            return borrowed_random(self.random_state).normal(size=(width, width))
+            return check_random_state(self.random_state).normal(size=(width, width))
         start = check_array(self.w_init, dtype=np.float64, input_name="w_init")
         if start.shape != (width, width):
             raise InputError(f"w_init has invalid shape {start.shape}; it should be {width, width}.")

@@ -1,6 +1,5 @@
 """k-means clustering."""
 
-import warnings
 from collections.abc import Callable, Iterator
 from functools import partial
 from typing import Any, NoReturn, Self
@@ -14,17 +13,18 @@ from sklearn.utils.validation import check_is_fitted
 from eout.core.arrays import Array, is_dask
 from eout.core.context import Context
 from eout.core.errors import InputError
+from eout.core.sparse import well_formed
 from eout.distributed.chunked_rows import ChunkedRows
 from eout.distributed.chunks import with_same_chunks
 from eout.distributed.kmeans import ChunkedPoints, chunked_inertia, label_chunk, measure_chunk
 from eout.estimators.base import Estimator
 from eout.estimators.checks import (
-    borrowed_random,
     check_choice,
     check_integer,
     check_number,
     check_weights,
     context_for,
+    warn,
 )
 from eout.estimators.dask_inputs import (
     check_chunked_features,
@@ -58,9 +58,10 @@ class KMeans(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin, Es
     tol : float, default=1e-4
         Stop once the centres' squared moves sum to this share of the columns' mean variance.
     random_state : int, RandomState or None
-    verbose, copy_x, algorithm
-        Accepted for scikit-learn's sake. Nothing is printed, X is never changed, and both algorithms
-        have the same answer.
+    verbose : int
+        Whether to say how the best run ended.
+    copy_x, algorithm
+        Accepted for scikit-learn's sake. X is never changed, and both algorithms have the same answer.
 
     Attributes
     ----------
@@ -104,10 +105,14 @@ class KMeans(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin, Es
         k = check_integer("n_clusters", self.n_clusters, 1)
         limits = check_integer("max_iter", self.max_iter, 1), check_number("tol", self.tol, 0)
         check_choice("algorithm", self.algorithm, ("lloyd", "elkan"))
+        if self.algorithm == "elkan" and k == 1:
+            warn("With one cluster, algorithm='elkan' has no distances to save.", RuntimeWarning)
         solution = (self._fit_chunks if is_dask(X) else self._fit_array)(X, sample_weight, k, limits)
         if solution.n_filled < k:
             message = f"Number of distinct clusters ({solution.n_filled}) found smaller than n_clusters ({k})"
-            warnings.warn(f"{message}: X has too few distinct rows.", ConvergenceWarning, stacklevel=2)
+            warn(f"{message}: X has too few distinct rows.", ConvergenceWarning)
+        if self.verbose:
+            print(f"Initialization complete for {self._n_init} start(s). {_ending(solution, limits[0])}")
         self.inertia_, self.n_iter_, self._n_features_out = solution.inertia, solution.n_steps, k
         return self
 
@@ -145,32 +150,39 @@ class KMeans(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin, Es
         """Return the position of each row's nearest centre."""
         if is_dask(X):
             return self._lazily(label_chunk, X)
-        return self._nearest(check_features(self, X, sparse=True, finite=False))
+        return self._nearest(self._features(X, finite=False))
 
     def transform(self, X: Any) -> Array:
         """Return each row's distance to every centre."""
         if is_dask(X):
             return self._lazily(measure_chunk, X)
-        return distances_to(check_features(self, X, sparse=True), self.cluster_centers_, context_for())
+        return distances_to(self._features(X, finite=True), self.cluster_centers_, context_for())
 
     def score(self, X: Any, y: Any = None, sample_weight: Any = None) -> float:
         """Return minus the inertia of these rows."""
         if is_dask(X):
             rows = ChunkedRows(*with_same_chunks(check_chunked_features(self, X), None, sample_weight))
             return -chunked_inertia(rows, self.cluster_centers_, context_for())
-        X = check_features(self, X, sparse=True, finite=False)
+        X = self._features(X, finite=False)
         labels, points = (
             self._nearest(X),
             as_points(X, check_weights(sample_weight, X.shape[0]), context_for()),
         )
         return -inertia_of(points, np.array(self.cluster_centers_, np.float64, order="C"), labels)
 
+    def _features(self, X: Any, *, finite: bool) -> Any:
+        X = check_features(self, X, sparse=True, finite=finite)
+        shape = np.shape(self.cluster_centers_)  # Scripts do assign their own.
+        if shape[1:] != X.shape[1:] or not shape[0]:
+            raise InputError(f"cluster_centers_ has the shape {shape}, but X has {X.shape[1]} features.")
+        return X
+
     def _lazily(self, function: Callable[..., Array], X: Any) -> Any:
         check_is_fitted(self)
         return predict_lazily(self, X, function, self.cluster_centers_)
 
     def _nearest(self, X: Any) -> Array:
-        labels = nearest(X, self.cluster_centers_)
+        labels = nearest(X, self.cluster_centers_, context=context_for())
         return self._refuse(X) if labels is None else labels
 
     def _refuse(self, X: Any) -> NoReturn:
@@ -179,21 +191,22 @@ class KMeans(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin, Es
 
     def _starts(self, X: Any, k: int, draw: Callable[..., Iterator[Array]]) -> Iterator[Array]:
         init, n_starts = self.init, None if self.n_init == "auto" else check_integer("n_init", self.n_init, 1)
+        self._n_init = 1
         if not (isinstance(init, str) or callable(init)):
             if n_starts not in (None, 1):
                 message = (
                     f"Explicit initial center position passed: performing one init, not n_init={n_starts}."
                 )
-                warnings.warn(message, RuntimeWarning, stacklevel=7)
+                warn(message, RuntimeWarning)
             yield _checked_start(init, k, X)
             return
-        count = n_starts or (1 if init == "k-means++" else RANDOM_STARTS)
+        self._n_init = count = n_starts or (1 if init == "k-means++" else RANDOM_STARTS)
         if callable(init):
             random = check_random_state(self.random_state)
             yield from (_checked_start(init(X, k, random_state=random), k, X) for _ in range(count))
         else:
             check_choice("init", init, ("k-means++", "random"))
-            yield from draw(k, init == "k-means++", count, borrowed_random(self.random_state))
+            yield from draw(k, init == "k-means++", count, check_random_state(self.random_state))
 
     def __getstate__(self) -> dict[str, Any]:
         # Lazy labels would bring the training rows along, or point at a cluster that is gone.
@@ -206,6 +219,17 @@ class KMeans(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin, Es
         return tags
 
 
+def _ending(solution: KMeansSolution, max_iter: int) -> str:
+    """Say how the best run ended, in the words that people search scikit-learn's logs for."""
+    if not solution.last_move:
+        reason = "strict convergence"
+    elif solution.n_steps < max_iter:
+        reason = f"center shift {solution.last_move:.3g} within tolerance"
+    else:
+        reason = "max_iter reached"
+    return f"Iteration {solution.n_steps}, inertia {solution.inertia:.6g}: {reason}."
+
+
 def _check_size(X: Any, k: int) -> None:
     if X.shape[0] < k:
         raise InputError(f"n_samples={X.shape[0]} should be >= n_clusters={k}.")
@@ -213,7 +237,9 @@ def _check_size(X: Any, k: int) -> None:
 
 
 def _checked_start(centers: Any, k: int, X: Any) -> Array:
-    centers = dense(check_array(centers, dtype=np.float64, accept_sparse=True, input_name="init"))
+    centers = dense(
+        check_array(well_formed(centers), dtype=np.float64, accept_sparse=True, input_name="init")
+    )
     if centers.shape != (k, X.shape[1]):
         raise InputError(
             f"The shape of the initial centers {centers.shape} does not match "

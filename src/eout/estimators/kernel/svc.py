@@ -1,6 +1,5 @@
 """The support vector classifier."""
 
-import warnings
 from collections.abc import Callable
 from typing import Any, Self
 
@@ -16,6 +15,7 @@ from eout.core.arrays import Array
 from eout.core.context import Context
 from eout.core.errors import InputError
 from eout.core.rows import row_range
+from eout.core.sparse import well_formed
 from eout.estimators.base import Estimator
 from eout.estimators.checks import (
     check_choice,
@@ -27,6 +27,8 @@ from eout.estimators.checks import (
     draw_seed,
     encode_classes,
     require_two_classes,
+    warn,
+    warn_deprecated,
 )
 from eout.estimators.inputs import check_features, check_training_rows
 from eout.learners.kernel.functions import (
@@ -168,7 +170,7 @@ class SVC(ClassifierMixin, Estimator):
         self._keep(machines, X, gram, origin)
         if not machines.converged:
             message = "SVC stopped short of tol. Scale the columns, lower C, or raise max_iter if it is set."
-            warnings.warn(message, ConvergenceWarning, stacklevel=2)
+            warn(message, ConvergenceWarning)
         return self
 
     def _check_parameters(self) -> Limits:
@@ -207,7 +209,8 @@ class SVC(ClassifierMixin, Estimator):
         if self.kernel == "linear" and not sparse.issparse(X):
             origin = central_point(X)  # Changes only the intercept, and saves digits.
             return ComputedGram(Points.of(X - origin, Kernel("linear"))), origin
-        kernel = Kernel(self.kernel, self._gamma_for(X), self.degree, float(self.coef0))
+        self._gamma = self._gamma_for(X)
+        kernel = Kernel(self.kernel, self._gamma, self.degree, float(self.coef0))
         return ComputedGram(Points.of(X, kernel)), None
 
     def _gamma_for(self, X: Any) -> float:
@@ -241,9 +244,22 @@ class SVC(ClassifierMixin, Estimator):
         self.dual_coef_: Any = self._sign * machines.coef.T
         if sparse.issparse(self.support_vectors_):
             self.dual_coef_ = type(X)(self.dual_coef_)
-        sigmoids = np.empty((0, 2)) if machines.sigmoids is None else machines.sigmoids
-        self.probA_, self.probB_ = -sigmoids[:, 0], -sigmoids[:, 1]
         self.n_iter_, self.fit_status_ = machines.n_steps.astype(np.int32), int(not machines.converged)
+
+    @property
+    def probA_(self) -> Array:
+        warn_deprecated("probA_", "Use predict_proba.")
+        return self._platt()[0]
+
+    @property
+    def probB_(self) -> Array:
+        warn_deprecated("probB_", "Use predict_proba.")
+        return self._platt()[1]
+
+    def _platt(self) -> Array:
+        """Return the slopes and the offsets of the sigmoids, with libsvm's signs."""
+        check_is_fitted(self)
+        return np.empty((2, 0)) if self._sigmoids is None else -self._sigmoids.T
 
     @property
     def coef_(self) -> Any:
@@ -251,6 +267,7 @@ class SVC(ClassifierMixin, Estimator):
         if self.kernel != "linear" or not isinstance(self._predictor, LinearPredictor):
             raise AttributeError("coef_ exists only after a fit with the linear kernel.")
         coef = self._sign * self._predictor.coef
+        coef.flags.writeable = False  # An edit would be lost without a word.
         return type(self.dual_coef_)(coef) if sparse.issparse(self.dual_coef_) else coef
 
     def _from_scores(self, X: Any, convert: Callable[[Array], Array], *, by_sign: bool = False) -> Array:
@@ -319,4 +336,6 @@ def _variance(X: Any) -> Any:
 
 def _called_kernel(function: Callable[[Any, Any], Any], rows: Any, training_rows: Any) -> Array:
     values = function(rows, training_rows)
-    return check_array(values.toarray() if sparse.issparse(values) else values, input_name="kernel values")
+    return check_array(
+        well_formed(values).toarray() if sparse.issparse(values) else values, input_name="kernel values"
+    )

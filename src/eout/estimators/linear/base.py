@@ -8,6 +8,7 @@ from sklearn.base import ClassifierMixin, RegressorMixin
 from sklearn.utils.validation import check_is_fitted
 
 from eout.core.arrays import Array, is_dask, require_finite_chunk
+from eout.core.context import Context
 from eout.core.rows import BLOCK_CELLS
 from eout.estimators.base import Estimator
 from eout.estimators.checks import context_for
@@ -31,11 +32,12 @@ class LinearModel(Estimator):
             checked = partial(predictions, require_finite_chunk)
             return predict_lazily(self, X, checked, self.coef_, self.intercept_, link)
         X = check_features(self, X, sparse=True, finite=False)
-        if X.size > CACHED_CELLS and (found := self._by_kernel(X, link)) is not None:
+        context = context_for(getattr(self, "n_jobs", None))
+        if X.size > CACHED_CELLS and (found := self._by_kernel(X, link, context)) is not None:
             return found
-        return predictions(partial(require_finite, self), X, self.coef_, self.intercept_, link)
+        return predictions(partial(require_finite, self), X, self.coef_, self.intercept_, link, context)
 
-    def _by_kernel(self, X: Any, link: Link | None) -> Array | None:
+    def _by_kernel(self, X: Any, link: Link | None, context: Context) -> Array | None:
         """Return what `_scores` should, if a kernel suits these rows and finds nothing wrong with them."""
         coef, is_dense = self.coef_, isinstance(X, np.ndarray)
         if np.result_type(X.dtype, coef.dtype) != X.dtype or coef.shape[-1] != X.shape[1]:
@@ -44,11 +46,11 @@ class LinearModel(Estimator):
         if is_dense and not is_single and link is places and X.flags.c_contiguous and X.shape[1] <= NARROW:
             from eout.learners.linear.score_kernels import best_classes  # Small jobs never need Numba.
 
-            return best_classes(X, coef, self.intercept_, context_for())
+            return best_classes(X, coef, self.intercept_, context)
         if not is_dense and is_single and X.dtype == np.float64 and X.size > BLOCK_CELLS // 2:
             from eout.learners.linear.score_kernels import sparse_scores
 
-            scores = sparse_scores(X, coef.ravel(), float(np.ravel(self.intercept_)[0]), context_for())
+            scores = sparse_scores(X, coef.ravel(), float(np.ravel(self.intercept_)[0]), context)
             if np.isfinite(scores).all():
                 scores = scores.reshape(-1, *coef.shape[:-1])
                 return scores if link is None else link(scores)

@@ -46,10 +46,7 @@ def check_batch(estimator: Any, X: Any, y: Any, is_first: bool, numeric_y: bool 
     """Check all but the cells' values. Rows after the first lot must have the same columns."""
     if not is_first:
         X, estimator = check_features(estimator, X, sparse=True, finite=False), BaseEstimator()
-    X, y = check_training_rows(estimator, X, y, numeric_y=numeric_y, sparse=True, finite=False)
-    if not isinstance(X, np.ndarray):
-        X.check_format(full_check=True)  # A wrong index would lead a kernel out of bounds.
-    return X, y
+    return check_training_rows(estimator, X, y, numeric_y=numeric_y, sparse=True, finite=False)
 
 
 def weighted_rows(estimator: Any, classes: Array, rows: Rows, *, by_rows: bool = False) -> Rows:

@@ -1,6 +1,5 @@
 """Linear and logistic regression by gradient descent, step for step as the courses do it."""
 
-import warnings
 from typing import Any, Self
 
 import numpy as np
@@ -21,6 +20,7 @@ from eout.estimators.checks import (
     context_for,
     draw_seed,
     require_finite_target,
+    warn,
 )
 from eout.estimators.inputs import require_finite
 from eout.estimators.linear.base import LinearModel, LinearRegressor
@@ -48,6 +48,7 @@ class _GradientDescent(LinearModel):
         batch_size: int | None = None,
         max_iter: int = 1000,
         tol: float | str | None = "auto",
+        weight_tol: float | None = None,
         alpha: float = 0.0,
         start: Any = "zero",
         fit_intercept: bool = True,
@@ -59,6 +60,7 @@ class _GradientDescent(LinearModel):
         self.batch_size = batch_size
         self.max_iter = max_iter
         self.tol = tol
+        self.weight_tol = weight_tol
         self.alpha = alpha
         self.start = start
         self.fit_intercept = fit_intercept
@@ -74,9 +76,9 @@ class _GradientDescent(LinearModel):
         self._keep(classes, rows, fit, fit.costs)
         self._weight_seen = cost.weight
         self._summary: ColumnSummary | None = None
-        if settings.tol is not None and not fit.converged:
-            message = "The cost was still falling after max_iter passes. Raise max_iter."
-            warnings.warn(message, ConvergenceWarning, stacklevel=2)
+        if (settings.tol is not None or settings.weight_tol) and not fit.converged:
+            message = "Gradient descent had not settled after max_iter passes. Raise max_iter."
+            warn(message, ConvergenceWarning)
         return self
 
     def cost(self, X: Any, y: Any, theta: Any = None, sample_weight: Any = None) -> float:
@@ -131,6 +133,7 @@ class _GradientDescent(LinearModel):
             check_integer("max_iter", self.max_iter, 1),
             None if tol is None else check_number("tol", tol, 0),
             bool(self.shuffle),
+            0.0 if self.weight_tol is None else check_number("weight_tol", self.weight_tol, 0, above=True),
         )
 
     def _cost_of(self, classes: Any, rows: Rows) -> Cost:
@@ -196,6 +199,8 @@ class GradientDescentRegressor(_GradientDescent, LinearRegressor):
         The number of passes over the rows.
     tol : float, None or "auto"
         Stop when the cost changes by a smaller share. With "auto", a fixed rate makes all its passes.
+    weight_tol : float or None
+        Also stop once a pass moves the weights, the intercept among them, by less than this Euclidean distance.
     alpha : float
         Adds alpha * w'w / (2 * rows) to the cost. The intercept is not penalised.
     start : "zero", "least_squares" or weights laid out like `theta_`
@@ -254,6 +259,7 @@ class GradientDescentClassifier(_GradientDescent, LogisticModel):
         batch_size: int | None = None,
         max_iter: int = 1000,
         tol: float | str | None = "auto",
+        weight_tol: float | None = None,
         alpha: float = 0.0,
         start: Any = "zero",
         fit_intercept: bool = True,
@@ -267,6 +273,7 @@ class GradientDescentClassifier(_GradientDescent, LogisticModel):
             batch_size=batch_size,
             max_iter=max_iter,
             tol=tol,
+            weight_tol=weight_tol,
             alpha=alpha,
             start=start,
             fit_intercept=fit_intercept,

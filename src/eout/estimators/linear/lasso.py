@@ -9,6 +9,7 @@ from sklearn.base import MultiOutputMixin
 from sklearn.utils.metadata_routing import UNUSED, MetadataRouter
 
 from eout.core.arrays import Array
+from eout.core.context import Context
 from eout.core.errors import InputError
 from eout.core.rows import Rows
 from eout.core.threads import serial_blas
@@ -19,6 +20,7 @@ from eout.estimators.checks import (
     check_number,
     check_penalties,
     context_for,
+    warn,
 )
 from eout.estimators.linear.base import LinearRegressor
 from eout.estimators.linear.squares import (
@@ -29,13 +31,14 @@ from eout.estimators.linear.squares import (
     training_rows,
     warn_unconverged,
 )
-from eout.learners.linear.gram import as_columns
+from eout.learners.linear.gram import as_columns, dense
 from eout.learners.linear.lasso.cv import LassoFolds
 from eout.learners.linear.lasso.solve import (
     GRAM_PATH_COLUMNS,
     LassoFit,
     LassoSettings,
     Problem,
+    duality_gap,
     problems_of,
     solve_net,
 )
@@ -48,6 +51,22 @@ def _check_settings(model: Any) -> LassoSettings:
     check_choice("selection", model.selection, ("cyclic", "random"))
     tol, max_sweeps = check_number("tol", model.tol, 0), check_integer("max_iter", model.max_iter, 1)
     return LassoSettings(tol, max_sweeps, bool(model.positive))
+
+
+def _check_gram(model: Any, rows: Rows) -> None:
+    """X'X is computed whatever `precompute` holds, but a matrix of other rows shows a mix-up."""
+    if not np.ndim(gram := model.precompute):
+        return
+    if np.shape(gram) != (rows.n_features,) * 2:
+        raise InputError(
+            f"precompute must be a Gram matrix of {rows.n_features} columns, got {np.shape(gram)}."
+        )
+    column = dense(rows.X[:, :1]).ravel()
+    if rows.weights is None and not any(
+        np.isclose(gram[0][0], x @ x, 1e-3) for x in (column, column - column.mean())
+    ):
+        raise InputError("precompute is not the Gram matrix of X.")
+    warn("The Gram matrix in precompute is not used: it is computed from X.")
 
 
 def _total_weight(rows: Rows) -> float:
@@ -110,6 +129,15 @@ def enet_path(
 def lasso_path(X: Any, y: Any, **options: Any) -> tuple[Any, ...]:
     """Return what `ElasticNet.path` does for `l1_ratio=1`."""
     return enet_path(X, y, **{"l1_ratio": 1.0, **options})
+
+
+def _solve_from(
+    problem: Problem, w: Array, l1: float, l2: float, settings: LassoSettings, context: Context
+) -> LassoFit:
+    """A warm start that is within `tol` already is polished, but has needed no iteration."""
+    is_close = w.any() and duality_gap(problem, w, l1, l2, settings.positive) <= settings.tol * problem.yy
+    fit = solve_net(problem, w, l1, l2, settings, context)
+    return fit._replace(sweeps=0) if is_close else fit
 
 
 def _starting_weights(coef: Any, n_targets: int, n_features: int) -> Array:
@@ -199,6 +227,9 @@ class ElasticNet(MultiOutputMixin, LinearRegressor):
         )
         with training_rows(self, X, y, sample_weight) as rows, serial_blas():
             l1, l2 = alpha * _total_weight(rows) * ratio, alpha * _total_weight(rows) * (1 - ratio)
+            _check_gram(self, rows)
+            if alpha == 0:
+                warn("With alpha=0 nothing is penalised: this is LinearRegression.")
             if l1 == 0:
                 exact = solve_targets(rows, np.array([l2]), self.fit_intercept, self.positive, context)
                 fits = [
@@ -208,7 +239,7 @@ class ElasticNet(MultiOutputMixin, LinearRegressor):
                 previous = getattr(self, "coef_", None) if self.warm_start else None
                 starts = _starting_weights(previous, as_columns(rows.y).shape[1], rows.n_features)
                 problems = zip(problems_of(rows, self.fit_intercept, context), starts, strict=True)
-                fits = [solve_net(problem, w, l1, l2, settings, context) for problem, w in problems]
+                fits = [_solve_from(problem, w, l1, l2, settings, context) for problem, w in problems]
         _keep_fits(self, rows, fits)
         return self
 

@@ -1,5 +1,6 @@
 """Ordinary least squares."""
 
+import dataclasses
 from typing import Any, Self
 
 import numpy as np
@@ -20,6 +21,7 @@ from eout.estimators.linear.squares import (
     training_rows,
 )
 from eout.learners.linear.least_squares.solution import Analysis
+from eout.learners.linear.least_squares.tiny import TINY
 
 
 class LinearRegression(MultiOutputMixin, ChunkedRegressorMixin, LinearRegressor):
@@ -89,14 +91,18 @@ class LinearRegression(MultiOutputMixin, ChunkedRegressorMixin, LinearRegressor)
         check_flags(self, "fit_intercept", "copy_X", "positive")
         tol, context = check_number("tol", self.tol, 0), context_for(self.n_jobs)
         with training_rows(self, X, y, sample_weight) as rows:
+            # The squares of a tiny target would round to zero.
+            largest = 1.0 if rows.is_chunked else max(rows.y.max(), -rows.y.min())
+            unit = largest if 0 < largest < TINY else 1.0
+            rows = rows if unit == 1 else dataclasses.replace(rows, y=rows.y / unit)
             solution = solve_targets(
                 rows, np.zeros(1), self.fit_intercept, self.positive, context, analyse=True, tol=tol
             )
-        keep_weights(self, rows, solution.coef, solution.intercept, flat=False)
-        self._keep_analysis(rows, solution.analysis, context)
+        keep_weights(self, rows, unit * solution.coef, unit * solution.intercept, flat=False)
+        self._keep_analysis(rows, solution.analysis, unit, context)
         return self
 
-    def _keep_analysis(self, rows: Rows, analysis: Analysis | None, context: Context) -> None:
+    def _keep_analysis(self, rows: Rows, analysis: Analysis | None, unit: float, context: Context) -> None:
         if analysis is None:
             names = "rank_ singular_ redundant_columns_ residual_std_ coef_stderr_ intercept_stderr_"
             self.__dict__.update(dict.fromkeys(names.split()))
@@ -105,7 +111,9 @@ class LinearRegression(MultiOutputMixin, ChunkedRegressorMixin, LinearRegressor)
         labels = getattr(self, "feature_names_in_", None)
         self.redundant_columns_ = analysis.redundant if labels is None else labels[analysis.redundant]
         spare = rows.count_weighted(context) - analysis.rank - self.fit_intercept
-        noise = np.sqrt(analysis.squared_error / (spare if spare > 0 else np.nan))
+        noise = unit * np.sqrt(analysis.squared_error / (spare if spare > 0 else np.nan))
         self.residual_std_ = noise[0] if rows.y.ndim == 1 else noise
-        self.coef_stderr_ = np.multiply.outer(self.residual_std_, np.sqrt(analysis.coef_variance))
+        self.coef_stderr_ = np.multiply.outer(
+            self.residual_std_, np.sqrt(analysis.coef_variance) * analysis.coef_unit
+        )
         self.intercept_stderr_ = self.residual_std_ * np.sqrt(analysis.intercept_variance)

@@ -5,26 +5,26 @@ import dataclasses
 import inspect
 from collections.abc import Sequence
 from numbers import Integral
-from typing import Any, NamedTuple, Self
+from typing import Any, ClassVar, NamedTuple, Self
 
 import numpy as np
 from sklearn import get_config
 from sklearn.metrics import get_scorer
 from sklearn.model_selection import check_cv
-from sklearn.utils.metadata_routing import MetadataRouter, MethodMapping, process_routing
+from sklearn.utils.metadata_routing import UNUSED, MetadataRouter, MethodMapping, process_routing
 
 from eout.core.arrays import Array, as_input
 from eout.core.context import Context
 from eout.core.errors import InputError
 from eout.core.rows import Block, Rows
 from eout.core.threads import map_tasks, serial_blas
-from eout.estimators.checks import check_choice, check_integer, check_number, context_for
+from eout.estimators.checks import check_choice, check_integer, check_number, context_for, warn_deprecated
 from eout.estimators.linear.classes import LogisticModel, labelled_rows, weighted_rows
 from eout.estimators.linear.fitting import naming_bad_cells, split_rows
-from eout.estimators.linear.logistic import L1_RATIO_OF, LogisticRegression, settings_of, warn_about
+from eout.estimators.linear.logistic import L1_RATIO_OF, LogisticRegression, fits_of, settings_of, warn_about
 from eout.learners.linear.logistic.logloss import gradients_of, pieces
 from eout.learners.linear.logistic.quasi_newton import StopReason
-from eout.learners.linear.logistic.solve import LogisticSettings, logistic_fits
+from eout.learners.linear.logistic.solve import LogisticSettings
 from eout.learners.linear.predictor import LinearPredictor
 
 BY_ACCURACY = (None, "warn", "accuracy")
@@ -76,6 +76,9 @@ class LogisticRegressionCV(LogisticModel):
     10.0
     """
 
+    # The weights are the scorer's to ask for. Otherwise they could be routed here and then dropped.
+    __metadata_request__score: ClassVar = {"sample_weight": UNUSED}
+
     def __init__(
         self,
         *,
@@ -118,6 +121,7 @@ class LogisticRegressionCV(LogisticModel):
     def fit(self, X: Any, y: Any, sample_weight: Any = None, **params: Any) -> Self:
         """Choose and fit. With metadata routing on, `params` go to the splitter and the scorer."""
         self.Cs_, ratios = self._grid()
+        self._warn_of_spellings(has_ratios=ratios is not None)
         settings = [
             settings_of(self, L1_RATIO_OF.get(self.penalty, ratio or 0.0)) for ratio in ratios or [0.0]
         ]
@@ -147,8 +151,14 @@ class LogisticRegressionCV(LogisticModel):
             if self.refit:
                 at_C, at_ratio = at_C[:1], at_ratio[:1]
                 fit = next(
-                    logistic_fits(
-                        rows, len(classes), list(1 / self.Cs_[at_C]), settings[at_ratio[0]], context, model
+                    fits_of(
+                        self,
+                        rows,
+                        len(classes),
+                        list(1 / self.Cs_[at_C]),
+                        settings[at_ratio[0]],
+                        context,
+                        model,
                     )
                 )
                 model, endings = fit.predictor, [*endings, fit.ending]
@@ -166,13 +176,13 @@ class LogisticRegressionCV(LogisticModel):
 
     def score(self, X: Any, y: Any, sample_weight: Any = None, **score_params: Any) -> float:
         """Return the score that `scoring` names."""
-        return self._scorer()(self, X, y, **self._route("score", sample_weight, score_params)[1])
+        return self._get_scorer()(self, X, y, **self._route("score", sample_weight, score_params)[1])
 
     def get_metadata_routing(self) -> Any:
         to_scorer = MethodMapping().add(caller="score", callee="score").add(caller="fit", callee="score")
         router = MetadataRouter(owner=self).add_self_request(self)
         router.add(splitter=self.cv, method_mapping=MethodMapping().add(caller="fit", callee="split"))
-        return router.add(scorer=self._scorer(), method_mapping=to_scorer)
+        return router.add(scorer=self._get_scorer(), method_mapping=to_scorer)
 
     def _route(
         self, method: str, weights: Any, params: dict[str, Any]
@@ -186,8 +196,21 @@ class LogisticRegressionCV(LogisticModel):
             raise InputError(f"Passing {', '.join(params)} to {method} needs enable_metadata_routing=True.")
         return {}, given
 
-    def _scorer(self) -> Any:
+    def _get_scorer(self) -> Any:
         return get_scorer("accuracy" if self.scoring in BY_ACCURACY else self.scoring)
+
+    def _warn_of_spellings(self, has_ratios: bool) -> None:
+        if self.penalty != "deprecated":
+            warn_deprecated("penalty", "Use l1_ratios=[0] for 'l2' and l1_ratios=[1] for 'l1'.")
+        changing = {
+            "l1_ratios=[0]": not has_ratios,
+            "scoring='accuracy'": self.scoring == "warn",
+            "use_legacy_attributes=True": self.use_legacy_attributes == "warn",
+        }
+        if wanted := [setting for setting, is_unset in changing.items() if is_unset]:
+            warn_deprecated(
+                "Relying on defaults that will change", f"To keep this model, give {', '.join(wanted)}."
+            )
 
     def _grid(self) -> tuple[Array, list[float] | None]:
         check_choice("penalty", self.penalty, ("deprecated", "l1", "l2", "elasticnet"))
@@ -211,7 +234,7 @@ class LogisticRegressionCV(LogisticModel):
         (train, test), order = fold, np.argsort(self.Cs_, kind="stable")
         settings = dataclasses.replace(settings, tolerance=FOLD_SLACK * settings.tolerance)
         walked = list(
-            logistic_fits(rows.take(train), len(self.classes_), list(1 / self.Cs_[order]), settings, context)
+            fits_of(self, rows.take(train), len(self.classes_), list(1 / self.Cs_[order]), settings, context)
         )
         fits = [walked[position] for position in np.argsort(order)]
         thetas = np.array([np.column_stack([fit.predictor.coef, fit.predictor.intercept]) for fit in fits])
@@ -224,12 +247,13 @@ class LogisticRegressionCV(LogisticModel):
         return _Path(thetas, scores, [fit.n_iter for fit in fits], [fit.ending for fit in fits])
 
     def _call_scorer(self, rows: Rows, test: Array, thetas: Array, for_score: dict[str, Any]) -> Array:
-        scorer, model, scores = copy.copy(self._scorer()), LogisticRegression(), []
+        scorer, model, scores = self._get_scorer(), LogisticRegression(), []
         accepted = inspect.signature(scorer._score_func).parameters if hasattr(scorer, "_score_func") else ()
         if "labels" in accepted:  # A fold may lack a class.
             positive = (
                 {"pos_label": self.classes_[1]} if "pos_label" in accepted and len(self.classes_) == 2 else {}
             )
+            scorer = copy.copy(scorer)
             scorer._kwargs = {"labels": self.classes_, **positive, **scorer._kwargs}
         params = {
             name: np.asarray(value)[test] if np.shape(value)[:1] == (len(rows),) else value

@@ -1,7 +1,6 @@
 """The perceptron, and the pocket algorithm."""
 
 import dataclasses
-import warnings
 from typing import Any, Self
 
 import numpy as np
@@ -19,6 +18,7 @@ from eout.estimators.checks import (
     check_number,
     context_for,
     draw_seed,
+    warn,
 )
 from eout.estimators.inputs import require_finite
 from eout.estimators.linear.classes import (
@@ -227,7 +227,7 @@ class Perceptron(_Perceptrons):
         self.t_ = 1.0 + self.n_iter_ * len(rows)
         if self.tol is not None and not all(fit.finished for fit in fits):
             message = "The perceptron was still changing after max_iter passes. Raise max_iter."
-            warnings.warn(message, ConvergenceWarning, stacklevel=2)
+            warn(message, ConvergenceWarning)
         return self
 
     def partial_fit(self, X: Any, y: Any, classes: Any = None, sample_weight: Any = None) -> Self:

@@ -3,6 +3,7 @@
 from typing import Any, Self
 
 import numpy as np
+from scipy.sparse import issparse
 from sklearn.base import MultiOutputMixin
 from sklearn.utils import column_or_1d
 from sklearn.utils.class_weight import compute_sample_weight
@@ -20,6 +21,7 @@ from eout.estimators.checks import (
     check_weights,
     context_for,
     encode_classes,
+    refuse_method,
     weigh_classes,
 )
 from eout.estimators.dask_inputs import ChunkedRegressorMixin
@@ -66,6 +68,10 @@ class _RidgeModel(LinearModel):
     def _fit_rows(self, rows: Rows) -> None:
         check_flags(self, "fit_intercept", "copy_X", "positive", "penalize_intercept")
         check_choice("solver", self.solver, SOLVERS)
+        if self.positive and self.solver not in ("auto", "lbfgs"):
+            refuse_method("solver", self.solver, "keep the weights positive")
+        if self.fit_intercept and self.solver in ("svd", "cholesky", "saga") and issparse(rows.X):
+            refuse_method("solver", self.solver, "fit an intercept to sparse rows")
         tol, context = check_number("tol", self.tol, 0), context_for()
         max_steps = None if self.max_iter is None else check_integer("max_iter", self.max_iter, 1)
         has_ones = self.fit_intercept and self.penalize_intercept

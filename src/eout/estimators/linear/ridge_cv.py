@@ -3,6 +3,7 @@
 from typing import Any, Self
 
 import numpy as np
+from scipy.sparse import issparse
 from sklearn.base import BaseEstimator, MultiOutputMixin, RegressorMixin
 from sklearn.metrics import check_scoring
 from sklearn.utils.metadata_routing import MetadataRouter
@@ -16,6 +17,8 @@ from eout.estimators.checks import (
     check_flags,
     check_penalties,
     context_for,
+    warn,
+    warn_deprecated,
 )
 from eout.estimators.linear.base import LinearRegressor
 from eout.estimators.linear.ridge import Ridge
@@ -109,6 +112,8 @@ class RidgeCV(MultiOutputMixin, LinearRegressor):
         context = context_for()
         alphas = check_penalties("alphas", self.alphas, above_zero=self.cv is None)
         with training_rows(self, X, y, sample_weight) as rows, blas_for(rows, context):
+            if self.gcv_mode == "svd" and issparse(rows.X):
+                warn_deprecated("gcv_mode='svd' on sparse rows", "Leave gcv_mode out.")
             if self.fit_intercept and self.penalize_intercept:
                 rows = rows.through(with_ones)
             if self.cv is None:
@@ -183,9 +188,8 @@ class RidgeCV(MultiOutputMixin, LinearRegressor):
                 errors, spread = _squared_errors(rows.take(test), *path, context)
             scores += _r_squared(errors, spread) if len(test) > 1 else np.nan
         if np.isnan(scores).all():
-            raise InputError(
-                "No penalty could be scored. R^2 needs two rows a fold: use cv=None or a scoring."
-            )
+            warn("No penalty could be scored, so the first is used. R^2 needs two rows a fold: use cv=None.")
+            scores[0] = 0.0
         chosen = self._choose(alphas, scores / len(splits))
         if moments is None:
             return solve_targets(rows, chosen, centred, False, context)[:2]

@@ -1,7 +1,6 @@
 """What the estimators that minimise squared error share: reading their input and keeping their answer."""
 
 import dataclasses
-import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any
@@ -14,7 +13,7 @@ from sklearn.utils.metadata_routing import MetadataRouter, MethodMapping
 from eout.core.arrays import Array, is_dask
 from eout.core.context import Context
 from eout.core.rows import Rows
-from eout.estimators.checks import check_weights
+from eout.estimators.checks import check_weights, warn
 from eout.estimators.dask_inputs import check_chunked_rows
 from eout.estimators.inputs import check_training_rows
 from eout.estimators.linear.base import LinearModel
@@ -23,6 +22,7 @@ from eout.learners.linear.folds import Split
 from eout.learners.linear.gram import as_columns
 from eout.learners.linear.least_squares.solution import LeastSquaresSolution
 from eout.learners.linear.least_squares.solve import solve_ridge
+from eout.learners.linear.least_squares.tiny import solve_at_any_scale
 
 
 @contextmanager
@@ -53,19 +53,22 @@ def solve_targets(
         return LeastSquaresSolution(
             np.vstack([part.coef for part in parts]), np.hstack([part.intercept for part in parts])
         )
-    if positive:
-        from eout.learners.linear.lasso.solve import solve_nonnegative  # Most fits never need Numba.
 
-        solution = solve_nonnegative(rows, float(penalties[0]), fit_intercept, context)
-    else:
-        solution = solve_ridge(rows, float(penalties[0]), fit_intercept, context, **options)
+    def solve(rows: Rows) -> LeastSquaresSolution:
+        if positive:
+            from eout.learners.linear.lasso.solve import solve_nonnegative  # Most fits never need Numba.
+
+            return solve_nonnegative(rows, float(penalties[0]), fit_intercept, context)
+        return solve_ridge(rows, float(penalties[0]), fit_intercept, context, **options)
+
+    solution = solve(rows) if penalties[0] else solve_at_any_scale(solve, rows, context)
     if not solution.converged:
         warn_unconverged("Scale the columns, or use a larger penalty or more iterations.")
     return solution
 
 
 def warn_unconverged(advice: str) -> None:
-    warnings.warn(f"The solver stopped before it converged. {advice}", ConvergenceWarning, stacklevel=4)
+    warn(f"The solver stopped before it converged. {advice}", ConvergenceWarning)
 
 
 def keep_weights(model: LinearModel, rows: Rows, coef: Array, intercept: Array, *, flat: bool = True) -> None:

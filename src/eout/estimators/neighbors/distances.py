@@ -13,7 +13,7 @@ from sklearn.neighbors import VALID_METRICS
 from eout.core.arrays import Array
 from eout.core.context import Context
 from eout.core.errors import InputError
-from eout.estimators.checks import check_choice, check_number
+from eout.estimators.checks import check_choice, check_number, warn
 from eout.learners.neighbors.search.index import BATCH_CELLS, Index, Neighbors
 from eout.learners.neighbors.search.metric import Cosine, DistanceMetric, Gower, Haversine
 
@@ -26,12 +26,14 @@ DENSE_ENOUGH = 0.05  # From this share of cells on, the dense search is the quic
 
 def resolve_metric(metric: Any, p: Any, metric_params: Any) -> tuple[Any, dict[str, Any]]:
     """Return the metric's plainest name, and its parameters."""
-    if not callable(metric):
+    if not (callable(metric) or hasattr(metric, "pairwise")):
         check_choice("metric", metric, METRICS)
     if not isinstance(metric_params, Mapping | None):
         raise InputError(f"metric_params must be a dict or None, got {metric_params!r}.")
     params = dict(metric_params or {})
     if metric in ("minkowski", "p"):
+        if p is not None and params.get("p", p) != p:
+            warn(f"The p in metric_params overrules p={p!r}.", SyntaxWarning)
         power = check_number("p", params.pop("p", p), 0, above=True)
         metric = {1.0: "manhattan", 2.0: "euclidean", math.inf: "chebyshev"}.get(power, "minkowski")
         if metric == "minkowski":
@@ -113,7 +115,7 @@ class PairwiseIndex(Index):
     """Search by any other distance that scikit-learn can compute, a few queries at a time."""
 
     def __init__(self, X: Any, name: Any, params: dict[str, Any]) -> None:
-        if sparse.issparse(X) and not callable(name) and name != "precomputed":
+        if sparse.issparse(X) and isinstance(name, str) and name != "precomputed":
             raise InputError(f"The metric {name!r} needs dense input.")
         # Left out, these would be estimated afresh from each batch of queries.
         if (needed := {"seuclidean": "V", "mahalanobis": "VI"}.get(name)) and needed not in params:
@@ -158,7 +160,11 @@ class PairwiseIndex(Index):
         size, rows = BATCH_CELLS // len(self) + 1, np.arange(len(self))
         for start in range(0, queries.shape[0], size):
             context.check()
-            block = pairwise_distances(queries[start : start + size], self.X, self.name, **self.params)
+            batch = queries[start : start + size]
+            if hasattr(self.name, "pairwise"):  # One of scikit-learn's DistanceMetric objects.
+                block = self.name.pairwise(batch, self.X)
+            else:
+                block = pairwise_distances(batch, self.X, self.name, **self.params)
             yield from ((q, distances, rows) for q, distances in enumerate(block, start))
 
 

@@ -5,19 +5,28 @@ from typing import Any, Self
 import numpy as np
 from scipy import sparse
 from sklearn import get_config
+from sklearn.neighbors import BallTree, KDTree
 from sklearn.utils.validation import check_is_fitted, validate_data
 
 from eout.core.arrays import Array
 from eout.core.context import Context
 from eout.core.errors import InputError
 from eout.estimators.base import Estimator
-from eout.estimators.checks import check_choice, check_integer, check_number, context_for
+from eout.estimators.checks import (
+    WrongTypeError,
+    check_choice,
+    check_integer,
+    check_number,
+    context_for,
+    refuse_method,
+)
 from eout.estimators.inputs import check_features, require_loadable
 from eout.estimators.neighbors.distances import build_index, match_layout, resolve_metric
 from eout.estimators.neighbors.mixed import MixedColumns
 from eout.learners.neighbors.search.index import Neighbors
 
-ALGORITHMS = ("auto", "ball_tree", "kd_tree", "brute")
+TREES = ("ball_tree", "kd_tree")
+ALGORITHMS = ("auto", *TREES, "brute")
 
 
 class NeighborsBase(Estimator):
@@ -52,6 +61,12 @@ class NeighborsBase(Estimator):
         check_choice("algorithm", self.algorithm, ALGORITHMS)
         check_integer("leaf_size", self.leaf_size, 1)
         name, params = resolve_metric(self.metric, self.p, self.metric_params)
+        if self.algorithm in TREES and name == "minkowski" and params["p"] < 1:
+            refuse_method(
+                "algorithm", self.algorithm, "search with p below 1, which breaks the triangle inequality"
+            )
+        if isinstance(X, NeighborsBase | BallTree | KDTree):
+            X = X._training_rows() if isinstance(X, NeighborsBase) else np.asarray(X.data)
         self._mixed = None
         if name == "gower":
             require_loadable(self, X)
@@ -59,20 +74,36 @@ class NeighborsBase(Estimator):
         self.effective_metric_, self.effective_metric_params_ = name, params
         rows = self._rows(X, fitting=True)
         categorical = tuple(self._mixed.levels) if self._mixed else ()
+        self._saw_sparse = sparse.issparse(rows)
         self._index = build_index(rows, name, params, categorical, context_for(self.n_jobs))
         self.n_samples_fit_ = len(self._index)
+
+    def _training_rows(self) -> Any:
+        check_is_fitted(self, "_index")
+        if self._mixed:
+            raise InputError(
+                "An estimator with the Gower distance keeps only codes of its rows. Pass the rows."
+            )
+        return self._index.X
 
     def _rows(self, X: Any, *, fitting: bool) -> Any:
         if self._mixed:
             require_loadable(self, X)
             validate_data(self, X, reset=fitting, skip_check_array=True)
             return self._mixed.encode(X)
+        if (
+            self.effective_metric_ == "precomputed"
+            and sparse.issparse(X)
+            and X.format in ("bsr", "dia", "dok")
+        ):
+            raise WrongTypeError(f"The {X.format} format cannot tell a distance of 0 from none. Use csr.")
         finite: Any = "allow-nan" if self.effective_metric_ == "nan_euclidean" else True
         return check_features(self, X, fitting=fitting, sparse=True, finite=finite)
 
     def _queries(self, X: Any, context: Context) -> Any:
-        if "_index" not in vars(self):
-            check_is_fitted(self, "_index")
+        check_is_fitted(self, "_index")
+        if self.algorithm in TREES and sparse.issparse(X) and not self._saw_sparse:
+            refuse_method("algorithm", self.algorithm, "take sparse queries")
         return None if X is None else match_layout(self._rows(X, fitting=False), self._index, context)
 
     def _fitted_k(self) -> Any:
@@ -181,18 +212,27 @@ class NearestNeighbors(NeighborsBase):
     def radius_neighbors(
         self,
         X: Any = None,
-        radius: float | None = None,
+        radius: Any = None,
         return_distance: bool = True,
         sort_results: bool = False,
     ) -> Any:
         """Return the distances and positions of all training rows within `radius`, as arrays of arrays.
 
-        They always come nearest first. Without `X`, as in `kneighbors`.
+        They always come nearest first. Each query may have its own `radius`. Without `X`, as in `kneighbors`.
         """
+        if sort_results and not return_distance:
+            raise InputError(
+                "sort_results needs return_distance=True. The rows come nearest first without it."
+            )
         context = context_for(self.n_jobs)
         queries = self._queries(X, context)
-        radius = check_number("radius", self.radius if radius is None else radius, 0)
-        distances, rows = self._index.search_within(self._index.X if X is None else queries, radius, context)
+        queries, given = self._index.X if X is None else queries, self.radius if radius is None else radius
+        if np.shape(given) not in ((), queries.shape[:1]):
+            raise InputError(f"radius must be a number, or one for each of the {queries.shape[0]} queries.")
+        radii = [check_number("radius", each, 0) for each in np.ravel(given).tolist()]
+        distances, rows = self._index.search_within(queries, max(radii), context)
+        for q, own in enumerate(radii if len(radii) > 1 else ()):
+            distances[q], rows[q] = distances[q][distances[q] <= own], rows[q][distances[q] <= own]
         if X is None:
             for q, found in enumerate(rows):
                 distances[q], rows[q] = distances[q][found != q], found[found != q]
@@ -201,7 +241,7 @@ class NearestNeighbors(NeighborsBase):
     def radius_neighbors_graph(
         self,
         X: Any = None,
-        radius: float | None = None,
+        radius: Any = None,
         mode: str = "connectivity",
         sort_results: bool = False,
     ) -> Any:

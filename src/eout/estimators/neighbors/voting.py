@@ -10,6 +10,7 @@ from sklearn.utils import check_array, column_or_1d
 
 from eout.core.arrays import Array
 from eout.core.errors import InputError
+from eout.core.sparse import well_formed
 from eout.estimators.checks import (
     check_choice,
     check_integer,
@@ -59,9 +60,8 @@ class VotingBase(MultiOutputMixin, NeighborsBase):
         if y is None:
             raise InputError(f"{type(self).__name__} requires y to be passed, but the target y is None.")
         self._fit_index(X)
-        y = y.toarray() if sparse.issparse(y) else y
-        if not (type(y) is np.ndarray and y.ndim == 1 and y.dtype.kind in "biuf" and np.isfinite(y).all()):
-            y = check_array(y, ensure_2d=False, dtype=None, input_name="y")
+        y = well_formed(y).toarray() if sparse.issparse(y) else y
+        y = check_array(y, ensure_2d=False, dtype=None, input_name="y")
         if y.shape[:1] != (self.n_samples_fit_,):
             sizes = [self.n_samples_fit_, len(y)]
             raise InputError(f"Found input variables with inconsistent numbers of samples: {sizes}")

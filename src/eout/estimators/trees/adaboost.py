@@ -16,6 +16,7 @@ from sklearn.utils.validation import check_is_fitted, has_fit_parameter, validat
 from eout.core.arrays import Array
 from eout.core.context import Context
 from eout.core.errors import InputError
+from eout.core.sparse import well_formed
 from eout.estimators.base import Estimator
 from eout.estimators.checks import (
     check_integer,
@@ -24,6 +25,7 @@ from eout.estimators.checks import (
     context_for,
     draw_seed,
     encode_classes,
+    members_use,
 )
 from eout.estimators.inputs import check_features, check_training_rows, require_loadable
 from eout.estimators.trees.members import (
@@ -123,7 +125,7 @@ class AdaBoostClassifier(ClassifierMixin, MemberSequence, Estimator):
             X, y = check_training_rows(self, X, y, sparse=True, finite="allow-nan")
         elif has_fit_parameter(template, "sample_weight"):
             require_loadable(self, X)
-            X, y = validate_data(self, X, y, allow_nd=True, **ANY_CELLS)
+            X, y = validate_data(self, well_formed(X), y, allow_nd=True, **ANY_CELLS)
         else:
             raise InputError(
                 f"AdaBoost cannot use {type(template).__name__}: its fit takes no sample_weight."
@@ -132,7 +134,8 @@ class AdaBoostClassifier(ClassifierMixin, MemberSequence, Estimator):
         self.estimator_, self.n_classes_, context = template, len(self.classes_), context_for(self.n_jobs)
         X, codes, weights = rows_with_weight(X, codes, check_weights(sample_weight, len(y)))
         learn = (self._own_learner if own else self._other_learner)(X, codes, context)
-        rounds = boost(learn, codes, weights, n_rounds, rate, context)
+        with members_use(self.n_jobs):
+            rounds = boost(learn, codes, weights, n_rounds, rate, context)
         if not rounds.hypotheses:
             raise InputError("The weak learner is no better than chance on these rows. Use a stronger one.")
         self.errors_, self.votes_, self.normalizers_ = rounds.errors, rounds.weights / 2, rounds.normalizers()
@@ -156,16 +159,14 @@ class AdaBoostClassifier(ClassifierMixin, MemberSequence, Estimator):
             return search_stumps(X, codes, self.n_classes_, context).fit
         blank.n_features_in_, blank.n_outputs_ = self.n_features_in_, 1
         blank._targets(self.classes_[:, None], None)
-        settings = blank._settings(len(codes))
+        settings, blank.random_state = blank._settings(len(codes)), draw_seed(self.random_state)
         if settings == GINI_STUMP and blank.max_bins is None and not is_sparse(X):
             search = StumpSearch(X, codes, self.n_classes_, context, gini=True)
             blank._saw_missing = search.has_missing
             return search.fit
         binned = blank._bin(X, None, MAX_BINS, context)
         blank._saw_missing = binned.has_missing
-        return WeakTrees(
-            binned, codes, self.n_classes_, settings, draw_seed(self.random_state), context
-        ).learn
+        return WeakTrees(binned, codes, self.n_classes_, settings, blank.random_state, context).learn
 
     def _other_learner(self, X: Any, codes: Array, context: Context) -> Callable[[Array], tuple[Any, Array]]:
         y, seeds = self.classes_[codes], itertools.count(draw_seed(self.random_state))
@@ -188,13 +189,14 @@ class AdaBoostClassifier(ClassifierMixin, MemberSequence, Estimator):
     def estimators_(self) -> list[Any]:
         check_is_fitted(self, "votes_")
         if self._members is None:
-            self._members = [self._as_estimator(hypothesis) for hypothesis in self._hypotheses]
+            self._members = [self._as_estimator(*each) for each in enumerate(self._hypotheses)]
         return self._members
 
-    def _as_estimator(self, hypothesis: Any) -> Any:
+    def _as_estimator(self, position: int, hypothesis: Any) -> Any:
         member = copy.copy(self._blank)
         if type(member) is DecisionStump:
             return member._adopt(hypothesis, self.classes_, self.n_features_in_)
+        member.random_state = (member.random_state + position) % 2**32  # Each round takes the next seed.
         return member._adopt(hypothesis.tree, hypothesis.statistics)
 
     @property
@@ -206,13 +208,15 @@ class AdaBoostClassifier(ClassifierMixin, MemberSequence, Estimator):
     def _check_rows(self, X: Any) -> Any:
         check_is_fitted(self, "votes_")
         if self._vote is None:
-            return validate_data(self, X, reset=False, allow_nd=True, **ANY_CELLS)
+            return validate_data(self, well_formed(X), reset=False, allow_nd=True, **ANY_CELLS)
         return check_features(self, X, sparse=True, finite="allow-nan")
 
     def _choices(self, X: Any) -> Iterator[Array]:
         """Yield the position of the class that each round gives to each checked row."""
         for member in self.estimators_:
-            yield self._positions(member.predict(X), "The weak learner's predictions")
+            with members_use(self.n_jobs):
+                labels = member.predict(X)
+            yield self._positions(labels, "The weak learner's predictions")
 
     def _staged_shares(self, X: Any) -> Iterator[Array]:
         """Yield, after each round, the share of the vote that each class has for each row."""

@@ -1,20 +1,23 @@
 """Bagging over any estimator."""
 
-import warnings
 from collections.abc import Callable
+from functools import partial
 from numbers import Integral
 from typing import Any, Self
 
 import numpy as np
+from sklearn import get_config
 from sklearn.base import ClassifierMixin, RegressorMixin, is_classifier
 from sklearn.metrics import r2_score
 from sklearn.utils import column_or_1d
+from sklearn.utils.metadata_routing import MetadataRouter, MethodMapping, process_routing
 from sklearn.utils.metaestimators import available_if
 from sklearn.utils.parallel import Parallel, delayed
 from sklearn.utils.validation import check_is_fitted, has_fit_parameter, validate_data
 
 from eout.core.arrays import Array
 from eout.core.errors import InputError
+from eout.core.sparse import well_formed
 from eout.core.threads import map_tasks, serial_blas
 from eout.estimators.base import Estimator
 from eout.estimators.checks import (
@@ -25,6 +28,8 @@ from eout.estimators.checks import (
     context_for,
     draw_seed,
     encode_classes,
+    members_use,
+    warn,
 )
 from eout.estimators.inputs import check_features, require_loadable
 from eout.estimators.trees.members import (
@@ -86,12 +91,19 @@ class _Bagging(MemberSequence, Estimator):
         )
         n_kept = len(getattr(self, "estimators_", [])) if self.warm_start else 0
         require_loadable(self, X)
-        X, y = validate_data(self, X, y, reset=not n_kept, multi_output=not is_classifier(self), **ANY_CELLS)
+        X, y = validate_data(
+            self,
+            well_formed(X),
+            well_formed(y),
+            reset=not n_kept,
+            multi_output=not is_classifier(self),
+            **ANY_CELLS,
+        )
         self._check_growth(n_kept, n_members)
         y = self._encode(y, n_kept > 0)
         sampling = self._sampling(len(y), X.shape[1], check_weights(sample_weight, len(y)), template)
         seeds = tree_seeds(draw_seed(self.random_state), n_members)
-        samples = sampling.plan(seeds)[n_kept:]
+        self._max_samples, samples = sampling.n_drawn, sampling.plan(seeds)[n_kept:]
         self.estimator_ = template
         members = self._map(lambda sample: self._fit_member(sample, X, y), samples, X.size)
         self._samples: list[Sample] = (self._samples if n_kept else []) + samples
@@ -101,7 +113,8 @@ class _Bagging(MemberSequence, Estimator):
         for name in [name for name in vars(self) if name.startswith("oob_") and name.endswith("_")]:
             delattr(self, name)
         if self.oob_score:
-            self._score_out_of_bag(X, y)
+            with members_use(self.n_jobs):
+                self._score_out_of_bag(X, y)
         return self
 
     def _check_growth(self, n_kept: int, n_members: int) -> None:
@@ -110,13 +123,17 @@ class _Bagging(MemberSequence, Estimator):
         if n_members < n_kept:
             raise InputError(f"With warm_start, n_estimators must be at least the {n_kept} already fitted.")
         if n_members == n_kept:
-            warnings.warn("With warm_start, nothing is fitted unless n_estimators grows.", stacklevel=3)
+            warn("With warm_start, nothing is fitted unless n_estimators grows.")
 
     def _sampling(self, n_rows: int, n_features: int, weights: Array | None, template: Any) -> Sampling:
         check_choice("bootstrap", self.bootstrap, [True, False, "disjoint"])
         replace = self.bootstrap != "disjoint" and bool(self.bootstrap)
         if weights is not None and not replace and not has_fit_parameter(template, "sample_weight"):
             raise InputError("This estimator takes no sample_weight, so weights need bootstrap=True.")
+        if weights is not None and not self.bootstrap:
+            warn(
+                "With bootstrap=False, sample_weight goes to the members. In scikit-learn it steers the draw."
+            )
         n_live = n_rows if weights is None else int(np.count_nonzero(weights))
         n_drawn = n_rows if replace else n_live
         if self.max_samples is not None:
@@ -140,14 +157,13 @@ class _Bagging(MemberSequence, Estimator):
     def _map(self, function: Callable[[Any], Any], items: list[Any], n_cells: int) -> list[Any]:
         """Use threads for our own estimators. Others may not be safe on threads, so joblib runs them."""
         if type(self.estimator_).__module__.startswith("eout."):
+            context = context_for(1 if n_cells < THREAD_CELLS else self.n_jobs)
             with serial_blas():
-                return map_tasks(function, items, context_for(1 if n_cells < THREAD_CELLS else self.n_jobs))
+                return map_tasks(members_use(self.n_jobs)(function), items, context)
         return Parallel(self.n_jobs, verbose=self.verbose)(map(delayed(function), items))
 
     def _fit_member(self, sample: Sample, X: Any, y: Array) -> Any:
         member, X = seeded_clone(self.estimator_, sample.seed), _columns(X, sample.features())
-        if type(member).__module__.startswith("eout.") and getattr(member, "n_jobs", 0) is None:
-            member.n_jobs = self.n_jobs
         if not has_fit_parameter(member, "sample_weight"):
             rows = sample.rows()
             member.fit(X[rows], y[rows])
@@ -179,15 +195,39 @@ class _Bagging(MemberSequence, Estimator):
 
     def _mean(self, X: Any, output: Callable[[Any, Any], Array]) -> Array:
         check_is_fitted(self, "estimators_")
-        X = validate_data(self, X, reset=False, **ANY_CELLS)
+        X = validate_data(self, well_formed(X), reset=False, **ANY_CELLS)
         total: Any = 0.0
         for member, features in zip(self.estimators_, self.estimators_features_, strict=True):
-            total = total + output(member, _columns(X, features))
+            with members_use(self.n_jobs):
+                total = total + output(member, _columns(X, features))
         return total / len(self.estimators_)
 
-    def _mean_output(self, X: Any) -> Array:
+    def get_metadata_routing(self) -> MetadataRouter:
+        """Let metadata reach the method with which the members predict."""
+        mapping = MethodMapping()
+        for caller in (
+            ("predict", "predict_proba", "predict_log_proba") if is_classifier(self) else ("predict",)
+        ):
+            mapping.add(caller=caller, callee=self._member_method())
+        router = MetadataRouter(owner=self).add_self_request(self)
+        return router.add(estimator=self._template(), method_mapping=mapping)
+
+    def _member_method(self) -> str:
+        return (
+            "predict_proba"
+            if is_classifier(self) and hasattr(self._template(), "predict_proba")
+            else "predict"
+        )
+
+    def _mean_output(self, X: Any, caller: str, params: dict[str, Any]) -> Array:
+        if params:
+            if not get_config()["enable_metadata_routing"]:
+                raise InputError(
+                    f"Passing {', '.join(params)} to {caller} needs enable_metadata_routing=True."
+                )
+            params = process_routing(self, caller, **params).estimator[self._member_method()]
         if (forest := vars(self).get("_forest")) is None:
-            return self._mean(X, self._output)
+            return self._mean(X, partial(self._output, **params))
         X = check_features(self, X, sparse=True, finite="allow-nan")
         return forest.scores(X, context_for(self.n_jobs))
 
@@ -200,9 +240,7 @@ class _Bagging(MemberSequence, Estimator):
                 counts[rows] += 1
         seen = counts > 0
         if not seen.all():
-            warnings.warn(
-                f"{np.sum(~seen):,} rows were in every sample, so oob_score_ leaves them out.", stacklevel=3
-            )
+            warn(f"{np.sum(~seen):,} rows were in every sample, so oob_score_ leaves them out.")
         self._keep_out_of_bag(totals / np.where(seen, counts, np.nan)[:, None], y, seen)
 
 
@@ -258,28 +296,28 @@ class BaggingClassifier(ClassifierMixin, _Bagging):
         self.n_classes_ = len(classes)
         return codes
 
-    def _output(self, member: Any, X: Any) -> Array:
+    def _output(self, member: Any, X: Any, **params: Any) -> Array:
         shares = np.zeros((X.shape[0], self.n_classes_))
         if hasattr(member, "predict_proba"):
-            shares[:, member.classes_] = member.predict_proba(X)
+            shares[:, member.classes_] = member.predict_proba(X, **params)
         else:
-            shares[np.arange(len(shares)), member.predict(X)] = 1
+            shares[np.arange(len(shares)), member.predict(X, **params)] = 1
         return shares
 
     def _keep_out_of_bag(self, means: Array, y: Array, seen: Array) -> None:
         self.oob_decision_function_ = means
         self.oob_score_ = float(np.mean(means[seen].argmax(axis=1) == y[seen])) if seen.any() else np.nan
 
-    def predict(self, X: Any) -> Array:
-        likeliest = self.predict_proba(X).argmax(axis=1)
+    def predict(self, X: Any, **params: Any) -> Array:
+        likeliest = self._mean_output(X, "predict", params).argmax(axis=1)
         return self.classes_[likeliest]
 
-    def predict_proba(self, X: Any) -> Array:
-        return self._mean_output(X)
+    def predict_proba(self, X: Any, **params: Any) -> Array:
+        return self._mean_output(X, "predict_proba", params)
 
-    def predict_log_proba(self, X: Any) -> Array:
+    def predict_log_proba(self, X: Any, **params: Any) -> Array:
         with np.errstate(divide="ignore"):
-            return np.log(self.predict_proba(X))
+            return np.log(self._mean_output(X, "predict_log_proba", params))
 
     @available_if(lambda self: hasattr(self._template(), "decision_function"))
     def decision_function(self, X: Any) -> Array:
@@ -324,15 +362,15 @@ class BaggingRegressor(RegressorMixin, _Bagging):
     def _encode(self, y: Array, continuing: bool) -> Array:
         return np.asarray(column_or_1d(y, warn=True) if y.shape[1:] == (1,) else y, dtype=np.float64)
 
-    def _output(self, member: Any, X: Any) -> Array:
-        return np.reshape(member.predict(X), (X.shape[0], -1))
+    def _output(self, member: Any, X: Any, **params: Any) -> Array:
+        return np.reshape(member.predict(X, **params), (X.shape[0], -1))
 
     def _keep_out_of_bag(self, means: Array, y: Array, seen: Array) -> None:
         self.oob_prediction_ = means.reshape(y.shape)
         self.oob_score_ = r2_score(y[seen], self.oob_prediction_[seen]) if seen.any() else np.nan
 
-    def predict(self, X: Any) -> Array:
-        means = self._mean_output(X)
+    def predict(self, X: Any, **params: Any) -> Array:
+        means = self._mean_output(X, "predict", params)
         return means[:, 0] if means.shape[1] == 1 else means
 
 

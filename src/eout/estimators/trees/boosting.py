@@ -56,8 +56,8 @@ class HistGradientBoostingRegressor(ChunkedRegressorMixin, BoostingBase):
         The rows held out for early stopping. None watches the training rows.
     n_iter_no_change : int
     tol : float
-        Stop after this many rounds without a gain of more than `tol`, or of more than `tol` times the
-        first score if that is below 1.
+        Stop after this many rounds without a gain of more than `tol`. If a regressor watches its loss and
+        the first is below 1, the gain need only be `tol` times that.
     verbose : int
         Whether to say how many rounds were grown.
     random_state : int, RandomState or None
@@ -131,11 +131,13 @@ class HistGradientBoostingRegressor(ChunkedRegressorMixin, BoostingBase):
         return np.exp(scores[:, 0]) if self._logarithmic else scores[:, 0]
 
     def _loss(self) -> dict[str, Any]:
-        check_choice("loss", self.loss, ("squared_error", "absolute_error", "quantile", "poisson", "gamma"))
-        if self.loss != "quantile":
-            return {"loss": self.loss}
+        check_choice(
+            "loss", self._loss_name, ("squared_error", "absolute_error", "quantile", "poisson", "gamma")
+        )
+        if self._loss_name != "quantile":
+            return {"loss": self._loss_name}
         return {
-            "loss": self.loss,
+            "loss": self._loss_name,
             "quantile": check_number("quantile", self.quantile, 0, 1 - 1e-15, above=True),
         }
 
@@ -146,11 +148,11 @@ class HistGradientBoostingRegressor(ChunkedRegressorMixin, BoostingBase):
 
     def _know_range(self, least: float, greatest: float, fitting: bool) -> None:
         check_numbers(np.array([least, greatest]))
-        if self.loss == "poisson" and (least < 0 or (fitting and not greatest)):
+        if self._loss_name == "poisson" and (least < 0 or (fitting and not greatest)):
             raise InputError("loss='poisson' needs targets that are not negative and not all zero.")
-        if self.loss == "gamma" and least <= 0:
+        if self._loss_name == "gamma" and least <= 0:
             raise InputError("loss='gamma' needs targets that are strictly positive.")
-        self.n_trees_per_iteration_, self._logarithmic = 1, self.loss in ("poisson", "gamma")
+        self.n_trees_per_iteration_, self._logarithmic = 1, self._loss_name in ("poisson", "gamma")
 
 
 class HistGradientBoostingClassifier(ChunkedClassifierMixin, BoostingBase):
@@ -238,12 +240,12 @@ class HistGradientBoostingClassifier(ChunkedClassifierMixin, BoostingBase):
         return by_rows(labels_of, scores, self.classes_)
 
     def _loss(self) -> dict[str, Any]:
-        check_choice("loss", self.loss, ("log_loss",))
-        return {"loss": self.loss}
+        check_choice("loss", self._loss_name, ("log_loss",))
+        return {"loss": self._loss_name}
 
     def _targets(self, y: Array, weights: Array | None, fitting: bool) -> tuple[Array, Array | None]:
         classes, codes = encode_classes(y)
-        weights = weigh_classes(self.class_weight, classes, codes, weights)
+        weights = weigh_classes(self.class_weight, classes, codes, weights, by_rows=True)
         return self._know_classes(classes, fitting)[codes], weights
 
     def _know_classes(self, classes: Array, fitting: bool) -> Array:

@@ -24,7 +24,6 @@ from eout.estimators.trees.options import (
     check_splitter,
     find_categories,
     may_have_categories,
-    predicting_context,
 )
 from eout.estimators.trees.stopping import rounds_before_stop
 from eout.learners.trees.binning.binned import BYTE_BINS
@@ -32,6 +31,15 @@ from eout.learners.trees.boosting.booster import BoostedRounds
 from eout.learners.trees.boosting.config import BoostingSettings
 from eout.learners.trees.flat import Trees
 from eout.learners.trees.predict.predictor import TreePredictor
+
+LOSS_OBJECTS = {
+    "HalfSquaredError": "squared_error",
+    "AbsoluteError": "absolute_error",
+    "HalfPoissonLoss": "poisson",
+    "HalfGammaLoss": "gamma",
+    "HalfBinomialLoss": "log_loss",
+    "HalfMultinomialLoss": "log_loss",
+}
 
 
 class BoostingBase(Estimator):
@@ -100,6 +108,11 @@ class BoostingBase(Estimator):
         check_is_fitted(self)
         return self._gains / (self._gains.sum() or 1.0)
 
+    @property
+    def _loss_name(self) -> Any:
+        """scikit-learn takes its loss objects in place of their names."""
+        return LOSS_OBJECTS.get(type(self.loss).__name__, self.loss)
+
     def _learn_categories(self, X: Any, count: Callable[[Any, Array], list[Counter[Any]]]) -> bool:
         """Give codes to the levels that `count` finds in the category columns. Say whether there may be any."""
         self._coder, self.is_categorical_ = None, None
@@ -108,7 +121,7 @@ class BoostingBase(Estimator):
         table = self._table(X, fitting=True)
         positions = find_categories(self, table)
         self._coder = CategoryCoder(count(table, positions), positions, self.n_features_in_)
-        self.is_categorical_ = self._coder.n_categories > 0
+        self.is_categorical_ = self._coder.n_categories > 0 if len(positions) else None
         return True
 
     def _levels(self) -> Array:
@@ -149,7 +162,7 @@ class BoostingBase(Estimator):
         )
 
     def _loss_scorer(self, booster: BoostedRounds, validates: bool) -> Scorer:
-        factor = -0.5 if self.loss == "squared_error" else -1.0
+        factor = -0.5 if self._loss_name == "squared_error" else -1.0
         return lambda: factor * booster.losses[:, : 1 + validates]
 
     def _grow_until_stop(
@@ -169,9 +182,8 @@ class BoostingBase(Estimator):
             )
             watched = validation if len(validation) else train
             # On tiny targets all losses are below any fixed tolerance, so it shrinks with them.
-            step = rounds_before_stop(
-                watched[-patience - 1 :].tolist(), patience, tolerance * min(1, abs(watched[0]))
-            )
+            unit = min(1, abs(watched[0])) if self.scoring == "loss" and self._loss_name != "log_loss" else 1
+            step = rounds_before_stop(watched[-patience - 1 :].tolist(), patience, tolerance * unit)
             step = step if booster.n_rounds else max(1, step)  # A warm start tries again where a fit stopped.
             step = min(
                 step, max_iter - self.n_iter_ - booster.n_rounds, patience if self.scoring == "loss" else 1
@@ -181,13 +193,12 @@ class BoostingBase(Estimator):
                 return
 
     def _raw_scores(self, X: Any, start: Any = None) -> Array:
-        if "_predictor" not in vars(self):
-            check_is_fitted(self)
-        if type(X) is not np.ndarray and is_dask(X):
+        check_is_fitted(self)
+        if is_dask(X):
             refuse_start(start)
             return map_rows(self._predictor.scores, chunked_features(self, X))
         X = self._features(X)
-        scores = self._predictor.scores(X, predicting_context(len(X), self.n_jobs))
+        scores = self._predictor.scores(X, context_for(self.n_jobs))
         return scores if start is None else scores + check_start(start, *scores.shape)
 
     def _staged_scores(self, X: Any) -> Iterator[Array]:

@@ -23,7 +23,10 @@ from eout.estimators.checks import (
     check_integer,
     check_number,
     check_weights,
+    class_weights,
+    context_for,
     encode_classes,
+    warn_deprecated,
     weigh_classes,
 )
 from eout.estimators.inputs import check_features, check_training_rows
@@ -32,7 +35,6 @@ from eout.estimators.trees.options import (
     check_monotonic,
     check_numbers,
     check_splitter,
-    predicting_context,
 )
 from eout.learners.trees.binning.binned import MAX_BINS, Binned, bin_features
 from eout.learners.trees.binning.sparse import bin_sparse, is_sparse
@@ -52,8 +54,6 @@ class CartBase(MultiOutputMixin, Estimator):
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
         tags.input_tags.allow_nan = tags.input_tags.sparse = True
-        if tags.classifier_tags:
-            tags.classifier_tags.multi_label = True
         return tags
 
     def __sklearn_is_fitted__(self) -> bool:
@@ -68,8 +68,6 @@ class CartBase(MultiOutputMixin, Estimator):
     def _read(self, X: Any, y: Any, sample_weight: Any) -> tuple[Any, Array, Array | None]:
         """Return X, y as rows x targets (with codes for classes), and the rows' weights."""
         X, y = check_training_rows(self, X, y, several_targets=True, sparse=True, finite="allow-nan")
-        if not isinstance(y, np.ndarray):
-            raise InputError("y must be dense, not a sparse matrix.")
         y = y.reshape(len(y), -1)
         self.n_outputs_ = y.shape[1]
         y, weights = self._targets(y, check_weights(sample_weight, len(y)))
@@ -122,10 +120,8 @@ class CartBase(MultiOutputMixin, Estimator):
         return max(1, int(check_number("max_features", given, 0, 1, above=True) * n_features))
 
     def _features(self, X: Any) -> tuple[Any, Context]:
-        if "_predictor" not in vars(self):
-            check_is_fitted(self)
         X = check_features(self, X, sparse=True, finite="allow-nan")
-        return X, predicting_context(X.shape[0], getattr(self, "n_jobs", None))
+        return X, context_for(getattr(self, "n_jobs", None))
 
     def _scores(self, X: Any) -> Array:
         X, context = self._features(X)
@@ -143,6 +139,8 @@ class CartRegression(RegressorMixin, CartBase):
         check_choice(
             "criterion", self.criterion, ("squared_error", "friedman_mse", "absolute_error", "poisson")
         )
+        if self.criterion == "friedman_mse":
+            warn_deprecated("criterion='friedman_mse'", "'squared_error' grows the same trees.")
         y, self._class_counts = check_numbers(y), np.zeros(y.shape[1], np.intp)
         if self.criterion == "poisson" and (y.min() < 0 or not y.any()):
             raise InputError("criterion='poisson' needs targets that are not negative and not all zero.")
@@ -150,6 +148,13 @@ class CartRegression(RegressorMixin, CartBase):
 
 
 class CartClassification(ClassifierMixin, CartBase):
+    _balances_rows = True  # Whether "balanced" counts rows, not their weights. scikit-learn's forests differ.
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.classifier_tags.multi_label = True
+        return tags
+
     def predict_proba(self, X: Any, check_input: bool = True) -> Any:
         """Return the classes' shares of the weight in each row's leaf; with several targets, a list."""
         scores = self._scores(X)
@@ -180,7 +185,13 @@ class CartClassification(ClassifierMixin, CartBase):
         self.n_classes_ = self._class_counts if len(classes) > 1 else len(classes[0])
         class_weight = self._fixed_class_weight()
         if len(classes) == 1 and not isinstance(class_weight, list):
-            weights = weigh_classes(class_weight, classes[0], codes[0], weights)
+            weights = weigh_classes(class_weight, classes[0], codes[0], weights, by_rows=self._balances_rows)
+        elif class_weight == "balanced":
+            given = None if self._balances_rows else weights
+            factors = [
+                class_weights("balanced", *each, given)[each[1]] for each in zip(classes, codes, strict=True)
+            ]
+            weights = np.prod(factors, axis=0) * (1.0 if weights is None else weights)
         elif class_weight is not None:
             weights = compute_sample_weight(class_weight, y) * (1.0 if weights is None else weights)
         return np.column_stack(codes), weights

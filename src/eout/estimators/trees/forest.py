@@ -1,7 +1,6 @@
 """Random forests."""
 
 import copy
-import warnings
 from functools import cached_property, partial
 from numbers import Integral
 from typing import Any, ClassVar, Self
@@ -14,7 +13,7 @@ from sklearn.utils.validation import check_is_fitted
 from eout.core.arrays import Array
 from eout.core.context import Context
 from eout.core.errors import InputError
-from eout.estimators.checks import check_choice, check_integer, check_number, context_for, draw_seed
+from eout.estimators.checks import check_choice, check_integer, check_number, context_for, draw_seed, warn
 from eout.estimators.trees.cart_base import CartBase, CartClassification, CartRegression
 from eout.estimators.trees.members import MemberSequence
 from eout.estimators.trees.options import store_parameters
@@ -35,17 +34,13 @@ class _Forest(MemberSequence, CartBase):
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         """Grow the trees. With `bootstrap`, a row's weight sets its chance of being drawn."""
         before = copy.copy(self) if self.warm_start and hasattr(self, "_predictor") else None
-        try:
-            return self._grow(X, y, sample_weight, before)
-        except BaseException:  # A warm start that fails or is interrupted must not cost the earlier trees.
-            if before is not None:
-                self.__dict__ = before.__dict__
-            raise
-
-    def _grow(self, X: Any, y: Any, sample_weight: Any, before: Self | None) -> Self:
         n_before = 0 if before is None else len(before._predictor.trees.sizes)
         n_trees = check_integer("n_estimators", self.n_estimators, max(1, n_before))
         context = context_for(self.n_jobs)
+        if n_trees == n_before:
+            warn("With warm_start, nothing is fitted unless n_estimators grows.")
+            if hasattr(self, "oob_score_") or not self.oob_score:
+                return self
         for name in "_predictor", "estimators_", "oob_score_", "oob_prediction_", "oob_decision_function_":
             self.__dict__.pop(name, None)
         X, y, weights = self._read(X, y, sample_weight)
@@ -55,6 +50,7 @@ class _Forest(MemberSequence, CartBase):
             raise InputError("A warm start needs the features, targets and classes of the first fit.")
         elif (self.criterion == "absolute_error") != bool(len(before._statistics.medians)):
             raise InputError("A warm start cannot change to or from criterion='absolute_error'.")
+        self._sample_weight = weights
         settings, self._sampler = self._settings(len(y)), self._check_sampling(len(y), weights)
         default_bins = (
             BINS_FOR_FEW // self.n_features_in_ if self.n_features_in_ <= FEW_COLUMNS else BYTE_BINS
@@ -64,7 +60,7 @@ class _Forest(MemberSequence, CartBase):
 
         def weigh(seed: int) -> Array:
             if self._sampler is None:
-                return np.ones(len(y)) if weights is None else weights
+                return np.ones(len(y)) if self._sample_weight is None else self._sample_weight
             return self._weigh_sample(self._sampler(seed), y)
 
         grown = [] if before is None else [(before._predictor.trees, before._statistics)]
@@ -76,7 +72,7 @@ class _Forest(MemberSequence, CartBase):
         )
         self._n_rows = len(y)
         if self.oob_score:
-            self._score_out_of_bag(X, y, context)
+            self._set_oob_score_and_attributes(X, y, context)
         if self.verbose:
             print(f"Grew {len(seeds)} trees, making {n_trees} in all.")
         return self
@@ -100,9 +96,8 @@ class _Forest(MemberSequence, CartBase):
             share = check_number("max_samples", n_draws, 0, above=True)
             n_draws = max(1, int(min(share * (n_rows if weights is None else weights.sum()), MAX_ROWS)))
         chances = None if weights is None else weights / weights.sum()
-        return partial(
-            draw_counts, n_rows, check_integer("max_samples", n_draws, 1, MAX_ROWS), chances=chances
-        )
+        self._n_samples_bootstrap = check_integer("max_samples", n_draws, 1, MAX_ROWS)
+        return partial(draw_counts, n_rows, self._n_samples_bootstrap, chances=chances)
 
     def _weigh_sample(self, counts: Array, y: Array) -> Array:
         return counts
@@ -114,8 +109,12 @@ class _Forest(MemberSequence, CartBase):
 
     @property
     def estimator_(self) -> Any:
-        """An unfitted tree with the forest's parameters."""
         check_is_fitted(self)
+        return self.estimator
+
+    @property
+    def estimator(self) -> Any:
+        """An unfitted tree with the forest's parameters."""
         names = self._tree_class().get_params().keys() - {"class_weight", "random_state"}
         return self._tree_class(**{name: getattr(self, name) for name in names})
 
@@ -123,9 +122,12 @@ class _Forest(MemberSequence, CartBase):
     def estimators_(self) -> list[Any]:
         """The trees as estimators of their own, made when first asked for."""
         template, trees = self.estimator_, self._predictor.trees
-        for name in "n_features_in_", "n_outputs_", "classes_", "n_classes_", "_class_counts", "_saw_missing":
+        for name in "n_features_in_", "n_outputs_", "n_classes_", "_class_counts", "_saw_missing":
             if hasattr(self, name):
                 setattr(template, name, getattr(self, name))
+        if hasattr(self, "classes_"):  # As in scikit-learn, they answer with positions among these.
+            positions = [np.arange(count, dtype=np.float64) for count in self._class_counts]
+            template.classes_ = positions if len(positions) > 1 else positions[0]
         starts, members = running_total(trees.sizes), []
         for i, (tree, seed) in enumerate(zip(trees.split([1] * len(trees.sizes)), self._seeds, strict=True)):
             member = copy.copy(template)
@@ -140,7 +142,10 @@ class _Forest(MemberSequence, CartBase):
     @property
     def estimators_samples_(self) -> list[Array]:
         """The rows that each tree drew, with repeats."""
-        seeds, rows = self._seeds, np.arange(self._n_rows)
+        seeds, rows = (
+            self._seeds,
+            np.arange(self._n_rows, dtype=np.int32 if self._n_rows < 2**31 else np.intp),
+        )
         return [
             np.repeat(rows, 1 if self._sampler is None else self._sampler(seed).astype(np.intp))
             for seed in seeds
@@ -156,19 +161,15 @@ class _Forest(MemberSequence, CartBase):
 
     def decision_path(self, X: Any) -> tuple[Any, Array]:
         """Return the trees' decision paths side by side, and the column at which each tree's begins."""
-        X, _ = self._features(X)
-        paths = [tree.decision_path(X) for tree in self.estimators_]
+        X, context = self._features(X)
+        paths = [tree.tree_.decision_path(X, context) for tree in self.estimators_]
         return sparse.hstack(paths, format="csr"), running_total(self._predictor.trees.sizes)
 
-    def _score_out_of_bag(self, X: Any, y: Array, context: Context) -> None:
+    def _set_oob_score_and_attributes(self, X: Any, y: Array, context: Context) -> None:
         scores, voters = out_of_bag_scores(self._predictor, X, map(self._sampler, self._seeds), context)
         judged = voters > 0
         if not judged.all():
-            warnings.warn(
-                f"{np.count_nonzero(~judged)} rows have no out-of-bag score. Use more trees.",
-                UserWarning,
-                stacklevel=3,
-            )
+            warn(f"{np.count_nonzero(~judged)} rows have no out-of-bag score. Use more trees.", UserWarning)
         truth, default_metric = self._keep_out_of_bag(scores, y)
         metric = self.oob_score if callable(self.oob_score) else default_metric
         self.oob_score_ = metric(truth[judged], self._from_scores(scores[judged])) if judged.any() else np.nan
@@ -222,7 +223,7 @@ class RandomForestClassifier(CartClassification, _Forest):
     ([True, False], True)
     """
 
-    _tree_class = DecisionTreeClassifier
+    _tree_class, _balances_rows = DecisionTreeClassifier, False
 
     def __init__(
         self,

@@ -12,7 +12,7 @@ from eout.core.errors import InputError
 from eout.estimators.trees.tree import DecisionTreeClassifier, DecisionTreeRegressor
 
 # Other people's estimators decide for themselves what a cell may hold.
-ANY_CELLS = {"accept_sparse": "csr", "dtype": None, "ensure_all_finite": False}
+ANY_CELLS = {"accept_sparse": ["csr", "csc"], "dtype": None, "ensure_all_finite": False}
 
 
 class MemberSequence:

@@ -7,19 +7,10 @@ import narwhals.stable.v2 as nw
 import numpy as np
 
 from eout.core.arrays import Array
-from eout.core.context import Context
 from eout.core.errors import InputError
-from eout.estimators.checks import check_choice, check_integer, context_for
-from eout.learners.trees.predict.predictor import FEW_ROWS
+from eout.estimators.checks import check_choice, check_integer
 
 LARGEST_TARGET = 1e140
-
-_ALONE = Context(threads=1)
-
-
-def predicting_context(n_rows: int, n_jobs: int | None) -> Context:
-    """Return a call's context. Making one takes longer than predicting a row or two."""
-    return _ALONE if n_rows <= FEW_ROWS else context_for(n_jobs)
 
 
 def check_limit(name: str, value: Any, low: int) -> int | None:

@@ -1,6 +1,5 @@
 """From a booster's scores to classes and chances. Dask workers import this, so it needs no scikit-learn."""
 
-import math
 from collections.abc import Callable
 from typing import Any
 
@@ -19,9 +18,6 @@ def by_rows(function: Callable[[Array, Array], Array], scores: Any, classes: Arr
 
 
 def chances_of(scores: Array, classes: Array) -> Array:
-    if scores.size == 1 and len(classes) == 2:  # The same, in a third of the time.
-        odds = math.exp(min(max(scores.item(), -700), 700))
-        return np.array([[1 / (1 + odds), 1 / (1 + 1 / odds)]])
     return softmax(scores) if len(classes) > 1 else np.ones_like(scores)
 
 

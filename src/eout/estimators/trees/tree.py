@@ -27,7 +27,6 @@ from eout.learners.trees.predict.predictor import TreePredictor
 class _Tree(CartBase):
     def fit(self, X: Any, y: Any, sample_weight: Any = None, check_input: bool = True) -> Self:
         """Grow the tree. The input is checked whatever `check_input` says, since that costs little."""
-        self.__dict__.pop("_predictor", None)
         X, y, weights = self._read(X, y, sample_weight)
         settings, context = self._settings(len(y)), context_for()
         binned = self._bin(X, weights, MAX_BINS, context)
@@ -56,11 +55,11 @@ class _Tree(CartBase):
 
     def apply(self, X: Any, check_input: bool = True) -> Array:
         """Return the node of `tree_` at which each row ends."""
-        return self.tree_.apply(self._features(X)[0])
+        return self.tree_.apply(*self._features(X))
 
     def decision_path(self, X: Any, check_input: bool = True) -> Any:
         """Return a sparse matrix, rows x nodes, that marks the nodes through which each row passes."""
-        return self.tree_.decision_path(self._features(X)[0])
+        return self.tree_.decision_path(*self._features(X))
 
     def cost_complexity_pruning_path(self, X: Any, y: Any, sample_weight: Any = None) -> Bunch:
         """Return the `ccp_alphas` at which the full tree loses a branch, and its leaves' `impurities` at each."""

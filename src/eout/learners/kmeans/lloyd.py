@@ -30,6 +30,7 @@ class KMeansSolution(NamedTuple):
     inertia: float
     n_steps: int
     n_filled: int  # Less than k only if there are too few distinct rows.
+    last_move: float = 0.0  # The centres' squared moves in the last step, or 0 if it changed no label.
 
 
 def spread_start(points: Points, k: int, random: Random) -> Array:
@@ -128,7 +129,8 @@ class LloydRun(ABC):
                 break
             self.centers[list(moves.values())] = self.take(np.array(list(moves)))
             self.relabel()
-        return KMeansSolution(self.centers, *self.outcome(), n_steps, int(np.count_nonzero(self.counts)))
+        n_filled = int(np.count_nonzero(self.counts))
+        return KMeansSolution(self.centers, *self.outcome(), n_steps, n_filled, move if has_changed else 0.0)
 
     def _fill_empty(self) -> Moves:
         """Pick for each empty cluster the farthest row that another can spare."""

@@ -190,7 +190,7 @@ def solve_net(
     while True:
         fit = problem.descend(w, l1, l2, share * problem.yy, settings, context)
         w, sweeps = fit.coef, max(sweeps, fit.sweeps)
-        gap = _duality_gap(problem, w, l1, l2, settings.positive)
+        gap = duality_gap(problem, w, l1, l2, settings.positive)
         is_close = gap <= settings.tol * problem.yy
         # Without an L1 penalty to speak of the gap proves nothing, and steps at rounding level must do.
         if is_close or not fit.converged or share < 1e-24:
@@ -217,7 +217,7 @@ def _step_share(settings: LassoSettings) -> float:
     return max((settings.tol / 10) ** 2, 1e-26)
 
 
-def _duality_gap(problem: Problem, w: Array, l1: float, l2: float, positive: bool) -> float:
+def duality_gap(problem: Problem, w: Array, l1: float, l2: float, positive: bool) -> float:
     """Return a bound on how far the objective is above its optimum, from the residual as a dual point."""
     negative_gradient, squared_error = problem.residual_products(w)
     penalty = l1 * np.abs(w).sum() + l2 * (w @ w) / 2

@@ -17,6 +17,9 @@ class Analysis(NamedTuple):
     coef_variance: Array  # For a noise variance of one.
     intercept_variance: float
     squared_error: Array  # One sum per target.
+    coef_unit: Array | float = (
+        1.0  # `coef_variance` counts in its square, which may be too large for a float.
+    )
 
 
 class LeastSquaresSolution(NamedTuple):

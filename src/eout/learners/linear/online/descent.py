@@ -32,6 +32,7 @@ class DescentSettings:
     max_epochs: int = 1000
     tol: float | None = None
     shuffle: bool = True
+    weight_tol: float = 0.0  # Stop once an epoch moves the weights less far.
 
 
 class DescentFit(NamedTuple):
@@ -160,13 +161,14 @@ def descend(cost: Cost, theta: Array, settings: DescentSettings, seed: int) -> D
     ceiling = _ceiling(cost, theta, point.loss)
     costs, converged = [point.loss], False
     while len(costs) <= settings.max_epochs and not converged:
-        point = cost.at(point.theta - settings.rate * point.gradient)
+        step = settings.rate * point.gradient
+        point = cost.at(point.theta - step)
         costs.append(point.loss)
         # A quadratic never rises under a rate that converges.
         _require_below(
             costs, RUNAWAY * ceiling if cost.is_logistic else costs[-2] + 1e-9 * ceiling, settings.rate
         )
-        converged = _has_settled(costs, settings.tol)
+        converged = _has_settled(costs, settings.tol) or _is_short(step, settings)
     _require_below(costs, costs[0] + 1e-9 * ceiling, settings.rate)
     return DescentFit(point.theta, costs, settings.rate, converged)
 
@@ -224,6 +226,7 @@ def _descend_with_found_rates(cost: Cost, theta: Array, settings: DescentSetting
             not slope
             or max(recent) - min(recent) <= (settings.tol or 0) * point.loss + floor
             or point.loss <= floor
+            or _is_short(rate * step, settings)
         ):
             return DescentFit(point.theta, costs, rate, True)
         rate *= -slope / curvature if curvature > 0 else 2.0
@@ -246,11 +249,11 @@ def _descend_by_rows(cost: Cost, theta: Array, settings: DescentSettings, seed: 
         return _run_epoch(cost, theta, turns, batch_size, rate, scaling)
 
     # Where no cost steers the next pass, another thread measures it meanwhile.
-    is_steered = is_automatic or settings.tol is not None
+    is_steered = is_automatic or settings.tol is not None or settings.weight_tol > 0
     overlaps = not is_steered and cost.moments is None and cost.rows.X.size > CACHED_CELLS
     ahead = None
     while len(costs) <= settings.max_epochs and not converged:
-        theta, ahead = advance(theta) if ahead is None else ahead, None
+        before, theta, ahead = theta, advance(theta) if ahead is None else ahead, None
         if overlaps and len(costs) < settings.max_epochs:
             ahead, value = _side_by_side(advance, cost.value, theta, cost.context)
         else:
@@ -262,6 +265,7 @@ def _descend_by_rows(cost: Cost, theta: Array, settings: DescentSettings, seed: 
         elif costs[-1] >= costs[-2] * (1 - (settings.tol or 0)) - 1e-16 * ceiling:
             rate, n_cuts = rate / 4, n_cuts + 1
             converged = n_cuts == MOST_CUTS
+        converged = converged or _is_short(theta - before, settings)
     _require_below(costs, 3 * ceiling, rate)
     return DescentFit(theta, costs, rate, converged)
 
@@ -326,6 +330,10 @@ def _at_zero(cost: Cost) -> float:
 
 def _has_settled(costs: list[float], tol: float | None) -> bool:
     return tol is not None and abs(costs[-2] - costs[-1]) <= tol * costs[-1]
+
+
+def _is_short(step: Array, settings: DescentSettings) -> bool:
+    return settings.weight_tol > 0 and bool(np.linalg.norm(step) < settings.weight_tol)
 
 
 def _require_below(costs: list[float], limit: float, rate: float) -> None:

@@ -9,6 +9,7 @@ from scipy import sparse
 from eout.core.arrays import Array
 from eout.core.context import Context
 from eout.core.errors import InputError
+from eout.core.sparse import well_formed
 from eout.learners.trees.cart.grow import Statistics
 from eout.learners.trees.flat import MISSING_LEFT, Trees, running_total
 from eout.learners.trees.predict.predictor import TreePredictor
@@ -56,23 +57,23 @@ class TreeStructure:
         self.value[:, np.arange(n_classes.max()) < n_classes[:, None]] = sums[order]
         self.node_count, self.n_leaves, self.max_depth = len(nodes), (len(nodes) + 1) // 2, len(levels)
         self.n_features, self.n_outputs, self.n_classes = n_features, len(n_classes), n_classes
-        self.max_n_classes = int(n_classes.max())
+        self.capacity, self.max_n_classes = self.node_count, int(n_classes.max())
 
-    def apply(self, X: Any) -> Array:
+    def apply(self, X: Any, context: Context | None = None) -> Array:
         """Return the node at which each row of an array or sparse matrix ends."""
-        X = X.tocsr() if sparse.issparse(X) else np.asarray(X)
+        X = well_formed(X).tocsr() if sparse.issparse(X) else np.asarray(X)
         if X.shape[1:] != (self.n_features,):
             raise InputError(f"X must have rows of {self.n_features} features, but its shape is {X.shape}.")
-        return self.numbers[self._predictor.leaves(X, Context())[:, 0]]
+        return self.numbers[self._predictor.leaves(X, context or Context())[:, 0]]
 
     def predict(self, X: Any) -> Array:
         """Return the `value` of each row's leaf, without the axis of targets if there is one target."""
         values = self.value[self.apply(X)]
         return values if self.n_outputs > 1 else values[:, 0]
 
-    def decision_path(self, X: Any) -> Any:
+    def decision_path(self, X: Any, context: Context | None = None) -> Any:
         """Return a sparse matrix, rows x nodes, that marks the nodes through which each row passes."""
-        rows, nodes = self.paths(self.apply(X))
+        rows, nodes = self.paths(self.apply(X, context))
         return sparse.csr_matrix(
             (np.ones(len(rows), np.intp), (rows, nodes)), (rows.max() + 1, self.node_count)
         )
