@@ -21,7 +21,7 @@ import eout
 from benchmarks.shapes.catalog import ENTRIES
 
 DOCS = Path(__file__).parents[1] / "docs"
-_, INDEX, _, DEPARTURES = (DOCS / "estimators.md").read_text("utf-8").split("\n## ")
+_, INDEX, *_, DEPARTURES = (DOCS / "estimators.md").read_text("utf-8").split("\n## ")
 THEIRS = dict(all_estimators())
 OURS = {
     name: kind

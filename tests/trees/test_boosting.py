@@ -1,5 +1,7 @@
+import itertools
 import threading
 from concurrent.futures import ThreadPoolExecutor
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -8,12 +10,14 @@ from hypothesis import strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
 from sklearn.metrics import log_loss
 
+from eout import HistGradientBoostingRegressor
 from eout.core.context import Context
 from eout.core.errors import Stopped
 from eout.learners.links import softmax
 from eout.learners.trees.binning.binned import bin_features
 from eout.learners.trees.boosting import config as recipe
 from eout.learners.trees.boosting.booster import Booster, BoostingSettings
+from eout.learners.trees.boosting.crowding import Crowding
 from eout.learners.trees.predict.predictor import TreePredictor
 from tests.trees import naive
 
@@ -152,3 +156,32 @@ def test_a_cancelled_fit_stops(binned):
     threading.Timer(0.05, context.cancelled.set).start()
     with pytest.raises(Stopped):
         booster.grow(10**6, context)
+
+
+def test_crowded_threads_are_given_up_for_a_while(monkeypatch):
+    clocks = SimpleNamespace(wall=0.0, cpu=0.0)
+    fake = SimpleNamespace(
+        monotonic=lambda: clocks.wall, perf_counter=lambda: clocks.wall, process_time=lambda: clocks.cpu
+    )
+    monkeypatch.setattr("eout.learners.trees.boosting.crowding.time", fake)
+    crowding = Crowding()
+    for cores, allowed in (15, 16), (2, 2):
+        with crowding.watching(16):
+            clocks.wall, clocks.cpu = clocks.wall + 0.1, clocks.cpu + 0.1 * cores
+        assert crowding.allows(16) == allowed
+    clocks.wall += 10
+    assert crowding.allows(16) == 16
+    assert crowding.is_trying(16)
+
+
+def test_the_trees_do_not_depend_on_threads_that_come_and_go(monkeypatch):
+    X = np.random.default_rng(0).normal(size=(20_000, 8))
+    model, counts = (
+        HistGradientBoostingRegressor(max_iter=12, early_stopping=False),
+        itertools.cycle([4, 1, 2]),
+    )
+    expected = model.fit(X, X[:, 0] * X[:, 1]).predict(X)
+    monkeypatch.setattr(Crowding, "allows", lambda *_: next(counts))
+    monkeypatch.setattr("eout.learners.trees.boosting.booster.CALL_COST", 1)
+    monkeypatch.setattr("eout.learners.trees.boosting.booster.THREAD_COST", 1)
+    assert np.array_equal(model.fit(X, X[:, 0] * X[:, 1]).predict(X), expected)
