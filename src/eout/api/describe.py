@@ -9,8 +9,8 @@ from typing import Any
 import numpy as np
 
 from eout import __version__
-from eout.api.study_parts import segments_and_reference
 from eout.api.privacy import concealed
+from eout.api.study_parts import segments_and_reference
 from eout.core.context import Context
 from eout.core.shell import shell_line
 from eout.study.evaluation.assess import DELTA, Assessment, Json
@@ -119,6 +119,10 @@ def _before_the_test(study: Study, command: str) -> Json:
             "family": entry.family,
             "setting": next(line["setting"] for line in ladder if line["name"] == entry.name),
             "reason": reason,
+            "members": [
+                {"name": trial.candidate.name, "family": trial.candidate.family, "weight": weight}
+                for weight, trial in entry.members
+            ],
         },
         "validation": validation,
         "learning_curve": study.explanation.learning_curve,

@@ -14,7 +14,7 @@ from eout.core.context import Context
 from eout.core.errors import InputError
 from eout.model.batches import Reader, overlapped
 from eout.model.bounds import number_bounds, remoteness
-from eout.model.contributions import column_contributions
+from eout.model.contributions import BASE, Explainer
 from eout.model.ensemble import Ensemble
 from eout.model.forecaster import Forecaster
 from eout.model.inputs import Inputs, Schema
@@ -99,22 +99,28 @@ class Model:
             data, self._after_predicting(self.quantiles), np.empty((0, len(self.quantile_models)))
         )
 
-    def explain(self, data: Any) -> dict[str, Array]:
-        """Return, for each column, how far it pushed each row's prediction from what typical values would give.
+    def explain(self, data: Any, base: bool = False) -> dict[str, Array]:
+        """Return, for each column, how far it pushed each row's prediction from the base value.
 
         With two classes the prediction is the probability of the positive one; with more, of the predicted one.
-        Columns that act together each get the credit, so the contributions need not add up.
+        With `base`, a last entry "(base)" holds that value, and the entries add up to the prediction.
         """
-        contributions = self._each_row(
-            data, self._after_predicting(self.contributions), np.empty((0, len(self.schema.columns)))
-        )
-        return {column.name: push for column, push in zip(self.schema.columns, contributions.T, strict=True)}
+        names = [*(column.name for column in self.schema.columns), BASE]
+        parts = self._each_row(data, self._after_predicting(self.contributions), np.empty((0, len(names))))
+        return dict(zip(names if base else names[:-1], parts.T, strict=False))
 
-    def contributions(self, inputs: Inputs, predicted: Array, context: Context) -> Array:
-        labels = None if self.decision is None else self.decision.decide(predicted)
-        if self.decision is not None and len(self.target.classes) == 2:
-            labels = np.full(len(predicted), self.decision.positive)
-        return column_contributions(self.schema, self.ensemble, self.profile, inputs, labels, context)
+    def contributions(
+        self, inputs: Inputs, predicted: Array, context: Context, decision: Decision | None = None
+    ) -> Array:
+        labels = None
+        if decision := decision or self.decision:
+            is_binary = len(self.target.classes) == 2
+            labels = np.full(len(predicted), decision.positive) if is_binary else decision.decide(predicted)
+        return self._explainer.explain(inputs, labels, context)
+
+    @cached_property
+    def _explainer(self) -> Explainer:
+        return Explainer(self.schema, self.ensemble, self.profile)
 
     @cached_property
     def number_bounds(self) -> Array:

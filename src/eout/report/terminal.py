@@ -1,7 +1,8 @@
 """Results as plain text."""
 
-from eout.core.text import amount, listed, printable
+from eout.core.text import amount, printable
 from eout.report import segments, sentences, series
+from eout.report.importance import importance_sentence
 from eout.report.layout import column_lines, first_notes, join_blocks, section, wrap
 from eout.report.sentences import Json
 from eout.report.words import word_lines
@@ -33,7 +34,7 @@ def study_text(result: Json) -> str:
         _class_table(result["test"]),
         *segments.study_blocks(result),
         section("Telling words", word_lines(result)),
-        wrap(filter(None, [_importance(result), more_rows])),
+        wrap(filter(None, [importance_sentence(result["importance"]), more_rows])),
         wrap([sentences.choice_sentence(result), *sentences.verdict(result), *sentences.doubts(result)]),
         wrap(segments.baseline_sentences(result)),
     )
@@ -52,15 +53,6 @@ def _ladder(result: Json) -> list[str]:
             printable(f"  {line['name']:{width}}  {loss:>10}  {line['seconds']:5.1f} s  {note}").rstrip()
         )
     return lines
-
-
-def _importance(result: Json) -> str | None:
-    top = [
-        f"{entry['column']} ({entry['share']:.0%})"
-        for entry in result["importance"][:5]
-        if entry["share"] >= 0.01
-    ]
-    return f"The model leans most on {listed(top)}." if top else None
 
 
 def _class_table(test: Json | None) -> list[str]:

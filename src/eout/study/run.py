@@ -20,7 +20,7 @@ from eout.study.evaluation.holdout import HoldoutEvaluation, evaluate_holdout
 from eout.study.evaluation.overlap import find_overlap
 from eout.study.evaluation.population import Shift, compare_with_population, shift_findings
 from eout.study.evaluation.validation import validation_of
-from eout.study.explain.explanation import Explanation, explain
+from eout.study.explain.explanation import Explanation, explain, with_columns
 from eout.study.explain.words import strongest_words
 from eout.study.families.ladder import refuse_unknown
 from eout.study.findings import Finding
@@ -101,6 +101,8 @@ def run_study(
     if roles.time is not None:
         in_time = conclude(training, fitted, validation, test, sides, options, context, workers)
         fitted, validation, test = fitted._replace(model=in_time.model), in_time.validation, in_time.test
+
+    explanation = with_columns(explanation, fitted.model, training, choice, budget)
 
     findings = [*checked.findings, *find_no_pattern(choice.leaderboard, training.target.name)]
     findings += [scenario.finding for scenario in scenarios or []]
