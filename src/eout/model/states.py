@@ -12,6 +12,7 @@ from eout.core.stored import require, stored_array
 METHODS = ("Theta", "multiplicative smoothing", "additive smoothing")
 METHOD_SHARES = np.array([0.25, 0.5, 0.25])
 TREND_DAMPING = 0.9
+TREND_DOUBT = 0.5  # The share of a trend's rise by which it is usually off.
 LARGEST_LOG = 3.0  # Of the factor by which the drivers together move a series.
 LARGEST_FEATURE = 10.0  # In units of the scale.
 NAIVE_RULES = ("last value", "recent mean", "last season")
@@ -85,6 +86,7 @@ class States:
         swing = np.where(self.is_multiplicative[series, 1], self.season[series, 1, periods % n_phases], 0)
         noise = self.noise[series] * np.sqrt(np.maximum(1 + swing, 0.1))
         scale = np.hypot(noise * np.sqrt(1 + (distance - 1) * self.persistence[series] ** 2), unknown)
+        scale = np.hypot(scale, TREND_DOUBT * (trend @ METHOD_SHARES))
         last_season = self.last_season[series, periods % n_phases]
         rules = [self.last_value[series], self.recent_mean[series], last_season, *methods.T]
         rules += [with_drivers(self.long_mean[series] + season.mean(axis=1), driven, is_relative)]

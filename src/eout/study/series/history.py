@@ -170,24 +170,26 @@ def _smoothed(values: Array, first_phase: Array, calendar: Calendar) -> Fields:
     own = np.where(is_positive[:, None], np.maximum(relative, -0.95), amounts)
     tiled = np.tile(own, values.shape[1] // n_phases)
     factors = np.where(is_positive[:, None], 1 + tiled, 1.0)
-    slope = slopes(np.where(is_positive[:, None], values / factors, values - tiled))
+    adjusted = np.where(is_positive[:, None], values / factors, values - tiled)
+    slope = np.broadcast_to(slopes(adjusted)[:, None], values.shape)
+    # What has grown by a steady factor now rises faster than it did on average.
+    rate = slopes(np.log(np.where(is_positive[:, None], np.maximum(adjusted, 0.05 * size), 1 + 0 * values)))
+    compound = np.where(is_positive[:, None], rate[:, None] * reference, slope)
     weights = 1 / (reference * np.sqrt(np.maximum(factors, 0.1)))
     season_gains = SEASON_GAINS if n_phases > 1 else (0.0,)
     methods = [
-        (own, is_positive, settings_grid((0.0,), (0.0,), DRIFTS[0])),
-        (own, is_positive, settings_grid(TREND_GAINS, season_gains, DRIFTS[1])),
-        (amounts, np.zeros_like(is_positive), settings_grid(TREND_GAINS, season_gains, DRIFTS[2])),
+        (own, slope, is_positive, settings_grid((0.0,), (0.0,), DRIFTS[0])),
+        (own, compound, is_positive, settings_grid(TREND_GAINS, season_gains, DRIFTS[1])),
+        (amounts, slope, np.zeros_like(is_positive), settings_grid(TREND_GAINS, season_gains, DRIFTS[2])),
     ]
-    fits = [
-        smooth(values, weights, season, slope, flags, grid, TREND_DAMPING) for season, flags, grid in methods
-    ]
+    fits = [smooth(values, weights, *method, TREND_DAMPING) for method in methods]
     fields = {name: np.stack([getattr(fit, name) for fit in fits], axis=1) for name in fits[0]._fields}
     squares = fields.pop("squares")[:, 1:].mean(axis=1)
     # The season was fitted to these very values, which flatters the errors.
     freedom = np.maximum(seen - 1 - np.minimum(n_phases - 1, seen / 2), 1)
     return fields | {
         "seen": seen.astype(float),
-        "is_multiplicative": np.column_stack([flags for _, flags, _ in methods]),
+        "is_multiplicative": np.column_stack([flags for _, _, flags, _ in methods]),
         "noise": np.sqrt(squares / freedom) * reference[:, -1],
         "persistence": np.maximum(fields["persistence"].mean(axis=1), LEAST_PERSISTENCE),
         "last_error": fields["last_error"].mean(axis=1),

@@ -13,6 +13,7 @@ from eout.study.evaluation.assess import Assessment, Json
 from eout.study.evaluation.backtest import Backtest
 from eout.study.families.naive import LATEST_SHARES, latest_rows
 from eout.study.series.backtest import Backtested
+from eout.study.split import LEAST_UNITS, time_blocks
 from eout.tasks import METRICS
 from eout.tasks.metrics import Outcomes, Undefined
 
@@ -101,12 +102,14 @@ def far_ahead(done: Backtested, metric: str, context: Context) -> Json | None:
     step = max(1, min(length // 2, (start - int(history.periods.min())) // (LONG_WINDOWS + 2)))
     origins, windows = [start, *(start - length - step * np.arange(LONG_WINDOWS - 1)).tolist()], []
     origins = [origin for origin in origins if origin >= np.quantile(history.periods, 0.1)]
+    blocks = []
     for origin in origins:
         rows = np.flatnonzero((history.periods > origin) & (history.periods <= origin + length))
         if len(rows := rows[np.random.default_rng(0).permutation(len(rows))[:MOST_LONG_ROWS]]):
             once = dataclasses.replace(
                 rolling, origins=np.array([origin]), moments=(history.states_at(origin),)
             )
+            blocks.append(time_blocks(history.periods[rows], LEAST_UNITS))
             windows.append(
                 Outcomes(history.y[rows], once.predict(done.known.take(rows), context), done.weights[rows])
             )
@@ -114,7 +117,7 @@ def far_ahead(done: Backtested, metric: str, context: Context) -> Json | None:
         return None
     n_apart = 1 + (start - origins[-1]) / length
     scored = Assessment(
-        rolling.task, done.inputs, windows[0], None, None, backtest=Backtest(windows, n_apart, 1.0)
+        rolling.task, done.inputs, windows[0], blocks[0], None, backtest=Backtest(windows, n_apart, 1.0)
     )
     score = scored.measure(METRICS[metric])
     scenario = {

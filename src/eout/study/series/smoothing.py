@@ -45,7 +45,7 @@ def smooth(
     grid: Array,
     damping: float,
 ) -> Smoothed:
-    """`values` is series x periods, with NaN for gaps. Column t has the season's phase t % its length."""
+    """`values`, `weights` and `slopes` are series x periods, with NaN for gaps. Column t has the season's phase t % its length."""
     assert grid.shape[1] <= LANES
     states, seasons = np.zeros((len(values), 6)), np.zeros(season.shape)
     inputs = map(as_input, (values, weights, season, slopes, is_multiplicative, grid))
@@ -61,21 +61,21 @@ def _smooth(  # type: ignore[no-untyped-def]
     # With one array and fixed offsets the compiler can see that nothing overlaps, and vectorises the settings.
     w, season = np.zeros(STEP + LANES), np.empty((n_phases, n_settings))
     for k in range(n_settings):
+        w[DRIFT + k] = grid[3, k]
         w[LEVEL_GAIN + k], w[TREND_GAIN + k], w[SEASON_GAIN + k] = grid[0, k], grid[1, k], grid[2, k]
     for i in range(len(values)):
         multiplies, n_seen = is_multiplicative[i] > 0, 0
         for k in range(n_settings):
             w[LEVEL + k] = w[TREND + k] = w[SQUARES + k] = w[ERROR + k] = 0.0
-            w[DRIFT + k] = grid[3, k] * slopes[i]
         for phase in range(n_phases):
             for k in range(n_settings):
                 season[phase, k] = first_season[i, phase]
         for t in range(values.shape[1]):
-            y, weight, phase = values[i, t], weights[i, t], t % n_phases
+            y, weight, slope, phase = values[i, t], weights[i, t], slopes[i, t], t % n_phases
             if n_seen:
                 for k in range(n_settings):
                     w[TREND + k] *= damping
-                    w[LEVEL + k] += w[TREND + k] + w[DRIFT + k]
+                    w[LEVEL + k] += w[TREND + k] + w[DRIFT + k] * slope
             if y != y:
                 continue
             n_seen += 1
@@ -113,7 +113,7 @@ def _smooth(  # type: ignore[no-untyped-def]
             total += share
             states[i, 0] += share * w[LEVEL + k]
             states[i, 1] += share * w[TREND + k]
-            states[i, 2] += share * w[DRIFT + k]
+            states[i, 2] += share * w[DRIFT + k] * slopes[i, -1]
             states[i, 3] += share * (w[LEVEL_GAIN + k] + 3 * w[TREND_GAIN + k])
             states[i, 4] += share * w[SQUARES + k]
             states[i, 5] += share * w[ERROR + k]
