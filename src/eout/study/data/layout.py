@@ -88,7 +88,7 @@ def _obstacle(roles: Roles, options: Options, time: Column, y: Array | None) -> 
 def _keys(table: Table, roles: Roles, times: Array) -> Iterator[tuple[tuple[str, ...], Array]]:
     """Yield the smallest sets of columns that tell the rows of one time apart, and each row's series."""
     if roles.series:
-        yield roles.series, _combined([value_codes(table, name) for name in roles.series], len(times))
+        yield roles.series, combined_codes([value_codes(table, name) for name in roles.series], len(times))
         return
     moments = np.unique_inverse(times).inverse_indices
     # Whole times are screened, since only rows of one time can clash.
@@ -108,11 +108,11 @@ def _keys(table: Table, roles: Roles, times: Array) -> Iterator[tuple[tuple[str,
     )
 
     def is_unique(keys: Sequence[str]) -> bool:
-        cells = _combined([moments[some], *(codes[name][some] for name in keys)], len(some))
+        cells = combined_codes([moments[some], *(codes[name][some] for name in keys)], len(some))
         return bool(cells.max() + 1 >= (1 - MOST_REPEATS) * len(some))
 
     for keys in itertools.islice(filter(is_unique, sets), MOST_KEY_CANDIDATES):
-        yield keys, _combined([codes[name] for name in keys], len(times))
+        yield keys, combined_codes([codes[name] for name in keys], len(times))
 
 
 def _is_measure(table: Table, name: str) -> bool:
@@ -120,7 +120,7 @@ def _is_measure(table: Table, name: str) -> bool:
     return isinstance(cells, Numbers) and bool(np.any(cells.values % 1 != 0))
 
 
-def _combined(columns: Sequence[Array], n_rows: int) -> Array:
+def combined_codes(columns: Sequence[Array], n_rows: int) -> Array:
     combined = np.zeros(n_rows, dtype=np.int64)
     for codes in columns:
         combined = np.unique_inverse(combined * (codes.max() + 2) + codes).inverse_indices

@@ -14,7 +14,7 @@ from eout.core.text import listed
 from eout.model.inputs import Inputs, Schema
 from eout.model.panel import Layout
 from eout.study.data.duplicates import first_occurrences
-from eout.study.data.layout import find_layout
+from eout.study.data.layout import combined_codes, find_layout
 from eout.study.data.memory import require_room
 from eout.study.data.originals import find_originals
 from eout.study.data.packed import PackedNumbers, pack
@@ -147,13 +147,15 @@ def _layout(table: Table, roles: Roles, options: Options) -> Layout | None:
 
 
 def _of_no_use_to_series(table: Table, columns: list[Column], layout: Layout) -> dict[str, str]:
-    firsts = first_occurrences(table, layout.keys) if layout.keys else np.zeros(table.n_rows, dtype=np.int64)
+    _, firsts, series, _ = np.unique_all(
+        combined_codes([value_codes(table, key) for key in layout.keys], table.n_rows)
+    )
     reasons = {}
     for column in columns:
         if column.name not in (layout.time, *layout.keys):
             if column.kind == "date":
                 reasons[column.name] = f"{layout.time!r} gives the time"
-            elif ((codes := value_codes(table, column.name)) == codes[firsts]).all():
+            elif ((codes := value_codes(table, column.name)) == codes[firsts[series]]).all():
                 reasons[column.name] = "the same throughout each series"
     return reasons
 

@@ -13,6 +13,8 @@ from eout.theory.intervals import Spread, loss_interval, share_interval
 
 LEAST_WINDOWS = 1.5
 PRIOR_WINDOWS = 2.0  # The spread within a window counts as much as the differences between so many.
+# From one window to the next, which also looks further ahead, being a share of a longer history.
+LEAST_RISE, MOST_RISE = 1.1, 2.0
 
 
 class Backtest(NamedTuple):
@@ -49,5 +51,10 @@ class Backtest(NamedTuple):
             low, high = loss_interval(estimate, spread, delta)
             return low * centre / estimate, high * centre / estimate
 
-        centres = estimate, scores[0], float(np.median(scores))
+        centres = [estimate, scores[0], float(np.median(scores))]
+        if (
+            not metric.is_share
+        ):  # Errors that have been growing, as they do with the level, may go on doing so.
+            rise = np.polyfit(np.linspace(n - 1, 0, len(scores)), values / estimate, 1)[0]
+            centres.append(max(centres) * float(np.clip(np.exp(rise), LEAST_RISE, MOST_RISE)))
         return around(min(centres))[0], around(max(centres))[1]

@@ -46,7 +46,7 @@ def fit_intervals(
     knots = np.array([np.median(predicted[members]) for members in bins])
     sizes = np.array([np.abs(errors[members]).mean() for members in bins])
     usual = np.interp(predicted, knots, np.maximum(sizes, 1e-3 * sizes.max() or 1.0))
-    widening, widened, blocks = _fit_widening(results, keep, errors / usual)
+    widening, widened, blocks = _fit_widening(results, keep, errors, usual)
     relative = np.abs(errors) / usual / widened
     relative = np.minimum(relative, np.quantile(relative, 0.99) or np.inf)
     problem = results.problem.take(rows)
@@ -94,7 +94,7 @@ def _shared_errors(errors: Array, blocks: Array) -> tuple[Array, float]:
 
 
 def _fit_widening(
-    results: RoundResults, keep: slice, errors: Array
+    results: RoundResults, keep: slice, errors: Array, usual: Array
 ) -> tuple[Widening | None, Array | float, Array | None]:
     """Return how errors grow with the distance ahead, these rows' factors, and their blocks of time."""
     problem, source = results.problem, Source(results.problem.trend_column or "")
@@ -109,9 +109,15 @@ def _fit_widening(
     if not distances.mean() > 0:
         return None, 1.0, None
     widening = Widening(
-        position, float(times.max()), float(distances.mean()), _shared_errors(errors, blocks)[1], 1.0
+        position, float(times.max()), float(distances.mean()), _shared_errors(errors / usual, blocks)[1], 1.0
     )
-    return widening._replace(caution=CAUTION), widening.scale(distances), blocks
+    # Errors that were largest in the latest fold are taken to go on growing.
+    rise = np.mean(errors[blocks < FOLD_BLOCKS] ** 2) / (np.mean(errors**2) or 1.0)
+    return (
+        widening._replace(caution=CAUTION * float(np.clip(rise, 1, 2)) ** 2),
+        widening.scale(distances),
+        blocks,
+    )
 
 
 def _bins(predicted: Array) -> list[Array]:
