@@ -8,6 +8,7 @@ from scipy.special import ndtri
 from eout.study.evaluation.assess import Assessment, Json
 from eout.tasks import METRICS
 from eout.tasks.metrics import Metric, Undefined
+from eout.tasks.ranking import auc, macro_auc
 from eout.theory.intervals import difference_interval
 
 POWER = 0.8
@@ -37,7 +38,11 @@ def _difference(names: Sequence[str], ours: Assessment, theirs: Assessment, metr
         return unknown | {"estimate": gap, "reason": "there are too few rows"}
     error, z = spread.standard_error, float(ndtri(1 - ours.delta / 2))
     if metric.is_share:
-        error = math.hypot(error, UNSEEN_DISAGREEMENTS**0.5 / most_rows)
+        is_of_pairs = metric.score in (
+            auc,
+            macro_auc,
+        )  # These move by a pair of rows at a time, and not by a row.
+        error = math.hypot(error, UNSEEN_DISAGREEMENTS**0.5 / most_rows ** (1.5 if is_of_pairs else 1))
     low, high = difference_interval(gap, spread._replace(standard_error=error), ours.delta)
     # A sample tends to lack the long tail, so that side gets the first term of the Edgeworth series.
     reach = spread.skew * (2 * z**2 + 1) / 6 * spread.standard_error
