@@ -89,7 +89,7 @@ def pairs(draws: int) -> None:
 
 
 def made_up(rng: np.random.Generator, n_rows: int, width: int, size: int) -> pd.DataFrame:
-    """Normal, heavy-tailed, rare, counted and many-labelled columns in turn. Rows of a group share all but the first."""
+    """Normal, heavy-tailed, rare, counted and many-labelled columns in turn. Groups share all but the first."""
     kinds = [
         lambda: rng.normal(size=n_rows),
         lambda: rng.lognormal(0, 2, n_rows),

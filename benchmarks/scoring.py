@@ -83,7 +83,8 @@ def main() -> None:
     theirs = [(clock() - start) * given.draws / n_timed for clock, start in zip(clocks, started, strict=True)]
     low, high = np.quantile(draws, [0.025, 0.975])
     print(
-        f"bootstrap   AUC {roc_auc_score(y, p):.12f} ({low:.5f} to {high:.5f})  {theirs[0]:.2f} s, {theirs[1]:.2f} CPU s"
+        f"bootstrap   AUC {roc_auc_score(y, p):.12f} ({low:.5f} to {high:.5f})  "
+        f"{theirs[0]:.2f} s, {theirs[1]:.2f} CPU s"
     )
     print(f"eout is {theirs[0] / wall:.1f} times as fast by the clock, and {theirs[1] / cpu:.1f} by CPU time")
 

@@ -90,6 +90,11 @@ def test_values_make_whole_numbers_amounts():
     assert found["r2"] == pytest.approx(reference.r2_score(table.y, table.v))
 
 
+def test_whole_numbers_that_are_mostly_hit_are_classes():
+    y = np.arange(520) % 26
+    assert estimates({"y": y, "code": np.where(np.arange(520) < 52, 30, y)}, "code")["error_rate"] == 0.1
+
+
 def test_scores_only_rank_until_they_get_a_threshold():
     table = two_classes().assign(points=lambda rows: (300 + 550 * rows.good).round())
     found = estimates(table, "points")

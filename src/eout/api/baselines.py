@@ -23,6 +23,7 @@ from eout.core.arrays import Array
 from eout.core.context import Context
 from eout.learners.links import softmax
 from eout.study.data.prepare import Training
+from eout.study.data.problem import Problem
 from eout.study.data.roles import read_weights
 from eout.study.evaluation.assess import Assessment, Json
 from eout.study.evaluation.comparison import compare
@@ -51,7 +52,7 @@ def with_baselines(summary: Json, study: Study, data: Any, test_data: Any, conte
             "family": "yours",
             "setting": type(estimator).__name__,
         }
-        line |= {"status": "skipped", "note": "the ladder's rows were not those of the table"}
+        line |= {"status": "skipped", "note": "the ladder ran on a sample, or on series"}
         entry, started = (
             {"name": name, **dict.fromkeys(("inputs", "validation", "test", "difference", "error"))},
             time.perf_counter(),
@@ -89,7 +90,7 @@ def _run(baseline: "_Baseline", study: Study, summary: Json, line: Json, entry: 
         }
         return score, compare((chosen.name, entry["name"]), ours, theirs, metrics)
 
-    if results.problem is training.problem and len(study.validation.outcomes.y) == len(results.rows):
+    if type(results.problem) is Problem and len(results.problem) == table.n_rows:
         folds, ours = results.problem.folds[: results.n_folds], study.validation.outcomes
         predicted = np.concatenate(
             [baseline.predict(table.take(f.analysis), table.take(f.assessment)) for f in folds]

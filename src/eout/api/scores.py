@@ -19,6 +19,7 @@ from eout.core.text import listed
 from eout.core.threads import serial_blas
 from eout.model.batches import Reader
 from eout.model.inputs import Schema
+from eout.study.data.prepare import LARGEST_TARGET
 from eout.study.data.roles import Roles
 from eout.study.evaluation.assess import Assessment, Json
 from eout.study.evaluation.calibration import calibration, round_thresholds, threshold_table
@@ -130,7 +131,10 @@ class _Plan:
         if not table.n_rows:
             return table, {}
         marks |= drawing_marks(table, self.roles, self.time_column) | segment_marks(self.cuts, table)
-        return table, marks | {"y": parse_target(table, self.target)}
+        if (is_huge := np.abs(y := parse_target(table, self.target)) > LARGEST_TARGET).any():
+            where = table.where(int(is_huge.argmax()))
+            raise InputError(f"The target on {where} is past the limit of {LARGEST_TARGET:g}.")
+        return table, marks | {"y": y}
 
 
 def _score(source: Source, wanted: list[str], options: Options, threshold: float | None) -> Json:

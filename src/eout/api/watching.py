@@ -111,5 +111,5 @@ def alert_reasons(summary: Json) -> list[str]:
 
 def _drift_reasons(report: Json) -> list[str]:
     names = [repr(column["column"]) for column in report["drift"] if column["matters"]]
-    has_moved = report["prediction_drift"] and report["prediction_drift"]["drifted"]
+    has_moved = all((report["prediction_drift"] or {}).get(key) for key in ("drifted", "matters"))
     return [f"{listed(names)} drifted"] * bool(names) + ["the predictions drifted"] * bool(has_moved)

@@ -88,10 +88,15 @@ def _change_in_cells(
     sets = counts if column.levels else np.hstack([counts, counts.cumsum(axis=1)[:, :n_marks]])
     scale = np.array(shares)[:, None]
     log_p = _log_p_values(sets * scale, totals * scale)
-    if (n_levels := len(column.levels)) > n_marks:
+    n_levels = len(column.levels)
+    if n_levels and old[n_marks]:
         # These labels were picked for being common in training, so they tend to be rarer in any other rows.
-        picks = gammaln(n_levels + 1) - gammaln(n_marks + 1) - gammaln(n_levels - n_marks + 1)
-        log_p[:n_marks] += np.log(n_levels) * (after < before)[:n_marks]
+        n, picked = (
+            n_levels + old[n_marks],
+            min(n_levels, n_marks),
+        )  # At most so many labels were there.
+        picks = gammaln(n + 1) - gammaln(picked + 1) - gammaln(n - picked + 1)
+        log_p[:n_marks] += np.log(n) * (after < before)[:n_marks]
         log_p[n_marks] += picks * (after > before)[n_marks]
     at = int(log_p.argmin())
     if at == n_marks + 1:

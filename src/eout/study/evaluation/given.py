@@ -10,6 +10,7 @@ import numpy as np
 from eout.core.arrays import Array
 from eout.core.errors import InputError
 from eout.core.text import listed
+from eout.study.data.prepare import LARGEST_TARGET
 from eout.table.cells import shown
 from eout.table.columns import Column
 from eout.table.inference.labels import MISSING, label_text
@@ -20,7 +21,7 @@ from eout.table.table import Table
 from eout.table.target import Target, infer_target, parse_target
 
 ROUNDING = 0.02  # By which a row's probabilities may miss 1.
-FEW_CLASSES = 10
+MOST_CODES = 100  # More whole numbers than this are amounts.
 _OF_A_CLASS = re.compile(r"(?i)(?:p|prob|proba|probability)[_. ](.+)")
 
 
@@ -59,7 +60,12 @@ class Given:
         is_bad, wanted = reading.unparseable, "a number"
         if is_bad is None and self.kind == "probabilities":
             is_bad, wanted = np.abs(reading.values - 0.5) > 0.5 + 1e-6, "a probability like the others"
-        if is_bad is not None and is_bad.any():
+        elif is_bad is None:
+            is_bad, wanted = (
+                np.abs(reading.values) > LARGEST_TARGET,
+                f"within the limit of {LARGEST_TARGET:g}",
+            )
+        if is_bad.any():
             raise _bad_cell(table, column.name, is_bad, wanted)
         return reading.values
 
@@ -107,7 +113,12 @@ def understand(
     for name in (name for name, values in numbers.items() if np.isnan(values).all()):
         raise InputError(f"The column {shown(name)} has no prediction in any row that has a target.")
     columns = {name: Column(name, "number", numbers=rule) for name, (rule, _) in readings.items()}
-    models = list(_by_model(names, {} if task in ("regression", "count") else numbers))
+    if (n_values := len(np.unique(group_hashes(table, target_name)))) < 2:
+        raise InputError(
+            f"The target {shown(target_name)} is the same in every row, so no score would mean anything."
+        )
+    may_be_classes = task == "classification" or (task is None and n_values <= 2 * len(names))
+    models = list(_by_model(names, numbers if may_be_classes else {}))
     target = _target(table, target_name, models, numbers, task)
     givens = []
     for model in models:
@@ -137,6 +148,8 @@ def _by_model(names: list[str], numbers: dict[str, Array]) -> Iterator[list[str]
             total = total + numbers[name]
             misses = np.abs(total[~np.isnan(total)] - 1)
             n_taken = count if len(misses) and misses.max() <= ROUNDING * count**0.5 else n_taken
+        if n_taken == 2 and not np.nansum(numbers[names[0]] % 1):
+            n_taken = 1  # These are the labels of two models that never agree.
         yield names[:n_taken]
         names = names[n_taken:]
 
@@ -145,10 +158,6 @@ def _target(
     table: Table, name: str, models: list[list[str]], numbers: dict[str, Array], task: str | None
 ) -> Target:
     """Whole numbers may be classes or amounts, and the predictions say which the model took them for."""
-    if len(np.unique(group_hashes(table, name))) < 2:
-        raise InputError(
-            f"The target {shown(name)} is the same in every row, so no score would mean anything."
-        )
     if task is None and any(len(model) > 1 for model in models):
         return replace(
             infer_target(table, name, "classification"), reason="there is a probability for each class"
@@ -158,14 +167,23 @@ def _target(
         return target
     if target.classes and isinstance(target.classes[0], str):
         return target
-    distinct = np.unique(parse_target(table, as_amounts := infer_target(table, name, "regression")))
+    distinct = np.unique(
+        amounts := parse_target(table, as_amounts := infer_target(table, name, "regression"))
+    )
     known = np.concatenate([values[~np.isnan(values)] for values in numbers.values()])
     if not ((known % 1 == 0) | np.isin(known, distinct)).all():
         if target.classes and known.min() >= 0 and known.max() <= 1 < abs(np.median(distinct) - known.mean()):
             return target  # These are the probabilities of just one of the classes.
         return replace(as_amounts, reason="it and the predictions hold numbers")
-    if target.task == "count" and len(distinct) <= FEW_CLASSES:
-        return replace(infer_target(table, name, "classification"), reason="it holds a few whole numbers")
+    is_mostly_hit = all(np.mean(values == amounts) >= 0.5 for values in numbers.values())
+    if (
+        not target.classes
+        and len(distinct) <= (MOST_CODES if is_mostly_hit else 0)
+        and not (distinct % 1).any()
+    ):
+        return replace(
+            infer_target(table, name, "classification"), reason="most predictions equal its whole numbers"
+        )
     return target if target.classes else replace(as_amounts, reason=target.reason)
 
 

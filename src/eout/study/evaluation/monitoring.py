@@ -85,7 +85,7 @@ def reference_of(
                 digits = 2 - int(np.floor(np.log10(deviation)))
                 means[name][what] = [
                     round(mean, digits),
-                    round(deviation, digits),
+                    round(deviation, digits - 1),
                     round(len(values) * share, 1),
                 ]
     n_units = effective_rows(np.bincount(problem.split.units).astype(float))
@@ -206,11 +206,13 @@ class Monitor:
             if name != PREDICTIONS
         ]
         columns.sort(key=lambda each: (-each["shift"] * (each["importance"] or 0), -each["shift"]))
-        predictions = changes.get(PREDICTIONS)
+        # A model that follows a trend moves its predictions by design, as the dates go by.
+        predictions, is_dated = changes.get(PREDICTIONS), self.reference.get("time") is not None
         return {
             "rows": len(rows.weights),
             "drift": columns,
-            "prediction_drift": predictions and {"drifted": PREDICTIONS in drifted, **predictions.to_json()},
+            "prediction_drift": predictions
+            and {"drifted": PREDICTIONS in drifted, "matters": not is_dated, **predictions.to_json()},
             **self.outlook(rows),
         }
 
