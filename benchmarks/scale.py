@@ -1,6 +1,7 @@
 """The command on large tables and on a cluster: `python -m benchmarks.scale [PART]...`
 
 large: fit, predict and evaluate on 1 and 10 million rows of Parquet. cluster: a study on two worker processes.
+memory: a Parquet folder of four times --memory, here and on two workers of which one is killed.
 """
 
 import argparse
@@ -22,6 +23,7 @@ import pyarrow.parquet as pq
 from benchmarks.workload import unpinned_environment
 
 COLUMNS, PART_ROWS = 20, 100_000
+MEMORY_MB, WIDE_COLUMNS = 600, 100
 
 
 class Run(NamedTuple):
@@ -41,6 +43,23 @@ def write_table(path: Path, n_rows: int) -> None:
             X = rng.normal(size=(COLUMNS, PART_ROWS))
             signal = X[:5].sum(axis=0) + 2 * X[5] * X[6] + 2 * np.sin(2 * X[7])
             writer.write_table(pa.table([*X, signal + rng.logistic(size=PART_ROWS) > 0], schema=schema))
+
+
+def write_folder(folder: Path, n_bytes: float) -> int:
+    """Write files of float64 columns, a category and a yes/no target up to this size. Return the rows."""
+    folder.mkdir()
+    effects, n_parts = np.random.default_rng(0).normal(0, 0.5, 500), 0
+    while sum(path.stat().st_size for path in folder.iterdir()) < n_bytes:
+        rng = np.random.default_rng(n_parts := n_parts + 1)
+        X, shop = rng.normal(size=(WIDE_COLUMNS, PART_ROWS // 2)), rng.integers(500, size=PART_ROWS // 2)
+        signal = 2 * (X[0] > 0) * np.sign(X[1]) + 2 * (X[2] > 0.5) * (X[3] < 0) + effects[shop]
+        columns = {f"x{number}": values for number, values in enumerate(X)}
+        columns |= {
+            "shop": np.char.add("shop ", shop.astype(str)),
+            "y": signal + rng.logistic(size=len(shop)) > 0,
+        }
+        pq.write_table(pa.table(columns), folder / f"{n_parts:04}.parquet", use_dictionary=["shop"])
+    return n_parts * PART_ROWS // 2
 
 
 def eout(folder: Path, *arguments: str, check: bool = True) -> Run:
@@ -100,8 +119,52 @@ def cluster(folder: Path) -> None:
     print(f"\nAn unreachable scheduler: status {run.status} after {run.seconds:.1f} s.")
 
 
+def memory(folder: Path) -> None:
+    import psutil
+    from distributed import LocalCluster
+
+    n_rows = write_folder(folder / "parts", 4e6 * MEMORY_MB)
+    fit = "fit", "parts", "--target", "y", "--metric", "log_loss", "--json"
+    limited = *fit, "--memory", f"{MEMORY_MB}MB"
+
+    def show(case: str, run: Run) -> None:
+        result = json.loads(run.output)
+        test = f"{result['test']['rows']:,} | {result['test']['estimate']:.5f} | {result['chosen']['name']}"
+        print(f"| {case} | {run.seconds:.1f} | {run.peak_mb:,.0f} | {test} |", flush=True)
+
+    print(
+        f"| `fit`, {n_rows:,} rows, {4 * MEMORY_MB:,} MB | seconds | peak MB | test rows | log loss | chosen |"
+    )
+    print("|---|---|---|---|---|---|")
+    show(f"`--memory {MEMORY_MB}MB`", eout(folder, *limited, "--out", "limited"))
+    options = {"host": "127.0.0.1", "dashboard_address": None, "memory_limit": "1GB"}
+    with (
+        LocalCluster(n_workers=2, threads_per_worker=1, **options) as workers,
+        workers.get_client() as client,
+    ):
+        killed, ended = [], threading.Event()
+
+        def kill_one_while_it_boosts() -> None:
+            while not killed and not ended.wait(1):
+                for pid, n_trips in client.run(_boosting_progress).values():
+                    if n_trips > 200 and not killed:
+                        killed.append(psutil.Process(pid).kill())
+
+        threading.Thread(target=kill_one_while_it_boosts, daemon=True).start()
+        run = eout(folder, *limited, "--scheduler", workers.scheduler_address, "--out", "cluster")
+        ended.set()
+        show(f"and on two workers, {len(killed)} killed while boosting", run)
+    show("without a limit", eout(folder, *fit, "--out", "unlimited"))
+
+
+def _boosting_progress() -> tuple[int, int]:
+    from eout.distributed.boosting.hosting import _hosts
+
+    return os.getpid(), sum(host.member._n_trips for host in _hosts.values())
+
+
 def main() -> None:
-    parts = {"large": large, "cluster": cluster}
+    parts = {"large": large, "cluster": cluster, "memory": memory}
     parser = argparse.ArgumentParser(prog="python -m benchmarks.scale", description=__doc__)
     parser.add_argument("parts", nargs="*", metavar="PART")
     with tempfile.TemporaryDirectory() as folder:

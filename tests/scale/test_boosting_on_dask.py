@@ -1,5 +1,5 @@
 import gc
-import threading
+import itertools
 import time
 
 import numpy as np
@@ -10,7 +10,9 @@ from numpy.testing import assert_allclose, assert_array_equal
 from eout import HistGradientBoostingClassifier as Classifier
 from eout import HistGradientBoostingRegressor as Regressor
 from eout import InputError
-from eout.distributed.boosting import worker_group
+from eout.distributed import waiting
+from eout.distributed.boosting import leader, worker_group
+from eout.distributed.boosting.booster import ClusterBooster
 from eout.distributed.boosting.shard_set import ShardSet
 from eout.distributed.boosting.store import Store
 from eout.distributed.boosting.worker import BoostingWorker
@@ -90,11 +92,9 @@ def test_rows_that_do_not_fit_in_memory_go_to_disk(monkeypatch):
     fit_both(Classifier, np.digitize(y, [-1, 1]), WEIGHTS)
 
 
-def test_orders_pass_down_a_tree_of_workers(monkeypatch):
-    distributed = pytest.importorskip("distributed")
+def test_orders_pass_down_a_tree_of_workers(threaded_client, monkeypatch):
     monkeypatch.setattr(worker_group, "FAN_OUT", 2)
-    options = {"processes": False, "host": "127.0.0.1", "protocol": "tcp", "dashboard_address": None}
-    with distributed.Client(n_workers=5, threads_per_worker=2, **options):
+    with threaded_client(5, threads=2):
         fit_both(Regressor, y)
 
 
@@ -166,7 +166,7 @@ def test_rows_that_change_between_passes_are_noticed():
 
 def test_nothing_is_left_on_the_workers(client):
     def leftovers(dask_worker):
-        return len(dask_worker.state.actors) + sum(
+        return len(dask_worker.state.executing | dask_worker.state.long_running) + sum(
             isinstance(each, BoostingWorker) for each in gc.get_objects()
         )
 
@@ -180,18 +180,47 @@ def test_nothing_is_left_on_the_workers(client):
     pytest.fail("A worker still holds its rows.")
 
 
+def on_call(monkeypatch, number, act):
+    """Act just before the client asks for more rounds, for the `number`th time."""
+    monkeypatch.setattr(leader, "CALL_SECONDS", 0)
+    calls, keep = itertools.count(1), ClusterBooster._keep
+    monkeypatch.setattr(
+        ClusterBooster, "_keep", lambda *given: (keep(*given), next(calls) == number and act())
+    )
+
+
 @pytest.mark.parametrize("position", [0, 1])
-def test_a_lost_worker_is_a_clear_error(position):
-    distributed = pytest.importorskip("distributed")
-    options = {"processes": False, "host": "127.0.0.1", "protocol": "tcp", "dashboard_address": None}
-    with distributed.Client(n_workers=2, threads_per_worker=1, **options) as client:
+def test_a_fit_goes_on_without_a_lost_worker(position, threaded_client, monkeypatch):
+    options = {"max_iter": 6, "subsample": 0.7, "random_state": 0}
+    with threaded_client(2) as client:
         victim = sorted(client.cluster.workers.values(), key=lambda worker: worker.address)[position]
+        on_call(monkeypatch, 3, lambda: client.sync(victim.close, executor_wait=False))
+        ours = Regressor(**options).fit(chunked(X), chunked(y))
+        assert len(client.nthreads()) == 1
+    expected = Regressor(**options).fit(X, y)
+    assert_allclose(ours.validation_score_, expected.validation_score_, rtol=1e-4)
+    assert_allclose(ours.predict(X), expected.predict(X), atol=1e-3)
 
-        def close_midway():
-            while not any(member and member._n_trips > 20 for member in list(victim.state.actors.values())):
-                time.sleep(0.01)
-            client.sync(victim.close, executor_wait=False)
 
-        threading.Thread(target=close_midway, daemon=True).start()
-        with pytest.raises(ConnectionError, match="worker was lost"):
-            Regressor(max_iter=2000, early_stopping=False).fit(chunked(X), chunked(y))
+def test_an_adaptive_cluster_starts_a_worker_and_keeps_it(threaded_client, monkeypatch):
+    with threaded_client(0) as client:
+        client.cluster.adapt(minimum=0, maximum=1, interval="50ms", wait_count=4)
+        seen = []
+        on_call(monkeypatch, 2, lambda: seen.extend([client.nthreads(), time.sleep(1), client.nthreads()]))
+        fit_both(Regressor, y)
+        assert seen[0] == seen[2] != {}
+
+
+def test_paused_workers_are_not_waited_for(threaded_client, monkeypatch):
+    monkeypatch.setattr(waiting, "PAUSE_SECONDS", 0)
+
+    def pause(dask_worker):
+        dask_worker.memory_manager.memory_pause_fraction = 1e-9
+        dask_worker.status = type(dask_worker.status).paused
+
+    with threaded_client(2) as client:
+        client.run(pause, workers=[min(client.nthreads())])
+        on_call(monkeypatch, 2, lambda: client.run(pause))
+        fit_both(Regressor, y)
+        with pytest.raises(InputError, match="every worker paused"):
+            Regressor().fit(chunked(X), chunked(y))

@@ -94,14 +94,16 @@ def test_what_is_no_scheduler_is_refused(scheduler):
         eout.learn(curved(100), "y", scheduler=scheduler)
 
 
-def test_a_cluster_without_workers_is_given_up(monkeypatch):
-    distributed = pytest.importorskip("distributed")
-    monkeypatch.setattr("eout.distributed.study.PATIENCE_SECONDS", 0.0)
-    with (
-        distributed.LocalCluster(n_workers=0, host="127.0.0.1", dashboard_address=None) as empty,
-        pytest.raises(eout.InputError, match="no worker"),
-    ):
-        eout.learn(curved(100), "y", scheduler=empty.scheduler_address)
+def test_a_study_waits_for_a_worker_that_is_queued(threaded_client, monkeypatch):
+    monkeypatch.setattr("eout.distributed.waiting.PAUSE_SECONDS", 0.0)
+    with threaded_client(0) as client:
+
+        def start_one(step):
+            if step.startswith("Waiting for"):
+                client.cluster.scale(1)
+
+        result = eout.learn(curved(100), "y", models=["linear"], scheduler=client, progress=start_one)
+    assert result.to_dict()["chosen"]["family"] == "linear"
 
 
 def test_workers_with_another_version_are_named(client, monkeypatch):
@@ -112,7 +114,7 @@ def test_workers_with_another_version_are_named(client, monkeypatch):
 
 def test_without_dask_the_message_says_how_to_install_it(monkeypatch):
     monkeypatch.setitem(sys.modules, "distributed", None)
-    with pytest.raises(eout.InputError, match=r"pip install 'eout\[dask\]'"):
+    with pytest.raises(eout.InputError, match=r"pip install '.*\[dask\]'"):
         eout.learn(curved(100), "y", scheduler="local")
 
 

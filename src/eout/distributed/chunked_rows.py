@@ -15,7 +15,8 @@ from eout.core.context import Context
 from eout.core.errors import InputError
 from eout.core.rows import MIN_BLOCK_ROWS, Block, RemoteRows, Rows
 from eout.core.threads import serial_blas
-from eout.distributed.chunks import require_shape, unique_name
+from eout.distributed.chunks import client_of, require_shape, unique_name
+from eout.distributed.waiting import gather, outside_the_pool
 
 R = TypeVar("R")
 
@@ -61,7 +62,6 @@ class ChunkedRows(RemoteRows):
         then: Callable[..., Any] | None = None,
     ) -> Any:
         """With `then`, the sums stay on a worker, and `then(*sums, context)` comes back instead."""
-        import dask
         from dask.task_spec import Task, TaskRef
 
         context.check()
@@ -73,11 +73,11 @@ class ChunkedRows(RemoteRows):
             name, parts = unique_name("sum"), [TaskRef(task.key) for task in tasks]
             tasks = [Task((name, i), _added, *parts[i : i + FAN_IN]) for i in range(0, len(parts), FAN_IN)]
             graph |= {task.key: task for task in tasks}
-        compute, keys = dask.base.get_scheduler(collections=[self.X]), [task.key for task in tasks]
+        keys = [task.key for task in tasks]
         if then is None:
-            return _added(*compute(graph, keys))
+            return _added(*self._compute(graph, keys, context))
         last = Task(unique_name("finish"), _on_worker, then, Task(None, _added, *map(TaskRef, keys)))
-        return compute(graph | {last.key: last}, [last.key])[0]
+        return self._compute(graph | {last.key: last}, [last.key], context)[0]
 
     def on_sample(
         self,
@@ -126,6 +126,14 @@ class ChunkedRows(RemoteRows):
 
     def require_finite(self, context: Context, *, allow_nan: bool = False) -> None:
         self.reduce(_require_finite, allow_nan, context=context)
+
+    def _compute(self, graph: dict[Any, Any], keys: list[Any], context: Context) -> Any:
+        import dask
+
+        if (client := client_of(self.X)) is None:
+            return dask.base.get_scheduler(collections=[self.X])(graph, keys)
+        with outside_the_pool():
+            return gather(client, client.get(graph, keys, sync=False), context)
 
     def _joined(self) -> Any:
         """Return an array whose chunks are really tuples of X, y and the weights."""

@@ -18,6 +18,7 @@ from eout.core.arrays import Array, is_dask, require_finite_chunk
 from eout.core.context import Context
 from eout.core.errors import InputError
 from eout.core.threads import serial_blas
+from eout.distributed.waiting import gather, outside_the_pool
 
 HELD_SHARE = 0.3  # Of the workers' memory. Dask starts to spill at twice that.
 
@@ -33,7 +34,6 @@ def as_dask_array(value: Any) -> Any:
 
 def with_known_lengths(*arrays: Any) -> list[Any]:
     """Return Dask arrays with their empty chunks left out. One pass measures all chunks of unknown length."""
-    import dask
     import dask.array as da
 
     lengths = [
@@ -43,7 +43,7 @@ def with_known_lengths(*arrays: Any) -> list[Any]:
         for array in arrays
     ]
     if any(map(is_dask, lengths)):
-        lengths = list(dask.compute(*lengths))
+        lengths = list(compute(*lengths))
     known = []
     for array, sizes in zip(arrays, map(np.ravel, lengths), strict=True):
         array = da.Array(array.dask, array.name, (tuple(sizes.tolist()), *array.chunks[1:]), meta=array)
@@ -88,7 +88,11 @@ def compute(*values: Any) -> tuple[Any, ...]:
     """Compute lazy values in one pass."""
     import dask
 
-    return dask.compute(*values)
+    lazy = dask.base.unpack_collections(*values)[0]
+    if not lazy or (client := client_of(lazy[0])) is None:
+        return dask.compute(*values)
+    with outside_the_pool():
+        return tuple(gather(client, client.compute(list(values)), Context()))
 
 
 def from_memory(values: Array) -> Any:
@@ -102,7 +106,7 @@ def for_each_chunk(function: Callable[..., Any], X: Any, *arguments: Any) -> tup
     import dask
 
     chunks = X.to_delayed() if hasattr(X, "to_dask_array") else as_dask_array(X).to_delayed().ravel()
-    return dask.compute(*(dask.delayed(function)(chunk, *arguments) for chunk in chunks))
+    return compute(*(dask.delayed(function)(chunk, *arguments) for chunk in chunks))
 
 
 def estimated_cells(value: Any) -> float:

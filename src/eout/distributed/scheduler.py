@@ -16,6 +16,8 @@ from eout.core.text import listed
 from eout.study.selection.workers import THREADS, Workers
 
 CONNECT_SECONDS = 8
+# By default, a local cluster drops for good a lost worker that takes over 15 s to start again.
+KEEP_RESTARTING_WORKERS = {"distributed.deploy.lost-worker-timeout": "1 day"}
 IGNORE_INTERRUPTS = "import signal; signal.signal(signal.SIGINT, signal.SIG_IGN)"
 
 
@@ -38,6 +40,7 @@ def workers_for(scheduler: Any, context: Context) -> Iterator[Workers]:
 
 
 def _connect(scheduler: Any, stack: ExitStack, context: Context) -> Any:
+    import dask
     from distributed import Client
     from distributed.deploy import Cluster
 
@@ -51,6 +54,7 @@ def _connect(scheduler: Any, stack: ExitStack, context: Context) -> Any:
         )
     context.report("Connecting to the cluster")
     if scheduler == "local":
+        stack.enter_context(dask.config.set(KEEP_RESTARTING_WORKERS))
         scheduler = stack.enter_context(_start_local_cluster(context.threads))
     if isinstance(scheduler, str):
         try:

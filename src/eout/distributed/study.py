@@ -1,7 +1,6 @@
 """A study's fits on a Dask cluster. Dask places the tasks; each worker is sent the training rows once."""
 
 import contextlib
-import math
 import queue
 import threading
 import time
@@ -15,14 +14,14 @@ import distributed
 
 from eout.core.context import Context
 from eout.core.errors import InputError, Stopped
+from eout.core.memory import resident_memory
 from eout.core.threads import serial_blas
+from eout.distributed.waiting import POLL_SECONDS, Watch, WorkerInfo, list_workers
 from eout.study.data.problem import Problem, SharedWork
 from eout.study.selection.workers import Workers
 
 R = TypeVar("R")
 
-POLL_SECONDS = 0.5
-PATIENCE_SECONDS = 30.0  # For a cluster without workers: a lost one is usually back in a few seconds.
 FETCH_SECONDS = 5.0
 GRACE_SECONDS = 1.0  # Past a deadline, for the fits that it cut short to come back.
 MOST_LOST_SENDINGS = 3
@@ -45,21 +44,29 @@ class Call:
     def __call__(self) -> Any:
         worker = distributed.get_worker()
         key = self.data + worker.address
-        problem: Any = worker.data.get(key)
-        if problem is None:
+        held: Any = worker.data.get(key)
+        if held is None:
             return Lacking(worker.address)
+        problem, limit = held.problem, held.worker.memory_limit
         if self.sample_rows is not None:
             problem = _sample_of(problem, self.sample_rows)
-        threads = 1 if self.serial and not problem.is_large else worker.state.nthreads
+        threads = 1 if self.serial and not problem.is_large else held.worker.threads
         with _large_fit if problem.is_large else contextlib.nullcontext(), serial_blas():
             deadline = time.monotonic() + self.deadline - time.time()
-            limit = worker.memory_manager.memory_limit
-            memory = limit - worker.monitor.get_process_memory() if limit else None
+            memory = limit - resident_memory() if limit else None
             context = Context(threads, deadline, _Released(worker, key), memory)
             try:
                 return self.function(problem, *self.arguments, context)
             except Stopped as stopped:  # Dask would log it as a failure.
                 return stopped
+
+
+@dataclass(frozen=True, eq=False)
+class Held:
+    """What a worker is sent once: the training rows, and what the scheduler says of that worker."""
+
+    problem: Problem
+    worker: WorkerInfo
 
 
 class Lacking(NamedTuple):
@@ -76,7 +83,7 @@ class Cluster(Workers):
         self.n_local_processes = n_local_processes
         self.sent: dict[str, distributed.Future] = {}
         self.lost_sendings = 0
-        self.give_up, self.fetch_seconds = math.inf, FETCH_SECONDS
+        self.fetch_seconds = FETCH_SECONDS
 
     def map(
         self,
@@ -119,6 +126,7 @@ class Cluster(Workers):
     def _run(self, calls: list[Call], whole: Problem, context: Context) -> Iterator[tuple[int, Any]]:
         """Yield each call's position and result as it arrives, until the deadline is well past."""
         running: dict[distributed.Future, int] = {}
+        watch = Watch(self.client, context.untimed())
         done: queue.SimpleQueue[distributed.Future] = queue.SimpleQueue()
 
         def submit(position: int) -> None:
@@ -134,10 +142,10 @@ class Cluster(Workers):
             while running and time.monotonic() < context.deadline + GRACE_SECONDS:
                 context.untimed().check()
                 if (arrived := self._next_result(done)) is None:
-                    self._require_a_worker()
+                    watch.check()
                     continue
                 future, result = arrived
-                position, self.give_up = running.pop(future), math.inf
+                position, watch = running.pop(future), Watch(self.client, context.untimed())
                 if isinstance(result, Lacking):
                     self._send(whole, result.address)
                     submit(position)
@@ -165,27 +173,14 @@ class Cluster(Workers):
             return
         key = self.name + address
         try:
-            self.sent[address] = self.client.scatter({key: problem}, workers=[address], timeout=2)[key]
+            held = Held(problem, list_workers(self.client)[address])
+            self.sent[address] = self.client.scatter({key: held}, workers=[address], timeout=2)[key]
         except (OSError, KeyError):  # The worker has gone. Another will ask in its place.
             self.lost_sendings += 1
             if self.lost_sendings > MOST_LOST_SENDINGS:
                 raise InputError(
                     f"The cluster's workers keep dying as they get the table. {NEEDS_MEMORY}"
                 ) from None
-
-    def _require_a_worker(self) -> None:
-        if self.client.status != "running":
-            raise ConnectionError
-        states = {worker["status"] for worker in self.client.scheduler_info(n_workers=-1)["workers"].values()}
-        is_working = "running" in states or any(self.client.call_stack().values())
-        self.give_up = math.inf if is_working else min(self.give_up, time.monotonic() + PATIENCE_SECONDS)
-        if time.monotonic() >= self.give_up:
-            advice = (
-                f"Dask has paused them all. {NEEDS_MEMORY}" if states else "Start some with `dask worker`."
-            )
-            raise InputError(
-                f"The Dask cluster has had no worker to use for {PATIENCE_SECONDS:.0f} s. {advice}"
-            )
 
 
 def _sample_of(problem: Problem, n_rows: int) -> Problem:

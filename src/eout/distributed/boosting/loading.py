@@ -76,7 +76,7 @@ class ChunkLoader:
     assignment: RowAssignment
     starts: Array
     first_rows: Array  # For each chunk, among all the rows that the group holds.
-    earlier: TreePredictor | None
+    earlier: list[TreePredictor]
     refs: list[Any]
     bounds: Array
     threads: list[int]
@@ -86,7 +86,8 @@ class ChunkLoader:
         if np.count_nonzero(training) != self.starts[rows.chunk + 1] - self.starts[rows.chunk]:
             raise InputError(CHANGED)
         rows_before, columns = int(self.starts[rows.chunk]), self.shared_config.binned().columns
-        for member, span in self._cut(first, len(rows)):
+        shard_rows = self.shared_config.shard_rows
+        for member, span in cut_into_pieces(self.bounds, self.threads, shard_rows, first, len(rows)):
             X, y, weights = rows.block(span.start, span.stop)[1:]
             own = np.flatnonzero(training[span]).astype(np.uint32)
             piece = BinnedPiece(
@@ -96,7 +97,7 @@ class ChunkLoader:
                     y, np.uint16 if self.shared_config.config.settings.loss == "log_loss" else np.float64
                 ),
                 None if weights is None else np.array(weights),  # A view would keep its whole chunk alive.
-                np.zeros(1) if self.earlier is None else self.earlier.scores(X, context),
+                sum((trees.scores(X, context) for trees in self.earlier), np.zeros(1)),
                 own,
                 np.flatnonzero(validation[span]).astype(np.uint32),
             )
@@ -104,16 +105,19 @@ class ChunkLoader:
             rows_before += len(own)
         return ()
 
-    def _cut(self, first: int, n_rows: int) -> list[tuple[int, slice]]:
-        """Return each piece's member and rows. A member gets at least a piece for each of its threads."""
-        pieces, ends = [], np.clip(self.bounds - first, 0, n_rows)
-        for member in np.flatnonzero(np.diff(ends)).tolist():
-            share = -(-(self.bounds[member + 1] - self.bounds[member]) // self.threads[member])
-            size = ends[member + 1] - ends[member]
-            count = -(-size // min(max(share, 4096), self.shared_config.shard_rows))
-            cuts = ends[member] + np.arange(count + 1) * size // count
-            pieces += [(member, slice(*span)) for span in itertools.pairwise(cuts.tolist())]
-        return pieces
+
+def cut_into_pieces(
+    bounds: Array, threads: list[int], shard_rows: int, first: int, n_rows: int
+) -> list[tuple[int, slice]]:
+    """Return the member and the span of each piece of these rows. A member gets a piece for each thread."""
+    pieces, ends = [], np.clip(bounds - first, 0, n_rows)
+    for member in np.flatnonzero(np.diff(ends)).tolist():
+        share = -(-(bounds[member + 1] - bounds[member]) // threads[member])
+        size = ends[member + 1] - ends[member]
+        count = -(-size // min(max(share, 4096), shard_rows))
+        cuts = ends[member] + np.arange(count + 1) * size // count
+        pieces += [(member, slice(*span)) for span in itertools.pairwise(cuts.tolist())]
+    return pieces
 
 
 def _count(rows: Rows, n_classes: int, context: Context) -> tuple[list[Array]]:

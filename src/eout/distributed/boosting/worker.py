@@ -4,7 +4,6 @@ Commands pass from the first member down a tree of members, and their answers ar
 """
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
 from typing import Any
 
 from eout.core.arrays import Array
@@ -14,17 +13,12 @@ from eout.distributed.boosting.shard_set import BinnedPiece, ShardSet, SharedCon
 from eout.distributed.boosting.store import Store
 from eout.learners.trees.boosting.workspace import GrownTrees
 
-LOST = "A Dask worker was lost during the fit, and with it the rows that it held. Fit again."
-
 # Starts a method of another member, and returns what waits for its result.
 Helper = Callable[..., Callable[[], Any]]
 
 
-@dataclass
-class Message:
-    """Travels as one pickle, where Dask would take a tuple or a list apart."""
-
-    contents: Any
+class LostWorker(ConnectionError):
+    """A member has gone, and with it the rows that it held."""
 
 
 class BoostingWorker:
@@ -42,10 +36,6 @@ class BoostingWorker:
         self._shard_set, self._n_trips = ShardSet(shared_config, store, threads), 0
         self._leader: Leader | None = None
 
-    def answer(self, call: Message) -> Message:
-        method, *arguments = call.contents
-        return Message(getattr(self, method)(*arguments))
-
     def add(self, first_row: int, piece: BinnedPiece) -> None:
         self._shard_set.add(first_row, piece)
 
@@ -54,14 +44,12 @@ class BoostingWorker:
         return self._leader.begin(self._ask, baseline, weighted)
 
     def grow(self, most_rounds: int) -> GrownTrees:
-        if self._leader is None:
-            raise ConnectionError(LOST)
+        assert self._leader is not None
         return self._leader.grow(self._ask, most_rounds)
 
     def execute(self, trip: int, commands: Sequence[Command]) -> list[Answer]:
-        # A worker that came back at the same address has an actor again, but not its state.
         if (trip, self._shard_set.n_rows) != (self._n_trips, self._n_rows):
-            raise ConnectionError(LOST)
+            raise LostWorker
         self._n_trips += 1
         pending = [helper("execute", trip, commands) for helper in self._helpers]
         answers = self._shard_set.execute(commands)

@@ -1,11 +1,10 @@
-"""The members of one fit: Dask actors on a cluster's workers, or without a cluster, one in this process."""
+"""The members of one fit: one on each of a cluster's workers, or without a cluster, one in this process."""
 
-import asyncio
-import functools
+import threading
 from collections.abc import Callable, Iterator
-from concurrent.futures import CancelledError
-from contextlib import contextmanager
-from dataclasses import dataclass
+from concurrent.futures import wait
+from contextlib import contextmanager, suppress
+from functools import partial
 from typing import Any, NamedTuple, NoReturn
 
 import numpy as np
@@ -13,145 +12,109 @@ import numpy as np
 from eout.core.arrays import Array
 from eout.core.context import Context
 from eout.core.errors import InputError
+from eout.distributed.boosting import hosting
+from eout.distributed.boosting.hosting import GONE, MemberRef, Message
 from eout.distributed.boosting.shard_set import SharedConfig
 from eout.distributed.boosting.store import Store
-from eout.distributed.boosting.worker import LOST, BoostingWorker, Message
+from eout.distributed.boosting.worker import BoostingWorker, LostWorker
 from eout.distributed.chunks import unique_name
+from eout.distributed.waiting import WorkerInfo, gather, in_background, list_workers, wait_for
 
 FAN_OUT = 4
 # A tree's trips take about as long as one thread needs for this many cells. The first member has no trips
 # to wait for, so it takes that many more. A smaller table is all its own.
 HEAD_START_CELLS = 6 * 10**6
-POLL_SECONDS = 0.25
-SPILL_SHARE = 0.6  # Of a worker's memory limit: where Dask itself starts to spill.
-KERNEL_BYTES = 10**8  # What loading or compiling the kernels will add.
-# What Dask raises when a worker has gone, its actor has, or the caller's own worker is closing.
-GONE = OSError, KeyError, RuntimeError, CancelledError
+FAREWELL_SECONDS = 5.0
+WORKING_BYTES = 10**8  # For histograms, and the rows on their way.
 
 
 class WorkerGroup(NamedTuple):
-    """The workers of one fit, and their shares of the rows."""
+    """The members of one fit, and their shares of the rows."""
 
-    refs: list[Any]  # Tasks reach a member through its ref's `call`.
+    refs: list[Any]  # Tasks reach a member through its ref's `call`,
     bounds: Array  # The row at which each member's share begins, and the last one's ends.
     threads: list[int]
-    lead: Callable[..., Any]  # Calls a method of the first member from the client.
+    call: Callable[..., Any]  # and the client by giving its number to this.
 
 
 @contextmanager
 def start_worker_group(
     client: Any, shared_config: SharedConfig, n_rows: int, context: Context
 ) -> Iterator[WorkerGroup]:
-    """Share the rows among the workers. Dask drops their actors at the end, or if the client dies."""
+    """Share the rows among the workers that there are now."""
     if client is None:
-        own = _LocalRef(
-            BoostingWorker(
-                shared_config, n_rows, Store(context.memory_allowance() / 2, None), context.threads
-            )
-        )
-        yield WorkerGroup([own], np.array([0, n_rows]), [context.threads], own.call)
+        store = Store((context.memory_allowance() - WORKING_BYTES) / 2, None)
+        own = _LocalRef(BoostingWorker(shared_config, n_rows, store, context.threads))
+        yield WorkerGroup([own], np.array([0, n_rows]), [context.threads], lambda _, *call: own.call(*call))
         return
-    # In the order of their addresses, members of fits that run at once never wait for each other in a ring.
-    workers = sorted(client.nthreads().items())
-    if not workers:
-        raise ConnectionError(LOST)
     head_start = min(n_rows, HEAD_START_CELLS // len(shared_config.columns.features))
-    threads = dict(workers[: 1 + 2 * (n_rows - head_start) // max(1, head_start)])
-    refs = [ActorRef(address, unique_name("member")) for address in threads]
+    workers = dict(_usable_workers(client, context)[: 1 + 2 * (n_rows - head_start) // max(1, head_start)])
+    fit, ended = unique_name("member"), threading.Event()
+    refs = [MemberRef(address, fit) for address in workers]
     bounds = np.append(0, head_start + np.arange(1, len(refs) + 1) * (n_rows - head_start) // len(refs))
+    shares = {
+        ref.address: (ref, workers[ref.address], share, refs[FAN_OUT * i + 1 :][:FAN_OUT])
+        for i, (ref, share) in enumerate(zip(refs, np.diff(bounds).tolist(), strict=True))
+    }
 
-    def lead(*call: Any) -> Any:
-        if actors[0].status != "finished":
-            raise ConnectionError(LOST)
-        # Not a task, which would wait for ever on a worker that has paused for want of memory.
-        try:
-            return _wait(head.answer(Message(call)).result, client, refs, context).contents
-        except GONE as error:
-            raise ConnectionError(LOST) from error
-
-    actors: list[Any] = []
-    try:
-        for i, (ref, share) in enumerate(zip(refs, np.diff(bounds).tolist(), strict=True)):
-            given = Message((shared_config, share, refs[FAN_OUT * i + 1 :][:FAN_OUT]))
-            actors.append(client.submit(_Actor, given, key=ref.key, workers=[ref.address], actor=True))
-        head, *_ = (_wait(actor.result, client, refs, context) for actor in actors)
-        yield WorkerGroup(refs, bounds, list(threads.values()), lead)
-    finally:
-        client.cancel(actors)
-
-
-def _wait(result: Callable[[float], Any], client: Any, refs: list["ActorRef"], context: Context) -> Any:
-    """Left to itself, Dask would wait for ever for a worker that has gone."""
-    while True:
+    def check() -> None:
         context.check()
+        if not workers.keys() <= list_workers(client).keys():
+            raise LostWorker
+
+    def run(addresses: list[str], *call: Any) -> dict[str, Any]:
+        sent = in_background(client.run, *call, workers=addresses)
         try:
-            return result(POLL_SECONDS)
-        except TimeoutError:
-            if not {ref.address for ref in refs} <= client.nthreads().keys():
-                raise ConnectionError(LOST) from None
+            return wait_for(sent, check)
+        except GONE as error:
+            if not sent.done():
+                raise
+            raise LostWorker from error
+
+    def call(number: int, *call: Any) -> Any:
+        ref = refs[number]
+        return run([ref.address], hosting.answer_client, ref, Message(call))[ref.address].opened()
+
+    def tell(function: Callable[..., None]) -> None:
+        with suppress(*GONE):
+            present = [address for address in list_workers(client) if address in workers]
+            client.run(function, fit, workers=present, on_error="ignore")
+
+    def keep_renewing() -> None:
+        while not ended.wait(hosting.LEASE_SECONDS / 6):
+            in_background(tell, hosting.renew)
+
+    stays: list[Any] = []
+    try:
+        run(list(workers), hosting.install, shared_config, shares)
+        submit = partial(client.submit, hosting.stay, priority=10**6)
+        stays += [submit(ref, key=unique_name("stay"), workers=[ref.address]) for ref in refs]
+        in_background(keep_renewing)
+        yield WorkerGroup(refs, bounds, [worker.threads for worker in workers.values()], call)
+    finally:
+        ended.set()
+        wait([in_background(tell, hosting.end)], FAREWELL_SECONDS)
+        for future in stays:
+            future.release()
 
 
-class _Actor(BoostingWorker):
-    def __init__(self, given: Message) -> None:
-        import psutil
-        from distributed import get_worker
-
-        (shared_config, n_rows, helpers), worker = given.contents, get_worker()
-        limit, used = worker.memory_manager.memory_limit, psutil.Process().memory_info().rss
-        room = SPILL_SHARE * limit - used - KERNEL_BYTES if limit else Context().memory_allowance()
-        # Half is left for chunks on their way, and histograms.
-        store = Store(room / 2, worker.local_directory)
-        starts = [functools.partial(ref.start, worker) for ref in helpers]
-        super().__init__(shared_config, n_rows, store, worker.state.nthreads, starts)
-
-
-@dataclass(frozen=True)
-class ActorRef:
-    """Where a member's actor is."""
-
-    address: str
-    key: str
-
-    def call(self, *call: Any) -> Any:
-        """Call the member from a task on any worker."""
-        from distributed import get_worker
-
-        worker = get_worker()
-        if worker.address != self.address:
-            return self.start(worker, *call)()
-        member: Any = worker.state.actors.get(self.key)
-        if member is None:
-            raise ConnectionError(LOST)
-        return member.answer(Message(call)).contents
-
-    def start(self, worker: Any, *call: Any) -> Callable[[], Any]:
-        """Call straight from worker to worker. Dask's own proxy opens a client there, and takes half as long again."""
-        from distributed.protocol import to_serialize
-
-        send = worker.rpc(self.address).actor_execute
-        sent = send(actor=self.key, function="answer", args=[to_serialize(Message(call))])
-        future = asyncio.run_coroutine_threadsafe(sent, worker.loop.asyncio_loop)
-
-        def wait() -> Any:
-            try:
-                reply = future.result()
-            except GONE as error:
-                raise ConnectionError(LOST) from error
-            if reply["status"] != "OK":
-                raise reply["exception"]
-            return reply["result"].contents
-
-        return wait
+def _usable_workers(client: Any, context: Context) -> list[tuple[str, WorkerInfo]]:
+    """A paused worker is short of memory, so it serves only if all are, and then keeps its rows on disk."""
+    while not (workers := list_workers(client)):
+        gather(
+            client, [client.submit(int, pure=False)], context
+        )  # An adaptive cluster grows only for a task.
+    return [pair for pair in workers.items() if not pair[1].is_paused] or list(workers.items())
 
 
 class _LocalRef:
-    """Stands in for an `ActorRef` where there is no cluster."""
+    """Stands in for a `MemberRef` where there is no cluster."""
 
     def __init__(self, member: BoostingWorker) -> None:
         self._member = member
 
-    def call(self, *call: Any) -> Any:
-        return self._member.answer(Message(call)).contents
+    def call(self, method: str, *arguments: Any) -> Any:
+        return getattr(self._member, method)(*arguments)
 
     def __reduce__(self) -> NoReturn:
         raise InputError(

@@ -1,0 +1,1 @@
+"""A study of more rows than memory holds."""
