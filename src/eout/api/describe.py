@@ -35,7 +35,7 @@ def describe(study: Study, model_id: str, command: str, n_looks: int, context: C
         "scenarios": [scenario.to_json() for scenario in study.scenarios or []]
         + (in_time.scenarios if in_time else []),
         "time": in_time and in_time.summary,
-        **segments_and_reference(study),
+        **segments_and_reference(study, summary["notes"]),
         "charts": {
             "on": "validation rows" if scored is study.validation else "sealed rows",
             **diagnose(scored),
