@@ -16,11 +16,11 @@ from eout.api.notebook import notebook_progress
 from eout.api.result import Result
 from eout.core.context import Context, count_threads
 from eout.core.files import input_files
+from eout.core.memory import memory_limit
 from eout.core.threads import serial_blas
-from eout.distributed.scheduler import workers_for
+from eout.distributed.past_memory.plan import run_within_memory
 from eout.model.manifest import Packer
 from eout.study.options import Options
-from eout.study.run import run_study
 
 
 def learn(
@@ -65,6 +65,7 @@ def learn(
     budget: float | None = None,
     seed: int = 0,
     jobs: int | None = None,
+    memory: str | int | None = None,
     scheduler: Any = None,
     progress: Callable[[str], None] | None = None,
 ) -> Result:
@@ -99,6 +100,7 @@ def learn_since(
     out: str | os.PathLike[str] | None,
     progress: Callable[[str], None] | None,
     jobs: int | None = None,
+    memory: str | int | None = None,
     scheduler: Any = None,
     overwrite: bool = False,
     **given: Any,
@@ -117,8 +119,8 @@ def learn_since(
             check_folder(folder, files, overwrite=overwrite, **table)
 
     check_destination()
-    with workers_for(scheduler, context) as workers, serial_blas():
-        study = run_study(source, options, context, workers, check_destination)
+    with memory_limit(memory), serial_blas():
+        study = run_within_memory(source, options, context, scheduler, memory, check_destination)
         model, sealed = study.fitted.model, study.sides.sealed
         model_id = Packer(model).digest()
         look = Look.at(sealed, model.target.name, model_id) if sealed and study.test else None

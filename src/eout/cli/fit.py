@@ -117,6 +117,9 @@ def fit(
     budget: Annotated[float | None, option("A limit on the whole run.", "SECONDS")] = None,
     seed: Annotated[int, option("Varies folds and models, never the sealed rows. Default: 0.", "N")] = 0,
     jobs: Jobs = None,
+    memory: Annotated[
+        str | None, option("Stay within this much, such as 4GB. Default: what is free.", "SIZE")
+    ] = None,
     scheduler: Annotated[
         str | None, option("Run the fits on a Dask cluster: its scheduler's address, or local.", "ADDRESS")
     ] = None,

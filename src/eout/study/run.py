@@ -34,6 +34,7 @@ from eout.study.selection.workers import THREADS, Workers
 from eout.study.series.conclude import Conclusion, conclude, set_aside_for_refit
 from eout.study.series.fit import explain_series, fit_series
 from eout.table.read import read_table
+from eout.table.readers.source import Source
 from eout.table.table import Table
 
 
@@ -131,7 +132,8 @@ def read(
 ) -> tuple[Table, Roles, Table | None]:
     """Return the table, what its columns are for, and the population's rows if there are any."""
     context.report("Reading the table")
-    table = read_table(data, expected=[options.target], options=options.reading)
+    reading = {"expected": [options.target], "options": options.reading}
+    table = data.table() if isinstance(data, Source) else read_table(data, **reading)
     roles = Roles.of(table, options)
     n_inputs = len(table.names) - len(roles.dropped) - 1
     require_room(table.n_rows, n_inputs, context, n_workers=workers.n_local_processes)
