@@ -112,6 +112,7 @@ def studies() -> None:
     eout.learn({**table, "y": y}, "y", models=["boosting"], folds=2).model.predict(
         {"a": 0, "b": 0, "kind": "p"}
     )
+    eout.learn({"day": np.arange(len(y)), "y": y}, "y", time="day", models=["linear"])
     eout.cluster(table)
 
 
