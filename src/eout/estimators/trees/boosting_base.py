@@ -75,7 +75,7 @@ class BoostingBase(Estimator):
         check_integer("max_bins", self.max_bins, 2, BYTE_BINS)
         if not resuming:
             self.__dict__.pop("_predictor", None)
-            self._seed, self.n_iter_ = draw_seed(self.random_state), 0
+            self._random_seed, self.n_iter_ = draw_seed(self.random_state), 0
             self.train_score_, self.validation_score_ = np.empty(0), np.empty(0)
         given = [FitInputs(X, y, sample_weight, init_score)]
         if not (X_val is None and y_val is None and sample_weight_val is None and init_score_val is None):

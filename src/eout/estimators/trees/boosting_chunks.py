@@ -39,7 +39,7 @@ def start_on_chunks(
     if model.do_early_stopping_ and model.scoring != "loss":
         raise InputError("On Dask arrays, early stopping can only watch the loss: leave scoring='loss'.")
     assignment = (
-        RowAssignment.holding_out(checked[0], n_classes, n_held, model._seed, context)
+        RowAssignment.holding_out(checked[0], n_classes, n_held, model._random_seed, context)
         if n_held
         else RowAssignment()
     )
@@ -51,7 +51,7 @@ def start_on_chunks(
         max_bins=model.max_bins,
         n_classes=n_classes,
         earlier=model._predictor if resuming else None,
-        seed=model._seed,
+        seed=model._random_seed,
         track_training_loss=model.do_early_stopping_,
     ) as booster:
         yield booster, model._loss_scorer(booster, bool(n_held) or len(checked) > 1)
@@ -102,7 +102,7 @@ def _checked(model: Any, given: FitInputs, fitting: bool, context: Context) -> C
     if not classifies:
         model._know_range(*compute(rows.y.min(), rows.y.max()), fitting)
         return rows
-    classes, rows = encode_chunked_classes(rows, model.class_weight, context)
+    classes, rows = encode_chunked_classes(rows, model.class_weight, context, by_rows=True)
     codes = model._know_classes(classes, fitting)
     return dataclasses.replace(
         rows, y=rows.y.map_blocks(codes.take, meta=codes[:0], name=unique_name("codes"))

@@ -67,7 +67,7 @@ def start_in_memory(
         training=training,
         validation=validation,
         start=start,
-        seed=model._seed,
+        seed=model._random_seed,
         rounds_before=model.n_iter_,
         track_training_loss=model.do_early_stopping_ and model.scoring == "loss",
     )
@@ -104,7 +104,7 @@ def _split(model: Any, parts: list[FitInputs], n_classes: int) -> tuple[Array | 
         return np.arange(len(y), dtype=np.uint32), len(y) + np.arange(len(parts[1].y))
     if not n_held:
         return None, None
-    held = HoldOut.plan(count_classes(y, n_classes), n_held, model._seed).marks(y)
+    held = HoldOut.plan(count_classes(y, n_classes), n_held, model._random_seed).marks(y)
     return np.flatnonzero(~held).astype(np.uint32), np.flatnonzero(held)
 
 
@@ -128,7 +128,7 @@ def _own_scorer(
     labels = model.classes_[y] if hasattr(model, "classes_") else y
     sample = booster.binned.weighted_rows(training, weights)
     if len(sample) > SCORED_TRAINING_ROWS:
-        sample = np.random.default_rng(model._seed).choice(sample, SCORED_TRAINING_ROWS, replace=False)
+        sample = np.random.default_rng(model._random_seed).choice(sample, SCORED_TRAINING_ROWS, replace=False)
     sets = [(parts[0].X[sample], sample)]
     if validation is not None:
         sets.append((parts[1].X if len(parts) > 1 else parts[0].X[validation], validation))

@@ -13,6 +13,7 @@ from eout.core.errors import InputError
 from eout.core.threads import map_tasks
 from eout.learners.trees.binning.binned import Binned
 from eout.learners.trees.boosting.config import BoostingConfig, BoostingSettings
+from eout.learners.trees.boosting.crowding import Crowding
 from eout.learners.trees.boosting.losses import sum_targets
 from eout.learners.trees.boosting.planning import APPLY, ASSESS, REFIT, SEARCH, START
 from eout.learners.trees.boosting.quantiles import find_quantiles, refit_leaves
@@ -29,6 +30,8 @@ HAND_OFF_COST = 10**6
 SHARED_SCORES = 10**5  # With this many, the threads also share the end of a round.
 CALL_NODES = 2**18
 LARGEST_VALUE = 1e150
+
+_crowding = Crowding()
 
 
 class BoostedRounds(ABC):
@@ -128,16 +131,18 @@ class Booster(BoostedRounds):
         self._workspaces_by_size: dict[int, list[Workspace]] = {}
 
     def grow(self, n_rounds: int, context: Context) -> None:
-        tree_cost, by_class, size = self._share_work(context.threads)
-        workspaces = self._workspaces(context.threads if by_class else 1, size)
-        room = len(workspaces[0].tree.nodes)
-        call_trees = max(1, min(CALL_COST * size // tree_cost, CALL_NODES // room))
         if not len(self.losses):
-            grown = new_grown(1, workspaces[0])
-            self._run(workspaces[0], grown, -1, 0, context, resume=APPLY)
+            size = self._share_work(_crowding.allows(context.threads))[2]
+            (workspace,) = self._workspaces(1, size)
+            grown = new_grown(1, workspace)
+            self._run(workspace, grown, -1, 0, context, resume=APPLY)
             self.losses = grown.losses / self._total_weights
         last_round = self.n_rounds + n_rounds
         while self.n_rounds < last_round:
+            tree_cost, by_class, size = self._share_work(threads := _crowding.allows(context.threads))
+            workspaces = self._workspaces(threads if by_class else 1, size)
+            call_cost = CALL_COST // 8 if _crowding.is_trying(size) else CALL_COST * size
+            call_trees = max(1, min(call_cost // tree_cost, CALL_NODES // len(workspaces[0].tree.nodes)))
             batch = min(last_round - self.n_rounds, max(1, call_trees // self.n_outputs))
             grown = new_grown(batch * self.n_outputs, workspaces[0])
             first = self.n_rounds * self.n_outputs
@@ -183,7 +188,8 @@ class Booster(BoostedRounds):
         plan = workspace.plan
         plan["first"], plan["last"], plan["tree"] = first, last, first - (resume == START)
         plan["step"], plan["stop_after"] = resume, stop_after
-        run_spin_pool(boost, len(workspace.shards.blocks), workspace, grown, context=context)
+        with _crowding.watching(size := len(workspace.shards.blocks)):
+            run_spin_pool(boost, size, workspace, grown, context=context)
 
     def _grow_and_refit(self, workspace: Workspace, grown: GrownTrees, first: int, context: Context) -> None:
         scratch = np.empty(2 * len(self._training))
