@@ -6,6 +6,8 @@ from .api.clustering import Clusters as Clusters
 from .api.clustering import cluster as cluster
 from .api.evaluation import Evaluation as Evaluation
 from .api.evaluation import evaluate as evaluate
+from .api.exporting import Export as Export
+from .api.exporting import export as export
 from .api.learning import learn as learn
 from .api.result import Result as Result
 from .api.scorecard import Scorecard as Scorecard

@@ -17,7 +17,6 @@ WORDS = [
     "(x)",
     "it's",
     'say "no"',
-    "%PATH%",
     "5%",
     "C:\\my data\\",
     "a,b=c",

@@ -14,7 +14,7 @@ from eout.table.read import open_table
 
 ADVICE = "Choose another place with --out, or replace it with --overwrite."
 _PREDICTIONS = re.compile(
-    r"(?m)^prediction(\nlow\nhigh|(\n[pq]_.*)+)+(\nreason_\d+\npush_\d+)*\Z",
+    r"(?m)^prediction(\nlow\nhigh|(\n[pq]_.*)+)+(\nreason_\d+\npush_\d+)*(\npush_rest\nbase)?\Z",
 )
 _DAMAGE = (OSError, ValueError, KeyError, TypeError, RuntimeError, zipfile.BadZipFile)
 

@@ -15,7 +15,7 @@ from typing import Annotated, NoReturn
 import typer
 
 import eout
-from eout.cli import check, demo, fit, inspect, lesson, plan, score, unlabelled, use, warm
+from eout.cli import check, demo, export, fit, inspect, lesson, plan, score, unlabelled, use, warm
 from eout.cli.console import announce_compiling_once, say
 from eout.cli.help import GroupedCommand
 from eout.core.errors import InputError
@@ -39,6 +39,7 @@ for command in (
     check.check,
     score.score,
     inspect.inspect,
+    export.export,
     plan.plan,
     unlabelled.cluster,
     unlabelled.unmix,

@@ -18,6 +18,7 @@ from eout.core.errors import InputError
 
 PARTIAL_SUFFIX = ".eout-partial"
 PARQUET_SUFFIXES = ".parquet", ".parq", ".pq"
+SHEET_SUFFIXES = ".csv", ".tsv", ".txt", ".xlsx"
 _STALE_SECONDS = 3600
 _WILDCARD = re.compile(r"[*?[]")
 
@@ -163,7 +164,7 @@ def refuse_overwriting(outputs: Iterable[Path], inputs: Sequence[object]) -> Non
     for output in outputs:
         if os.path.exists(output) and any(os.path.samefile(output, file) for file in files):
             raise InputError(f"Writing {output} would overwrite an input. Choose another place with --out.")
-        if sys.platform == "win32" and os.path.isfile(output):
+        if sys.platform == "win32" and output.suffix.lower() in SHEET_SUFFIXES and os.path.isfile(output):
             _refuse_held_open(output)
         if any(_would_join(output.absolute(), source) for source in _paths(inputs)):
             raise InputError(

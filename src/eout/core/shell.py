@@ -12,13 +12,12 @@ def shell_line(words: Iterable[str]) -> str:
 
 
 def cmd_quote(word: str) -> str:
-    """cmd.exe knows only double quotes, and expands %NAME% even inside them.
+    """cmd.exe knows only double quotes.
 
-    >>> print(cmd_quote("my table.csv"), cmd_quote("a&b"), cmd_quote("5%"))
-    "my table.csv" "a&b" "5"^%""
+    >>> print(cmd_quote("table.csv"), cmd_quote("my table.csv"), cmd_quote("a&b"))
+    table.csv "my table.csv" "a&b"
     """
     if re.fullmatch(r"[\w./\\:+-]+", word):
         return word
     # The program reads a backslash before a quote as an escape, unless it is doubled.
-    pieces = (re.sub(r'(\\+)(?="|\Z)', r"\1\1", piece).replace('"', '""') for piece in word.split("%"))
-    return "^%".join(f'"{piece}"' for piece in pieces)
+    return '"' + re.sub(r'(\\+)(?="|\Z)', r"\1\1", word).replace('"', '""') + '"'

@@ -129,8 +129,7 @@ class Model:
     def interval(
         self, inputs: Inputs, predicted: Array, context: Context, level: float = DEFAULT_LEVEL
     ) -> Array:
-        if not (isinstance(level, Real) and 0 < level < 1):
-            raise InputError(f"--level must lie between 0 and 1, such as 0.8; got {level!r}.")
+        require_level(level)
         assert self.conformal_interval is not None
         scale, remote = self._error_scale(inputs, context), remoteness(inputs.numbers, self.number_bounds)
         return self.task.tidy(
@@ -202,6 +201,11 @@ class Model:
         overlapped(batches, lambda batch: function(batch[1], context), results.append, context)
         _warn(reader.notes())
         return np.concatenate(results)
+
+
+def require_level(level: float) -> None:
+    if not (isinstance(level, Real) and 0 < level < 1):
+        raise InputError(f"--level must lie between 0 and 1, such as 0.8; got {level!r}.")
 
 
 def _after_predicting(

@@ -1,0 +1,34 @@
+"""What differs between SQL engines, beyond the spelling that sqlglot knows."""
+
+from typing import NamedTuple
+
+
+class Dialect(NamedTuple):
+    title: str
+    seconds: str  # Since 1970, of the date x by its own clock.
+    extract: str = "EXTRACT({} FROM CAST(x AS DATE))"
+    fields: tuple[str, str, str] = ("MONTH", "DAY", "DOY")
+    most_bytes: int = 10**6
+    most_columns: int = 1600
+    # Otherwise the planner pastes each step into the next, and works out a column again for each use.
+    materializes: bool = False
+
+
+DIALECTS = {
+    "duckdb": Dialect("DuckDB", "EPOCH(CAST(x AS TIMESTAMP))", most_bytes=64 * 10**6, materializes=True),
+    "postgres": Dialect(
+        "PostgreSQL", "EXTRACT(EPOCH FROM CAST(x AS TIMESTAMP))", most_bytes=64 * 10**6, materializes=True
+    ),
+    "sqlite": Dialect(
+        "SQLite", "STRFTIME('%s', x)", "STRFTIME('%{}', x)", ("m", "d", "j"), 64 * 10**6, materializes=True
+    ),
+    "bigquery": Dialect(
+        "BigQuery",
+        "UNIX_SECONDS(CAST(CAST(x AS DATETIME) AS TIMESTAMP))",
+        fields=("MONTH", "DAY", "DAYOFYEAR"),
+    ),
+    "snowflake": Dialect("Snowflake", "DATE_PART(EPOCH_SECOND, CAST(x AS TIMESTAMP_NTZ))"),
+    "spark": Dialect(
+        "Spark", "TIMESTAMPDIFF(SECOND, CAST('1970-01-01' AS TIMESTAMP_NTZ), CAST(x AS TIMESTAMP_NTZ))"
+    ),
+}
