@@ -22,7 +22,7 @@ from eout.study.data.prepare import Training
 from eout.study.data.problem import Problem
 from eout.study.evaluation.validation import validation_of
 from eout.study.explain.curve import learning_curve
-from eout.study.explain.importance import explain_columns
+from eout.study.explain.explanation import Explanation, with_columns
 from eout.study.families.boosting import Boosting, rounds_path
 from eout.study.families.candidate import FoldFit, fit_fold, refit
 from eout.study.run import Fitted, Study
@@ -83,13 +83,9 @@ def with_all_rows(study: Study, rows: AllRows, budget: Budget, workers: Workers)
     choice, lines = choose(leaderboard, options), list(race.lines.values())
     model = _final_model(choice, rows, options.quantiles or (), budget)
 
-    columns = None
-    if choice.entry is not leaderboard.baseline:
-        measure = partial(explain_columns, choice.entry, leaderboard.results, leaderboard.objective.positive)
-        columns = budget.optional("the columns' importance", measure)
     # The sample's curve and training losses say nothing of these models.
-    explanation = study.explanation._replace(
-        learning_curve=None, columns=columns, training_losses=[None] * len(lines)
+    explanation = with_columns(
+        Explanation(None, None, [None] * len(lines)), model, rows.sample, choice, budget
     )
     outdated = find_no_pattern(before, rows.sample.target.name)
     findings = [finding for finding in study.findings if finding not in outdated]
@@ -126,10 +122,13 @@ def _stage(
     rows: AllRows, results: RoundResults, context: Context
 ) -> tuple[AllRows, Problem, Choose, dict[Trial, Trial]]:
     """Return the rows, the validation rows, those that may be fitted on, and each trial scored on the former."""
+    give_back_memory()
     rows = rows.with_all_labels(context)
+    give_back_memory()
     context.report("Setting validation rows aside")
     problem, (validation, may_fit) = rows.sample.problem, rows.hold_out(context)
     held = validation.folds[0].assessment
+    give_back_memory()
 
     def scored(trial: Trial) -> Trial:
         candidate, position, member = trial.candidate, trial.best_position, trial.fold_member(0)

@@ -24,7 +24,7 @@ from eout.table.table import Table
 from eout.table.target import Target, parse_target
 
 VALIDATION_SHARE = 0.05  # So few can be spared without a refit.
-VALIDATION_MEMORY = 0.4  # Of what is free. The rows are there twice while they are joined.
+READING_BYTES = 10**8  # For the batches on their way. The validation rows get a third of what else is free.
 PATH_STEPS = 30  # Each keeps its predictions.
 TEXT_BYTES = 1000
 RARE_LABEL_SHARE = 0.005  # Of the sample. With fewer rows of rare labels, the table has few that it lacks.
@@ -92,7 +92,7 @@ class AllRows:
         held, schema = problem.folds[0].assessment, problem.schema
         row_bytes = 8 * len(schema.sources) - 7 * len(schema.words) + TEXT_BYTES * len(schema.texts)
         row_bytes += 8 * PATH_STEPS * max(1, problem.n_classes - 1)
-        n_rows = min(0.95 * LARGE_ROWS, VALIDATION_MEMORY * context.memory_allowance() / row_bytes)
+        n_rows = min(0.95 * LARGE_ROWS, (context.memory_allowance() - READING_BYTES) / 3 / row_bytes)
         n_rows = max(
             len(held), n_rows if roles.time or roles.group else min(n_rows, VALIDATION_SHARE * len(self))
         )
