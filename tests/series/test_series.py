@@ -53,6 +53,7 @@ def test_a_numbered_key_names_the_series_and_naive_rules_come_first(fitted):
     assert test["gain"]["estimate"] == pytest.approx(test["naive"]["estimate"] - test["estimate"])
     assert test["estimate"] < 0.7 * test["naive"]["estimate"] < 0.7 * test["constant"]["estimate"]
     assert sum(line["rows"] for line in series["by_distance"]) == test["rows"] == summary["rows"]["test"]
+    assert not test["notes"]
     text = " ".join(repr(fitted[0]).split())
     assert "The best naive rule" in text and "a backtest of the method" in text and "months ahead" in text
 

@@ -87,7 +87,6 @@ def test_a_few_distinct_times_still_give_a_model_and_an_interval(n_years, tmp_pa
     table = noisy_line(900, noise=0.3).assign(year=2018 + np.arange(900) % n_years)
     test = study(table, time="year", out=tmp_path)["test"]
     assert 0.2 < test["low"] < test["high"] < 0.4
-    assert "too few groups or periods" in test["caveats"][0]
 
 
 @pytest.mark.parametrize("target", ["churn", "spend"])

@@ -24,6 +24,7 @@ from eout.study.evaluation.holdout import HoldoutEvaluation, evaluate_holdout
 from eout.study.series.history import History
 from eout.study.series.rungs import naive_rules, rule_member
 from eout.table.columns import infer_columns
+from eout.table.notes import Notes
 from eout.table.target import parse_target
 
 LEAST_ORIGINS, MOST_ORIGINS = 4, 200
@@ -39,6 +40,10 @@ class Rolling(Forecaster):
 
     def origin_of(self, inputs: Inputs) -> Array:
         return self.origins[np.maximum(self.origins.searchsorted(self.panel.periods(inputs)) - 1, 0)]
+
+    def note(self, inputs: Inputs, notes: Notes) -> None:
+        if len(self.origins) == 1:  # Else every row has an origin within the horizon.
+            super().note(inputs, notes)
 
     def look(self, inputs: Inputs) -> Look:
         origin_of = self.origin_of(inputs)
