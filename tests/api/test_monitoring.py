@@ -80,6 +80,12 @@ def test_a_season_is_no_drift_but_other_units_are():
     assert [column["column"] for column in drift] == ["celsius"]
 
 
+def test_rows_without_a_rare_flag_are_no_drift():
+    table = loans(6000, 0).assign(holiday=np.arange(6000) % 18 == 0).astype({"holiday": int})
+    later = table[3000:]
+    assert unlabelled(learn(table[:3000]), later[later.holiday == 0])["drift"] == []
+
+
 def test_texts_drift_when_their_words_change():
     def messages(seed, words):
         rng = np.random.default_rng(seed)

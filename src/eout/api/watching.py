@@ -29,12 +29,14 @@ class Watch:
     def __init__(self, model: Model, table: Table, roles: Roles, time: str | None, context: Context) -> None:
         reference = model.result.get("reference") or {}
         importance = {each["column"]: each["share"] for each in model.result.get("importance", [])}
-        self.monitor, self.table = Monitor(model, reference, importance), _without_duplicates(table, roles)
-        table = self.table
+        table = self.table = _without_duplicates(table, roles)
+        known = {column.name: column for column in model.schema.columns}
+        self.monitor = Monitor(
+            model, reference, importance, frozenset(known.keys() - table.match(list(known)))
+        )
         inputs, self.notes = model.parse(table)
         weights = np.ones(table.n_rows) if roles.weight is None else given_weights(table, roles.weight)
         groups = None if roles.group is None else group_hashes(table, roles.group)
-        known = {column.name: column for column in model.schema.columns}
         seasons = column_values(table, known[reference["time"]]) if reference.get("time") in known else None
         predicted = model.ensemble.predict(inputs, context)
         self.rows = Watched(

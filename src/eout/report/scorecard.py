@@ -207,7 +207,7 @@ def _drift_sentence(summary: Json) -> str:
     columns = f"Drifted since training: {listed(drifted, 10)}." if drifted else "No column has drifted."
     columns = f"Over all the periods together: {columns}" if summary["periods"] else columns
     if (predictions := summary["prediction_drift"]) is None:
-        return f"{columns} This model holds no record of its predictions or texts to compare with."
+        return f"{columns} This model holds no record of its predictions to compare with."
     return f"{columns} The predictions " + (
         f"have drifted ({predictions['change']})." if predictions["drifted"] else "have not drifted."
     )

@@ -176,6 +176,7 @@ class Monitor:
         Json  # Empty for a model that was saved without one. Its deciles and labels are still compared.
     )
     importance: dict[str, float]
+    absent: frozenset[str] = frozenset()  # Columns that a forecast may do without, and these rows lack.
 
     def changes(self, rows: Watched) -> dict[str, Change]:
         model, share, views = self.model, rows.independent_share, defaultdict[str, list[Change]](list)
@@ -184,10 +185,14 @@ class Monitor:
         for name, change in changes_in_cells(model.schema, model.profile, rows.inputs, old_share, share):
             views[name].append(change)
         for name, what, values in _statistics(model, rows):
-            if what in means.get(name, {}):
+            # A flag that is never raised here is left to its cells, which allow for a rare value's absence.
+            is_flat = name != PREDICTIONS and what == "mean" and not np.ptp(values)
+            if what in means.get(name, {}) and not is_flat:
                 views[name].append(change_in_mean(what, means[name][what], values, share))
         return {
-            name: strongest(changes) for name, changes in views.items() if name != self.reference.get("time")
+            name: strongest(changes)
+            for name, changes in views.items()
+            if name not in (self.reference.get("time"), *self.absent)
         }
 
     def report(self, rows: Watched, false_alarm: float) -> Json:
