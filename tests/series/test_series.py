@@ -192,6 +192,12 @@ def test_events_are_no_series_but_are_refitted_and_their_trend_is_damped(tmp_pat
     assert_array_equal(model.predict_interval(rows), result.model.predict_interval(rows))
 
 
+def test_independent_rows_with_a_date_each_are_no_series():
+    rows = bookings(300).assign(month=np.datetime64("2021-01-01") + np.random.default_rng(1).permutation(300))
+    assert learn(rows, test_size=0).to_dict()["time"]["series"] is None
+    assert learn(rows, test_size=0, horizon=2).to_dict()["time"]["series"]["keys"] == []
+
+
 @pytest.mark.parametrize(
     ("rows", "options", "message"),
     [

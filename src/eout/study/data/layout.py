@@ -21,6 +21,7 @@ from eout.table.parse import parse_columns
 from eout.table.table import Table
 
 LEAST_PERIODS = 6
+LEAST_MEMORYLESS_ROWS = 200
 MOST_REPEATS = 0.02  # Of the rows: a few may share their series and period, as when the clocks go back.
 LEAST_REGULAR = 0.5  # Of the steps from a row to its series' next: so many must be one period long.
 MOST_KEYS, MOST_KEY_CANDIDATES = 3, 12
@@ -47,6 +48,9 @@ def find_layout(table: Table, roles: Roles, options: Options, time: Column, y: A
             if calendar := _calendar(moments, series, unit, is_asked=bool(roles.series)):
                 periods = calendar.periods(moments)
                 season = _season(calendar, series, periods, y)
+                may_be_events = not keys and options.horizon is None and len(table.names) > 2
+                if may_be_events and _is_memoryless(y[np.argsort(periods, kind="stable")], season):
+                    return None
                 calendar = dataclasses.replace(calendar, season=season, spelling=spelling)
                 return Layout(
                     time.name,
@@ -203,6 +207,15 @@ def _repeating_lag(series: Array, periods: Array, y: Array) -> int:
     if not len(peaks) or peaks.max() < max(0.05, 4 / np.sqrt(max(is_step.sum(), 1))):
         return 1
     return 2 + int(np.argmax(peaks >= 0.85 * peaks.max()))  # Its multiples repeat about as well.
+
+
+def _is_memoryless(y: Array, season: int) -> bool:
+    """Say whether a long series' past clearly tells nothing of it. Smoothing would then only add noise."""
+    if len(y) < max(LEAST_MEMORYLESS_ROWS, 2 * season):
+        return False
+    y = (y - y.mean()) / (y.std() or 1.0)
+    *near, seasonal = (y[lag:] @ y[:-lag] / np.sqrt(len(y)) for lag in (*range(1, 11), season))
+    return bool(max(abs(near[0]), seasonal, sum(near) / np.sqrt(len(near))) < 3)  # Standard errors.
 
 
 def _horizon(calendar: Calendar, periods: Array, options: Options) -> int:

@@ -86,7 +86,8 @@ def _climb(
         leaderboard = race.run_once(examples)
     except Stopped:
         budget.context.untimed().check()
-        budget.notes.append("The budget left no time to learn from the smoothed forecasts' errors.")
+        when = "" if only is None else " in the refit, so the saved model only smooths"
+        budget.notes.append(f"The budget left no time to learn from the smoothed forecasts' errors{when}.")
         race = Race(rules(examples), training.objective, blending, budget.context.untimed())
         leaderboard = race.run_once(examples)
     race.keep_only(leaderboard, "")

@@ -45,7 +45,7 @@ def smooth(
     grid: Array,
     damping: float,
 ) -> Smoothed:
-    """`values`, `weights` and `slopes` are series x periods, with NaN for gaps. Column t has the season's phase t % its length."""
+    """The first two, and `slopes`, are series x periods, with NaN for gaps. Column t has phase t % the season."""
     assert grid.shape[1] <= LANES
     states, seasons = np.zeros((len(values), 6)), np.zeros(season.shape)
     inputs = map(as_input, (values, weights, season, slopes, is_multiplicative, grid))
