@@ -1,5 +1,6 @@
 """A check on sparse matrices from outside."""
 
+import copy
 from typing import Any
 
 import numpy as np
@@ -26,8 +27,10 @@ def well_formed(X: Any) -> Any:
             and starts[0] == 0
             and starts[-1] <= len(X.indices) == len(X.data)
             and (starts[:-1] <= starts[1:]).all()
-            and _are_below(X.indices[: starts[-1]], length)
+            and _are_below(X.indices, length)
         )
+        if is_sound and starts[-1] < len(X.indices):  # Cells after the last line belong to none.
+            (X := copy.copy(X)).prune()
     elif X.format == "coo":
         is_sound = all(
             positions.shape == X.data.shape and _are_below(positions, length)
