@@ -77,6 +77,11 @@ def test_a_refused_warm_start_keeps_the_model(name):
     assert_array_equal(model.predict(X), before)
 
 
+def test_weights_that_would_underflow_are_refused():
+    with pytest.raises(eout.InputError, match="too small"):
+        eout.LinearRegression().fit(*problem(), sample_weight=5e-324)
+
+
 def test_centres_of_another_width_are_refused():
     X, _ = problem()
     model = eout.KMeans(2).fit(X)

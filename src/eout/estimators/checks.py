@@ -124,6 +124,8 @@ def check_weights(sample_weight: Any, n_rows: int) -> Array | None:
         raise InputError("sample_weight holds negative values.")
     if not weights.any():
         raise InputError(ALL_WEIGHTS_ZERO)
+    if weights.max() < np.finfo(np.float64).tiny:
+        raise InputError("sample_weight is too small to calculate with. Rescale it.")
     return weights
 
 

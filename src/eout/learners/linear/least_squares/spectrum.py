@@ -72,7 +72,7 @@ def whiten(moments: Moments, context: Context, rows: Rows | None = None) -> Whit
         floor = np.square(noise) @ np.square(doubtful)
         least = (GRAM_NOISE if rows is None else TRUSTED_SPREAD) * abs(values[-1])
         is_real = values > np.maximum(floor, least)
-        is_null = ~is_real & ((floor >= least) | (rows is None))
+        is_null = ~is_real & (~(floor < least) | (rows is None))  # So that NaN, too, ends the loop.
         basis = np.hstack([basis, doubtful[:, is_real] / np.sqrt(values[is_real])])
         null = np.hstack([null, doubtful[:, is_null]])
         doubtful = doubtful[:, ~(is_real | is_null)]
