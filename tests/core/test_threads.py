@@ -52,6 +52,7 @@ def test_an_interrupt_cancels_the_other_tasks():
         context.check()
 
 
+@pytest.mark.posix
 @pytest.mark.filterwarnings("ignore:.*fork.*")
 def test_a_forked_child_gets_its_own_threads():
     test_tasks_run_at_once()

@@ -26,6 +26,7 @@ from eout.study.data.prepare import prepare
 from eout.study.data.roles import Roles
 from eout.study.data.seal import LEAST_TRAINING_ROWS
 from eout.study.options import Options
+from eout.study.privacy import without_traces
 from eout.study.run import fit_model
 from eout.table.read import read_table
 from eout.table.table import Table
@@ -79,7 +80,8 @@ class _Ladder(Estimator):
         context = Context(count_threads(self.n_jobs), started + (options.budget or math.inf))
         with serial_blas():
             training = prepare(table, Roles(TARGET, group, None, weight, (), (), types), options, context)
-            ladder, choice, self.model_ = fit_model(training, options, Budget(context))
+            budget = Budget(context)
+            ladder, choice, self.model_ = fit_model(without_traces(training, budget), options, budget)
         self._plain_columns = _plain_columns(self.model_.schema, table.names)
         self.chosen_ = choice.entry.name
         self.ladder_ = [dataclasses.asdict(line) for line in ladder.lines]
