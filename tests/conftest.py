@@ -6,6 +6,8 @@ from pathlib import Path
 import pytest
 from hypothesis import HealthCheck, settings
 
+os.environ["MLFLOW_DISABLE_TELEMETRY"] = "true"
+
 # No deadline: the first example may have to compile a kernel.
 settings.register_profile(
     "quick",

@@ -1,7 +1,12 @@
 """Running exports on pandas tables, as their users would, and comparing the answers with the model's."""
 
+import os
+import shutil
 import sqlite3
-from contextlib import closing
+import subprocess
+import tempfile
+from contextlib import closing, contextmanager
+from pathlib import Path
 
 import duckdb
 import numpy as np
@@ -10,6 +15,8 @@ import pandas as pd
 from numpy.testing import assert_allclose
 
 import eout
+
+INITDB = max(Path("/usr/lib/postgresql").glob("*/bin/initdb"), default=None)
 
 
 def typed(model, table):
@@ -20,7 +27,9 @@ def typed(model, table):
         "category": lambda cells: cells.map(str, na_action="ignore").astype(object),
     }
     inputs = {column.name: read[column.kind](table[column.name]) for column in model.schema.columns}
-    return pd.DataFrame({name: table[name].astype(str) for name in model.id_columns} | inputs)
+    return pd.DataFrame(
+        {name: table[name].astype(str) for name in model.id_columns if name in table} | inputs
+    )
 
 
 def feeds(model, table):
@@ -101,3 +110,34 @@ def assert_exports(model, table, folder, formats, postgres=None):
                 eout.export(model, folder / "model.sql", dialect=kind).path, kind, rows, postgres
             )
         assert_as_model(answers, model, table)
+
+
+@contextmanager
+def postgres_server():
+    """Start a server from Debian's package, and connect over a socket in its own folder."""
+    import psycopg
+
+    with tempfile.TemporaryDirectory() as folder:
+        user = "nobody" if os.geteuid() == 0 else None  # It refuses to run as root.
+        if user:
+            shutil.chown(folder, user)
+
+        def run(program, *arguments):
+            command = [INITDB.with_name(program), "-D", f"{folder}/data", *arguments]
+            subprocess.run(command, user=user, cwd=folder, check=True, stdout=subprocess.DEVNULL, timeout=120)
+
+        run("initdb", "--no-sync", "--auth=trust", "--username=eout", "--encoding=UTF8", "--no-locale")
+        run(
+            "pg_ctl",
+            "start",
+            "--wait",
+            "-l",
+            f"{folder}/log",
+            "-o",
+            f"-k {folder} -c listen_addresses= -c jit=off",
+        )
+        try:
+            with psycopg.connect(host=folder, user="eout", dbname="postgres", autocommit=True) as connection:
+                yield connection
+        finally:
+            run("pg_ctl", "stop", "--mode=immediate")

@@ -1,5 +1,6 @@
 """The ONNX backend. It uses standard operators only, in double precision."""
 
+from eout.model.export.symbols import joined
 from collections.abc import Sequence
 from typing import Any
 
@@ -11,7 +12,7 @@ from eout import __version__
 from eout.core.arrays import Array
 from eout.learners.additive.axes import LINES, STEPS, Axis
 from eout.learners.additive.predictor import AdditivePredictor
-from eout.learners.trees.flat import CATEGORY, MISSING_RIGHT
+from eout.learners.trees.flat import CATEGORY, MISSING_LEFT
 from eout.learners.trees.predict.predictor import TreePredictor
 from eout.model.export.pipeline import Pipeline
 from eout.model.export.splits import rightward_codes, scalar_trees
@@ -217,7 +218,8 @@ class Graph(Backend):
                 [r + np.where(r < 0, -leaf, split) for r, (split, leaf) in zip(own, starts, strict=False)]
             )
 
-        # A test that holds leads to `true`. A missing value takes that way only where it is tracked.
+        # A test that holds leads to `true`. NaN fails every test, so a split that sends it left reads a second copy
+        # of the feature, with the lowest number in its place. Tracking it instead would slow every step.
         true, false, members = renumbered("left"), renumbered("right"), []
         is_set = splits["rule"] == CATEGORY
         for position in np.flatnonzero(is_set):
@@ -233,8 +235,7 @@ class Graph(Backend):
         }
         lists = {
             "tree_roots": renumbered("roots"),
-            "nodes_featureids": splits["feature"],
-            "nodes_missing_value_tracks_true": ~is_set & (splits["rule"] != MISSING_RIGHT),
+            "nodes_featureids": splits["feature"] + X.width * (splits["rule"] == MISSING_LEFT),
             "leaf_targetids": np.arange(len(forests)).repeat(np.diff(starts[:, 1])),
         }
         for name, children in ("true", true), ("false", false):
@@ -244,7 +245,7 @@ class Graph(Backend):
             }
         sums = self.node(
             "TreeEnsemble",
-            X,
+            joined([X, where(np.isnan(X), -np.inf, X)]),
             domain="ai.onnx.ml",
             n_targets=len(forests),
             **{
