@@ -1,6 +1,5 @@
 """The ONNX backend. It uses standard operators only, in double precision."""
 
-from eout.model.export.symbols import joined
 from collections.abc import Sequence
 from typing import Any
 
@@ -16,7 +15,7 @@ from eout.learners.trees.flat import CATEGORY, MISSING_LEFT
 from eout.learners.trees.predict.predictor import TreePredictor
 from eout.model.export.pipeline import Pipeline
 from eout.model.export.splits import rightward_codes, scalar_trees
-from eout.model.export.symbols import Backend, Matrix, minimum, where, width_of
+from eout.model.export.symbols import Backend, Matrix, joined, minimum, where, width_of
 from eout.model.inputs import DAY
 from eout.model.model import Model
 from eout.table.columns import Column
