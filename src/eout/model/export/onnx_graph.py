@@ -11,11 +11,11 @@ from eout import __version__
 from eout.core.arrays import Array
 from eout.learners.additive.axes import LINES, STEPS, Axis
 from eout.learners.additive.predictor import AdditivePredictor
-from eout.learners.trees.flat import CATEGORY, MISSING_LEFT
+from eout.learners.trees.flat import CATEGORY, MISSING_RIGHT
 from eout.learners.trees.predict.predictor import TreePredictor
 from eout.model.export.pipeline import Pipeline
 from eout.model.export.splits import rightward_codes, scalar_trees
-from eout.model.export.symbols import Backend, Matrix, joined, minimum, where, width_of
+from eout.model.export.symbols import Backend, Matrix, minimum, where, width_of
 from eout.model.inputs import DAY
 from eout.model.model import Model
 from eout.table.columns import Column
@@ -217,8 +217,7 @@ class Graph(Backend):
                 [r + np.where(r < 0, -leaf, split) for r, (split, leaf) in zip(own, starts, strict=False)]
             )
 
-        # A test that holds leads to `true`. NaN fails every test, so a split that sends it left reads a second copy
-        # of the feature, with the lowest number in its place. Tracking it instead would slow every step.
+        # A test that holds leads to `true`. A missing value takes that way only where it is tracked.
         true, false, members = renumbered("left"), renumbered("right"), []
         is_set = splits["rule"] == CATEGORY
         for position in np.flatnonzero(is_set):
@@ -234,7 +233,8 @@ class Graph(Backend):
         }
         lists = {
             "tree_roots": renumbered("roots"),
-            "nodes_featureids": splits["feature"] + X.width * (splits["rule"] == MISSING_LEFT),
+            "nodes_featureids": splits["feature"],
+            "nodes_missing_value_tracks_true": ~is_set & (splits["rule"] != MISSING_RIGHT),
             "leaf_targetids": np.arange(len(forests)).repeat(np.diff(starts[:, 1])),
         }
         for name, children in ("true", true), ("false", false):
@@ -244,7 +244,7 @@ class Graph(Backend):
             }
         sums = self.node(
             "TreeEnsemble",
-            joined([X, where(np.isnan(X), -np.inf, X)]),
+            X,
             domain="ai.onnx.ml",
             n_targets=len(forests),
             **{
