@@ -162,3 +162,12 @@ def test_row_numbers_of_a_sorted_file_are_left_out():
 def test_a_class_with_one_row_is_reported():
     table = LABELS.assign(y=[2, *LABELS.y[1:]])
     assert findings(study(table, test_size=0), "rare-class")[0]["evidence"] == {"rows": {"2": 1}}
+
+
+@pytest.mark.parametrize(("praise", "is_leak"), [(["good", "great"], False), (["refunded"], True)])
+def test_a_lone_text_leaks_only_if_one_word_settles_the_class(praise, is_leak):
+    rng, y = np.random.default_rng(0), np.arange(400) % 2
+    filler = rng.choice(["the", "film", "was", "very", "story", "music", "actor", "scene"], (400, 6))
+    said = np.where(y, rng.choice(praise, 400), "the" if is_leak else rng.choice(["bad", "awful"], 400))
+    reviews = [" ".join([*words, word]) for words, word in zip(filler, said, strict=True)]
+    assert bool(findings(study({"review": reviews, "y": y}, models=["linear"]), "target-leak")) == is_leak

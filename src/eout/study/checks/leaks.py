@@ -134,7 +134,8 @@ def _stands_out(ablation: Ablation, suspect: Suspect, suspects: list[Suspect], c
     # A give-away word is judged against the other words of its text.
     words = frozenset(s.word for s in suspects if s.word is not None)
     gone = set(carriers) - {s.columns[0] for s in suspects if s.word is not None}
-    if not others and not words:
+    # A lone text has no other columns to be judged against, and its words are meant to tell.
+    if not others and (not words or suspect.share_left > 0.5):
         return False
     if suspect.is_blank and len(carriers) <= FEW_COLUMNS:  # A blank is no measurement, however easy the rest.
         return True

@@ -84,7 +84,9 @@ def _interpolated_classes(space: _Space, labels: Array, rng: np.random.Generator
     """Return the classes with far more rows on segments than beside them, and than some other class has."""
     counts = np.zeros((3, labels.max() + 1))
     # Equal points would crowd out a common class's neighbours, and so hide that its rows are in line too.
-    distinct = np.unique(space.points @ rng.normal(size=len(space.units)) + np.pi * labels, return_index=True)[1]
+    distinct = np.unique(
+        space.points @ rng.normal(size=len(space.units)) + np.pi * labels, return_index=True
+    )[1]
     for attempt in range(2 if len(distinct) > LEAF_ROWS else 1):
         parts = space.leaves(distinct, attempt, rng)
         for leaf in (parts[index] for index in evenly_spaced(len(parts), SCREENED_LEAVES // 2)):
