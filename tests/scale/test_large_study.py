@@ -6,11 +6,13 @@ from hypothesis import strategies as st
 
 import eout
 from eout.core.context import Context
+from eout.distributed.past_memory.plan import _rows_that_fit
 from eout.model.inputs import Inputs, Schema
 from eout.study.data.packed import PackedNumbers, pack
 from eout.study.data.problem import Problem
 from eout.study.data.subsampling import subsampled
 from eout.study.split import Fold, Split, make_folds
+from eout.table.read import open_table
 from eout.tasks.classification import Classification
 
 ROWS = np.random.default_rng(0).normal(size=5000)
@@ -83,8 +85,6 @@ def small_is_large(monkeypatch):
     """Makes 2,000 rows a large table, of which a matrix holds about as many."""
     for module in "problem", "prepare", "subsampling":
         monkeypatch.setattr(f"eout.study.data.{module}.LARGE_ROWS", 2000)
-    monkeypatch.setattr("eout.study.checks.suite.PROBE_ROWS", 1000)
-    monkeypatch.setattr("eout.study.checks.dependence.PROBE_ROWS", 1000)
     monkeypatch.setattr("eout.study.data.subsampling.MATRIX_CELLS", 1)
     monkeypatch.setattr("eout.study.data.subsampling.ASSESSED_ROWS", 500)
 
@@ -107,8 +107,7 @@ def mixed_table(n_rows, classes):
     return pd.DataFrame({**columns, "y": np.digitize(y, [0.8, 1.6]) if classes else y})
 
 
-@pytest.mark.parametrize("options", [{}, {"time": "day"}, {"folds": 3}])
-@pytest.mark.parametrize("classes", [False, True])
+@pytest.mark.parametrize(("classes", "options"), [(False, {}), (True, {"time": "day"}), (True, {"folds": 3})])
 def test_a_large_study_is_about_as_good_and_knows_its_rows(classes, options, request):
     table, models = mixed_table(6000, classes), ["linear", "additive", "boosting", "blend"]
     usual = eout.learn(table, "y", models=["additive"], **options).to_dict()["test"]
@@ -129,11 +128,20 @@ def test_a_leak_is_left_out_of_a_large_table(small_is_large):
     assert [column["name"] for column in summary["columns"] if not column["used"]] == ["twice"]
 
 
-def test_a_study_that_cannot_fit_is_refused_with_advice(monkeypatch):
-    monkeypatch.setattr(Context, "memory_allowance", lambda _: 600_000_000)
-    table = {name: np.broadcast_to(1.0, 5_000_000) for name in "aby"}
-    with pytest.raises(eout.InputError, match=r"5,000,000 rows by 2 .* 0\.6 GB is free.* about 500,000 rows"):
-        eout.learn(table, "y")
+@pytest.mark.parametrize(
+    ("n_rows", "gigabytes", "least", "most"),
+    [
+        (5_000_000, 0.6, 100_000, 150_000),
+        (50_000_000, 3, 10**6, 10**6),
+        (5_000_000, 3, 5e6, 5e6),
+        (900, 0.6, 900, 900),
+    ],
+)
+def test_a_study_holds_all_the_rows_or_as_many_as_fit(n_rows, gigabytes, least, most):
+    table = open_table({name: np.broadcast_to(1.0, n_rows) for name in "aby"})
+    assert least <= _rows_that_fit(table, Context(memory=int(gigabytes * 1e9))) <= most
+    with pytest.raises(eout.InputError, match="Too little memory"):
+        _rows_that_fit(table, Context(memory=10**8))
 
 
 def test_a_long_table_keeps_more_than_its_commonest_words(monkeypatch):

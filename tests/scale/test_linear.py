@@ -237,16 +237,15 @@ def test_other_estimators_load_what_fits_and_refuse_the_rest():
         Lasso().fit(huge, huge[:, 0])
 
 
-def _dying_once(chunk, marker, block_id):
-    if block_id[0] == 3 and not marker.exists():
-        marker.touch()
-        os._exit(1)
-    return chunk
-
-
 def test_a_fit_survives_a_lost_worker(client, tmp_path):
+    def dying_once(chunk, marker, block_id):  # Local, so that no worker has to import this file.
+        if block_id[0] == 3 and not marker.exists():
+            marker.touch()
+            os._exit(1)
+        return chunk
+
     X, _, labels, _ = table()
-    chunks = da.from_array(X, (100, -1)).map_blocks(_dying_once, tmp_path / "died", meta=X)
+    chunks = da.from_array(X, (100, -1)).map_blocks(dying_once, tmp_path / "died", meta=X)
     found = LogisticRegression(tol=1e-7).fit(chunks, labels)
     assert (tmp_path / "died").exists()
     assert_same_line(found, LogisticRegression(tol=1e-7).fit(X, labels), 1e-5)

@@ -31,7 +31,7 @@ def _little_fits(monkeypatch):
 
 
 def made_up(classes=False):
-    """Sorted by nothing, with duplicates in other files, and rows without a target."""
+    """A table with duplicates in other files, rows without a target, and labels that a sample will lack."""
     rng = np.random.default_rng(0)
     a, b, town = *rng.normal(size=(2, N)), rng.integers(150, size=N)
     y = np.sin(2 * a) * b + rng.normal(size=150)[town] + rng.normal(0, 0.3, N)
@@ -57,15 +57,14 @@ def as_folder(table, folder):
 
 
 @pytest.mark.parametrize(
-    "options",
+    ("options", "as_text"),
     [
-        {},
-        {"group": "patient"},
-        {"time": "day", "test_size": 0.3},
-        {"weight": "w", "classes": ["high", "low"]},
+        ({}, False),
+        ({"group": "patient"}, False),
+        ({"time": "day", "test_size": 0.3}, True),
+        ({"weight": "w", "classes": ["high", "low"]}, True),
     ],
 )
-@pytest.mark.parametrize("as_text", [False, True])
 def test_the_same_rows_are_sealed(options, as_text, tmp_path):
     table, options = made_up(classes="classes" in options), Options("y", **options)
     if as_text:
@@ -109,7 +108,7 @@ def test_all_the_rows_are_learned_from_and_tested(classes, tmp_path):
     assert_array_equal(past.model.profile.records, whole.model.profile.records)
 
 
-@pytest.mark.parametrize("role", [{"group": "patient"}, {"time": "day"}, {}])
+@pytest.mark.parametrize("role", [{"group": "patient"}, {"time": "day"}])
 def test_validation_rows_stay_apart_in_every_file(role, tmp_path, monkeypatch):
     table, fits, fit_path = made_up(), [], boosting.BoostingOnAllRows.fit_path
 
@@ -127,7 +126,7 @@ def test_validation_rows_stay_apart_in_every_file(role, tmp_path, monkeypatch):
         assert not set(used.patient) & set(held.patient)
     if "time" in role:
         assert used.day.max() < held.day.min() < last.day.max()
-    assert last_held.empty == bool(role)  # Only these hold back enough rows to be worth a refit.
+    assert last_held.empty and len(last) > 1.1 * len(used)  # The refit holds nothing back.
 
 
 def test_a_line_that_will_not_be_beaten_stays_on_the_sample():

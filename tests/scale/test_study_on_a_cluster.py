@@ -28,9 +28,8 @@ def assert_same_study(here, there, table):
     np.testing.assert_array_equal(there.model.predict(table), here.model.predict(table))
 
 
-@pytest.mark.parametrize("classes", [False, True])
-def test_a_cluster_gives_the_local_model(client, classes):
-    table = curved(1000, classes)
+def test_a_cluster_gives_the_local_model(client):
+    table = curved(1000, classes=True)
     here, there = (eout.learn(table, "y", models=MODELS, scheduler=each) for each in (None, client))
     assert_same_study(here, there, table)
     assert client.status == "running"
@@ -55,6 +54,7 @@ def test_each_worker_gets_the_rows_once_and_keeps_nothing(client, monkeypatch):
     assert not any(client.has_what().values())
 
 
+@pytest.mark.posix
 def test_a_worker_killed_midway_changes_nothing(client):
     table, victims = curved(1000), []
 

@@ -25,7 +25,7 @@ FAN_OUT = 4
 # to wait for, so it takes that many more. A smaller table is all its own.
 HEAD_START_CELLS = 6 * 10**6
 FAREWELL_SECONDS = 5.0
-WORKING_BYTES = 10**8  # For histograms, and the rows on their way.
+WORKING_BYTES = 2 * 10**8  # For histograms, and the rows on their way.
 
 
 class WorkerGroup(NamedTuple):

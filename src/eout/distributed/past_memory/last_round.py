@@ -71,6 +71,7 @@ def with_all_rows(study: Study, rows: AllRows, budget: Budget, workers: Workers)
     )
     race = Race([], before.objective, results.blending, budget.context)
     race.lines, race.last_seen = {line.name: replace(line) for line in ladder.lines}, dict(ladder.last_seen)
+    race.lines.pop("blend", None)  # It comes back only if it is still of use.
     race.keep_only(leaderboard, "it did not run on all the rows")
     for old in (old for old in boosters if trials[old] is not on_sample[old]):
         name, fit_on_all = old.candidate.name, trials[old].fits[0]

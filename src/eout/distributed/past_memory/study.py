@@ -22,7 +22,7 @@ from eout.distributed.past_memory.rows import (
     is_sealed,
     is_training,
 )
-from eout.distributed.past_memory.training import AllRows, parsed_tables
+from eout.distributed.past_memory.training import READING_BYTES, AllRows, parsed_tables
 from eout.model.batches import Reader
 from eout.model.bounds import bounded
 from eout.model.inputs import NO_INPUTS
@@ -95,6 +95,7 @@ def run_past_memory(
 
     context.report("Noting the training records")
     model = _knowing_all_rows(study.fitted.model, table, training, budget.notes, context.untimed())
+    give_back_memory()
     sides, findings = study.sides, [*study.findings, *_find_untracked_duplicates(training)]
     if options.test_data is not None:
         test = open_seal(model, sides, training, options, context.untimed())
@@ -108,6 +109,7 @@ def run_past_memory(
         budget.notes.append(
             "Rows in time were not forecast as series, nor was the model refitted with sealed ones."
         )
+    give_back_memory()
     n_training = int(table.counts[TRAINING] + table.counts[TRAINING_DUPLICATE])
     note = (
         f"The table did not fit in memory, so the checks and the ladder ran on a sample of {sample.n_rows:,} "
@@ -139,7 +141,7 @@ def _knowing_all_rows(
     schema, reader, n_rows = training.problem.schema, Reader(training.problem.schema), table.counts[TRAINING]
     ends, records, n_done = np.full((2, len(schema.numbers)), np.nan), model.profile.records, 0
     weight, totals = training.roles.weight, np.zeros(2)
-    fits = RECORD_BYTES * n_rows < context.memory_allowance()
+    fits = RECORD_BYTES * n_rows < context.memory_allowance() - READING_BYTES
     hashes = np.zeros(n_rows if len(records) and fits else 0, np.uint64)
     for batch in parsed_tables(table, is_training, reader, model.target):
         context.check()
@@ -176,11 +178,11 @@ def _test(model: Model, table: LongTable, training: Training, context: Context) 
     context.report("Testing on the sealed rows")
     roles, reader, context = training.roles, Reader(model.schema), context.untimed()
     scorer = Scorer(model, roles, time_column(model, training.table, roles.time), context)
-    batches = parsed_tables(table, is_sealed, reader, model.target)
-    scorer.score(
-        (Rows.read(model, reader, batch, may_be_known=False) for batch in batches),
-        partial(model_predictions, model, context),
-    )
+    for batch in parsed_tables(table, is_sealed, reader, model.target):  # Singly: overlapping holds several.
+        rows = Rows.read(model, reader, batch, may_be_known=False)
+        scorer.score(iter([rows]), partial(model_predictions, model, context))
+    del batch, rows
+    give_back_memory()
     return scorer.evaluation(training.objective.costs, reader.parser.sentences())
 
 
