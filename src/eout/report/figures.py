@@ -139,7 +139,7 @@ def effect_figures(result: Json) -> Iterator[Chart | Bars]:
     for effect in result["effects"]:
         is_share, usual, values = effect["class"] is not None, _usual(effect), effect["values"]
         what = (
-            f"mean probability of {result['classes'][effect['class']]!r}"
+            f"mean probability that {result['target']} is {result['classes'][effect['class']]!r}"
             if is_share
             else f"mean predicted {result['target']}" + (f" per unit of {exposure}" if exposure else "")
         )

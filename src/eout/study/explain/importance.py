@@ -1,6 +1,7 @@
 """Which columns the saved model leans on, and whether rows that it has not seen bear that out."""
 
 from dataclasses import replace
+from itertools import islice
 
 import numpy as np
 from scipy.special import stdtrit
@@ -48,14 +49,16 @@ def explain_columns(model: Model, training: Training, choice: Choice, context: C
     groups = moving_together(inputs, owners, columns)
     sets = [[column] for column in columns] + [group for group in groups if len(group) > 1]
     rows = np.arange(len(inputs.numbers))[: affordable_rows(MOVED_ROWS // len(sets), training.problem)]
-    predictions = shuffled_predictions(
-        ensemble, owners, inputs.take(rows), inputs.take(rows - 1), sets, context
+    # Two shuffles are compared with each other: a row as it is would show what the model has learned by heart.
+    once, again = (
+        islice(
+            shuffled_predictions(ensemble, owners, inputs.take(rows), inputs.take(rows - k), sets, context),
+            1,
+            None,
+        )
+        for k in (1, 2)
     )
-    usual = next(predictions)
-    moves = {
-        tuple(own): float(np.square(moved - usual).sum())
-        for own, moved in zip(sets, predictions, strict=True)
-    }
+    moves = {tuple(own): float(np.square(a - b).sum()) for own, a, b in zip(sets, once, again, strict=True)}
     groups.sort(key=lambda group: -moves[tuple(group)])
     total = sum(moves[tuple(group)] for group in groups) / covered or 1.0
     importance = []
