@@ -77,9 +77,9 @@ def test_no_centre_of_a_kernel_is_a_row():
 def test_rare_labels_that_are_needed_are_kept_and_announced_but_not_shown(tmp_path):
     read, manifest, _, result = outputs(staff(20_000), "salary", tmp_path, models=["linear"], test_size=0)
     counts = staff()["email"].value_counts()
-    assert set(re.findall(r"person\d+@example.org", manifest)) == set(counts.index[counts >= 3])
+    assert set(re.findall(r"person\d+@example.org", manifest)) == set(counts.index[counts >= 2])
     assert set(re.findall(r"person\d+@example.org", read)) == set(counts.index[counts >= 10])
-    assert f"the labels of email ({counts.between(3, 9).sum()} with under 10 rows)" in repr(result)
+    assert f"the labels of email ({counts.between(2, 9).sum()} with under 10 rows)" in repr(result)
     assert result.to_dict()["validation"]["estimate"] < 16_000
 
 

@@ -73,7 +73,7 @@ def test_reports_fit_a_desktop_and_a_phone(results, tmp_path):
     ).stdout
     pages = json.loads(html.unescape(re.search("<body>(.*)</body>", dom.decode(), re.DOTALL)[1]))
     assert [page["faults"] for page in pages] == [[]] * 8
-    assert all(page["charts"] >= 2 and "On new rows" in page["text"][:400] for page in pages)
+    assert all(page["charts"] >= 2 and "expect" in page["text"][:400] for page in pages)
     assert ODD_NAME in pages[0]["text"]
     assert ODD_LABEL in pages[0]["text"]
     assert "The top 10% by score holds" in pages[0]["text"]

@@ -165,14 +165,3 @@ def word_effects(schema: Schema, ensemble: Ensemble, profile: Profile, name: str
             predicted = np.log(predicted.clip(min=1e-12) / (1 - predicted).clip(min=1e-12))
         means.append(predicted.reshape(len(some), n_typical, -1).mean(axis=1))
     return np.concatenate(means)[1:] - means[0][0]
-
-
-def column_contributions(
-    schema: Schema,
-    ensemble: Ensemble,
-    profile: Profile,
-    inputs: Inputs,
-    labels: Array | None,
-    context: Context,
-) -> Array:
-    return Explainer(schema, ensemble, profile).explain(inputs, labels, context)[:, :-1]

@@ -57,8 +57,12 @@ class Owners:
         """Return a copy of the inputs for each row of `is_given`, which marks the columns that the donors give."""
 
         def mix(owners: Array, given: Array, own: Array) -> Array:
-            copies = np.where(is_given[:, None, owners], np.asarray(given), np.asarray(own))
-            return copies.reshape(len(is_given) * len(own), len(owners))
+            # Column by column, as inputs are held, so that what is given is copied in runs.
+            copies = np.empty((len(owners), len(is_given), len(own)), own.dtype)
+            copies[:] = np.asarray(own).T[:, None]
+            positions, numbers = np.nonzero(is_given.T[owners])
+            copies[positions, numbers] = np.asarray(given).T[positions]
+            return copies.reshape(len(owners), len(is_given) * len(own)).T
 
         numbers, codes, words = map(mix, (self.numbers, self.codes, self.words), donors, inputs)
         return Inputs(

@@ -16,7 +16,7 @@ from eout.study.selection.probe import PROBE_FOLDS, probe
 from eout.table.inference.labels import UNSEEN
 from eout.table.inference.units import NumberRule
 
-LEAST_KEPT_ROWS = 3  # What is learned of a label with fewer tells of one row, or tells one row of the other.
+LEAST_KEPT_ROWS = 2  # Pairs can matter much: on the Titanic, two people often shared a ticket and a fate.
 NEGLIGIBLE_SHARE = 0.01  # Of the rows.
 PROBED_ROWS = 20_000
 LEAST_ERRORS = 1.5  # Standard errors.

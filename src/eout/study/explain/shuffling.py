@@ -34,6 +34,7 @@ def shuffled_predictions(
     model: Ensemble, owners: Owners, inputs: Inputs, donors: Inputs, groups: list[list[int]], context: Context
 ) -> Iterator[Array]:
     """Yield the predictions as they are, and then with each group of columns taken from the donors."""
+    inputs = inputs._replace(numbers=np.asfortranarray(inputs.numbers))
     is_given = np.zeros((len(groups) + 1, owners.n_columns), dtype=bool)
     for marks, group in zip(is_given[1:], groups, strict=True):
         marks[group] = True
