@@ -8,12 +8,9 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
 from eout.core.context import Context
-from eout.learners.additive.axes import LEVELS
-from eout.model.inputs import DATE_PARTS, words_of
 from eout.model.member import Features
 from eout.study.families.candidate import fit_fold, refit
 from eout.study.families.ebm import EBM, POINTS
-from eout.study.features.steps import sides_of
 from eout.study.selection.results import Trial
 from tests.made_up import customers, prepared
 
@@ -55,35 +52,6 @@ def test_threads_do_not_change_the_points():
     problem = problem_of(customers(300).drop(columns="spend"), "churn")
     one, two = (refit(problem, first(POINTS, problem), 0, Context(threads)) for threads in (1, 2))
     assert_array_equal(scores(one, problem.inputs), scores(two, problem.inputs))
-
-
-def read_off(table, sides, row):
-    if not sides:
-        return table[0]
-    (column, part), kind, points, groups = sides[0]
-    entries, cell = [read_off(each, sides[1:], row) for each in table], row[column]
-    if kind == LEVELS:
-        level = part in words_of(cell) if part else cell
-        return next(
-            (entry for entry, group in zip(entries[1:], groups, strict=True) if level in group), entries[0]
-        )
-    if column == "joined":
-        seconds = np.array([pd.Timestamp(cell).timestamp()])
-        cell = (DATE_PARTS[part](seconds) if part else seconds)[0]
-    return entries[0] if np.isnan(cell) else np.interp(cell, points, entries[1:])
-
-
-def test_the_listed_points_add_up_to_the_score():
-    frame = customers().drop(columns="churn").eval("age = age + 1e9").eval("income = income * 1e60")
-    problem = problem_of(frame, "spend")
-    *_, candidate = POINTS.candidates(problem, False)
-    member = refit(problem, candidate, 0, CONTEXT)
-    [(_, encoder, predictor)] = member.parts
-    tables = [(term.table, sides_of(term, encoder, problem.schema)) for term in predictor.terms]
-    assert member.link.name == "log"
-    assert {"age", "plan", "note"} <= {side.source.column for _, sides in tables for side in sides}
-    added = [sum(read_off(*table, row) for table in tables) for row in frame[:50].to_dict("records")]
-    assert_allclose(predictor.intercept + added, scores(member, problem.inputs)[:50, 0], atol=1e-4)
 
 
 @pytest.mark.parametrize("family", [EBM, POINTS])

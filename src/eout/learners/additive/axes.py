@@ -9,6 +9,7 @@ from eout.core.arrays import Array
 
 STEPS, LINES, LEVELS = range(3)
 MOST_BINS = 255  # With cell 0, a byte holds them.
+SHARED_ROWS = 5
 
 
 @dataclass(frozen=True, eq=False)
@@ -79,6 +80,10 @@ def round_points(ordered: Array, most: int) -> Array:
     shares = (1 - np.cos(np.linspace(0, np.pi, most - 1))) / 2
     edges = ordered[np.round(shares * (len(ordered) - 1)).astype(int)].astype(np.float64)
     low, high = np.append(edges[0], edges)[:, None], np.append(edges, edges[-1])[:, None]
+    # A point must not be the value of one row.
+    is_own = (low == high) & (ordered.searchsorted(low, "right") - ordered.searchsorted(low) < SHARED_ROWS)
+    slack = is_own * (edges[-1] - edges[0]) / 100
+    low, high = low - slack * (high < edges[-1]), high + slack * (low > edges[0])
     powers = np.ceil(np.log10(np.maximum(np.maximum(-low, high), 1e-30))) - np.arange(10).repeat(2)
     units = 10.0**powers * np.tile([1.0, 0.5], 10)
     rounded = np.hstack([np.round((low + high) / 2 / units) * units, low]).astype(np.float32)

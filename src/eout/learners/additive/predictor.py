@@ -1,7 +1,7 @@
 """A fitted additive model."""
 
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import ClassVar, NamedTuple, Self
 
 import numpy as np
@@ -62,6 +62,15 @@ class AdditivePredictor:
                 tables[axes] = tables.get(axes, 0.0) + table / len(predictors)
         intercept = np.mean([predictor.intercept for predictor in predictors], axis=0)
         return AdditivePredictor(tuple(Term(*item) for item in tables.items()), intercept)
+
+    def without_unused(self, n_features: int) -> tuple["AdditivePredictor", Array]:
+        """Return the predictor that is given only the features that it reads, and which those are."""
+        used = np.isin(np.arange(n_features), [axis.feature for axis in self._axes()])
+        terms = (
+            Term(tuple(replace(axis, feature=int(used[: axis.feature].sum())) for axis in axes), table)
+            for axes, table in self.terms
+        )
+        return AdditivePredictor(tuple(terms), self.intercept), used
 
     def _axes(self) -> list[Axis]:
         return list(dict.fromkeys(axis for term in self.terms for axis in term.axes))
