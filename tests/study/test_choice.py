@@ -13,7 +13,7 @@ from eout.study.split import Split
 from eout.tasks.regression import Regression
 
 
-def chosen(baseline=(3.0, 0.01), simple=(0.0, 0.0), n_rows=10_000, **options):
+def chosen(baseline=(3.0, 0.01), simple=(0.0, 0.0), n_rows=10_000, names=("simple", "complex"), **options):
     """Each pair is a gap in squared error to the complex model, whose own is 1, and that gap's standard error."""
 
     def model(name, gap, standard_error):
@@ -26,7 +26,7 @@ def chosen(baseline=(3.0, 0.01), simple=(0.0, 0.0), n_rows=10_000, **options):
         y=0 * ones, weights=ones, split=Split(ones, rows), task=Regression(), n_classes=0
     )
     problem.observed = lambda rows, predicted: (problem.y, predicted, ones)
-    entries = [model("constant", *baseline), model("simple", *simple), model("complex", 0, 0)]
+    entries = [model("constant", *baseline), model(names[0], *simple), model(names[1], 0, 0)]
     results = SimpleNamespace(problem=problem, rows=rows, entries=entries)
     leaderboard = Leaderboard(results, Objective("rmse", "rmse", None, "", None))
     return choose(leaderboard, Options("y", **options)).entry.name
@@ -49,6 +49,16 @@ def test_the_simplest_that_is_as_good_wins(gap, standard_error, expected):
 def test_noise_excuses_no_more_than_one_percent():
     assert chosen(simple=(0.009, 0.08), n_rows=100) == "simple"
     assert chosen(simple=(0.012, 0.08), n_rows=100) == "complex"
+
+
+def test_noise_excuses_little_of_a_small_gain():
+    assert chosen(simple=(0.006, 0.008), baseline=(0.1, 0.001)) == "complex"
+
+
+@pytest.mark.parametrize("prefer", ["simple", "accurate"])
+def test_an_opaque_model_must_clearly_match_the_blend(prefer):
+    assert chosen(simple=(-0.001, 0.008), names=("boosting", "blend"), prefer=prefer) == "blend"
+    assert chosen(simple=(-0.009, 0.008), names=("boosting", "blend"), prefer=prefer) == "boosting"
 
 
 def test_the_baseline_must_lose_by_two_standard_errors():

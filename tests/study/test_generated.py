@@ -78,6 +78,9 @@ def test_a_saved_model_keeps_them_and_credits_the_source_columns(tmp_path):
     result = eout.learn(TABLE[:2000], "y", models=["boosting"], folds=2, out=tmp_path)
     summary, loaded = result.to_dict(), eout.load(tmp_path)
     assert summary["test"]["estimate"] < 0.75  # Without the margin, no model gets under 1.
+    assert any(
+        "generated" in line["setting"] and "price - cost" in line["setting"] for line in summary["ladder"]
+    )
     shares = {each["column"]: each["share"] for each in summary["importance"]}
     assert min(shares, key=shares.get) == "other"
     assert_array_equal(loaded.predict(TABLE), result.model.predict(TABLE))

@@ -87,6 +87,13 @@ def test_costly_families_wait_for_a_sign():
     assert crossed - plain == {"forest", "network"}
 
 
+def test_a_large_budget_buys_more_models(monkeypatch):
+    monkeypatch.setattr("eout.study.families.ladder.MOST_RUNS", 2)
+    ladder = study(noisy_line(200), models=None, folds=2, budget=1e5)["ladder"]
+    assert sum(line["name"].endswith("run 2") and line["status"] == "finished" for line in ladder) >= 4
+    assert ladder[-1]["name"] == "blend"
+
+
 def test_a_spent_budget_still_gives_a_tested_model(monkeypatch):
     monkeypatch.setattr("eout.study.selection.ladder.LEAST_RACE_SECONDS", 0)
     result = study(noisy_line(classes=True), models=None, budget=1e-6)

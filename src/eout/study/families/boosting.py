@@ -9,11 +9,13 @@ import numpy as np
 
 from eout.core.arrays import Array
 from eout.core.context import Context
+from eout.core.text import listed
 from eout.learners.trees.boosting.booster import Booster
 from eout.learners.trees.boosting.config import BoostingSettings
 from eout.learners.trees.flat import Trees
 from eout.learners.trees.predict.predictor import TreePredictor
 from eout.model.ensemble import Ensemble
+from eout.model.inputs import Schema
 from eout.model.member import Member, Part
 from eout.study.data.problem import Problem
 from eout.study.data.subsampling import subsampled
@@ -21,7 +23,7 @@ from eout.study.families.candidate import Candidate, Step
 from eout.study.families.family import Family, effective_width
 from eout.study.families.linear import LeastSquares, LogLinear, Penalty
 from eout.study.families.targets import has_trend, log_link, log_offset
-from eout.study.features.generated import generated_features
+from eout.study.features.generated import generated_features, generated_names
 from eout.study.features.linear import tamed_encoder
 from eout.study.features.summary import shared, shared_matrix
 from eout.study.features.target_encoding import many_level_columns, target_encoding
@@ -32,6 +34,7 @@ from eout.tasks.link import Link
 from eout.tasks.regression import Regression
 
 GROWTH = 1.25
+MOST_LINE_ROWS = 5000
 MOST_GENERATING_WIDTH = 400
 HESSIAN_UNITS = {"poisson": 1.0, "tweedie": 0.5}  # Of the losses with a log link: a power of the target.
 
@@ -94,6 +97,10 @@ class Boosting(Candidate):
 
     def describe(self, hyperparameter: int) -> str:
         return f"{hyperparameter:,} rounds of up to {self.settings.max_leaves} leaves"
+
+    def describe_features(self, members: Sequence[Member], schema: Schema) -> str:
+        names = generated_names([member.parts[-1].encoder for member in members], schema)
+        return f"; generated {listed(names, 2)}" if names else ""
 
     def _design(self, problem: Problem, fold: Fold, seed: int, context: Context) -> TreeDesign:
         fitted = []
@@ -199,8 +206,20 @@ def _boosters(problem: Problem, thorough: bool) -> Iterator[Boosting]:
     yield dataclasses.replace(
         large, with_generated=is_narrow, with_target_encoding=True, from_a_line=is_trending
     )
-    if not problem.n_classes:
-        offset = log_offset(problem)
+    if thorough:
+        yield dataclasses.replace(
+            large, name="boosting, plain columns", with_contrasts=True, from_a_line=is_trending
+        )
+        shape: dict[str, Any] = {"column_fraction": 0.25, "row_fraction": 0.7, "min_leaf_rows": 10}
+        shape["l2"] = 1.0 if problem.n_classes > 2 else 4.0
+        medium = booster(problem, "boosting, medium trees", 20, *schedule, **shape)
+        yield dataclasses.replace(
+            medium, with_generated=is_narrow, with_target_encoding=True, from_a_line=is_trending
+        )
+    offset = log_offset(problem)
+    # On many rows trees need no line's help, unless effects multiply or must be carried forward.
+    needs_a_line = offset is not None or problem.split.times is not None or len(problem) <= MOST_LINE_ROWS
+    if not problem.n_classes and (needs_a_line or thorough):
         loss: dict[str, Any] = {} if offset is None else {"loss": "poisson"}
         line = booster(problem, "boosting from a line", 24, *schedule, column_fraction=0.4, **loss)
         yield dataclasses.replace(line, from_a_line=True, log_offset=offset, with_contrasts=True)

@@ -13,6 +13,7 @@ from eout.core.context import Context
 from eout.core.errors import Stopped
 from eout.core.threads import run_blocks
 from eout.model.ensemble import BLOCK_ROWS
+from eout.model.inputs import Schema
 from eout.model.member import Features, Member
 from eout.study.data.memory import has_large_outputs
 from eout.study.data.problem import Problem
@@ -65,6 +66,10 @@ class Candidate:
 
     def describe(self, hyperparameter: Any) -> str:
         """Say in a few words what this hyperparameter means."""
+        return ""
+
+    def describe_features(self, members: Sequence[Member], schema: Schema) -> str:
+        """Continue that description with the features that these fold models made for themselves."""
         return ""
 
 

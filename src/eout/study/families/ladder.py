@@ -1,11 +1,12 @@
 """The families from simple to complex, and the candidates that a table gets from them."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
 
 from eout.study.data.problem import Problem
 from eout.study.families.adaboost import ADABOOST
 from eout.study.families.baseline import BASELINE
-from eout.study.families.boosting import BOOSTING, booster
+from eout.study.families.boosting import BOOSTING, Boosting, booster
 from eout.study.families.candidate import Candidate
 from eout.study.families.ebm import EBM, POINTS
 from eout.study.families.family import Family, effective_width
@@ -14,7 +15,7 @@ from eout.study.families.kernel import KERNEL
 from eout.study.families.linear import ADDITIVE, LINEAR, POLYNOMIAL
 from eout.study.families.naive import NAIVE
 from eout.study.families.neighbors import LOCAL, NEIGHBORS
-from eout.study.families.network import NETWORK, suits_a_network
+from eout.study.families.network import NETWORK, Network, suits_a_network
 from eout.study.families.screened import suited_to_width
 from eout.study.families.text import needs_only_ngrams
 from eout.study.options import one_of
@@ -42,6 +43,7 @@ COSTLY = (
     FOREST.name,
     NETWORK.name,
 )  # Unless asked for, they wait for a sign that they can help.
+MOST_RUNS = 6
 MOST_POLYNOMIAL_WIDTH = 6
 
 
@@ -61,6 +63,13 @@ def candidates(problem: Problem, names: Sequence[str] | None, thorough: bool) ->
         if family is BASELINE or (family.name in (names or ()) and problem.task.name in family.tasks)
         for candidate in suited_to_width(family, problem, thorough)
     ]
+
+
+def further_candidates(problem: Problem) -> Iterator[list[Candidate]]:
+    """Yield batches for spare time: the strongest candidates at full effort, again and again with new seeds."""
+    strong = [each for each in candidates(problem, None, True) if isinstance(each, Boosting | Network)]
+    for run in range(2, MOST_RUNS + 1):
+        yield [replace(each, name=f"{each.name}, run {run}") for each in strong]
 
 
 def is_usual(names: Sequence[str] | None) -> bool:

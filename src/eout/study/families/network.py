@@ -11,7 +11,7 @@ from eout.study.data.problem import Problem
 from eout.study.data.subsampling import rows_for_matrix
 from eout.study.families.candidate import Candidate, Step
 from eout.study.families.family import Family, effective_width
-from eout.study.families.targets import log_link, log_offset
+from eout.study.families.targets import log_link
 from eout.study.features.network import EMBEDDING_WIDTH, network_design, network_encoder
 from eout.study.features.summary import shared, shared_matrix
 from eout.study.split import Fold
@@ -36,6 +36,9 @@ class Network(Candidate):
     loss: str
     sizes: tuple[Size, Size]  # For few rows, and for many.
     embeds_numbers: bool = True
+    number_size: int = 4
+    rate: float = 0.2  # The learning rate, times the root of the width.
+    weight_decay: float | None = None
 
     @property
     def averages_folds(self) -> bool:
@@ -81,9 +84,9 @@ class Network(Candidate):
             (size.width,) * depth,
             size.n_members,
             batch_rows,
-            learning_rate=0.2 / size.width**0.5,
-            weight_decay=0.15 if self.loss == "log_loss" else 0.05,
-            number_size=min(4, EMBEDDING_WIDTH // max(1, n_numbers)),
+            learning_rate=self.rate / size.width**0.5,
+            weight_decay=self.weight_decay or (0.15 if self.loss == "log_loss" else 0.05),
+            number_size=min(self.number_size, EMBEDDING_WIDTH // max(1, n_numbers)),
         )
 
 
@@ -96,13 +99,21 @@ def _candidates(problem: Problem, thorough: bool) -> Iterator[Candidate]:
     if not thorough:
         yield Network(name="network", loss=loss, sizes=(Size(48, 2), Size(80)))
         return
-    yield Network(name="network", loss=loss, sizes=(Size(80, 4, 1.5), Size(112, 1, 2)))
-    is_skewed = log_offset(problem) is not None and not problem.task.absolute
+    length = 1 if problem.n_classes else 2  # Labels are noisier than amounts, and are overfitted sooner.
+    yield Network(
+        name="network",
+        loss=loss,
+        sizes=(Size(64, 4, length), Size(96, 1, length)),
+        number_size=8,
+        rate=0.25,
+        weight_decay=0.45 if problem.n_classes else 0.15,
+    )
     yield Network(
         name="network, plain numbers",
-        loss="poisson" if is_skewed else loss,
-        sizes=(Size(64, 3, 2), Size(128, 1, 2.5)),
+        loss=loss,
+        sizes=(Size(96, 2, 1.5 * length), Size(112, 1, 1.5 * length)),
         embeds_numbers=False,
+        weight_decay=0.4,
     )
 
 

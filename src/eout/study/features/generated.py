@@ -4,6 +4,8 @@ Thousands are proposed, and the few that explain what a quick booster leaves are
 That reads the target, so each fold makes its own choice from its analysis rows.
 """
 
+from collections import defaultdict
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -12,6 +14,9 @@ from eout.core.arrays import Array
 from eout.core.context import Context
 from eout.learners.trees.boosting.booster import Booster
 from eout.learners.trees.boosting.config import BoostingSettings
+from eout.model.encoder import Encoder
+from eout.model.generated import Arithmetic, Crosses
+from eout.model.inputs import Schema
 from eout.study.data.problem import Problem
 from eout.study.features.arithmetic import choose_arithmetic
 from eout.study.features.crosses import choose_crosses, cross_statistics
@@ -35,6 +40,17 @@ def generated_features(problem: Problem, analysis: Array, context: Context) -> l
     return problem.shared.get(
         (generated_features, analysis.tobytes()), lambda: _generate(problem, analysis, context)
     )
+
+
+def generated_names(encoders: Sequence[Encoder], schema: Schema) -> list[str]:
+    """Return the generated features that most of these folds' encoders hold, the most useful first."""
+    terms = [term for encoder in encoders for term in encoder.terms if isinstance(term, Arithmetic | Crosses)]
+    ranks = defaultdict[str, list[int]](list)
+    for term in terms:
+        for rank, name in enumerate(term.names(schema)):
+            ranks[name].append(rank)
+    steady = [name for name in ranks if 2 * len(ranks[name]) > len(encoders)]
+    return sorted(steady, key=lambda name: (-len(ranks[name]), sum(ranks[name])))
 
 
 def _generate(problem: Problem, analysis: Array, context: Context) -> list[Fitted]:

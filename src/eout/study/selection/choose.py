@@ -12,10 +12,13 @@ from eout.tasks.decision import Decision
 from eout.tasks.metrics import Outcomes, Score, Undefined, mean_of, ranks
 
 SIMPLE_MARGIN = 0.01  # Of the best loss, as a log loss or a squared error.
+GAIN_MARGIN = 0.02  # Of what the best gains on the baseline, which on a noisy table is little of the loss.
 NEGLIGIBLE_MARGIN = 0.002  # A gap this small is not worth complexity, however well it is measured.
 BASELINE_ERRORS = 2.0
 RANK_ERRORS = 3.0
 ROUNDING = 1e-5  # Of the baseline's loss. Features are float32, so exact fits differ by this much.
+# These are hardly easier to read than a blend.
+OPAQUE = ("ebm", "neighbors", "local", "kernel", "forest", "adaboost", "boosting", "network")
 
 
 class Gap(NamedTuple):
@@ -70,21 +73,26 @@ class Leaderboard:
         """The entry with the least loss, leaving the baseline aside while there is another."""
         return min(self.results.entries[1:] or [self.baseline], key=self.losses.__getitem__)
 
-    def gap(self, entry: ScoredModel) -> Gap:
-        """Return how much more `entry` loses than the best on the same rows."""
+    def gap(self, entry: ScoredModel, rival: ScoredModel | None = None) -> Gap:
+        """Return how much more `entry` loses than `rival`, or than the best, on the same rows."""
+        rival = rival or self.best
         scores, split, rows = self._scored[1], self.results.problem.split, self.results.rows
-        influence = scores[entry].influence - scores[self.best].influence
+        influence = scores[entry].influence - scores[rival].influence
         spread = spread_of(influence, split.weights[rows], split.units[rows])
-        return Gap(self.losses[entry] - self.losses[self.best], spread.standard_error)
+        return Gap(self.losses[entry] - self.losses[rival], spread.standard_error)
 
     def margin(self, share: float) -> float:
         """Return a share of the best loss. A root changes by half the share that its square does."""
         return share * self.losses[self.best] * self.results.problem.task.metric(self.metric).power
 
+    @property
+    def negligible(self) -> float:
+        return max(self.margin(NEGLIGIBLE_MARGIN), ROUNDING * self.losses[self.baseline])
+
     def is_as_good(self, entry: ScoredModel) -> bool:
-        gap = self.gap(entry)
-        negligible = max(self.margin(NEGLIGIBLE_MARGIN), ROUNDING * self.losses[self.baseline])
-        return gap.size <= max(min(gap.standard_error, self.margin(SIMPLE_MARGIN)), negligible)
+        gap, gain = self.gap(entry), self.losses[self.baseline] - self.losses[self.best]
+        excused = min(gap.standard_error, self.margin(SIMPLE_MARGIN), GAIN_MARGIN * gain)
+        return gap.size <= max(excused, self.negligible)
 
     @cached_property
     def found_pattern(self) -> bool:
@@ -128,17 +136,34 @@ def _apply_rule(leaderboard: Leaderboard, prefer: str, may_be_baseline: bool) ->
         return (leaderboard.baseline, "no model did clearly better in validation")
     if leaderboard.losses[leaderboard.baseline] < leaderboard.losses[best]:
         return (best, "it was the best of the models asked for, though the baseline did better")
-    loss = "loss"
     if leaderboard.metric == "auc" and leaderboard.results.problem.n_classes == 2:
         # Log loss is far less noisy, and its choice has the better AUC on new rows.
-        leaderboard = Leaderboard(
-            leaderboard.results, replace(leaderboard.objective, ladder_metric="log_loss")
+        by_log_loss = replace(leaderboard.objective, ladder_metric="log_loss")
+        entry, reason = _simplest(Leaderboard(leaderboard.results, by_log_loss), prefer)
+        return entry, f"by log loss, {reason}"
+    return _simplest(leaderboard, prefer)
+
+
+def _simplest(leaderboard: Leaderboard, prefer: str) -> tuple[ScoredModel, str]:
+    best, (_, *entries) = leaderboard.best, leaderboard.results.entries
+    blend = entries[-1] if entries[-1].family == "blend" else None
+
+    def will_do(entry: ScoredModel) -> bool:
+        if blend is None or (prefer == "simple" and entry.family not in OPAQUE):
+            return leaderboard.is_as_good(entry) if prefer == "simple" else entry is best
+        # The best of several models is often just the luckiest, and a blend then does better on new rows.
+        gap = leaderboard.gap(entry, blend)
+        if prefer != "simple":
+            return entry is blend or (entry is best and gap.size + gap.standard_error <= 0)
+        return leaderboard.is_as_good(entry) and gap.size + gap.standard_error <= leaderboard.negligible
+
+    chosen = next(filter(will_do, entries), blend or best)
+    if chosen is best:
+        is_unmatched = prefer == "simple" and not any(
+            map(leaderboard.is_as_good, entries[: entries.index(best)])
         )
-        best, loss = leaderboard.best, "log loss"
-    simplest = next(entry for entry in leaderboard.results.entries[1:] if leaderboard.is_as_good(entry))
-    if prefer == "simple" and simplest is not best:
-        return (simplest, f"it is the simplest model that did as well in validation as the best, {best.name}")
-    unmatched = (
-        ", and no simpler model was as good" if simplest is best is not leaderboard.results.entries[1] else ""
-    )
-    return (best, f"it had the lowest validation {loss}{unmatched}")
+        unmatched = ", and no simpler model was as good" if is_unmatched and best is not entries[0] else ""
+        return best, f"it had the lowest validation loss{unmatched}"
+    if chosen is blend:
+        return chosen, f"it is steadier than one model, and was not clearly behind the best, {best.name}"
+    return chosen, f"it is the simplest model that did as well in validation as the best, {best.name}"

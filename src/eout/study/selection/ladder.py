@@ -1,12 +1,13 @@
 """Climbing the ladder: every candidate's validation loss, within the budget."""
 
 import math
+import time
 from typing import NamedTuple
 
 from eout.core.errors import InputError
 from eout.study.budget import RACE_SHARE, Budget
 from eout.study.data.prepare import Training
-from eout.study.families.ladder import COSTLY, candidates, is_usual
+from eout.study.families.ladder import COSTLY, candidates, further_candidates, is_usual
 from eout.study.options import Options
 from eout.study.selection.affordable import affordable
 from eout.study.selection.choose import Leaderboard
@@ -15,6 +16,7 @@ from eout.study.selection.results import ScoredModel
 from eout.study.selection.workers import Workers
 
 LEAST_RACE_SECONDS = 0.2  # However late it is: a rough model a moment late is worth more than none.
+SPARE_TIMES = 2.0  # A race that took less than this part of its time goes on with more candidates.
 
 
 class Ladder(NamedTuple):
@@ -28,7 +30,7 @@ def climb(training: Training, options: Options, n_sealed: int, budget: Budget, w
     entrants = candidates(training.problem, names, thorough=options.prefer == "accurate")
     if names and len(entrants) == 1 and "constant" not in names:
         raise InputError(f"No model of --models {','.join(names)} suits this table's task, size and columns.")
-    context = budget.share(RACE_SHARE, LEAST_RACE_SECONDS)
+    started, context = time.monotonic(), budget.share(RACE_SHARE, LEAST_RACE_SECONDS)
     costly = COSTLY if is_usual(names) and options.prefer != "accurate" else ()
     race = Race(entrants, training.objective, names is None or "blend" in names, context, workers, costly)
     leaderboard = race.run(training.problem)
@@ -36,6 +38,10 @@ def climb(training: Training, options: Options, n_sealed: int, budget: Budget, w
         budget.notes.append(
             f"The budget ended the ladder early, at {len(leaderboard.results.problem):,} rows."
         )
+    elif (
+        is_usual(names) and SPARE_TIMES * (time.monotonic() - started) < context.deadline - started < math.inf
+    ):
+        leaderboard = race.extend(leaderboard, further_candidates(training.problem))
     if budget.context.deadline < math.inf:
         leaderboard, seconds = affordable(leaderboard, n_sealed, budget.context)
         budget.set_aside(1.3 * seconds)

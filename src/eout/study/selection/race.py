@@ -3,7 +3,7 @@
 import math
 import time
 from collections import defaultdict
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from itertools import takewhile
 
@@ -27,6 +27,7 @@ STILL_CLOSE = 0.01  # Of the best loss, on top of two standard errors.
 INTERACTING_SHARE = 0.95
 SEPARABLE_SHARE = 0.1
 MOST_JOINING_ROWS = 50_000  # On more, a candidate must first have earned its place on a sample.
+WORTH_MORE_TIME = 0.001  # Of the best loss.
 TOO_LATE = "the budget ran out"
 
 
@@ -103,6 +104,23 @@ class Race:
         )
         if self.out_of_time:
             raise Stopped("The job ran out of time.")
+        return leaderboard
+
+    def extend(self, leaderboard: Leaderboard, batches: Iterable[Sequence[Candidate]]) -> Leaderboard:
+        """Add candidates one at a time, until the deadline or until a whole batch has gained next to nothing."""
+        for batch in batches:
+            before = leaderboard.losses[leaderboard.best]
+            for candidate in batch:
+                self.lines[candidate.name] = LadderLine(candidate.name, candidate.family)
+                newer = self._joined(leaderboard.results, [candidate])
+                if self.out_of_time:
+                    del self.lines[candidate.name]
+                    return leaderboard
+                self._record(leaderboard := newer, None)
+                if "blend" in self.lines:
+                    self.lines["blend"] = self.lines.pop("blend")  # It stays the last line.
+            if before - leaderboard.losses[leaderboard.best] <= leaderboard.margin(WORTH_MORE_TIME):
+                break
         return leaderboard
 
     def keep_only(self, leaderboard: Leaderboard, why_not: str) -> None:
@@ -192,7 +210,7 @@ class Race:
                 leaderboard.gap(entry).standard_error,
             )
             self.last_seen[entry.name] = entry, leaderboard
-            line.setting, line.status, line.note = _setting(entry), "finished", ""
+            line.setting, line.status, line.note = _setting(entry, leaderboard.results), "finished", ""
             line.rows = entry.lead.fits[0].n_rows
         if "blend" in entries:
             self.lines["blend"].seconds += time.perf_counter() - started
@@ -267,9 +285,11 @@ def _relative_loss(leaderboard: Leaderboard) -> float:
     return leaderboard.losses[leaderboard.best] / (leaderboard.losses[leaderboard.baseline] or 1.0)
 
 
-def _setting(entry: ScoredModel) -> str:
+def _setting(entry: ScoredModel, results: RoundResults) -> str:
     if entry.family != "blend":
-        return entry.lead.candidate.describe(entry.lead.candidate.path[entry.lead.best_position])
+        candidate, fitted = entry.lead.candidate, [fit.members[-1] for fit in entry.lead.fits]
+        setting = candidate.describe(candidate.path[entry.lead.best_position])
+        return setting + candidate.describe_features(fitted, results.problem.schema)
     members = sorted((m for m in entry.members if m[1].candidate.family != "constant"), key=lambda m: -m[0])
     total = sum(weight for weight, _ in members)
     return ", ".join(f"{weight / total:.0%} {trial.candidate.name}" for weight, trial in members)
