@@ -34,6 +34,7 @@ from eout.table.table import Table
 from eout.table.target import Target, infer_target, parse_target
 
 DEFAULT_FOLDS = 5
+THOROUGH_FOLDS = 8
 TIME_BLOCKS = 40
 LARGEST_TARGET = 1e60  # Its fourth power must still be a number.
 
@@ -101,7 +102,8 @@ def prepare(
             f"There is no column to learn from in {table.title}{f': {reasons}' if reasons else ''}."
         )
 
-    n_folds = options.folds or (DEFAULT_FOLDS if len(y) <= LARGE_ROWS else 1)
+    usual_folds = THOROUGH_FOLDS if options.prefer == "accurate" and roles.time is None else DEFAULT_FOLDS
+    n_folds = options.folds or (usual_folds if len(y) <= LARGE_ROWS else 1)
     n_inputs = len(schema.sources) - len(schema.words) / 2  # A word is held in a single byte.
     require_room(len(y), n_inputs, context, n_classes=len(target.classes), n_folds=n_folds)
     split = _make_split(table, roles)
