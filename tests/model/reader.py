@@ -103,12 +103,21 @@ class Reader:
     def predict(self, row):
         """Return the prediction, and the probabilities or the interval."""
         inputs, classes = self.inputs(row), self.model["target"]["classes"]
-        predicted = self.ensemble(self.model["ensemble"], inputs)
+        predicted = self.ensemble(self.model["ensemble"], self.damped(inputs))
         if not classes:
             return predicted, self.interval(predicted, inputs)
         self.meet("label", type(classes[0]))
         self.meet("many classes", len(classes) > 2)
         return classes[self.decide(predicted)], predicted
+
+    def damped(self, inputs):
+        numbers, time = inputs[0].copy(), self.model.get("time")
+        if (
+            self.meet("time", time and time["kind"])
+            and (past := numbers[time["position"]] - time["start"]) > 0
+        ):
+            numbers[time["position"]] = time["start"] + past / (1 + past / time["span"])
+        return numbers, *inputs[1:]
 
     def inputs(self, row):
         schema, numbers, codes = self.model["schema"], [], []
@@ -166,7 +175,9 @@ class Reader:
                 inputs, found = np.array([*numbers, *codes, 0.0]), []
                 runs = (np.split(a[name], np.cumsum(a["sizes"])[:-1]) for name in ("keys", "values"))
                 for key, keys, values in zip(inputs[columns], *runs, strict=True):
-                    found += [*values[((keys == key) | (np.isnan(keys) & np.isnan(key))).all(axis=1)].sum(axis=0)]
+                    found += [
+                        *values[((keys == key) | (np.isnan(keys) & np.isnan(key))).all(axis=1)].sum(axis=0)
+                    ]
                 return found
             case "indicators":
                 return codes[columns] == a["levels"]
@@ -329,6 +340,9 @@ class Reader:
         table = (-a["below"] if share < 0.5 else a["above"]).reshape(len(a["knots"]), -1)
         error = np.interp(z, scores, [np.interp(value, a["knots"], column) for column in table.T])
         stretch = self.ensemble(band["stretch"], inputs) if band["stretch"] else 1
+        if widening := band.get("widening"):
+            far = max(0, (inputs[0][widening["position"]] - widening["last"]) / widening["reach"])
+            stretch *= np.sqrt(1 - widening["drift"] * (1 - widening["caution"] * (1 + far**1.5) / 2))
         return stretch * error * max(1, z / scores[-1])
 
     def interval(self, value, inputs):

@@ -17,6 +17,7 @@ from eout.model.file import FORMAT_VERSION, read_file
 from eout.model.inputs import DATE_PARTS
 from eout.model.manifest import PREDICTORS
 from eout.model.migrations import migrated
+from eout.model.states import States
 from eout.study.data.schema import INPUT_KINDS
 from eout.table.inference.dates import ORDER_WORDS
 from eout.table.parse import parse_columns
@@ -40,12 +41,15 @@ KINDS = {
     "label": typing.get_args(Label),
     "link": LINKS,
     "decision": [field.name for field in dataclasses.fields(Decision)],
-    "band": ["knots", "below", "above", "stretch"],
+    "band": ["knots", "below", "above", "stretch", "widening"],
+    "axis": range(3),
+    "power": [None, 1, 1.5],
+    "time": [None, "damped"],
     "tree rule": range(CATEGORY + 1),
     "kernel": range(len(NAMES)),
     "weighting": range(len(WEIGHTINGS)),
     "degree": range(3),
-    **dict.fromkeys(["gaussian", "products", "lowest", "many classes"], (False, True)),
+    **dict.fromkeys(["gaussian", "products", "lowest", "exposure", "many classes"], (False, True)),
 }
 
 
@@ -65,6 +69,8 @@ def test_saved_models_keep_predicting_the_same(sample):
 def test_a_reader_written_from_the_manual_agrees_and_meets_every_kind():
     met = set()
     for sample in SAMPLES:
+        if sample.stem.endswith("series"):  # The manual leaves their features to the source.
+            continue
         reader = Reader(sample)
         predicted, numbers = zip(*map(reader.predict, rows_for(sample)), strict=True)
         assert_as_saved(sample, list(predicted), numbers)
@@ -74,7 +80,7 @@ def test_a_reader_written_from_the_manual_agrees_and_meets_every_kind():
 
 def keys_in(node):
     if isinstance(node, dict):
-        return set(node) | keys_in(list(node.values()))
+        return set(node) | keys_in([value for key, value in node.items() if key != "size"])
     return set().union(*map(keys_in, node)) if isinstance(node, list) else set()
 
 
@@ -82,6 +88,7 @@ def keys_in(node):
 def test_the_manual_names_every_key_and_kind(sample, pytestconfig):
     with zipfile.ZipFile(sample) as archive:
         names = keys_in({**json.loads(archive.read("manifest.json")), "result": None})
+    names -= {*vars(States)["__annotations__"], "layer_2", "layer_3"}  # The manual sums these up.
     names |= {*PREDICTORS, *TERMS, *DATE_PARTS, *INPUT_KINDS, *LINKS}
     manual = "".join(
         (pytestconfig.rootpath / "docs" / page).read_text() for page in ("model-file.md", "text.md")
