@@ -10,13 +10,13 @@ import numpy as np
 
 from eout import __version__
 from eout.api.privacy import concealed
+from eout.api.readable import readable_parts
 from eout.api.study_parts import segments_and_reference
 from eout.core.context import Context
 from eout.core.shell import shell_line
 from eout.study.evaluation.assess import DELTA, Assessment, Json
 from eout.study.evaluation.population import weigh_for_population
 from eout.study.evaluation.validation import with_evidence_of
-from eout.study.explain.coefficients import coefficients
 from eout.study.explain.diagnostics import diagnose
 from eout.study.findings import Finding
 from eout.study.options import COLUMN_LISTS, Options
@@ -34,6 +34,7 @@ def describe(study: Study, model_id: str, command: str, n_looks: int, context: C
         "test": test,
         "scenarios": [scenario.to_json() for scenario in study.scenarios or []]
         + (in_time.scenarios if in_time else []),
+        **readable_parts(study, summary, context),
         "time": in_time and in_time.summary,
         **segments_and_reference(study, summary["notes"]),
         "charts": {
@@ -128,15 +129,7 @@ def _before_the_test(study: Study, command: str) -> Json:
         "learning_curve": study.explanation.learning_curve,
         **(study.explanation.columns or {"importance": [], "effects": []}),
         "words": study.words,
-        "coefficients": _coefficients(study),
     }
-
-
-def _coefficients(study: Study) -> Json | None:
-    _, choice, model = study.fitted
-    if choice.entry.family != "linear" or study.checked.training.layout:
-        return None
-    return coefficients(model.ensemble.members[0], model.schema, study.checked.training.objective.positive)
 
 
 def repeat_look(number: int) -> Finding:

@@ -15,6 +15,7 @@ FROM_THE_RESULT = (
     *("id", "eout", "command", "data", "rows", "seal", "settings"),
     *("chosen", "constant", "validation", "test", "population", "findings"),
 )
+PRINTED = ("coefficients", "points", "tree", "restrictions")  # Older files lack some.
 
 
 def inspect_file(path: str | os.PathLike[str], as_json: bool) -> str:
@@ -43,7 +44,7 @@ def _facts(contents: Contents) -> Json:
         "threshold": decision and decision["threshold"],
         "boosts": decision and decision["boosts"],
         "lowest": ensemble["lowest"],
-        "columns": [_column(column, schema) for column in schema.columns],
+        "columns": [_column(column, schema) for column in schema.columns if not column.is_unused],
         "id_columns": model["id_columns"],
         "members": [
             {
@@ -54,6 +55,7 @@ def _facts(contents: Contents) -> Json:
             for weight, member in zip(ensemble["weights"], ensemble["members"], strict=True)
         ],
         **{key: result[key] for key in FROM_THE_RESULT},
+        **{key: result.get(key) for key in PRINTED},
     }
 
 

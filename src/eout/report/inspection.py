@@ -3,7 +3,7 @@
 from collections import Counter
 
 from eout.core.text import amount, counted, listed, printable
-from eout.report import sentences
+from eout.report import readable, sentences
 from eout.report.layout import join_blocks, section, wrap
 from eout.report.sentences import Json
 from eout.table.cells import shown
@@ -25,12 +25,13 @@ def inspection_text(facts: Json) -> str:
     promise = [said for said in sentences.verdict(facts) if said not in sentences.threshold_sentences(facts)]
     return join_blocks(
         wrap([origin, *([] if facts["unchanged"] else [CHANGED])]),
-        wrap(_answers(facts)),
+        wrap([*_answers(facts), *readable.direction_sentences(facts)]),
         section("Columns that it needs", columns or ["None: it gives every row the same answer."]),
         section("Members", [_member(member) for member in facts["members"]]),
         wrap([sentences.seal_sentence(facts), sentences.choice_sentence(facts)]),
         section("Findings", [f"[{finding['code']}] {finding['message']}" for finding in facts["findings"]]),
         section("What it promised", [*promise, *sentences.doubts(facts)]),
+        readable.model_lines(facts),
         ["Made by", f"  {printable(facts['command'])}"],
     )
 

@@ -7,7 +7,7 @@ import jinja2
 from markupsafe import Markup
 
 from eout.core.text import printable
-from eout.report import charts, clusters, figures, segments, sentences, series
+from eout.report import charts, clusters, figures, readable, segments, sentences, series
 from eout.report.sentences import Json
 
 
@@ -29,6 +29,7 @@ def _environment() -> jinja2.Environment:
     environment.globals.update(
         say=sentences, figures=figures, clusters=clusters, frame=charts, series=series, segments=segments
     )
+    environment.globals.update(readable=readable)
     return environment
 
 

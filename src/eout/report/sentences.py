@@ -298,18 +298,6 @@ def more_rows_sentence(curve: Json | None) -> str | None:
     return f"Would more rows help? {answer}: {step} cut the {METRIC_NAMES[curve['metric']]} by {gain:.0%}."
 
 
-def coefficients_sentence(result: Json) -> str:
-    fitted = result["coefficients"]
-    if fitted["scale"] == "log":
-        shifted = result["target"] + (f" + {amount(fitted['log_offset'])}" if fitted["log_offset"] else "")
-        return f"These add up to log({shifted}), so a weight of 0.01 is a rise of about 1%."
-    if fitted["scale"] == "target":
-        return f"These add up to the predicted {result['target']}."
-    if len(fitted["intercept"]) == 1:
-        return f"These add up to the log odds of {result['positive']!r}: a weight of 0.7 doubles the odds."
-    return "These add up to a score for each class; a lead of 0.7 doubles one class's odds against another."
-
-
 def ladder_note(line: Json, result: Json) -> str:
     notes = ["chosen"] if line["name"] == result["chosen"]["name"] else []
     if line["status"] != "finished" and not notes:

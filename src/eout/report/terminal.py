@@ -1,7 +1,7 @@
 """Results as plain text."""
 
 from eout.core.text import amount, printable
-from eout.report import segments, sentences, series
+from eout.report import readable, segments, sentences, series
 from eout.report.importance import importance_sentence
 from eout.report.layout import column_lines, first_notes, join_blocks, section, wrap
 from eout.report.sentences import Json
@@ -35,6 +35,7 @@ def study_text(result: Json) -> str:
         *segments.study_blocks(result),
         section("Telling words", word_lines(result)),
         wrap(filter(None, [importance_sentence(result["importance"]), more_rows])),
+        wrap(readable.summary_sentences(result, "in the report and by eout inspect")),
         wrap([sentences.choice_sentence(result), *sentences.verdict(result), *sentences.doubts(result)]),
         wrap(segments.baseline_sentences(result)),
     )

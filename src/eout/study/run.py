@@ -21,6 +21,7 @@ from eout.study.evaluation.overlap import find_overlap
 from eout.study.evaluation.population import Shift, compare_with_population, shift_findings
 from eout.study.evaluation.validation import validation_of
 from eout.study.explain.explanation import Explanation, explain, with_columns
+from eout.study.explain.readability import readability_cost
 from eout.study.explain.words import strongest_words
 from eout.study.families.ladder import refuse_unknown
 from eout.study.findings import Finding
@@ -55,6 +56,7 @@ class Study:
     validation: Assessment
     scenarios: list[Scenario] | None  # None if there was no time to look for them.
     explanation: Explanation
+    readability: dict[str, Any] | None
     words: list[dict[str, Any]]
     shift: Shift | None
     test: HoldoutEvaluation | None
@@ -91,6 +93,10 @@ def run_study(
         explanation = explain_series(training, ladder, choice, model, context.untimed())
     else:
         explanation = explain(ladder, choice, budget, workers)
+    context.report("Weighing what readability costs")
+    readability = budget.optional(
+        "the cost of readability", partial(readability_cost, training, ladder, choice, options, workers)
+    )
     words = (
         budget.optional("the telling words", partial(strongest_words, model)) if model.schema.words else []
     )
@@ -118,6 +124,7 @@ def run_study(
         validation,
         scenarios,
         explanation,
+        readability,
         words or [],
         shift,
         test,
@@ -158,7 +165,7 @@ def fit_model(
     # 5. Choose.
     choice = choose(ladder.leaderboard, options)
     # 6. Refit.
-    return Fitted(ladder, choice, refit_choice(training, choice, options.quantiles or (), budget, workers))
+    return Fitted(ladder, choice, refit_choice(training, choice, options, budget, workers))
 
 
 def open_seal(

@@ -47,6 +47,7 @@ class Column:
     dates: DateRule = DateRule()  # noqa: RUF009
     bounds: tuple[float, ...] = ()  # A number beyond these two is taken to be at the nearer one.
     is_optional: bool = False  # New rows may lack it, and it then reads as missing.
+    is_unused: bool = False  # No prediction depends on it, so nothing is said of its cells.
 
     @cached_property
     def lookup(self) -> Levels:

@@ -61,7 +61,7 @@ class Parser:
         return _PARSERS[column.kind](table, found_as, column, self.notes.setdefault(name, Notes()))
 
     def sentences(self) -> list[str]:
-        noted = (name for name in self.columns if name in self.notes)
+        noted = (name for name in self.columns if name in self.notes and not self.columns[name].is_unused)
         return [sentence for name in noted for sentence in about(name, self.notes[name].sentences())]
 
 

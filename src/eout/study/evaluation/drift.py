@@ -71,6 +71,8 @@ def changes_in_cells(
     for at, (name, old, new) in enumerate(
         zip(schema.sources, profile.counts, profile.count(inputs), strict=False)
     ):
+        if columns[name].is_unused:
+            continue
         is_whole_column = at >= n_numbers or not schema.numbers[at].part
         if is_whole_column and columns[name].kind != "date" and old.any() and new.any():
             marks = profile.edges[at] if at < n_numbers else profile.common_levels[at - n_numbers]

@@ -15,13 +15,14 @@ from eout.learners.additive.losses import Loss
 from eout.learners.additive.predictor import AdditivePredictor
 from eout.learners.additive.simplify import simplify
 from eout.learners.additive.tables import Limits
+from eout.model.coarse import LEAST_SHOWN_ROWS
 from eout.model.member import Member, Part
 from eout.study.data.problem import LARGE_ROWS, Problem
 from eout.study.data.subsampling import rows_for_matrix
 from eout.study.families.candidate import Candidate, Step, _has_levelled_off
 from eout.study.families.family import Family
 from eout.study.families.targets import log_link, log_offset
-from eout.study.features.steps import Directions, StepDesign, step_design
+from eout.study.features.steps import Directions, StepDesign, only_features, step_design
 from eout.study.features.summary import shared_matrix
 from eout.study.split import Fold
 from eout.tasks.link import Link
@@ -47,11 +48,12 @@ class _Additive(Candidate):
     pair_bins: int
     directions: Directions = ()  # With two classes, they are those of the second.
 
+    least_rows: ClassVar[int] = 1  # That a label needs to have a score of its own.
     patience: ClassVar[int] = 3  # Enough to outlast the wait for the first pairs.
     least_gain: ClassVar[float] = 1.5e-3
 
     def _design(self, problem: Problem, context: Context) -> StepDesign:
-        return shared_matrix(step_design, problem, context, self.directions, self.pair_bins)
+        return shared_matrix(step_design, problem, context, self.directions, self.pair_bins, self.least_rows)
 
     def _loss(self, problem: Problem, rows: Array) -> Loss:
         weights = np.zeros(len(problem))
@@ -104,6 +106,8 @@ class ReadableEbm(_Additive):
     rounds: tuple[int, ...]  # At which the bags are scored.
     limits: Limits
 
+    least_rows: ClassVar[int] = LEAST_SHOWN_ROWS
+
     def most_rows(self, problem: Problem, context: Context) -> int:
         return LARGE_ROWS
 
@@ -114,7 +118,10 @@ class ReadableEbm(_Additive):
         teacher = self._bagged(problem, design, fold.analysis, seed, context)
         X, loss = encoder.transform(problem.inputs, context), self._loss(problem, fold.analysis)
         predictor = simplify(teacher, X, loss, is_category, directions, self.limits, seed, context)
-        member = Member((Part(1.0, encoder, predictor),), self._link(problem, fold.analysis))
+        narrower, used = predictor.without_unused(encoder.width)
+        member = Member(
+            (Part(1.0, only_features(encoder, used), narrower),), self._link(problem, fold.analysis)
+        )
         yield Step(member, predictor.scores(X[fold.assessment].astype(np.float64), context))
 
     def describe(self, hyperparameter: None) -> str:

@@ -9,6 +9,7 @@ from eout.study.families.baseline import BASELINE
 from eout.study.families.boosting import BOOSTING, Boosting, booster
 from eout.study.families.candidate import Candidate
 from eout.study.families.ebm import EBM, POINTS
+from eout.study.families.equation import EQUATION
 from eout.study.families.family import Family, effective_width
 from eout.study.families.forest import FOREST, TREE
 from eout.study.families.kernel import KERNEL
@@ -17,13 +18,16 @@ from eout.study.families.naive import NAIVE
 from eout.study.families.neighbors import LOCAL, NEIGHBORS
 from eout.study.families.network import NETWORK, Network, suits_a_network
 from eout.study.families.screened import suited_to_width
+from eout.study.families.small_tree import SMALL_TREE
 from eout.study.families.text import needs_only_ngrams
 from eout.study.options import one_of
 
 FAMILIES = (
     BASELINE,
     NAIVE,
+    EQUATION,
     LINEAR,
+    SMALL_TREE,
     ADDITIVE,
     POINTS,
     POLYNOMIAL,

@@ -2,22 +2,20 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from itertools import accumulate
 from typing import ClassVar
 
 import numpy as np
 
-from eout.core.arrays import Array
 from eout.core.context import Context
 from eout.core.rows import Rows
 from eout.learners.linear.lasso.solve import LassoSettings, problems_of, solve_net
 from eout.learners.linear.logistic.solve import LogisticSettings, logistic_fits
 from eout.learners.linear.predictor import LinearPredictor
-from eout.model.encoder import Encoder
 from eout.model.member import Member, Part
 from eout.study.data.problem import Problem
 from eout.study.families.candidate import Candidate, Step
 from eout.study.features.linear import linear_encoder
+from eout.study.features.steps import only_features
 from eout.study.features.summary import design, shared_matrix
 from eout.study.split import Fold
 
@@ -51,7 +49,9 @@ class Lasso(Candidate):
             used = np.abs(predictor.coef).max(axis=0) > 0
             used[:1] |= not used.any()
             part = Part(
-                1.0, _only(encoder, used), LinearPredictor(predictor.coef[:, used], predictor.intercept)
+                1.0,
+                only_features(encoder, used),
+                LinearPredictor(predictor.coef[:, used], predictor.intercept),
             )
             yield Step(Member((part,), link), predictor.scores(assessed, context))
 
@@ -72,10 +72,3 @@ def _lasso_path(
             squares, coef, penalty, 0.0, LassoSettings(TOLERANCE, 1000, False), context
         )
         yield LinearPredictor(coef[None].copy(), np.array([intercept]))
-
-
-def _only(encoder: Encoder, used: Array) -> Encoder:
-    """Return the encoder of these features. Each array of a linear term has an entry for each of its own."""
-    marks = np.split(used, list(accumulate(len(term.columns) for term in encoder.terms))[:-1])
-    pairs = zip(encoder.terms, marks, strict=True)
-    return Encoder(tuple(type(term)(*(array[own] for array in vars(term).values())) for term, own in pairs))

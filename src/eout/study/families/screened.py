@@ -3,18 +3,14 @@
 import dataclasses
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from functools import cache
 from typing import Any, Self
 
-import numpy as np
-
-from eout.core.arrays import Array
 from eout.core.context import Context
-from eout.model.encoder import Contrasts, Encoder, Indicators, Lookup, Ngrams, Term, Words
 from eout.model.member import Member
 from eout.study.data.problem import Problem
 from eout.study.families.candidate import Candidate, Step
 from eout.study.families.family import Family
+from eout.study.families.narrowed import fit_without
 from eout.study.features.screening import is_wide, rank_columns, screened_names
 from eout.study.split import Fold
 
@@ -30,9 +26,9 @@ class Screened(Candidate):
     n_columns: int | None  # None for only those that stand out from chance.
 
     @classmethod
-    def of(cls, inner: Candidate, n_columns: int | None = None) -> Self:
+    def of(cls, inner: Candidate, n_columns: int | None = None, **more: Any) -> Self:
         fields = {field.name: getattr(inner, field.name) for field in dataclasses.fields(Candidate)}
-        screened = cls(**fields, inner=inner, n_columns=n_columns)
+        screened = cls(**fields, inner=inner, n_columns=n_columns, **more)
         # The race must treat it as it would the inner one, whose class says how.
         vars(screened).update({name: getattr(inner, name) for name in Candidate.__annotations__})
         return screened
@@ -47,16 +43,7 @@ class Screened(Candidate):
         key = rank_columns, fold.analysis.tobytes()
         names, n_chosen = problem.shared.get(key, lambda: rank_columns(problem, fold.analysis, context))
         left_out = set(names[self.n_columns or n_chosen :])
-        narrow = problem.without(left_out)
-        numbers, codes, _ = (np.flatnonzero(~marks) for marks in problem.schema.comes_from(left_out))
-
-        @cache
-        def widened(encoder: Encoder) -> Encoder:
-            return Encoder(tuple(_moved(term, numbers, codes) for term in encoder.terms), encoder.products)
-
-        for member, scores in self.inner.fit_path(narrow, fold, path, seed, context):
-            parts = tuple(part._replace(encoder=widened(part.encoder)) for part in member.parts)
-            yield Step(Member(parts, member.link), scores)
+        return fit_without(left_out, self.inner, problem, fold, path, seed, context)
 
     def truncate(self, member: Member, hyperparameter: Any) -> Member:
         return self.inner.truncate(member, hyperparameter)
@@ -82,13 +69,3 @@ def suited_to_width(family: Family, problem: Problem, thorough: bool) -> Iterato
     else:  # Which columns they are plays no part in a candidate's settings, but how many does.
         as_narrow = problem.without(set(names[MANY:]))
         yield from (Screened.of(each, MANY) for each in family.candidates(as_narrow, thorough))
-
-
-def _moved(term: Term, numbers: Array, codes: Array) -> Term:
-    """Return the term that reads the same inputs at these positions."""
-    if isinstance(term, Words | Ngrams):
-        return term
-    if isinstance(term, Contrasts):
-        return Contrasts(numbers[term.columns], numbers[term.others])
-    positions = codes if isinstance(term, Indicators | Lookup) else numbers
-    return dataclasses.replace(term, columns=positions[term.columns])

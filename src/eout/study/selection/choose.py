@@ -149,17 +149,17 @@ def _simplest(leaderboard: Leaderboard, prefer: str) -> tuple[ScoredModel, str]:
     blend = entries[-1] if entries[-1].family == "blend" else None
 
     def will_do(entry: ScoredModel) -> bool:
-        if blend is None or (prefer == "simple" and entry.family not in OPAQUE):
-            return leaderboard.is_as_good(entry) if prefer == "simple" else entry is best
+        if blend is None or (prefer != "accurate" and entry.family not in OPAQUE):
+            return leaderboard.is_as_good(entry) if prefer != "accurate" else entry is best
         # The best of several models is often just the luckiest, and a blend then does better on new rows.
         gap = leaderboard.gap(entry, blend)
-        if prefer != "simple":
+        if prefer == "accurate":
             return entry is blend or (entry is best and gap.size + gap.standard_error <= 0)
         return leaderboard.is_as_good(entry) and gap.size + gap.standard_error <= leaderboard.negligible
 
     chosen = next(filter(will_do, entries), blend or best)
     if chosen is best:
-        is_unmatched = prefer == "simple" and not any(
+        is_unmatched = prefer != "accurate" and not any(
             map(leaderboard.is_as_good, entries[: entries.index(best)])
         )
         unmatched = ", and no simpler model was as good" if is_unmatched and best is not entries[0] else ""

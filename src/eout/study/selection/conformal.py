@@ -33,11 +33,15 @@ CAUTION = 3.0
 
 
 def fit_intervals(
-    entry: ScoredModel, results: RoundResults, levels: Sequence[float], context: Context
+    entry: ScoredModel,
+    results: RoundResults,
+    levels: Sequence[float],
+    context: Context,
+    is_lean: bool = False,
 ) -> tuple[ConformalInterval, tuple[QuantileModel, ...]]:
     """Conformal bounds within bins of the predicted value, scaled up where the inputs foretell large errors.
 
-    A quantile at each of `levels` starts from those bounds.
+    A quantile at each of `levels` starts from those bounds. With `is_lean`, neither has a model of its own.
     """
     keep = slice(None, None, len(results.rows) // MOST_ROWS + 1)
     rows = results.rows[keep]
@@ -51,9 +55,11 @@ def fit_intervals(
     relative = np.minimum(relative, np.quantile(relative, 0.99) or np.inf)
     problem = results.problem.take(rows)
     problem = dataclasses.replace(problem, split=Split(weights / weights.mean(), problem.split.units))
-    scale_model, scales = _fit_pattern(
-        problem, relative, Regression(lowest=LEAST_SCALE), 1.0, context, loss="poisson"
-    )
+    scale_model, scales = None, np.ones(len(y))
+    if not is_lean:
+        scale_model, scales = _fit_pattern(
+            problem, relative, Regression(lowest=LEAST_SCALE), 1.0, context, loss="poisson"
+        )
     scales = scales * widened
     interval = dataclasses.replace(
         calibrated(predicted, errors / scales, weights, blocks),
@@ -63,6 +69,8 @@ def fit_intervals(
     )
 
     def quantile_model(level: float) -> QuantileModel:
+        if is_lean:
+            return QuantileModel(level, None)
         left = errors - scales * interval.offset(predicted, level)
         return QuantileModel(level, _fit_pattern(problem, left, Quantile(level=level), 0.0, context)[0])
 

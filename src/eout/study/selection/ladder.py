@@ -7,7 +7,8 @@ from typing import NamedTuple
 from eout.core.errors import InputError
 from eout.study.budget import RACE_SHARE, Budget
 from eout.study.data.prepare import Training
-from eout.study.families.ladder import COSTLY, candidates, further_candidates, is_usual
+from eout.study.families.ladder import COSTLY, further_candidates, is_usual
+from eout.study.families.restricted import Restrictions, entrants, may_blend
 from eout.study.options import Options
 from eout.study.selection.affordable import affordable
 from eout.study.selection.choose import Leaderboard
@@ -27,20 +28,22 @@ class Ladder(NamedTuple):
 
 def climb(training: Training, options: Options, n_sealed: int, budget: Budget, workers: Workers) -> Ladder:
     names = options.models
-    entrants = candidates(training.problem, names, thorough=options.prefer == "accurate")
-    if names and len(entrants) == 1 and "constant" not in names:
+    limits = Restrictions.of(training, options)
+    runners = entrants(training.problem, names, options.prefer, limits, budget.context.untimed())
+    if names and len(runners) == 1 and "constant" not in names:
         raise InputError(f"No model of --models {','.join(names)} suits this table's task, size and columns.")
+    is_free = (
+        is_usual(names) and options.prefer != "readable" and not (limits.directions or limits.max_columns)
+    )
     started, context = time.monotonic(), budget.share(RACE_SHARE, LEAST_RACE_SECONDS)
     costly = COSTLY if is_usual(names) and options.prefer != "accurate" else ()
-    race = Race(entrants, training.objective, names is None or "blend" in names, context, workers, costly)
+    race = Race(runners, training.objective, may_blend(training.problem, options), context, workers, costly)
     leaderboard = race.run(training.problem)
     if race.out_of_time:
         budget.notes.append(
             f"The budget ended the ladder early, at {len(leaderboard.results.problem):,} rows."
         )
-    elif (
-        is_usual(names) and SPARE_TIMES * (time.monotonic() - started) < context.deadline - started < math.inf
-    ):
+    elif is_free and SPARE_TIMES * (time.monotonic() - started) < context.deadline - started < math.inf:
         leaderboard = race.extend(leaderboard, further_candidates(training.problem))
     if budget.context.deadline < math.inf:
         leaderboard, seconds = affordable(leaderboard, n_sealed, budget.context)

@@ -1,6 +1,5 @@
 """From the choice to the model that is tested and saved."""
 
-from collections.abc import Sequence
 from dataclasses import replace
 
 from eout.core.context import Context
@@ -15,6 +14,8 @@ from eout.study.budget import EXTRA_SHARE, REFIT_SHARE, Budget
 from eout.study.data.prepare import Training
 from eout.study.data.problem import Problem
 from eout.study.data.records import distinctive_records
+from eout.study.families.restricted import with_spare_columns
+from eout.study.options import Options
 from eout.study.selection.assemble import assemble
 from eout.study.selection.choose import Choice
 from eout.study.selection.conformal import fit_intervals
@@ -24,17 +25,20 @@ from eout.tasks.decision import Decision
 
 
 def refit_choice(
-    training: Training, choice: Choice, quantiles: Sequence[float], budget: Budget, workers: Workers
+    training: Training, choice: Choice, options: Options, budget: Budget, workers: Workers
 ) -> Model:
     budget.context.report(f"Fitting the choice: {choice.entry.name}")
     problem, entry, results = training.problem, choice.entry, choice.leaderboard.results
     ensemble = assemble(entry, results, problem, budget.share(REFIT_SHARE), workers)
+    is_lean = options.prefer == "readable" or options.max_columns is not None
     interval, quantile_models = None, tuple[QuantileModel, ...]()
     if not problem.n_classes:
-        interval, quantile_models = fit_intervals(entry, results, quantiles, budget.share(EXTRA_SHARE))
+        levels, context = options.quantiles or (), budget.share(EXTRA_SHARE)
+        interval, quantile_models = fit_intervals(entry, results, levels, context, is_lean)
     if problem.task.power:
         ensemble = _balanced(ensemble, problem, budget.context.untimed())
-    return as_model(training, ensemble, choice.decision, interval, quantile_models)
+    model = as_model(training, ensemble, choice.decision, interval, quantile_models)
+    return with_spare_columns(model, problem.exposure) if is_lean else model
 
 
 def as_model(

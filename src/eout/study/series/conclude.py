@@ -16,7 +16,8 @@ from eout.study.data.prepare import Training, prepare
 from eout.study.data.seal import Sides
 from eout.study.evaluation.assess import Assessment, Json
 from eout.study.evaluation.holdout import HoldoutEvaluation
-from eout.study.families.ladder import candidates
+from eout.study.families import restricted
+from eout.study.families.restricted import Restrictions
 from eout.study.options import Options
 from eout.study.privacy import without_traces
 from eout.study.selection.choose import Choice
@@ -160,7 +161,10 @@ def _refit(
         return latest, fit_series(latest, options, budget, chosen)[2]
     if latest.target.classes != training.target.classes:
         raise InputError("They hold a class that the earlier rows lack, so the test would not speak for it.")
-    baseline, *others = candidates(latest.problem, options.models, options.prefer == "accurate")
+    limits = Restrictions.of(latest, options)
+    baseline, *others = restricted.entrants(
+        latest.problem, options.models, options.prefer, limits, budget.context
+    )
     renewed = {each.name: each for each in others}  # These suit the range of the later targets too.
     entrants = [renewed.get(name, each) for name, each in chosen.items() if name != baseline.name]
     race = Race([baseline, *entrants], latest.objective, len(entrants) > 1, budget.share(RACE_SHARE), workers)
@@ -168,4 +172,4 @@ def _refit(
     if race.out_of_time or (entrants and leaderboard.best is leaderboard.baseline):
         raise Stopped("The budget ran out." if race.out_of_time else "Its fit failed on them.")
     again = Choice(leaderboard.best, choice.reason, leaderboard)
-    return latest, refit_choice(latest, again, options.quantiles or (), budget, workers)
+    return latest, refit_choice(latest, again, options, budget, workers)
