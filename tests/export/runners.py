@@ -15,6 +15,7 @@ import pandas as pd
 from numpy.testing import assert_allclose
 
 import eout
+from eout.model.export.reading import input_columns
 
 INITDB = max(Path("/usr/lib/postgresql").glob("*/bin/initdb"), default=None)
 
@@ -26,7 +27,7 @@ def typed(model, table):
         "date": pd.to_datetime,
         "category": lambda cells: cells.map(str, na_action="ignore").astype(object),
     }
-    inputs = {column.name: read[column.kind](table[column.name]) for column in model.schema.columns}
+    inputs = {column.name: read[column.kind](table[column.name]) for column in input_columns(model)}
     return pd.DataFrame(
         {name: table[name].astype(str) for name in model.id_columns if name in table} | inputs
     )
@@ -38,7 +39,7 @@ def feeds(model, table):
         "date": lambda cells: (cells - pd.Timestamp(0)).dt.total_seconds().to_numpy(),
         "category": lambda cells: cells.fillna("").to_numpy(object),
     }
-    return [read[column.kind](table[column.name]) for column in model.schema.columns]
+    return [read[column.kind](table[column.name]) for column in input_columns(model)]
 
 
 def in_onnx(path, model, table):

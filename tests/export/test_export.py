@@ -144,6 +144,7 @@ def test_a_wrong_export_is_not_written(tmp_path, monkeypatch):
 
 def test_refusals_name_the_cause_and_the_cure(tmp_path, monkeypatch):
     texts, linear = eout.learn(customers(300), "churn", models=["linear"]), fitted("churn", "linear")
+    monkeypatch.setitem(DIALECTS, "bigquery", DIALECTS["bigquery"]._replace(most_bytes=1000))
     (tmp_path / "mine.sql").write_text("SELECT 1")
     for model, name, options, words in [
         (texts, "a.onnx", {}, "free text in 'note' .* eout fit .* --drop note"),
@@ -181,3 +182,10 @@ def test_generated_features(tmp_path):
     }
     assert kinds >= {"arithmetic", "crosses"}
     assert_exports(model, GENERATED[:300], tmp_path, ["onnx", "sqlite"])
+
+
+@pytest.mark.parametrize("options", [{"max_columns": 1}, {"max_columns": 2, "prefer": "readable"}])
+def test_only_the_columns_in_use_are_read(options, tmp_path):
+    model = eout.learn(TABLE[:300], "spend", drop=["churn"], folds=2, **options).model
+    assert_exports(model, NEW, tmp_path, EMBEDDED)
+    assert len(onnx.load(tmp_path / "model.onnx").graph.input) <= options["max_columns"]

@@ -14,6 +14,7 @@ from eout.learners.additive.predictor import AdditivePredictor
 from eout.learners.trees.flat import CATEGORY, MISSING_RIGHT
 from eout.learners.trees.predict.predictor import TreePredictor
 from eout.model.export.pipeline import Pipeline
+from eout.model.export.reading import input_columns
 from eout.model.export.splits import rightward_codes, scalar_trees
 from eout.model.export.symbols import Backend, Matrix, minimum, where, width_of
 from eout.model.inputs import DAY
@@ -42,7 +43,7 @@ OPERATORS = {
 
 def input_names(model: Model) -> dict[str, str]:
     """A column keeps its name, unless an output has that."""
-    columns = [column.name for column in model.schema.columns]
+    columns = [column.name for column in input_columns(model)]
     others = ["probabilities"] if model.decision else ["low", "high"]
     outputs, names = {"prediction", *others, *(f"q_{each.level:g}" for each in model.quantile_models)}, {}
     for column in columns:
@@ -140,7 +141,7 @@ class Graph(Backend):
         width = width_of(arguments)
         given = [each if isinstance(each, Matrix) else np.asarray(each, np.float64) for each in arguments]
         if function == "float32":
-            return Matrix(
+            return type(arguments[0])(
                 self,
                 self.node("Cast", self.node("Cast", *given, to=TensorProto.FLOAT), to=TensorProto.DOUBLE),
                 width,
@@ -171,7 +172,9 @@ class Graph(Backend):
         found = self.node(
             "Gather", table.astype(np.float64), self.node("Cast", positions, to=TensorProto.INT64)
         )
-        return Matrix(self, self.node("Flatten", found), positions.width * int(np.prod(table.shape[1:])))
+        return type(positions)(
+            self, self.node("Flatten", found), positions.width * int(np.prod(table.shape[1:]))
+        )
 
     def match(self, matrix: Matrix, keys: Array, values: Array) -> Matrix:
         def positions(column: Matrix, known: Array) -> Matrix:

@@ -7,7 +7,7 @@ import numpy as np
 from eout.core.arrays import Array
 from eout.learners.trees.flat import CATEGORY
 from eout.model.encoder import Scaled, width_of
-from eout.model.export.reading import spellings
+from eout.model.export.reading import input_columns, spellings
 from eout.model.inputs import Source
 from eout.model.model import Model
 
@@ -28,7 +28,7 @@ def probe_rows(model: Model) -> dict[str, Array]:
             rng.random(N_ROWS) < UNUSUAL_SHARE, rng.choice(unusual, N_ROWS), rng.choice(usual, N_ROWS)
         )
 
-    for column in model.schema.columns:
+    for column in input_columns(model):
         if column.kind == "category":
             others = np.array(
                 [*spellings(column, model.missing), *["", UNSEEN_LABEL] * len(column.levels)], object

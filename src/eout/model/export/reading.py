@@ -18,8 +18,11 @@ TRUTHS = ("true", "false", "True", "False", "1", "0")
 def read_inputs(model: Model, backend: Backend) -> tuple[Matrix, Matrix]:
     """Return the numbers and the codes."""
     numbers, codes = {}, []
+    needed = input_columns(model)
     for column in model.schema.columns:
-        if column.kind == "category":
+        if column not in needed:
+            codes += [backend.constant(np.array([MISSING], float))] * (column.kind == "category")
+        elif column.kind == "category":
             codes.append(backend.category(column, spellings(column, model.missing)))
         elif column.kind == "number":
             numbers[column.name, ""] = _believed(backend.number(column), column, model.missing)
@@ -32,8 +35,16 @@ def read_inputs(model: Model, backend: Backend) -> tuple[Matrix, Matrix]:
             }
             numbers |= {(column.name, part): values for part, values in parts.items()}
     nothing = backend.constant(np.empty(0))
-    sources = [numbers[source].named(" ".join(source).strip()) for source in model.schema.numbers]
+    missing = backend.constant(np.array([np.nan]))
+    sources = [
+        numbers.get(source, missing).named(" ".join(source).strip()) for source in model.schema.numbers
+    ]
     return joined([nothing, *sources]), joined([nothing, *codes])
+
+
+def input_columns(model: Model) -> list[Column]:
+    """A graph needs at least one, to know the number of rows."""
+    return [column for column in model.schema.columns if not column.is_unused] or [*model.schema.columns[:1]]
 
 
 def spellings(column: Column, missing: tuple[str, ...]) -> dict[str, int]:

@@ -190,7 +190,12 @@ class Terms(Backend):
 
     def look_up(self, table: Array, positions: Matrix) -> Matrix:
         return self._matrix(
-            [_by_level(each, table[each.arguments[2].astype(int)]) for each in positions.value]
+            [
+                _by_level(each, table[each.arguments[2].astype(int)])
+                if isinstance(each, Term)
+                else float(table[int(each)])
+                for each in positions.value
+            ]
         )
 
     def match(self, matrix: Matrix, keys: Array, values: Array) -> Matrix:
