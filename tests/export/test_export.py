@@ -155,7 +155,7 @@ def test_refusals_name_the_cause_and_the_cure(tmp_path, monkeypatch):
             "kernel machine.* eout fit .* --models linear,additive,boosting",
         ),
         (
-            fitted("churn", "forest"),
+            linear,
             "a.sql",
             {"dialect": "bigquery"},
             "limit for BigQuery.* --prefer readable",
