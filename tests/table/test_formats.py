@@ -1,6 +1,8 @@
 """Other programs' files, and cells that hold lists, objects, bytes or far dates."""
 
+import base64
 import datetime
+import gzip
 import json
 import sys
 import zipfile
@@ -42,6 +44,22 @@ def test_stata_spss_and_sas(kind, tmp_path):
     assert contents(read_table(path)) == given | ({} if kind == "xport" else {"y": ["no", "yes", "no"]})
     with pytest.raises(InputError, match="not a readable"):
         read_table(save(tmp_path, path.read_bytes()[:150]))
+
+
+# Three rows that ReadStat's command converted, since pyreadstat cannot write this format.
+SAS7BDAT = (
+    "H4sIAAAAAAACA+3avUvDQBjH8ae2Q0WHVDp0KBhExEkSLKJTG7CCUEFoRwerODjYTdBJdHYQ/xVnQVwc1c3N3clJC77ES3N9yWms"
+    "i2Dx+ynlyf0uz0ELgRycSNflw+H6WTZzfX6aluEr9zg3bmVmRSYkIa58KxsZVb2qvbRcKS96Na9artlxpI+gP7yv5E0d3XvdaghW"
+    "skSGjHhhxnEdd8VRtaDqXGW7sbsnAAAAAAAAAAAAAAD8R2n1EbkbDUfTyejshc5zRteJzp12kAjLms4LRm7pvGLkNyNhLZnrx+Sr"
+    "MTkAAADwG95f/JZB7X8N2/35T7sAkZR6KU8bY0uPh1rj6AlcvZRvd5K8fq23dZ1UPVFvuiffk5nnhYMzvPvq26jvbD0pQWZsS+RZ"
+    "+cnvHdM1GTOf7LeA9XXsG3gyMJASvU9As9i+qofltnkQXjwWN/RMqrP13uTfAwAAAADgT/gAkGv3+gBAAAA="
+)
+
+
+def test_a_sas_data_set(tmp_path):
+    pytest.importorskip("pyreadstat")
+    table = read_table(save(tmp_path, gzip.decompress(base64.b64decode(SAS7BDAT))))
+    assert contents(table) == {"x": [1.5, None, 2.5], "y": [0, 1, 0], "name": ["a", "b", "c"]}
 
 
 def test_a_missing_library_is_named(tmp_path, monkeypatch):

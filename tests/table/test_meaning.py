@@ -497,3 +497,21 @@ def test_a_sorted_column_is_an_id_unless_it_measures_something():
     assert kind(even, even / 30 + noise) == kind(even, 5 * np.sin(even / 30) + noise) == "number"
     assert kind(uneven, noise) == kind(even, noise) == "id"
     assert kind(even, np.sort(noise)) == kind(even, np.repeat([1, 0, 2], 100)) == "id"
+
+
+@pytest.mark.parametrize(
+    "form",
+    ["%Y-%m-%d %H", "%Y-%m-%d_%H-%M-%S", "%d %B %Y %Hh%M", "%d-%m-%Y %H.%M", "%Y.%m.%d. %H:%M", "%Y%m%d%H%M",
+     "%Y %m %d %H:%M", "%Y-%m-%d %H:%M:%S Europe/Berlin"],
+)  # fmt: skip
+def test_the_times_of_logs_and_file_names(form):
+    seconds = 1_599_998_400 + 3600 * 101 * np.arange(40.0)
+    cells = [moment.strftime(form) for moment in seconds.astype("M8[s]").tolist()]
+    column, values = learn_column(cells * 2)
+    assert_array_equal(values[:40], seconds)
+    assert_array_equal(parse_new(column, cells[:1])[0], seconds[:1])
+
+
+@pytest.mark.parametrize("code", [-999.25, 1e20, -1e30, 9.96921e36, -3.4028235e38])
+def test_the_fill_values_of_scientific_files_are_missing(code):
+    assert_array_equal(learn_column([*MEASURES, code, code])[1], [*MEASURES, nan, nan])

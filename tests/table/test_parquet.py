@@ -131,3 +131,11 @@ def test_a_file_that_changes_between_two_columns_is_refused(change, tmp_path, ei
     change(path)
     with pytest.raises(InputError, match="changed while it was being read"):
         table.cells("k")
+
+
+def test_files_that_store_a_zoned_time_differently_keep_its_local_clock(tmp_path):
+    local = pd.Series(pd.to_datetime(["2024-03-01 09:00"])).dt.tz_localize("America/Denver")
+    for unit in ("ms", "ns"):
+        pd.DataFrame({"when": local.dt.as_unit(unit)}).to_parquet(tmp_path / f"{unit}.parquet")
+    table = read_table(tmp_path)
+    assert [str(table.at("when", row)) for row in (0, 1)] == ["2024-03-01 09:00:00-07:00"] * 2

@@ -107,17 +107,23 @@ def test_blank_rows_are_not_learned_from(read):
     assert read(lines({9: ",,"})).n_rows == read(lines({9: ",,"}), **NEW, skip_blank_rows=True).n_rows == 299
 
 
-@pytest.mark.parametrize("top", [1, 3, 30])
-def test_a_legend_beside_a_sheets_table_is_no_column(top, tmp_path):
+@pytest.mark.parametrize(("top", "left"), [(1, 5), (3, 5), (30, 5), (140, 5), (1, 4), (3, 4), (30, 4)])
+def test_a_legend_beside_a_sheets_table_is_no_column(top, left, tmp_path):
     book = openpyxl.Workbook()
-    for row in [["Survey"], [], NAMES, *ROWS[:60]]:
+    for row in [["Survey"], [], NAMES, *ROWS[:150]]:
         book.active.append(row)
     for row, pair in enumerate([("Column", "Meaning"), ("x", "size"), ("y", "kind")], top):
-        book.active.cell(row, 5, pair[0]), book.active.cell(row, 6, pair[1])
+        book.active.cell(row, left, pair[0]), book.active.cell(row, left + 1, pair[1])
     book.save(tmp_path / "book.xlsx")
     table = read_table(tmp_path / "book.xlsx", expected=["y"])
-    assert (table.names, table.n_rows) == (NAMES, 60)
+    assert (table.names, table.n_rows) == (NAMES, 150)
     assert read_table(tmp_path / "book.xlsx", header=3).names == NAMES
+
+
+@pytest.mark.parametrize("cells", [{0: "a", 1: "b", 2: "a"}, {0: "a", 9: "b", 20: "c"}, {0: 1, 1: 2, 2: 3}])
+def test_a_seldom_filled_last_column_is_no_legend(cells, read):
+    rows = [[*row, cells.get(index, "")] for index, row in enumerate(ROWS)]
+    assert read(as_csv([[*NAMES, "remark"], *rows])).names == [*NAMES, "remark"]
 
 
 def test_overrides(read):

@@ -55,8 +55,8 @@ def test_rows_without_a_target_are_counted_and_classes_are_kept(tmp_path):
     table = read_table(from_text(tmp_path, ["1.0e+00", "", "5.0e+00", "3", "?", "1", "oops"]))
     rows, notes = labelled_rows(table, "y", ["1", "5"])
     assert rows.tolist() == [0, 2, 5]
-    assert "'oops' on line 8" in notes[0]
-    assert "2 rows with no 'y' (first on line 3)" in notes[1]
+    assert "2 rows with no 'y' (first on line 3)" in notes[0]
+    assert "out of 5" in notes[1]
     with pytest.raises(InputError, match="No row has '7'"):
         labelled_rows(table, "y", ["1", "7"])
 
@@ -125,9 +125,17 @@ def test_a_rare_class_among_numbers_is_kept(rare, tmp_path):
     assert len(fitted.y) == 400 + len(rare)
 
 
-def test_a_number_that_cannot_be_read_is_refused(tmp_path):
-    with pytest.raises(InputError, match=r"'10-20' on line 202.*--missing"):
-        fit(from_text(tmp_path, [*AMOUNTS, "10-20"]))
+@pytest.mark.parametrize(("usual", "odd"), [(AMOUNTS, "10-20"), (AMOUNTS, "five"), ([*"0123"] * 50, "many")])
+def test_a_number_that_cannot_be_read_is_refused(usual, odd, tmp_path):
+    path = from_text(tmp_path, [*usual, odd])
+    with pytest.raises(InputError, match=rf"'{odd}' on line 202.*--missing"):
+        fit(path)
+    assert len(fit(path, missing=odd).y) == 200
+
+
+def test_a_duration_is_said_to_be_in_hours(tmp_path):
+    fitted = fit(from_text(tmp_path, ["45:00", "1:30:00", "1:15:00", "54:00"]))
+    assert (fitted.y.tolist(), fitted.target.reason[-8:]) == ([0.75, 1.5, 1.25, 0.9], "in hours")
 
 
 def test_a_missing_code_is_no_target(tmp_path):

@@ -20,8 +20,9 @@ from eout.table.inference.codes import holds_codes
 from eout.table.inference.dates import learn_dates
 from eout.table.inference.ids import named_as_id, whole_number_id
 from eout.table.inference.labels import TRUTH_WORDS, Levels, label_key, label_text, learn_labels
-from eout.table.inference.missing import is_gap, is_numeric_gap, missing_codes, na_is_a_code
+from eout.table.inference.missing import is_missing, is_numeric_gap, missing_codes, na_is_a_code
 from eout.table.inference.numbers import Reading, all_whole, codes_note, learn_numbers, parse_numbers
+from eout.table.inference.numerals import FULL_CLOCK, SHORT_CLOCK
 from eout.table.inference.units import NumberRule
 from eout.table.inference.unparseable import FEW_VALUES, are_brackets, mostly_parsed, worth_reading
 from eout.table.limits import MAX_CLASSES
@@ -95,10 +96,10 @@ def labelled_rows(table: Table, name: str, classes: Sequence[Any] | None = None)
         missing = ~labelled if reading.unparseable is None else ~labelled & ~reading.unparseable
         if reading.unparseable is not None:
             labelled |= _rare_classes(table, name, reading)
-            if (words := reading.unparseable & ~labelled).any():
-                refuse_unread_numbers(table, name, words)
-                count, example = counted(int(words.sum()), "row"), table.example(name, words)
-                notes.append(f"Left out {count} whose {shown(name)} is not a number ({example}).")
+            if classes is None:
+                refuse_unread_numbers(table, name, reading.unparseable & ~labelled)
+            else:  # They are among the classes that are not wanted.
+                labelled |= reading.unparseable
         if classes is None and (codes := _missing_codes(reading.values)):
             labelled &= ~(coded := np.isin(reading.values, codes))
             count, note = counted(int(coded.sum()), "row"), codes_note(replace(rule, missing=codes))
@@ -193,11 +194,8 @@ def _rare_classes(table: Table, name: str, reading: Reading) -> Array:
     if len(np.unique(reading.values)) > FEW_VALUES:
         return np.zeros(table.n_rows, bool)
     cells = table.column(name).coded()
-    return reading.unparseable & cells.spread(_have_digits(cells) | (cells.counts() >= 5), bool)
-
-
-def _have_digits(cells: Coded) -> Array:
-    return np.array([re.search(r"\d", str(cell)) is not None for cell in cells.distinct], bool)
+    have_digits = np.array([re.search(r"\d", str(cell)) is not None for cell in cells.distinct], bool)
+    return reading.unparseable & cells.spread(have_digits | (cells.counts() >= 5), bool)
 
 
 def _missing_codes(values: Array) -> tuple[float, ...]:
@@ -235,7 +233,7 @@ def _unlabelled(cells: Coded, *, keep_na: bool) -> Array:
     keep_na = keep_na or common or na_is_a_code(labels) or len(labels) == 2
     two_truths = sum(label.lower() in TRUTH_WORDS for label in labels) == 2
     missing = [
-        is_gap(cell)
+        is_missing(cell)
         or (not keep_na and label_text(cell) == "NA")
         or (two_truths and is_numeric_gap(cell) and label_text(cell).lower() not in ("unknown", "none", "na"))
         for cell in cells.distinct
@@ -327,6 +325,8 @@ def _guess_task(name: str, rule: NumberRule, values: Array, counts: Array) -> tu
     n_values, n_rows = len(values), counts.sum()
     if n_values <= 2:
         return "classification", "it holds only two values"
+    if rule.unit in (SHORT_CLOCK, FULL_CLOCK, "h"):
+        return "regression", "it holds times or durations, which are read and predicted in hours"
     if not rule.whole:
         return "regression", "it holds numbers with fractions"
     if not rule.unit and n_rows >= 2 * n_values:
@@ -369,13 +369,11 @@ def refuse_infinite(table: Table, name: str, unparseable: Array) -> None:
 
 
 def refuse_unread_numbers(table: Table, name: str, unparseable: Array) -> None:
-    """Refuse targets such as "10-20". Leaving their rows out would hide the very values that are unusual."""
-    refuse_infinite(table, name, unparseable)
-    suspects = table.take(unparseable)
-    cells = suspects.column(name).coded()
-    if (numeric := cells.spread(_have_digits(cells), bool)).any():
+    """Refuse targets such as "10-20" and "five". Leaving their rows out would hide the most unusual values."""
+    if unparseable.any():
+        refuse_infinite(table, name, unparseable)
         raise InputError(
-            f"The target {shown(name)} holds numbers, but {suspects.example(name, numeric)} of {table.title} "
+            f"The target {shown(name)} holds numbers, but {table.example(name, unparseable)} of {table.title} "
             "cannot be read as one of them. Correct it, or leave its row out with --missing."
         )
 

@@ -78,7 +78,7 @@ def _n_rows(columns: Columns) -> int:
 
 
 def _cells(values: Array) -> list[Any]:
-    """Return a column as Python's own values, with None for a gap."""
+    """Return a column as Python's own values, with None for a missing one."""
     if values.dtype.kind == "M":
         return (values if values.dtype == "M8[D]" else values.astype("M8[us]")).tolist()
     cells = values.tolist()

@@ -33,12 +33,17 @@ _REWRITES: list[tuple[str, str | Callable[[re.Match[str]], str]]] = [
         lambda m: "{}-{}-{} {}:{}:{}".format(*m.groups("00")),
     ),
     (r"^(\d{4}):(\d\d):(\d\d) ", r"\1-\2-\3 "),  # Cameras.
-    (r"^(\d{4})\. (\d\d?)\. (\d\d?)\.?", r"\1-\2-\3"),
+    (r"^((?:19|20)\d\d)(?:\. ?| )(\d\d?)(?:\. ?| )(\d\d?)\b\.?", r"\1-\2-\3"),
+    (r"^(\d{4}-\d\d-\d\d)[t _](\d\d)-(\d\d)-(\d\d)", r"\1 \2:\3:\4"),  # File names.
+    (r"^(\d{4}-\d\d-\d\d[t ]\d\d)$", r"\1:00"),
+    (r"(:\d\d) [a-z]+/[a-z_/-]+$", r"\1"),  # Europe/Berlin: the time is local already.
     (r"^(\d\d?\W?[a-z]{3}\W?\d{2,4}):(?=\d\d?:\d\d)", r"\1 "),  # SAS and web servers: 29Jun2022:22:28:00
     (r"(?<=\d\d)[ t_-](\d\d?)\.(\d\d)\.(\d\d)", r" \1:\2:\3"),  # Oracle and DB2: 10.28.00 PM
+    (r"(?<=\d\d) (\d\d?)[.h](\d\d)$", r" \1:\2"),
     (r"(?<=\d\d)(,? \d\d?) ?([ap]m)\b", r"\1:00 \2"),
     (r"(?<=[\dm]) (" + "|".join(_ZONES) + ")$", lambda match: _ZONES[match[1]]),
     (r"^([^\W\d_]{3,9})(?:-| ?')(\d\d)$", r"1 \1 \2"),  # Excel: Jun-22
+    (r"^(0[1-9]|1[0-2])-((?:19|20)\d\d)$", r"\2-\1"),
     (r"^(\d{4})[- ]?m(\d\d?)$", r"\1-\2-1"),  # Eurostat: 2022M06
     (r"^((?:19|20)\d\d)[- ]?w(\d\d?)(?:-?([1-7]))?$", _iso_week),
 ]

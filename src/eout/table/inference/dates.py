@@ -235,7 +235,7 @@ def _read(cell: Cell, first_year: int) -> Timestamp:
     if numeral is None or numeral.unit:
         return _NO_TIME
     seconds = moment_from_number(value := numeral.value("."))
-    is_unix = value >= 1e8 and not 1900e10 <= value < 2101e10
+    is_unix = value >= 1e8 and not (1900e8 <= value < 2101e8 or 1900e10 <= value < 2101e10)
     return Timestamp(seconds, seconds, seconds, 0.0 if is_unix else math.nan)
 
 

@@ -12,7 +12,7 @@ import numpy as np
 from eout.core.arrays import Array
 from eout.core.text import listed
 from eout.table.cells import Cell, Coded, shown
-from eout.table.inference.missing import is_gap, is_numeric_gap, na_is_a_code
+from eout.table.inference.missing import is_missing, is_numeric_gap, na_is_a_code
 from eout.table.inference.moments import read_moment
 from eout.table.inference.numerals import read_numeral
 from eout.table.names import tidy
@@ -25,7 +25,7 @@ _WHOLE_WITH_ZEROS = re.compile(r"(-?[0-9]+)\.0{1,2}")
 def label_text(cell: Cell) -> str:
     """Return a cell as a label, the same from every file format; "" if it is missing."""
     if isinstance(cell, str):
-        if is_gap(cell):
+        if is_missing(cell):
             return ""
         text = tidy(cell)
         whole = text.endswith("0") and _WHOLE_WITH_ZEROS.fullmatch(text)

@@ -22,8 +22,12 @@ SOFT_MISSING_MARKS = frozenset(
     | {"nd", "n.d.", "k.a.", "-", "--", "---", "\u2013", "\u2014", ".", "..", "...", "??", "???"}
 )
 
-# Numbers that are written for a missing value: -999, 9998, 999.9, 888, and the ends of integer types.
-_CODE = re.compile(r"-9|-?(9+[6-9]|99+\.9+|888+|777+|3276[78]|65535|214748364[78])")
+# Numbers that are written for a missing value: -999, 9998, 999.9, 888, the ends of number types, and the
+# fill values of well logs, climate models and NetCDF.
+_CODE = re.compile(
+    r"-9|-?(9+[6-9]|99+\.9+|888+|777+|3276[78]|65535|214748364[78]"
+    r"|999\.25|1e\+(20|3\d)|9\.969\d*e\+36|3\.4\d*e\+38|1\.797\d*e\+308)"
+)
 
 
 def missing_codes(values: Array) -> tuple[float, ...]:
@@ -62,7 +66,7 @@ def _far(distinct: Array, rest: Array) -> Array:
     return far | ((distinct <= -99) & (low >= 0))
 
 
-def is_gap(cell: object) -> bool:
+def is_missing(cell: object) -> bool:
     """Say whether a cell is missing, whatever its column holds."""
     if not isinstance(cell, str):
         return cell is None
@@ -74,7 +78,7 @@ def is_gap(cell: object) -> bool:
 
 def is_numeric_gap(cell: object) -> bool:
     """Say whether a cell is missing, given that its column holds numbers or dates."""
-    return is_gap(cell) or (isinstance(cell, str) and tidy(cell).lower() in SOFT_MISSING_MARKS)
+    return is_missing(cell) or (isinstance(cell, str) and tidy(cell).lower() in SOFT_MISSING_MARKS)
 
 
 def na_is_a_code(labels: Iterable[str]) -> bool:

@@ -131,6 +131,8 @@ def moment_from_number(value: float) -> float:
         return _midnight(int(value) // 100, int(value) % 100, 1)
     if 15_000_101 <= value <= 25_001_231 and value % 1 == 0:
         return _midnight(int(value) // 10000, int(value) // 100 % 100, int(value) % 100)
+    if 1900e8 <= value < 2101e8 and value % 1 == 0:
+        return moment_from_number(100 * value)
     if 1900e10 <= value < 2101e10 and value % 1 == 0:
         day, clock = divmod(int(value), 10**6)
         return moment_from_number(day) + _seconds_into_day(

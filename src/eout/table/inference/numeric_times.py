@@ -9,6 +9,7 @@ _CALENDAR = {
     "yyyy": (1500, 2100),
     "yyyymm": (1900_01, 2100_12),
     "yyyymmdd": (1900_01_01, 2100_12_31),
+    "yyyymmddhhmm": (1900_01_01_0000, 2100_12_31_2359),
     "yyyymmddhhmmss": (1900_01_01_000000, 2100_12_31_235959),
 }
 _PER_SECOND = {"unix s": 1.0, "unix ms": 1e3, "unix us": 1e6, "unix ns": 1e9}

@@ -9,7 +9,7 @@ from eout.table.cells import EXACT_INTEGERS, Cells, Coded, Numbers, from_array, 
 
 
 def from_arrow(column: pa.Array) -> Cells:
-    """Hold a column. Numbers without gaps are not copied."""
+    """Hold a column. Numbers with none missing are not copied."""
     kind = column.type
     if pa.types.is_dictionary(kind):
         return from_arrow(column.dictionary.cast(_takeable(kind.value_type)).take(column.indices))
@@ -45,7 +45,7 @@ def _takeable(kind: pa.DataType) -> pa.DataType:
     return pa.large_string() if pa.types.is_string_view(kind) else kind
 
 
-def _values(column: pa.Array, dtype: str, gap: object) -> Array:
+def _values(column: pa.Array, dtype: str, missing: object) -> Array:
     """Read the buffers themselves, since Arrow's own conversion imports pandas."""
     present, data = column.buffers()[:2]
     rows = slice(column.offset, column.offset + len(column))
@@ -54,7 +54,7 @@ def _values(column: pa.Array, dtype: str, gap: object) -> Array:
         return values
     bits = np.frombuffer(present, np.uint8)[rows.start // 8 :]
     is_present = np.unpackbits(bits, count=rows.start % 8 + len(column), bitorder="little")[rows.start % 8 :]
-    return np.where(is_present, values, gap)  # type: ignore[call-overload]
+    return np.where(is_present, values, missing)  # type: ignore[call-overload]
 
 
 def _coded(column: pa.Array) -> Cells:

@@ -8,7 +8,7 @@ from functools import cached_property
 from typing import Any, NamedTuple
 
 from eout.core.errors import InputError
-from eout.table.inference.missing import is_gap, is_numeric_gap
+from eout.table.inference.missing import is_missing, is_numeric_gap
 from eout.table.inference.moments import read_moment
 from eout.table.inference.numerals import is_known_unit, read_numeral
 from eout.table.names import bare, positions
@@ -223,7 +223,7 @@ def _may_be_header(rows: list[list[Any]], filled: list[int], index: int, count: 
 
 def _is_above_table(row: list[Any], filled: int, usual: int, length: int) -> bool:
     first = next(cell for cell in row if not is_blank(cell))
-    if not isinstance(first, str) or is_value(first) or is_gap(first):
+    if not isinstance(first, str) or is_value(first) or is_missing(first):
         return False
     if length == 1:
         return first.startswith(("sep=", "```", "# "))
@@ -245,7 +245,11 @@ def _is_header(rows: list[list[Any]], index: int, hints: Hints, *, surely: bool 
         below = [
             cells[position] for cells in body if position < len(cells) and not is_numeric_gap(cells[position])
         ]
-        if is_value(cell) or (is_gap(cell) and not is_blank(cell)) or (not is_blank(cell) and cell in below):
+        if (
+            is_value(cell)
+            or (is_missing(cell) and not is_blank(cell))
+            or (not is_blank(cell) and cell in below)
+        ):
             as_data += 1
         elif below and not is_numeric_gap(cell):
             as_name += 2 * sum(map(is_value, below)) > len(below) or 3 * len(set(below)) <= len(below)

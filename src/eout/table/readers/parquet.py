@@ -67,7 +67,7 @@ class Part:
                 yield batch
 
     def is_empty(self, name: str) -> bool:
-        """Say whether a column holds only gaps, in which case its type is an accident of the writer."""
+        """Say whether a column holds only missing values, in which case its type is an accident of the writer."""
         return all(batch.column(0).null_count == len(batch) for batch in self.batches([name], 2**16))
 
     def _check_unchanged(self) -> None:
@@ -184,7 +184,8 @@ class Parquet(Source):
         with _readable(name, part):
             if column.null_count == len(column):
                 column = pa.nulls(len(column), kind)
-            cells = from_arrow(column if column.type == kind else column.cast(kind))
+            has_zone = pa.types.is_timestamp(column.type) and column.type.tz  # A cast would lose local time.
+            cells = from_arrow(column if column.type == kind or has_zone else column.cast(kind))
         check_cells(cells, name, part.title)
         return cells
 
