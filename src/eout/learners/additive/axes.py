@@ -71,7 +71,8 @@ def step_axis(feature: int, ordered: Array, most: int) -> Axis:
     if len(values) > most:
         # A value that fills many bins leaves them to the others.
         shares = np.minimum(counts, len(ordered) / most).cumsum()
-        after = np.intersect1d(after, shares.searchsorted(shares[-1] * np.arange(1, most) / most))
+        after = np.unique(shares.searchsorted(shares[-1] * np.arange(1, most) / most))
+        after = after[after < len(values) - 1]
     return Axis.of_numbers(feature, STEPS, (values[after] + values[after + 1]) / 2)
 
 
