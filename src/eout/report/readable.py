@@ -225,12 +225,20 @@ def _equation(fitted: Json, result: Json) -> Grid:
 
 
 def _points_rules(fitted: Json) -> list[str]:
-    has_pairs = any(len(table["sides"]) == 2 for table in fitted["tables"])
-    return [
-        "Add up the points from every table. A number between two that are listed gets its share of the way between "
-        "their points, and one beyond the ends gets those of the nearest end. Whatever else is not listed gets 0."
-        + (" A table of two columns is read in that way down, and then across." if has_pairs else "")
-    ]
+    rule = (
+        "Add up the points from every table. A number between two that are listed gets its share of the way "
+        "between their points, and one beyond the ends gets those of the nearest end. Whatever else is not "
+        "listed gets 0."
+    )
+    if any(len(table["sides"]) == 2 for table in fitted["tables"]):
+        rule += " A table of two columns is read in that way down, and then across."
+    sides = [side for table in fitted["tables"] for side in table["sides"] if "operands" in side]
+    if not sides:
+        return [rule]
+    bounds = {name: ends for side in sides for name, ends in side["operands"].items() if ends}
+    held = "; ".join(f"{name} within {low:.12g} to {high:.12g}" for name, (low, high) in bounds.items())
+    derived = f"A heading such as {sides[0]['column']} is missing if either number is, or if it divides by 0."
+    return [rule, derived + (f" In such headings, first hold {held}." if held else "")]
 
 
 def _name(side: Json) -> str:

@@ -3,9 +3,10 @@
 Terms take turns in proportion to what they last gained, so that idle ones cost little time and add little noise.
 """
 
+import copy
 import itertools
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import NamedTuple, Self
 
 import numpy as np
 
@@ -95,6 +96,12 @@ class AdditiveBooster:
     def scores_of(self, rows: Array) -> Array:
         """Return rows x outputs, as the predictor would."""
         return self.loss.in_units(self.scores[:, rows]).T
+
+    def snapshot(self) -> Self:
+        """Return a copy whose `predictor` stays as it is now. Making that costs far more."""
+        frozen = copy.copy(self)
+        frozen.tables, frozen.shares = self.tables.copy(), list(self.shares)
+        return frozen
 
     def predictor(self) -> AdditivePredictor:
         intercept, terms = self.intercept.copy(), []

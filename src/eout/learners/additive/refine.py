@@ -1,5 +1,7 @@
 """The one more point, cut or group of levels that would help a small table most."""
 
+from functools import cached_property
+
 import numpy as np
 
 from eout.core.arrays import Array
@@ -33,13 +35,20 @@ class Source:
             bounds = np.array([np.nan, -np.inf, *self.fine.points, np.inf])
             self.centres = np.clip(means, bounds[:-1], bounds[1:])
         self._bases: dict[Axis, Array] = {}
+        self._new_points: dict[Axis, tuple[Array, Array]] = {}
 
     def basis(self, axis: Axis) -> Array:
         """Return the `shares` of the axis's cells in the source's."""
-        if axis not in self._bases:
-            self._bases[axis] = shares(axis, self.centres).astype(np.float64)
-        return self._bases[axis]
+        if (found := self._bases.get(axis)) is None:
+            found = self._bases[axis] = shares(axis, self.centres).astype(np.float64)
+        return found
 
+    def new_points(self, axis: Axis) -> tuple[Array, Array]:
+        if (found := self._new_points.get(axis)) is None:
+            found = self._new_points[axis] = _new_points(axis, self)
+        return found
+
+    @cached_property
     def slices(self) -> Array:
         """Return a few runs of a number's cells, or each level by itself, as slices x cells."""
         step = 1 if self.fine.kind == LEVELS else self.fine.size // N_SLICES + 1
@@ -72,7 +81,7 @@ def refine(
     """
     basis = source.basis(axis)
     choices, shapes = (
-        _groupings(axis, gradients, curvatures + l2) if axis.kind == LEVELS else _new_points(axis, source)
+        _groupings(axis, gradients, curvatures + l2) if axis.kind == LEVELS else source.new_points(axis)
     )
     weighted = curvatures[:, None, :] * basis
     inverse = np.linalg.inv(weighted @ basis.T + l2 * np.eye(len(basis)))

@@ -17,15 +17,16 @@ from eout.learners.additive.refine import Source
 from eout.learners.additive.tables import Features, Limits, Tables
 
 MOST_ROWS = 12_000  # Without noise, more would add little.
-MIXED_ROWS, MIXED_CELLS, MIXED_WEIGHT = 3000, 0.2, 0.3
+MIXED_ROWS, MIXED_CELLS, MIXED_WEIGHT = 3000, 0.1, 0.1
 RANKING_ROWS = 1000
 MOST_FEATURES = 100  # That a table is tried for.
 PAIRS_TRIED = 3  # For each that may be kept.
 LEAST_NOISE = 1e-4
 # A cell must gain this share of what fitting noise would, plus this share of the whole loss.
-NOISE_PRICE, LOSS_PRICE = 0.15, 3e-5
+NOISE_PRICE, LOSS_PRICE = 0.05, 1e-5
 BATCH_SHARE = 0.35  # Changes that gain this share of the best one are made along with it.
-LAST_STEPS = 3
+FULL_SHARE = 0.97  # The last few cells would each take a round of their own.
+LAST_STEPS = 2
 
 
 def simplify(
@@ -77,6 +78,8 @@ def _grow(tables: Tables, terms: list[Features], least_gain: float, context: Con
                 touched.update(own)
         if touched:
             tables.refit()
+        if tables.n_cells >= FULL_SHARE * tables.limits.most_cells:
+            return
 
 
 def _with_mixed_rows(X: Array, weights: Array, rng: np.random.Generator) -> tuple[Array, Array]:

@@ -29,7 +29,7 @@ class Limits:
     most_cells: int = 400
     most_points: int = 12  # Or groups of levels.
     most_pair_points: int = 8  # Along each side.
-    most_pairs: int = 12
+    most_pairs: int = 24
     pair_kind: int = LINES  # Or STEPS, which are quicker to look up and less accurate.
 
 
@@ -42,6 +42,7 @@ class Tables:
     def __init__(self, sources: dict[int, Source], directions: Array, loss: Loss, limits: Limits) -> None:
         self.sources, self.directions, self.loss, self.limits = sources, directions, loss, limits
         self.axes: dict[Features, Axes] = {}
+        self.codings: dict[Features, tuple[Array, Array]] = {}  # As `_coding` gives, for a whole table.
         self.n_cells = 0
         self.bases: dict[Features, Array] = {}  # Coefficients x rows.
         self.scores = np.repeat(loss.best_constant()[:, None], len(loss.weights), axis=1)
@@ -57,6 +58,8 @@ class Tables:
         sides = [self._coding(axis)[0].T @ shares(axis, self.sources[axis.feature].values) for axis in axes]
         self.n_cells += self._added_cells(own, axes)
         self.axes[own] = axes
+        codings, bounds = zip(*map(self._coding, axes), strict=True)
+        self.codings[own] = reduce(np.kron, codings), reduce(np.logical_or.outer, bounds).ravel()
         self.bases[own] = reduce(lambda a, b: (a[:, None] * b).reshape(-1, a.shape[1]), sides)
 
     def propose(self, own: Features, residuals: Array, curvatures: Array) -> Proposal:
@@ -88,7 +91,7 @@ class Tables:
                 source.flat_axis(LINES if len(own) == 1 else self.limits.pair_kind) for source in sources
             )
             if len(own) == 2:
-                axes = along(0, axes, sources[1].slices())[0]
+                axes = along(0, axes, sources[1].slices)[0]
             axes, gain, refit_gain = along(len(own) - 1, axes)
             options = [(axes, gain + refit_gain)]
         proposals = [
@@ -107,7 +110,7 @@ class Tables:
             np.zeros(len(basis), bool),
         )
         for own, span in spans.items():
-            coding, is_bounded[span] = self._table_coding(own)
+            coding, is_bounded[span] = self.codings[own]
             penalty[span, span] = PRIOR_ROWS[len(own)] * coding.T @ coding
         self.coef = np.empty((len(self.scores), len(basis)))
         for output, scores in enumerate(self.scores):
@@ -137,7 +140,7 @@ class Tables:
         for own, span in self._spans().items():
             axes, entries = self.axes[own], self.coef[:, span] @ self.bases[own] * scale
             mean = np.round(entries @ weights, digits)
-            table = (self._table_coding(own)[0] @ self.coef[:, span].T * scale - mean).round(digits) + 0.0
+            table = (self.codings[own][0] @ self.coef[:, span].T * scale - mean).round(digits) + 0.0
             table = table.reshape(*(axis.size for axis in axes), -1)
             for side, axis in enumerate(axes):
                 cells = np.moveaxis(table, side, 0)
@@ -171,10 +174,6 @@ class Tables:
             coding[1:, 1:], is_bounded[2:] = np.tri(axis.size - 1)[::way], True
         used = slice(axis.size - self._length(axis), None)
         return coding[:, used], is_bounded[used]
-
-    def _table_coding(self, own: Features) -> tuple[Array, Array]:
-        codings, bounds = zip(*map(self._coding, self.axes[own]), strict=True)
-        return reduce(np.kron, codings), reduce(np.logical_or.outer, bounds).ravel()
 
 
 def _bounded_minimum(gram: Array, pulls: Array, is_bounded: Array) -> Array:

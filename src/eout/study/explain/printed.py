@@ -16,6 +16,7 @@ from eout.learners.trees.predict.predictor import TreePredictor
 from eout.model.coarse import LEAST_SHOWN_ROWS
 from eout.model.damping import Damped
 from eout.model.encoder import Encoder, Indicators, Lookup, MissingFlags, Scaled, Words
+from eout.model.generated import Arithmetic
 from eout.model.inputs import DAY, Schema, Source
 from eout.model.member import Member
 from eout.model.model import Model
@@ -111,7 +112,7 @@ def _side(schema: Schema, source: Source) -> Json:
 
 
 def _step_features(encoder: Encoder, schema: Schema) -> list[Feature]:
-    numbers, categories, words = cast(tuple[Scaled, Lookup, Words], encoder.terms)
+    numbers, categories, words = cast(tuple[Scaled, Lookup, Words], encoder.terms[:3])
     features = [
         Feature(_side(schema, schema.numbers[j]), center, scale)
         for j, center, scale in zip(numbers.columns, numbers.center, numbers.scale, strict=True)
@@ -121,9 +122,13 @@ def _step_features(encoder: Encoder, schema: Schema) -> list[Feature]:
         codes = zip(categories.values[start + 1 :], [None, *column.levels], strict=False)
         labels = {int(code): label for code, label in codes if not np.isnan(code)}
         features.append(Feature(_side(schema, Source(column.name)), labels=labels))
-    return features + [
-        Feature(_side(schema, schema.words[j]), labels={0: False, 1: True}) for j in words.columns
-    ]
+    features += [Feature(_side(schema, schema.words[j]), labels={0: False, 1: True}) for j in words.columns]
+    for derived in cast(tuple[Arithmetic, ...], encoder.terms[3:]):
+        bounds = {column.name: list(column.bounds) for column in schema.columns}
+        for name, *pair in zip(derived.names(schema), derived.columns, derived.others, strict=True):
+            operands = {column: bounds[column] for column in (schema.numbers[j].column for j in pair)}
+            features.append(Feature({"column": name, "part": "", "type": "number", "operands": operands}))
+    return features
 
 
 def _points(member: Member, schema: Schema, sign: int) -> Json:
