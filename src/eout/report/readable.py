@@ -47,6 +47,7 @@ def sheet_of(result: Json) -> Sheet | None:
             _outputs(fitted, result, "points"),
             [["every row", *map(_exact, fitted["intercept"])]],
             [""],
+            len(fitted["intercept"]) > 3,
         )
         grids = [grid for table in fitted["tables"] for grid in _grids(table, fitted, result)]
         return Sheet(
@@ -288,8 +289,7 @@ def _grids(table: Json, fitted: Json, result: Json) -> Iterator[Grid]:
         own = f"{_name(sides[0])} (down) by {_name(sides[1])} (across)" + (
             f", for {label}" if len(header) > 2 else ""
         )
-        is_wide = len(entries[1]) > 3 or max(map(len, entries[1])) > 12
-        yield Grid(own, ["", *entries[1]], _rows(entries[0], cells[:, :, output]), notes, is_wide)
+        yield Grid(own, ["", *entries[1]], _rows(entries[0], cells[:, :, output]), notes, True)
 
 
 def _rows(names: Sequence[str], cells: np.ndarray) -> list[list[str]]:

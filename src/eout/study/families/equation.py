@@ -58,7 +58,12 @@ class Equation(Candidate):
             targets = np.column_stack(list(problem.task.centred_targets(y, problem.weights[rows])))
             if problem.n_classes == 2:
                 targets = y[:, None].astype(np.float64)
-            order = forward_selection(X[rows], targets, problem.weights[rows], signs, path[-1])
+            # Of two labels that say the same, the first wins, and that should not be the commonest.
+            places = np.argsort(_references(encoder, problem, context), kind="stable")
+            picked = forward_selection(
+                X[rows][:, places], targets, problem.weights[rows], signs[places], path[-1]
+            )
+            order = places[picked].tolist()
         for n_terms in path:
             used = np.isin(np.arange(encoder.width), order[:n_terms])
             while True:
@@ -99,7 +104,7 @@ def forward_selection(X: Array, targets: Array, weights: Array, signs: Array, mo
         pulls = X.T @ residuals
         is_open = (left > LEAST_NEW_SHARE * lengths) & (pulls[:, 0] * signs >= 0)
         gains = np.divide((pulls**2).sum(axis=1), left, out=np.zeros(len(left)), where=is_open)
-        if not gains[best := int(gains.argmax())] > 0:
+        if not gains[best := int((gains >= gains.max() * (1 - 1e-9)).argmax())] > 0:
             break
         new = X[:, best] - basis @ (basis.T @ X[:, best])
         new /= np.linalg.norm(new)
