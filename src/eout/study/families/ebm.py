@@ -17,6 +17,7 @@ from eout.learners.additive.simplify import simplify
 from eout.learners.additive.tables import Limits
 from eout.model.coarse import LEAST_SHOWN_ROWS
 from eout.model.member import Member, Part
+from eout.study.data.memory import has_large_outputs
 from eout.study.data.problem import LARGE_ROWS, Problem
 from eout.study.data.subsampling import rows_for_matrix
 from eout.study.families.candidate import Candidate, Step, _has_levelled_off
@@ -182,6 +183,8 @@ def _learning_rate(problem: Problem) -> float:
 
 
 def _candidates(problem: Problem, thorough: bool) -> Iterator[Candidate]:
+    if has_large_outputs(problem):  # Its tables for so many classes fill the memory, and lose.
+        return
     rate = _learning_rate(problem)
     settings = AdditiveSettings(rate / 2, n_pairs=24) if thorough else AdditiveSettings(rate)
     most = 1500 if thorough else np.clip(1e6 / len(problem), 150, 400)

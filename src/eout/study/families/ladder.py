@@ -42,11 +42,6 @@ FAMILIES = (
     NETWORK,
 )
 MODEL_NAMES = (*(family.name for family in FAMILIES), "blend")  # What `--models` takes.
-COSTLY = (
-    KERNEL.name,
-    FOREST.name,
-    NETWORK.name,
-)  # Unless asked for, they wait for a sign that they can help.
 MOST_RUNS = 6
 MOST_POLYNOMIAL_WIDTH = 6
 
@@ -74,6 +69,11 @@ def further_candidates(problem: Problem) -> Iterator[list[Candidate]]:
     strong = [each for each in candidates(problem, None, True) if isinstance(each, Boosting | Network)]
     for run in range(2, MOST_RUNS + 1):
         yield [replace(each, name=f"{each.name}, run {run}") for each in strong]
+
+
+def costly_families(problem: Problem) -> list[str]:
+    """Return those that wait for a sign that they can help. With many classes a forest can, where boosting cannot."""
+    return [KERNEL.name, NETWORK.name, *([] if problem.n_classes > 2 else [FOREST.name])]
 
 
 def is_usual(names: Sequence[str] | None) -> bool:

@@ -7,7 +7,7 @@ from typing import NamedTuple
 from eout.core.errors import InputError
 from eout.study.budget import RACE_SHARE, Budget
 from eout.study.data.prepare import Training
-from eout.study.families.ladder import COSTLY, further_candidates, is_usual
+from eout.study.families.ladder import costly_families, further_candidates, is_usual
 from eout.study.families.restricted import Restrictions, entrants, may_blend
 from eout.study.options import Options
 from eout.study.selection.affordable import affordable
@@ -36,7 +36,7 @@ def climb(training: Training, options: Options, n_sealed: int, budget: Budget, w
         is_usual(names) and options.prefer != "readable" and not (limits.directions or limits.max_columns)
     )
     started, context = time.monotonic(), budget.share(RACE_SHARE, LEAST_RACE_SECONDS)
-    costly = COSTLY if is_usual(names) and options.prefer != "accurate" else ()
+    costly = costly_families(training.problem) if is_usual(names) and options.prefer != "accurate" else ()
     race = Race(runners, training.objective, may_blend(training.problem, options), context, workers, costly)
     leaderboard = race.run(training.problem)
     if race.out_of_time:

@@ -24,7 +24,8 @@ FIRST_FOLDS = 2
 NEARBY_POSITIONS = 2  # Later folds fit only this far around the best position of the earlier ones.
 USEFUL_SHARE = 0.06  # Of the blend's weight.
 STILL_CLOSE = 0.01  # Of the best loss, on top of two standard errors.
-INTERACTING_SHARE = 0.95
+INTERACTING_SHARE = 0.98
+SMALL_INTERACTING_SHARE = 0.95  # Where the rows are too few to race, a small lead is often luck.
 SEPARABLE_SHARE = 0.1
 MOST_JOINING_ROWS = 50_000  # On more, a candidate must first have earned its place on a sample.
 WORTH_MORE_TIME = 0.001  # Of the best loss.
@@ -146,9 +147,10 @@ class Race:
             least[trial.candidate.family] = min(least[trial.candidate.family], loss)
         is_separable = bool(problem.n_classes) and least["boosting"] < SEPARABLE_SHARE * least["constant"]
         simple = min(least["linear"], least["additive"])
+        share = INTERACTING_SHARE if len(problem) >= LEAST_RACED_ROWS else SMALL_INTERACTING_SHARE
         return (
             is_separable
-            or min(least["boosting"], least["polynomial"]) < INTERACTING_SHARE * simple < math.inf
+            or min(least["boosting"], least["polynomial"]) < share * simple < math.inf
         )
 
     def _joined(self, results: RoundResults, candidates: Sequence[Candidate]) -> Leaderboard:
@@ -292,4 +294,4 @@ def _setting(entry: ScoredModel, results: RoundResults) -> str:
         return setting + candidate.describe_features(fitted, results.problem.schema)
     members = sorted((m for m in entry.members if m[1].candidate.family != "constant"), key=lambda m: -m[0])
     total = sum(weight for weight, _ in members)
-    return ", ".join(f"{weight / total:.0%} {trial.candidate.name}" for weight, trial in members)
+    return "; ".join(f"{weight / total:.0%} {trial.candidate.name}" for weight, trial in members)
