@@ -17,20 +17,20 @@ def as_frame(X, y):
 
 
 MADE_UP = {
-    "friedman": (lambda: as_frame(*make_friedman1(3000, noise=1, random_state=0)), "y", 1.1701),
+    "friedman": (lambda: as_frame(*make_friedman1(3000, noise=1, random_state=0)), "y", 1.0847),
     "clusters": (
         lambda: as_frame(*make_classification(3000, 12, n_informative=6, n_classes=3, random_state=0)),
         "y",
-        0.3107,
+        0.28275,
     ),
-    "customers": (lambda: customers(3000).drop(columns="spend"), "churn", 0.46469),
+    "customers": (lambda: customers(3000).drop(columns="spend"), "churn", 0.45057),
     "diabetes": (lambda: as_frame(*load_diabetes(return_X_y=True)), "y", 55.535),
 }
 PUBLIC = {
-    "titanic.csv": ("Survived", 0.41091),
-    "phoneme.csv": ("Class", 0.29666),
-    "concrete.csv": ("strength", 3.9901),
-    "ames_housing.csv": ("SalePrice", 31310),
+    "titanic.csv": ("Survived", 0.42901),
+    "phoneme.csv": ("Class", 0.28924),
+    "concrete.csv": ("strength", 3.903),
+    "ames_housing.csv": ("SalePrice", 26381),
 }
 
 

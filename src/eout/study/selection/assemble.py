@@ -1,5 +1,6 @@
 """From the chosen entry to a model of all the training rows."""
 
+import math
 from collections.abc import Sequence
 from typing import cast
 
@@ -28,7 +29,18 @@ def assemble(
     )
     refitted = dict(zip(wanted, refits, strict=True))
     members = (refitted.get(trial) or _from_folds(trial, results) for trial in trials)
-    return Ensemble(weights, tuple(members), problem.task)
+    is_capped = len(trials) > 1 and problem.split.times is None
+    return Ensemble(
+        weights, tuple(_capped(each, problem) if is_capped else each for each in members), problem.task
+    )
+
+
+def _capped(member: Member, problem: Problem) -> Member:
+    """Hold a log model to the largest target. On one odd row it can otherwise swamp the rest of a blend."""
+    if (link := member.link).name != "log":
+        return member
+    most = math.log(max(float(problem.y.max()) + link.offset, 1e-300))
+    return Member(member.parts, link._replace(most=min(link.most, most)))
 
 
 def _gains_from_refit(trial: Trial, results: RoundResults, problem: Problem) -> bool:

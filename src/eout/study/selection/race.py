@@ -148,10 +148,7 @@ class Race:
         is_separable = bool(problem.n_classes) and least["boosting"] < SEPARABLE_SHARE * least["constant"]
         simple = min(least["linear"], least["additive"])
         share = INTERACTING_SHARE if len(problem) >= LEAST_RACED_ROWS else SMALL_INTERACTING_SHARE
-        return (
-            is_separable
-            or min(least["boosting"], least["polynomial"]) < share * simple < math.inf
-        )
+        return is_separable or min(least["boosting"], least["polynomial"]) < share * simple < math.inf
 
     def _joined(self, results: RoundResults, candidates: Sequence[Candidate]) -> Leaderboard:
         """Run more candidates on the rows and folds of these results."""
