@@ -10,7 +10,8 @@ from numpy.testing import assert_allclose, assert_array_equal
 from eout.core.context import Context
 from eout.model.member import Features
 from eout.study.families.candidate import fit_fold, refit
-from eout.study.families.ebm import EBM, POINTS
+from eout.study.families.ebm import EBM
+from eout.study.families.points import POINTS
 from eout.study.selection.results import Trial
 from tests.made_up import customers, prepared
 

@@ -95,7 +95,7 @@ def run_study(
         explanation = explain(ladder, choice, budget, workers)
     context.report("Weighing what readability costs")
     readability = budget.optional(
-        "the cost of readability", partial(readability_cost, training, ladder, choice, options, workers)
+        "the cost of readability", partial(readability_cost, training, choice, options, workers)
     )
     words = (
         budget.optional("the telling words", partial(strongest_words, model)) if model.schema.words else []

@@ -32,7 +32,7 @@ class Explanation(NamedTuple):
 def explain(ladder: Ladder, choice: Choice, budget: Budget, workers: Workers) -> Explanation:
     entry, _, leaderboard = choice
     results, curve = leaderboard.results, None
-    if leaderboard.found_pattern:
+    if leaderboard.found_pattern and entry.family != "points":  # Ten more of those would treble the study.
         budget.context.report("Drawing the learning curve")
         curve = budget.optional("the learning curve", lambda c: learning_curve(entry, results, c, workers))
     losses = budget.optional("the training losses", lambda context: _training_losses(ladder, context))

@@ -2,7 +2,6 @@
 
 import dataclasses
 import math
-from collections.abc import Sequence
 
 import numpy as np
 
@@ -16,18 +15,17 @@ from eout.study.families.ladder import is_usual
 from eout.study.families.restricted import READABLE, Restrictions, entrants
 from eout.study.options import Options
 from eout.study.selection.choose import ROUNDING, Choice, Leaderboard
-from eout.study.selection.ladder import Ladder
 from eout.study.selection.results import RoundResults, ScoredModel, Trial
 from eout.study.selection.workers import Workers
 from eout.study.split import spread_of
 
-ENOUGH_ASSESSED_ROWS = 300
+ENOUGH_ASSESSED_ROWS = 200
 MOST_FOLDS = 2
 ERRORS = 1.96
 
 
 def readability_cost(
-    training: Training, ladder: Ladder, choice: Choice, options: Options, workers: Workers, context: Context
+    training: Training, choice: Choice, options: Options, workers: Workers, context: Context
 ) -> Json | None:
     """Fit the side that the ladder lacks, on its first fold or two. `cost` is a share of the other model's loss."""
     entry, _, leaderboard = choice
@@ -40,7 +38,7 @@ def readability_cost(
     if is_readable:
         rivals = entrants(problem, ["linear", "boosting"], "simple", limits, context)[1:]
     else:
-        rivals = _on_the_better_scale(entrants(problem, READABLE, "readable", limits, context)[1:], ladder)
+        rivals = entrants(problem, READABLE, "readable", limits, context)[1:]
     tasks = [(candidate, fold) for candidate in rivals for fold in range(n_folds)][::-1]
     fits = workers.map(_fit, problem, tasks, context, serial=len(tasks) > 1)[::-1]
     if any(fit.cut_short for fit in fits):
@@ -56,14 +54,6 @@ def readability_cost(
     own = dataclasses.replace(entry, predicted=entry.predicted[: len(results.rows)])
     readable, other = (own, others.best) if is_readable else (others.best, own)
     return _compared(readable, other, others)
-
-
-def _on_the_better_scale(candidates: Sequence[Candidate], ladder: Ladder) -> list[Candidate]:
-    """Of the two tables of points, keep the one whose scale did better for the machine that they are made from."""
-    losses = {line.name: line.loss for line in ladder.lines if line.family == "ebm" and line.loss is not None}
-    best = min(losses, key=losses.__getitem__, default="ebm").replace("ebm", "points")
-    has_it = any(each.name == best for each in candidates)
-    return [each for each in candidates if each.family != "points" or each.name == best or not has_it]
 
 
 def _fit(problem: Problem, candidate: Candidate, fold: int, context: Context) -> FoldFit:

@@ -8,7 +8,7 @@ from eout.study.families.adaboost import ADABOOST
 from eout.study.families.baseline import BASELINE
 from eout.study.families.boosting import BOOSTING, Boosting, booster
 from eout.study.families.candidate import Candidate
-from eout.study.families.ebm import EBM, POINTS
+from eout.study.families.ebm import EBM
 from eout.study.families.equation import EQUATION
 from eout.study.families.family import Family, effective_width
 from eout.study.families.forest import FOREST, TREE
@@ -17,6 +17,7 @@ from eout.study.families.linear import ADDITIVE, LINEAR, POLYNOMIAL
 from eout.study.families.naive import NAIVE
 from eout.study.families.neighbors import LOCAL, NEIGHBORS
 from eout.study.families.network import NETWORK, Network, suits_a_network
+from eout.study.families.points import POINTS
 from eout.study.families.screened import suited_to_width
 from eout.study.families.small_tree import SMALL_TREE
 from eout.study.families.text import needs_only_ngrams

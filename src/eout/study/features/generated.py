@@ -5,7 +5,7 @@ That reads the target, so each fold makes its own choice from its analysis rows.
 """
 
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -53,13 +53,29 @@ def generated_names(encoders: Sequence[Encoder], schema: Schema) -> list[str]:
     return sorted(steady, key=lambda name: (-len(ranks[name]), sum(ranks[name])))
 
 
-def _generate(problem: Problem, analysis: Array, context: Context) -> list[Fitted]:
+def arithmetic_features(
+    problem: Problem, analysis: Array, scores_of: Callable[[Array, Array], Array], context: Context
+) -> Arithmetic | None:
+    """Return the arithmetic that helps another model, which `scores_of` fits to some rows to score others."""
+    (rows, sample), inner = shared(_sample, problem, context), _inner_fold(problem, analysis, context)
+    return inner and choose_arithmetic(sample, inner, scores_of(rows[inner.analysis], rows), context)
+
+
+def _inner_fold(problem: Problem, analysis: Array, context: Context) -> Fold | None:
+    """Part the sample's analysis rows, unless they are too few."""
     rows, sample = shared(_sample, problem, context)
     part = inner_folds(problem, analysis, problem.seed + len(analysis))[rows]
     used = np.flatnonzero(np.isin(rows, analysis) & (sample.weights > 0))
     inner = Fold(used[part[used] > 0], used[part[used] == 0])
     if len(used) < LEAST_ROWS or not all(len(side) and np.ptp(sample.y[side]) for side in inner):
+        return None
+    return inner
+
+
+def _generate(problem: Problem, analysis: Array, context: Context) -> list[Fitted]:
+    if (inner := _inner_fold(problem, analysis, context)) is None:
         return []
+    sample, used = shared(_sample, problem, context).problem, np.union1d(*inner)
     scores = _quick_scores(sample, inner, context)
     arithmetic = choose_arithmetic(sample, inner, scores, context)
     crosses = choose_crosses(sample, used, scores, context)
