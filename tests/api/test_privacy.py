@@ -101,6 +101,10 @@ def test_digests_of_records_stay_in_the_folder(tmp_path):
         ("In 'age', one cell ('the boys' \"den\"' on line 4).", "In 'age', one cell (a cell on line 4)."),
         ("In 'age', spellings were merged, reading 'Ab' as 'ab'.", "In 'age', spellings were merged."),
         ("Read the sheet 'Q1' of a user's file.", "Read the sheet 'Q1' of a user's file."),
+        (
+            "In 'age', '>98.5' on line 9 was read as 98.5, as each bound is read as its limit.",
+            "In 'age', a cell on line 9 was read as a number, as each bound is read as its limit.",
+        ),
     ],
 )
 def test_a_note_keeps_names_and_loses_cells(note, tidied):

@@ -146,6 +146,24 @@ def test_other_code_pages_are_named(code, label, tmp_path):
     assert (table.cells("k")[-1], table.notes) == (label, [])
 
 
+@pytest.mark.parametrize(
+    ("code", "labels"),
+    [
+        ("cp1251", "Москва Казань Самара"),
+        ("cp1253", "Αθήνα Πάτρα Βόλος"),
+        ("cp932", "東京 大阪 名古屋"),
+        ("cp1250", "Łódź Kraków Gdańsk"),
+    ],
+)
+def test_a_column_of_words_shows_its_code_page(code, labels, tmp_path):
+    cells = labels.split() * 30
+    table = read_table(
+        save(tmp_path, as_csv([["city", "y"], *zip(cells, range(90), strict=True)]).encode(code))
+    )
+    assert table.cells("city").tolist() == cells
+    assert code[2:] in table.notes[0]
+
+
 @pytest.mark.parametrize("target", ["1", "last"])
 def test_headerless_rows_align_with_and_without_their_label(target, tmp_path):
     inputs, labels = np.random.default_rng(0).normal(size=(30, 3)).round(4), np.arange(30)[:, None] % 2

@@ -18,6 +18,7 @@ OPENING = re.compile(r"(?<!\w)['\"]")
 CLOSING = re.compile(r"['\"](?!\w)")
 NO_CELL = re.compile(r"\b(sheet) $")  # What follows these words is a name.
 NEW_CLASSES = re.compile(r"(?s)(never saw counts as an error: [\d,]+ rows?) of .*")
+READ_AS = re.compile(r"(?<=was read as )-?\d[\d.e+-]*(?=,)")  # A cell's value, without quotes.
 ROW_KEEPERS = ("neighbors", "local")
 
 
@@ -54,13 +55,13 @@ def _key(text: str) -> str:
 
 def without_cells(note: str, is_harmless: Callable[[str], bool]) -> str:
     """Replace all from the first quotation that may be a cell to the last, since a cell can hold quotes itself."""
-    position = 0
+    note, position = READ_AS.sub("a number", note), 0
     while opening := OPENING.search(note, position):
         ends = [found.end() for found in CLOSING.finditer(note, opening.end())]
         end = next((end for end in ends if is_harmless(note[opening.end() : end - 1])), None)
         if end is None and ends and not NO_CELL.search(note, 0, opening.start()):
             start, rest = note[: opening.start()], note[ends[-1] :]
-            if start.endswith((", reading ", ", ")):  # A list of spellings.
+            if start.endswith((", reading ", ", ")) and "spellings were merged" in start:
                 return start.removesuffix(", ").removesuffix(", reading ") + rest
             return f"{start}a cell{rest}"
         position = end or (ends[-1] if ends else len(note))

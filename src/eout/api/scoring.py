@@ -15,15 +15,13 @@ from eout.model.forecaster import Forecaster
 from eout.model.inputs import Inputs
 from eout.model.model import Model
 from eout.model.output import DEFAULT_LEVEL
+from eout.model.reasons import reason_columns
 from eout.table.binary import text_bytes
 from eout.table.formulas import Guard
 from eout.table.readers.source import Source
 from eout.table.table import Table
 from eout.table.write import Columns, holds_days, writing_table
 from eout.tasks.decision import Decision
-
-MOST_REASONS = 3
-LONGEST_CELL = 60
 
 
 def write_predictions(
@@ -60,9 +58,12 @@ def write_predictions(
             *table.match([*model.id_columns, *_series_columns(model)]).values(),
             *(table.find(name, "--keep") for name in keep),
         ]
-        outputs = _outputs(
-            model, decision, DEFAULT_LEVEL if level is None else level, table, inputs, explain, context
+        predicted = model.ensemble.predict(inputs, context)
+        outputs = output_columns(
+            model, decision, DEFAULT_LEVEL if level is None else level, inputs, predicted, context
         )
+        if explain:
+            outputs |= reason_columns(model, decision, table, inputs, predicted, context)
         return {free: copy_of(table, name) for name, free in _free_names(copied, outputs).items()} | outputs
 
     batches = reader.batches(source, len(model.target.classes))
@@ -95,16 +96,10 @@ def _decision(model: Model, threshold: float | None) -> Decision | None:
     return dataclasses.replace(model.decision, threshold=threshold, boosts=None)
 
 
-def _outputs(
-    model: Model,
-    decision: Decision | None,
-    level: float,
-    table: Table,
-    inputs: Inputs,
-    explain: bool,
-    context: Context,
+def output_columns(
+    model: Model, decision: Decision | None, level: float, inputs: Inputs, predicted: Array, context: Context
 ) -> dict[str, Array]:
-    predicted = model.ensemble.predict(inputs, context)
+    """Return the columns that `eout predict` writes, and that an export must match."""
     if decision is None:
         low, high = model.interval(inputs, predicted, context, level).T
         outputs = {"prediction": predicted, "low": low, "high": high}
@@ -114,9 +109,6 @@ def _outputs(
     else:
         outputs = {"prediction": model.classes_[decision.decide(predicted)]}
         outputs |= {f"p_{label}": p for label, p in zip(model.target.classes, predicted.T, strict=True)}
-    if explain:
-        sizes = np.abs(predicted).reshape(len(predicted), -1).max(axis=1, keepdims=True)
-        outputs |= _reasons(model, table, model.contributions(inputs, predicted, context), 1e-9 * sizes)
     return outputs
 
 
@@ -144,24 +136,3 @@ class _Best:
             )
         rows = np.argsort(-self.columns[self.name], kind="stable")[: self.n_rows]
         self.columns = {name: values[rows] for name, values in self.columns.items()}
-
-
-def _reasons(model: Model, table: Table, contributions: Array, rounding: Array) -> dict[str, Array]:
-    """Return each row's strongest contributions, as "column = cell" beside the size of the push."""
-    names = [column.name for column in model.schema.columns]
-    found = table.match(names)
-    strongest = np.argsort(-np.abs(contributions), axis=1, kind="stable")[:, :MOST_REASONS]
-    sizes = np.take_along_axis(contributions, strongest, axis=1)
-    reasons = np.full(strongest.shape, None, dtype=object)
-    for position, name in enumerate(names):
-        rows, ranks = np.nonzero((strongest == position) & (np.abs(sizes) > rounding))
-        is_given = len(rows) and name in found
-        cells = table.take(rows).cells(found[name]).tolist() if is_given else [None] * len(rows)
-        reasons[rows, ranks] = [
-            f"{name} is missing" if cell is None or cell != cell else f"{name} = {str(cell)[:LONGEST_CELL]}"
-            for cell in cells
-        ]
-    columns: dict[str, Array] = {}
-    for rank in range(strongest.shape[1]):
-        columns |= {f"reason_{rank + 1}": reasons[:, rank], f"push_{rank + 1}": sizes[:, rank]}
-    return columns

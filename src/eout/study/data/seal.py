@@ -16,7 +16,7 @@ from eout.study.data.roles import Roles, read_weights
 from eout.study.data.synthetic import SYNTHETIC
 from eout.study.options import DEFAULT_TEST_SIZE, Options
 from eout.table.cells import shown
-from eout.table.keys import group_hashes, time_axis
+from eout.table.keys import group_hashes, time_axis, value_codes
 from eout.table.table import Table
 from eout.table.target import infer_target, labelled_rows
 
@@ -91,7 +91,7 @@ def _too_few_of_a_class(training: Table, target: str, task: str | None, share: f
     """Say so if the test can expect too few rows of a main class. The sealed rows' own classes stay unread."""
     if training.n_rows > LARGE_ROWS:  # Its one validation set would hold no more of them.
         return None
-    _, first, _, counts = np.unique_all(group_hashes(training, target))
+    _, first, _, counts = np.unique_all(value_codes(training, target))
     if len(counts) == 1:
         return f"Nothing was sealed, since the other rows would all have had the same {shown(target)}."
     is_main = counts >= MAIN_CLASS_SHARE * (counts.sum() - counts.max())

@@ -21,7 +21,7 @@ from eout.table.names import bare
 from eout.table.read_options import NONE
 from eout.table.readers.grid import Body, Grid, gather, read_head
 from eout.table.readers.layout import HEAD_ROWS, Hints, Row
-from eout.table.readers.legend import find_legend, has_empty_column, without_columns
+from eout.table.readers.legend import find_legend, has_legend, without_columns
 from eout.table.readers.quotes import StrayQuoteError, refuse_swallowed_rows, stray_quote
 from eout.table.readers.source import Source, Whole
 from eout.table.readers.text import Text
@@ -60,7 +60,7 @@ class _Delimited(Source):
         self.text, self.hints, self.dialect, self.legend = text, hints, dialect, set[int]()
         blank = Table({}, 0, text.title, untyped=True, semicolons=dialect.separator == ";", line_word="line")
         start = partial(self._rows, text.start, 1, text.is_short)
-        if text.is_short and has_empty_column(list(itertools.islice(start(), HEAD_ROWS))):
+        if text.is_short and has_legend(list(itertools.islice(start(), HEAD_ROWS))):
             self.legend, blank.notes = find_legend(list(start()), hints)
         self.head = read_head(self._in_table(start()), blank, hints)
         self.grid = Grid(self.head, list(self._bodies()).copy if text.is_short else self._bodies)
@@ -107,7 +107,8 @@ class _Delimited(Source):
             if self.dialect.quote and not self.hints.options.quote and self.dialect.quote.encode() in data:
                 refuse_swallowed_rows(body, line, self.dialect.separator, self.head)
             if following is None and self.text.decoding.is_guess():
-                note = f"Read {self.text.title} as Windows-1252 text. If letters look wrong, use --encoding."
+                title, encoding = self.text.title, self.text.decoding.encoding
+                note = f"Read {title} as {encoding} text. If letters look wrong, use --encoding."
                 self.head.blank.notes[:] = dict.fromkeys([*self.head.blank.notes, note])
             blanks = body.trailing_blanks()
             yield body

@@ -34,10 +34,10 @@ def from_file(path: str, hints: Hints) -> Source:
         options.refuse_others(["sheet", "header"], title, "a workbook")
         return from_workbook(raw, hints)
     if (start.startswith(b"PAR1") and b"\0" in start) or path.lower().endswith(".parquet"):
-        from eout.table.readers.parquet import Parquet, Part
+        from eout.table.readers.parquet import Parquet, ParquetPart
 
         options.refuse_others([], title, "a Parquet file")
-        part = Part(raw if isinstance(raw, File | Pipe) else Pipe(raw.blocks(), title))
+        part = ParquetPart(raw if isinstance(raw, File | Pipe) else Pipe(raw.blocks(), title))
         return Parquet([part], title, hints.like)
     if program := program_of(start):
         options.refuse_others(["encoding"], title, f"a file of {program[0]}")
@@ -67,7 +67,7 @@ def _is_libsvm(start: bytes) -> bool:
 
 
 def _from_parts(path: str, root: Path, hints: Hints) -> Source:
-    from eout.table.readers.parquet import Parquet, Part
+    from eout.table.readers.parquet import Parquet, ParquetPart
 
     hints.options.refuse_others([], path, "a set of Parquet files")
     files = parquet_parts(path, root)
@@ -77,7 +77,7 @@ def _from_parts(path: str, root: Path, hints: Hints) -> Source:
     while "=" in root.name[1:]:  # The folder year=2024 gives a column, even if it is the one that was named.
         root = root.parent
     places = (file.relative_to(root) for file in files)
-    parts = [Part(File(root / place, str(place)), place.parent.parts) for place in places]
+    parts = [ParquetPart(File(root / place, str(place)), place.parent.parts) for place in places]
     return Parquet(parts, path, hints.like)
 
 

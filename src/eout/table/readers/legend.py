@@ -9,7 +9,7 @@ from eout.table.readers.layout import HEAD_ROWS, Hints, Row, is_blank, is_value
 _MOST_LEGEND_ROWS = 50
 
 
-def has_empty_column(rows: Sequence[Row]) -> bool:
+def has_legend(rows: Sequence[Row]) -> bool:
     """Say whether something seems to stand beside the table, beyond an empty column or touching it."""
     filled = _filled(rows)
     has_room = any(len(row.cells) > max(filled, default=0) + 2 for row in rows)  # For one further down.

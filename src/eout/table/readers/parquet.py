@@ -27,7 +27,7 @@ from eout.table.table import Table
 _NO_VALUE = "__HIVE_DEFAULT_PARTITION__"
 
 
-class Part:
+class ParquetPart:
     """One file, which must stay as it was when its footer was read."""
 
     def __init__(self, raw: File | Pipe, folders: Sequence[str] = ()) -> None:
@@ -76,7 +76,7 @@ class Part:
 
 
 class Parquet(Source):
-    def __init__(self, parts: list[Part], title: str, like: Sequence[str] = ()) -> None:
+    def __init__(self, parts: list[ParquetPart], title: str, like: Sequence[str] = ()) -> None:
         self.parts, self.title = [part for part in parts if part.n_rows] or parts[:1], title
         self.n_rows = sum(part.n_rows for part in parts)
         self.names = _shared_names(self.parts)
@@ -149,31 +149,31 @@ class Parquet(Source):
         return flat(self.stored[name])[name]
 
     def _joined(
-        self, pieces: Iterable[tuple[Part, pa.RecordBatch]], n_rows: int, name: str
+        self, pieces: Iterable[tuple[ParquetPart, pa.RecordBatch]], n_rows: int, name: str
     ) -> dict[str, Cells]:
         flats = [self._flat(part, batch, name) for part, batch in pieces]
         return {column: join((flat[column] for flat in flats), n_rows) for column in flats[0]}
 
-    def _flat(self, part: Part, batch: pa.RecordBatch, name: str) -> dict[str, Cells]:
+    def _flat(self, part: ParquetPart, batch: pa.RecordBatch, name: str) -> dict[str, Cells]:
         if name not in self.plan:
             return {name: self._cells(part, batch, name)}
         parts = expand(name, self._objects(part, batch, name), self.plan[name])
         return {column: from_objects(values) for column, values in parts.items()}
 
-    def _objects(self, part: Part, batch: pa.RecordBatch, name: str) -> list[Any]:
+    def _objects(self, part: ParquetPart, batch: pa.RecordBatch, name: str) -> list[Any]:
         with _readable(name, part):
             return batch.column(part.fields[name].name).to_pylist()
 
-    def _batches(self, names: Sequence[str]) -> Iterator[tuple[Part, pa.RecordBatch]]:
+    def _batches(self, names: Sequence[str]) -> Iterator[tuple[ParquetPart, pa.RecordBatch]]:
         for part in self.parts if self.n_rows else ():
             for batch in part.batches(names, self._batch_rows(part, names)):
                 yield part, batch
 
-    def _batch_rows(self, part: Part, names: Sequence[str]) -> int:
+    def _batch_rows(self, part: ParquetPart, names: Sequence[str]) -> int:
         cell_bytes = part.n_bytes / max(1, part.n_rows * len(self.names))
         return rows_per_batch(len(names) * max(8, cell_bytes))
 
-    def _cells(self, part: Part, batch: pa.RecordBatch, name: str) -> Cells:
+    def _cells(self, part: ParquetPart, batch: pa.RecordBatch, name: str) -> Cells:
         kind = self.types[name]
         if name not in part.fields:
             value = part.keys[name]
@@ -191,14 +191,14 @@ class Parquet(Source):
 
 
 @contextmanager
-def _readable(name: str, part: Part) -> Iterator[None]:
+def _readable(name: str, part: ParquetPart) -> Iterator[None]:
     try:
         yield
     except (pa.ArrowException, ValueError, OverflowError) as error:
         raise InputError(f"Column {shown(name)} of {part.title} cannot be read: {error}.") from error
 
 
-def _shared_names(parts: list[Part]) -> list[str]:
+def _shared_names(parts: list[ParquetPart]) -> list[str]:
     first = parts[0]
     names = {**first.fields, **first.keys}
     for part in parts[1:]:
@@ -216,7 +216,7 @@ def _shared_names(parts: list[Part]) -> list[str]:
     return list(names)
 
 
-def _shared_type(parts: list[Part], name: str) -> pa.DataType:
+def _shared_type(parts: list[ParquetPart], name: str) -> pa.DataType:
     """Return the type that holds a column's values from every file."""
     whole = all(re.fullmatch("0|-?[1-9][0-9]{0,14}", part.keys.get(name) or "0") for part in parts)
     as_key = pa.int64() if whole else pa.string()

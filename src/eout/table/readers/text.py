@@ -12,15 +12,18 @@ Blocks = Callable[[], Iterable[bytes]]
 
 LEAST_LINES = 2000  # In a chunk, if they fit in the next figure: each column of a chunk has a fixed cost.
 _WIDE_CHUNK_BYTES = 2**26
-_UNICODE = ("ascii", "utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32")
-# A table has too few words to tell one code page from another, so the others need --encoding.
-TABLE_ENCODINGS = (*_UNICODE, "cp1252")
-PROSE_ENCODINGS = (
-    *_UNICODE,
-    *(f"cp{page}" for page in (874, 932, 949, *range(1250, 1258))),
-    "gb18030",
-    "big5",
+ENCODINGS = (
+    *("ascii", "utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32"),
+    *(f"cp{page}" for page in (850, 932, 949, *range(1250, 1257))),
+    *("gb18030", "koi8-r", "mac-roman"),
 )
+PROSE_ENCODINGS = (
+    *ENCODINGS,
+    "big5",
+    "cp874",
+    "cp1257",
+)  # In a table's few words, Western text passes for these.
+_LEAST_CONFIDENCE = 0.01  # Below this chardet has seen no words, only digits and signs such as £.
 
 
 class Text:
@@ -70,14 +73,14 @@ class Decoding:
         raw_blocks: Blocks,
         title: str,
         encoding: str | None = None,
-        among: tuple[str, ...] = TABLE_ENCODINGS,
+        among: tuple[str, ...] = ENCODINGS,
     ) -> None:
         self.raw_blocks, self.title, self.encoding = raw_blocks, title, encoding
         self.is_given, self.among = encoding is not None, among
 
     def is_guess(self) -> bool:
         """Unicode proves itself, and a code page does not."""
-        return not self.is_given and codecs.lookup(self.encoding or "utf-8").name == "cp1252"
+        return not self.is_given and not (self.encoding or "utf-8").lower().startswith(("utf", "ascii"))
 
     def blocks(self) -> Iterator[bytes]:
         decoder, index = None, 0
@@ -103,10 +106,10 @@ class Decoding:
     def _detect(self, block: bytes) -> str:
         import chardet
 
-        encoding = chardet.detect(block, max_bytes=len(block), include_encodings=self.among)["encoding"]
-        if encoding is None:
+        found = chardet.detect(block, max_bytes=len(block), include_encodings=self.among)
+        if found["encoding"] is None:
             raise InputError(
                 f"{self.title} is not a table that eout can read, such as CSV, Excel, Parquet or JSON Lines. "
                 "If it is text, name its encoding with --encoding."
             )
-        return encoding
+        return found["encoding"] if found["confidence"] > _LEAST_CONFIDENCE else "Windows-1252"

@@ -17,7 +17,7 @@ from eout.table.limits import MAX_SHEET_CELLS, check_unpacked, require_room
 from eout.table.names import match_names
 from eout.table.readers.grid import Grid, gather, read_head
 from eout.table.readers.layout import HEAD_ROWS, Hints, Row, n_filled
-from eout.table.readers.legend import find_legend, has_empty_column, without_columns
+from eout.table.readers.legend import find_legend, has_legend, without_columns
 from eout.table.readers.raw import Raw
 from eout.table.readers.source import Source, Whole
 from eout.table.table import Table
@@ -51,7 +51,7 @@ def from_workbook(raw: Raw, hints: Hints) -> Source:
     first_line = chosen.start[0] + 1 if chosen.start else 1
     rows = partial(_rows, cells, first_line)
     legend: set[int] = set()
-    if has_empty_column(list(itertools.islice(rows(), HEAD_ROWS))):
+    if has_legend(list(itertools.islice(rows(), HEAD_ROWS))):
         legend, notes = find_legend(list(rows()), hints)
         table.notes += notes
     head = read_head(without_columns(rows(), legend), table, hints)
