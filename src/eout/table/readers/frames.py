@@ -26,7 +26,7 @@ from eout.table.forks import polars_is_safe
 from eout.table.limits import check_cells, check_width, require_room
 from eout.table.names import header_names, positions, tidy
 from eout.table.readers.joining import LazyColumns, is_large, join, rows_per_batch
-from eout.table.readers.nested import NESTED, Plan, Survey, expand, holds_nested, known_parts
+from eout.table.readers.nested import NESTED, NestedParts, Plan, expand, holds_nested, known_parts
 from eout.table.readers.source import Source, Whole
 from eout.table.table import Table
 
@@ -59,7 +59,7 @@ class Frame(Source):
         for name, column in self.columns.items():
             parts, kinds = parts_of.get(name, []), _object_types(column)
             if not like and plan is None and any(issubclass(kind, NESTED) for kind in kinds):
-                parts = Survey(name).add(_sliceable(column)).parts()
+                parts = NestedParts(name).add(_sliceable(column)).parts()
             if parts and (plan is not None or _may_have_parts(name, _sliceable(column), parts)):
                 parts = [part for part in parts if part not in self.columns]
                 columns |= expand(name, _sliceable(column), parts)

@@ -14,7 +14,7 @@ from eout.core.errors import InputError
 from eout.table.limits import require_room
 from eout.table.names import header_names
 from eout.table.readers.frames import from_memory, from_records
-from eout.table.readers.nested import Plan, Survey, holds_nested, known_parts
+from eout.table.readers.nested import NestedParts, Plan, holds_nested, known_parts
 from eout.table.readers.source import Source, Whole
 from eout.table.readers.text import Text
 from eout.table.table import Table
@@ -60,7 +60,7 @@ class _Lines(Source):
         names = dict(zip(self._keys, header_names(self._keys, self.text.title), strict=True))
         if self.like:
             return known_parts(set(names.values()), self.like)
-        surveys = {key: Survey(name) for key, name in names.items() if self._keys[key]}
+        surveys = {key: NestedParts(name) for key, name in names.items() if self._keys[key]}
         for records, _ in self._chunks() if surveys else ():
             for key, survey in surveys.items():
                 survey.add([record.get(key) for record in records])

@@ -40,13 +40,13 @@ def _parents(part: str) -> list[str]:
     return [part[:end] for end, letter in enumerate(part) if letter in ".[="]
 
 
-class Survey:
+class NestedParts:
     """Finds the parts of a training column, from any number of batches."""
 
     def __init__(self, name: str) -> None:
         self.name, self.counts, self.n_rows = name, Counter[str](), 0
 
-    def add(self, values: Sequence[Any]) -> "Survey":
+    def add(self, values: Sequence[Any]) -> "NestedParts":
         self.n_rows += len(values)
         self._count(self.name, list(map(_container, values)), 0)
         return self

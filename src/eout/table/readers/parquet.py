@@ -19,7 +19,7 @@ from eout.table.limits import check_cells, check_width, require_room
 from eout.table.names import header_names
 from eout.table.readers.arrow import from_arrow, is_binary
 from eout.table.readers.joining import Joiner, LazyColumns, is_large, join, rows_per_batch
-from eout.table.readers.nested import Plan, Survey, expand, known_parts
+from eout.table.readers.nested import NestedParts, Plan, expand, known_parts
 from eout.table.readers.raw import File, Pipe
 from eout.table.readers.source import Source
 from eout.table.table import Table
@@ -93,7 +93,7 @@ class Parquet(Source):
         if like:
             plan = known_parts(self.types, like)
             return {name: plan[name] for name in plan if name in nested or pa.types.is_null(self.types[name])}
-        surveys = [Survey(name) for name in nested]
+        surveys = [NestedParts(name) for name in nested]
         for part, batch in self._batches(nested) if nested else ():
             for survey in surveys:
                 survey.add(self._objects(part, batch, survey.name))
