@@ -19,6 +19,7 @@ from eout.table.readers.grid import Body, Head
 _FRACTION = re.compile(r"[+-]?([0-9]+\.[0-9]*|\.[0-9]+|[0-9]+(?=[eE]))([eE][+-]?[0-9]+)?")
 _WHOLE = re.compile(r"[+-]?[0-9]+")
 _BLOCK_BYTES = 2**20
+_LEAST_OF_LENGTH = np.array([0, 0, *(10**power for power in range(1, 20))], np.uint64)
 
 
 def read_body(
@@ -157,16 +158,24 @@ class _Chunk:
             numbers = series.cast(pl.Int64 if kind == "int" else pl.Float64, strict=False)
             words = series.filter(numbers.is_null()).unique() if numbers.null_count() else series[:0]
             plain = len(words) < 30 and all(map(is_numeric_gap, words)) and numbers.null_count() < len(series)
-            if plain and not _has_codes(series, kind):
+            if plain and not _has_codes(series, numbers):
                 values = numbers.to_numpy()
                 if values.dtype.kind == "i" or not (np.abs(values) >= EXACT_INTEGERS).any():
                     return Numbers(values, "int" if kind == "int" else "float", spelling)
         return _coded(series)
 
 
-def _has_codes(series: pl.Series, kind: str) -> bool:
+def _has_codes(series: pl.Series, numbers: pl.Series) -> bool:
     """Say whether some cells are like 007 or +47, which would not print as they were spelled."""
-    return series.str.contains(r"^(0[0-9]|\+|-0)" if kind == "int" else "^0[0-9]").any()
+    if numbers.dtype != pl.Int64:
+        return series.str.contains("^0[0-9]").any()
+    lengths = series.str.len_bytes()
+    if numbers.null_count():
+        lengths, numbers = lengths.filter(numbers.is_not_null()), numbers.drop_nulls()
+    # Such a whole number is too small for its length, which is far quicker to see than a pattern.
+    values = numbers.to_numpy()
+    least = _LEAST_OF_LENGTH.take(lengths.to_numpy() - (values < 0), mode="clip")
+    return bool((np.abs(values).view(np.uint64) < least).any())
 
 
 def _blank_rows(frame: pl.DataFrame) -> Array | None:
@@ -183,11 +192,11 @@ def _blank_rows(frame: pl.DataFrame) -> Array | None:
 
 
 def _coded(series: pl.Series) -> Coded:
-    series = series.fill_null("")
+    series = series.fill_null("") if series.null_count() else series
     categories = pl.Categories.random()  # Its own, so that the codes count from zero.
     labels = series.cast(pl.Categorical(categories))  # Categories live only as long as a column uses them.
     codes, distinct = labels.to_physical().to_numpy(), categories.to_series()
-    return Coded(codes.view(np.int32), distinct.str.strip_chars_start(" ").to_list())
+    return Coded(codes.view(np.int32), [cell.lstrip(" ") for cell in distinct.to_list()])
 
 
 def _has_spaced_quotes(cells: Cells) -> bool:
