@@ -11,6 +11,7 @@ from eout.study.split import Fold
 MOST_ROWS = 1_000_000
 MATRIX_CELLS = 2**26
 ASSESSED_ROWS = 40_000  # Enough to find the best point of a path.
+USED_SHARE = 0.65
 LEAST_CLASS_SHARE = 0.2  # Of an equal share of the rows.
 
 
@@ -23,8 +24,12 @@ def rows_for_matrix(width: int) -> int:
 
 
 def subsampled(problem: Problem, fold: Fold, most_rows: int) -> tuple[Problem, Fold]:
-    """Return the fold as a problem of its own with about `most_rows` to fit on, unless it is that small."""
-    if len(problem) <= most_rows + ASSESSED_ROWS:
+    """Return the fold as a problem of its own with about `most_rows` to fit on, unless it is that small.
+
+    So too where the fold leaves much of the table unused, since features are made for all of a problem's rows.
+    """
+    is_sparse = problem.is_large and len(fold.analysis) + len(fold.assessment) < USED_SHARE * len(problem)
+    if len(problem) <= most_rows + ASSESSED_ROWS and not is_sparse:
         return problem, fold
     analysis, assessment = (
         _draw(problem, fold.analysis, most_rows),
