@@ -8,7 +8,7 @@ SAMPLE ?= 3
 LIMITS := OPENBLAS_CORETYPE OPENBLAS_L2_SIZE OPENBLAS_NUM_THREADS OMP_NUM_THREADS MKL_NUM_THREADS NUMBA_NUM_THREADS POLARS_MAX_THREADS
 BENCH := env $(LIMITS:%=-u %) $(BIN)/python -m benchmarks
 
-.PHONY: demo test test-bounds test-installs test-platforms lint bench bench-resume bench-docs
+.PHONY: demo test test-bounds test-installs test-platforms lint docs bench bench-resume bench-docs
 
 demo: $(VENV)/has-eout
 	$(BIN)/eout demo
@@ -34,6 +34,9 @@ lint: $(VENV)/has-lint $(VENV)/has-test
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy src
 	$(BIN)/lint-imports
+
+docs: $(VENV)/has-docs
+	$(BIN)/mkdocs build --strict
 
 # Replaces the published results. It needs an idle machine and EOUT_DATA. SEED repeats a run's draws.
 bench: $(VENV)/has-bench
