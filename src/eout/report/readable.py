@@ -111,10 +111,8 @@ def _cost_sentences(result: Json) -> list[str]:
     if not (found := result.get("readability")):
         return []
     name, is_chosen = sentences.loss_name(found["metric"]), result["restrictions"]["readable"]
-    kind = {"points": "a table of points", "small": "a small tree"}.get(
-        found["readable"].split()[0].strip(","), "an equation"
-    )
-    subject = "this model" if is_chosen else f"the best readable model ({kind}; use --prefer readable)"
+    kind = "a table of points" if found["readable"] == "points" else "an equation"
+    subject = "this model" if is_chosen else f"{kind} (use --prefer readable)"
     other = "the best of boosted trees and a line" if is_chosen else "the chosen one"
     source = f"{found['rows']:,} validation rows"
     if found["cost"] is None:

@@ -245,10 +245,10 @@ def _branches(model: Model, member: Member) -> Iterator[Json]:
     def below(node: Array, depth: int, known: frozenset[int]) -> Iterator[Json]:
         pairs = zip(tests(node), nodes[node["left"] :], strict=False) if node["left"] else ()
         for test, child in sorted(pairs, key=lambda pair: "labels" in pair[0] and pair[0]["otherwise"]):
-            if "labels" not in test and node["feature"] in known:  # No missing number gets this far.
+            if "labels" not in test and int(node["feature"]) in known:  # No missing number gets this far.
                 test["otherwise"] = False
             yield {"depth": depth, "test": test, "prediction": prediction(child)}
-            yield from below(child, depth + 1, known if test["otherwise"] else known | {node["feature"]})
+            yield from below(child, depth + 1, known if test["otherwise"] else known | {int(node["feature"])})
 
     if not nodes[0]["left"]:
         yield {"depth": 0, "test": None, "prediction": prediction(nodes[0])}

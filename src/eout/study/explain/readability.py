@@ -12,7 +12,7 @@ from eout.study.data.problem import Problem
 from eout.study.evaluation.assess import Json
 from eout.study.families.candidate import Candidate, FoldFit, fit_fold
 from eout.study.families.ladder import is_usual
-from eout.study.families.restricted import READABLE, Restrictions, entrants
+from eout.study.families.restricted import Restrictions, entrants
 from eout.study.options import Options
 from eout.study.selection.choose import ROUNDING, Choice, Leaderboard
 from eout.study.selection.results import RoundResults, ScoredModel, Trial
@@ -38,7 +38,8 @@ def readability_cost(
     if is_readable:
         rivals = entrants(problem, ["linear", "boosting"], "simple", limits, context)[1:]
     else:
-        rivals = entrants(problem, READABLE, "readable", limits, context)[1:]
+        # A small tree is seldom the best, and its grower would lengthen a first run's compiling by a fifth.
+        rivals = entrants(problem, ["equation", "points"], "readable", limits, context)[1:]
     tasks = [(candidate, fold) for candidate in rivals for fold in range(n_folds)][::-1]
     fits = workers.map(_fit, problem, tasks, context, serial=len(tasks) > 1)[::-1]
     if any(fit.cut_short for fit in fits):
