@@ -7,7 +7,7 @@ import numpy as np
 import eout
 
 DRAWS = 200
-HEADINGS = ("raised", "the right column", "coverage", "no interval")
+HEADINGS = ("raised", "the right column", "coverage", "no interval", "in 80% and 95% prediction intervals")
 FRESH_GROUPS = 1500
 
 
@@ -34,8 +34,8 @@ def grouped(rng, n_groups, key, shuffled=True):
     return table(n_groups, 400 // n_groups, 0), table(FRESH_GROUPS, 2, n_groups)
 
 
-def in_time(rng, level, spelling):
-    """The fresh rows are the next quarter as many."""
+def in_time(rng, level, spelling, as_events=False):
+    """The fresh rows are the next quarter as many. Events fall on days drawn at random."""
     n_rows, x = 500, rng.normal(size=(2, 500))
     levels = {
         "walk": rng.normal(0, 0.5, n_rows).cumsum(),
@@ -50,11 +50,12 @@ def in_time(rng, level, spelling):
         "unix": {"when": day.astype("M8[s]").astype(int) + rng.integers(0, 80_000, n_rows)},
         "rows": {"index": levels[level] + rng.normal(0, 0.5, n_rows).cumsum()},
     }
+    days = np.sort(rng.integers(0, n_rows, n_rows)) if as_events else np.arange(n_rows)
     table = {
         "a": x[0],
         "b": x[1],
-        **spelled[spelling],
-        "y": levels[level] + x.sum(axis=0) + rng.normal(size=n_rows),
+        **{name: values[days] for name, values in spelled[spelling].items()},
+        "y": levels[level][days] + x.sum(axis=0) + rng.normal(size=n_rows),
     }
     known = np.arange(400) if spelling == "rows" else rng.permutation(400)
     return tuple({name: values[rows] for name, values in table.items()} for rows in (known, slice(400, None)))
@@ -93,6 +94,10 @@ CASES = {
     "independent, sorted by the target": (partial(independent, kind="y"), {}),
     "independent, lognormal errors": (partial(independent, kind="lognormal"), {}),
     "independent, zero-inflated errors": (partial(independent, kind="zero-inflated"), {}),
+    **{
+        f"--time, events, {level}": (partial(in_time, level=level, spelling="date", as_events=True), {"time": "when"})
+        for level in ("walk", "growth")
+    },
 }
 
 
@@ -110,14 +115,19 @@ def draw(case, seed):
     ]
     wanted = "--group unit" if "unit" in known else "--time when" if "when" in known else None
     covered = score["high"] is not None and score["low"] <= truth <= score["high"]
-    return bool(fixes), fixes == [wanted], covered, score["high"] is None
+    n_rows = ((summary.get("time") or {}).get("series") or {}).get("horizon")  # Series: as far as it was tested.
+    near = {name: values[:n_rows] for name, values in fresh.items()}
+    ends = (np.asarray(result.model.predict_interval(near, level=level)).T for level in (0.8, 0.95))
+    inside = [np.mean((low <= near["y"]) & (near["y"] <= high)) for low, high in ends]
+    return bool(fixes), fixes == [wanted], covered, score["high"] is None, inside
 
 
 def summarise(draws):
-    raised, is_right, covered, is_silent = map(np.array, zip(*draws, strict=True))
+    raised, is_right, covered, is_silent, inside = map(np.array, zip(*draws, strict=True))
     return [
         f"{raised.mean():.1%} of {len(draws)}",
         f"{is_right[raised].mean():.0%}" if raised.any() else "-",
         "-" if is_silent.all() else f"{covered[~is_silent].mean():.1%}",
         f"{is_silent.mean():.0%}",
+        ", ".join(f"{share:.0%}" for share in inside.mean(axis=0)),
     ]

@@ -46,18 +46,30 @@ class Forecaster(Ensemble):
     panel: Panel
     states: States
     growth: float = 0.0  # The power of the distance by which errors outgrew the states' own expectation.
+    direct: tuple[int, ...] = ()  # The members that predict the target itself, from `panel.direct_schema`.
 
     def look(self, inputs: Inputs) -> Look:
         return look_at(inputs, self.panel, self.states, self.task.lowest)
 
     def predict(self, inputs: Inputs, context: Context) -> Array:
-        members = Ensemble(self.weights, self.members, Regression())
+        def predict_with(chosen: list[int], numbers: Array, look: Look, words: Array) -> Array | float:
+            weights, members = (tuple(each[k] for k in chosen) for each in (self.weights, self.members))
+            ensemble = Ensemble(weights, members, Regression())
+            return ensemble.predict(Inputs(numbers, look.codes, words), context) if chosen else 0.0
+
+        correcting = [k for k in range(len(self.members)) if k not in self.direct]
 
         def predict_block(start: int, stop: int) -> Array:
             look = self.look(some := inputs.take(slice(start, stop)))
-            corrections = members.predict(Inputs(look.numbers, look.codes, some.words), context)
-            corrections[look.is_new] = 0  # The members met no series without a history.
-            return self.task.pool([1.0], [(look.offset + look.scale * corrections)[:, None]])
+            moves = look.scale * predict_with(correcting, look.numbers, look, some.words)
+            if self.direct:
+                own = self.panel.direct_numbers(look.offset, self.panel.periods(some), look.ahead, look.numbers)
+                # A saved member's columns were checked against the wider schema.
+                own = np.pad(own, [(0, 0), (0, look.numbers.shape[1] - own.shape[1])])
+                moves += predict_with(list(self.direct), own, look, some.words)
+                moves -= look.offset * sum(self.weights[k] for k in self.direct)
+            moves[look.is_new] = 0  # The members met no series without a history.
+            return self.task.pool([1.0], [(look.offset + moves)[:, None]])
 
         n_rows = max(1, len(inputs.numbers))
         return np.concatenate(run_blocks(predict_block, n_rows, block_rows=BLOCK_ROWS, context=context))

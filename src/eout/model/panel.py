@@ -97,6 +97,10 @@ class Panel:
         )
 
     @property
+    def has_other_columns(self) -> bool:
+        return len(self.schema.columns) > len(self.layout.keys) + 1
+
+    @property
     def _counts_working_days(self) -> bool:
         """A month's trade depends on how its weekends fall."""
         return self.layout.calendar.period_name == "month"
@@ -143,6 +147,21 @@ class Panel:
         columns += [self.schema.categories[k] for k in categories]
         columns += [column for column in self.schema.columns if column.kind == "text"]
         return Schema(tuple(columns), tuple(numbers), self.schema.words)
+
+    @property
+    def _plain(self) -> slice:
+        return slice(len(FEATURES) + self.n_drivers, -len(RULES))
+
+    @cached_property
+    def direct_schema(self) -> Schema:
+        """What a member reads that predicts the target itself: the smoothed forecast, the period and the row."""
+        schema = self.feature_schema
+        return Schema(schema.columns, (*schema.numbers[:2], *schema.numbers[self._plain]), schema.words)
+
+    def direct_numbers(self, offset: Array, periods: Array, ahead: Array, numbers: Array) -> Array:
+        """Return those of `direct_schema`, given those of `feature_schema`. The clock stops at the horizon."""
+        periods = periods - np.maximum(ahead - self.layout.horizon, 0)
+        return np.column_stack([offset, periods, numbers[:, self._plain]])
 
     def to_json(self) -> dict[str, Any]:
         return to_plain(self.layout)

@@ -24,6 +24,7 @@ def pack_time(ensemble: Ensemble, keep: Callable[[Mapping[str, Any]], dict[str, 
             "kind": "series",
             "layout": ensemble.panel.to_json(),
             "growth": ensemble.growth,
+            "direct": list(ensemble.direct),
             "arrays": arrays,
         }
     if isinstance(ensemble, Damped):
@@ -58,14 +59,14 @@ class StoredTime:
         calendar = panel.layout.calendar
         states = States.from_arrays(arrays, len(panel.ids), calendar.season, calendar.year, panel.n_drivers)
         require(abs(stored["growth"]) <= 1, "its errors grow too fast")
-        self.kind, self.fields = (
-            Forecaster,
-            {"panel": panel, "states": states, "growth": float(stored["growth"])},
-        )
+        growth, direct = float(stored["growth"]), tuple(map(int, stored.get("direct", ())))
+        self.kind = Forecaster
+        self.fields = {"panel": panel, "states": states, "growth": growth, "direct": direct}
         self.member_schema = panel.feature_schema
 
     def around(self, ensemble: Ensemble) -> Ensemble:
         require(not (self.kind is Forecaster and ensemble.task.n_classes), "only numbers are forecast")
+        require(set(self.fields.get("direct", ())) <= set(range(len(ensemble.members))), "it lacks a member")
         return self.kind(**vars(ensemble), **self.fields)
 
 

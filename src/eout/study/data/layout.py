@@ -204,6 +204,8 @@ def _repeating_lag(series: Array, periods: Array, y: Array) -> int:
         likeness[lag - 1] = (steps[lag:] * steps[:-lag]) @ is_pair / max(is_step.sum(), 1)
     is_peak = (likeness[1:-1] > likeness[:-2]) & (likeness[1:-1] > likeness[2:])
     peaks = likeness[1:-1] * is_peak
+    doubled = likeness[3::2]  # A season comes round again, which a shock that several series shared does not.
+    peaks[: len(doubled)] *= (doubled > 0.25 * peaks[: len(doubled)])[: len(peaks)]
     if not len(peaks) or peaks.max() < max(0.05, 4 / np.sqrt(max(is_step.sum(), 1))):
         return 1
     return 2 + int(np.argmax(peaks >= 0.85 * peaks.max()))  # Its multiples repeat about as well.

@@ -1,15 +1,18 @@
 """The forms in which a least-squares model can be shown the target."""
 
 import math
+from dataclasses import replace
 
 import numpy as np
 
 from eout.core.arrays import Array
+from eout.model.output import ConformalInterval
 from eout.study.data.problem import Problem
 from eout.study.split import time_blocks
 from eout.tasks.link import Link
 
 LEAST_SKEW = 1.0
+FARTHEST_GROWTH = 100.0
 HEADROOM = 2.0  # A log model may predict up to e^2 times the largest value that it was shown.
 
 
@@ -28,6 +31,17 @@ def has_trend(problem: Problem) -> bool:
     rows = np.bincount(blocks)
     steps = np.diff(np.bincount(blocks, y)[rows > 0] / rows[rows > 0])
     return abs(np.sign(steps).sum()) == len(steps) and abs(steps.sum()) > 4 * y.std() * np.sqrt(8 / len(y))
+
+
+def in_proportion(interval: ConformalInterval, problem: Problem) -> ConformalInterval:
+    """The errors of a growing amount grow with it, also past the largest predictions that validation saw."""
+    if problem.y.min() <= 0 or interval.knots[-1] <= 0 or not has_trend(problem):
+        return interval
+    knots, below, above = (
+        np.concatenate([each, FARTHEST_GROWTH * each[-1:]])
+        for each in (interval.knots, interval.below, interval.above)
+    )
+    return replace(interval, knots=knots, below=below, above=above)
 
 
 def _log_offset(problem: Problem) -> float | None:

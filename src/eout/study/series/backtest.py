@@ -95,9 +95,9 @@ def backtest(model: Model, training: Training, sides: Sides, context: Context) -
     test = evaluate_holdout(model, sealed, training.roles, None, no_duplicates, context, False)
     n_numbers = len(panel.feature_schema.numbers)
     naive = {
-        name: dataclasses.replace(rolling, weights=(1.0,), members=(rule_member(name, n_numbers),)).predict(
-            inputs, context
-        )
+        name: dataclasses.replace(
+            rolling, weights=(1.0,), members=(rule_member(name, n_numbers),), direct=()
+        ).predict(inputs, context)
         for name in naive_rules(layout.calendar.season)
     }
     return Backtested(model, rolling, history, known, weights, inputs, test, naive)

@@ -1,6 +1,7 @@
 """Past forecasts as rows to learn from. Each example is a row of the table, as seen from one earlier origin."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import cached_property
 
 import numpy as np
 
@@ -41,6 +42,20 @@ class Examples(Problem):
     scale: Array
     given_weights: Array
     errors: Problem  # What a learner sees: the smoothed forecast's errors, in units of the scale.
+
+    @cached_property
+    def direct(self) -> Problem:
+        """What a learner of the target itself sees."""
+        periods = self.history.periods[self.rows]
+        numbers = self.panel.direct_numbers(self.offset, periods, self.ahead, self.inputs.numbers)
+        split = replace(self.errors.split, units=self.rows, times=None)
+        inputs = self.inputs._replace(numbers=np.asfortranarray(numbers))
+        return Problem(self.panel.direct_schema, inputs, self.y, self.task, split, self.folds, self.seed)
+
+    def once_each(self, examples: Array) -> Array:
+        """Return one of these examples for each row of the table, seen from any of its origins."""
+        shuffled = examples[np.argsort(uniform_hash(examples))]
+        return np.sort(shuffled[np.unique(self.rows[shuffled], return_index=True)[1]])
 
     def observed(self, rows: Array, predicted: Array) -> tuple[Array, Array, Array]:
         return self.y[rows], predicted, self.given_weights[rows]

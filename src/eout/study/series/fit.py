@@ -5,6 +5,7 @@ from collections.abc import Collection
 from typing import cast
 
 import numpy as np
+from scipy.special import ndtri, stdtrit
 
 from eout.core.context import Context
 from eout.core.errors import Stopped
@@ -12,10 +13,11 @@ from eout.core.threads import map_tasks
 from eout.model.contributions import swap_column
 from eout.model.forecaster import Forecaster
 from eout.model.model import Model
-from eout.model.output import QuantileModel
+from eout.model.output import ConformalInterval, QuantileModel
 from eout.model.panel import Panel
 from eout.study.budget import RACE_SHARE, REFIT_SHARE, Budget
 from eout.study.data.prepare import Training
+from eout.study.evaluation.backtest import PRIOR_WINDOWS
 from eout.study.explain.explanation import Explanation
 from eout.study.families.candidate import refit
 from eout.study.options import Options
@@ -25,14 +27,16 @@ from eout.study.selection.ladder import Ladder
 from eout.study.selection.race import Race
 from eout.study.selection.refit import as_model
 from eout.study.selection.results import RoundResults, ScoredModel
+from eout.study.series.decompose import MOST_INDEPENDENT_SERIES
 from eout.study.series.examples import Examples, make_examples
-from eout.study.series.rungs import SMOOTHING, Rule, corrections, rules
+from eout.study.series.rungs import SMOOTHING, Direct, Rule, corrections, rules
 from eout.study.split import spread_of
 from eout.tasks.metrics import mean_of
 
 GROWTH_RANGE = (-0.25, 0.5)
 CLEARLY_WORSE = 0.2  # Of the best squared error.
 SHUFFLED_ROWS = 3000
+TRUSTED_PERIODS, LEAST_TRUST = 40, 0.5
 
 
 def fit_series(
@@ -46,6 +50,8 @@ def fit_series(
     examples = make_examples(problem, panel, options.folds, context)
     ladder = _climb(examples, training, options, budget, only)
     choice = _choose(ladder.leaderboard, options, only is not None)
+    if options.models is None and not panel.has_other_columns:
+        choice = _hedged(choice, examples)
     context.report(f"Fitting the choice: {choice.entry.name}")
     weights, trials = zip(*choice.entry.members, strict=True)
     try:
@@ -62,6 +68,8 @@ def fit_series(
     interval = calibrated(
         predicted, errors / distance**growth, examples.given_weights[rows], examples.origins[rows]
     )
+    n_windows = 1 + np.ptp(examples.origins[rows]) / panel.layout.horizon
+    interval = _allowing_for_luck(interval, n_windows * min(len(panel.ids), MOST_INDEPENDENT_SERIES))
     forecaster = Forecaster(
         weights,
         tuple(members),
@@ -69,6 +77,7 @@ def fit_series(
         panel=panel,
         states=examples.history.states_at(examples.history.periods.max()),
         growth=growth,
+        direct=tuple(k for k, trial in enumerate(trials) if isinstance(trial.candidate, Direct)),
     )
     quantiles = tuple(QuantileModel(level, None) for level in options.quantiles or ())
     return ladder, choice, as_model(training, forecaster, None, interval, quantiles)
@@ -123,7 +132,7 @@ def _choose(leaderboard: Leaderboard, options: Options, is_refit: bool) -> Choic
         size, error = gap(entry, steadiest)
         # Smoothing needs no luck, so a learner has to beat it beyond doubt. A naive rule has to match it.
         if (
-            size <= error
+            size <= error and leaderboard.gap(entry).size <= leaderboard.margin(CLEARLY_WORSE)
             if entry.family == SMOOTHING
             else size <= min(margin, error) and leaderboard.is_as_good(entry)
         ):
@@ -138,6 +147,35 @@ def _choose(leaderboard: Leaderboard, options: Options, is_refit: bool) -> Choic
         else "it was the steadiest over all the series, and not clearly behind the lowest loss"
     )
     return Choice(steadiest, reason, leaderboard)
+
+
+def _hedged(choice: Choice, examples: Examples) -> Choice:
+    """Short series all met the same few periods. What they taught may be those periods' luck, so it counts less."""
+    entry, lengths = choice.entry, np.bincount(examples.history.series)
+    share = max(LEAST_TRUST, float(np.median(lengths)) / TRUSTED_PERIODS)
+    if share >= 1 or all(isinstance(trial.candidate, Rule) for _, trial in entry.members):
+        return choice
+    smoothing = next(each for each in choice.leaderboard.results.entries if each.name == SMOOTHING)
+    weights = {trial: share * weight for weight, trial in entry.members}
+    weights[smoothing.lead] = weights.get(smoothing.lead, 0.0) + 1 - share
+    members = tuple((weight, trial) for trial, weight in weights.items())
+    predicted = share * entry.predicted + (1 - share) * smoothing.predicted
+    return choice._replace(
+        entry=ScoredModel("blend", "blend", members, predicted),
+        reason=f"{choice.reason}, before smoothing was given more weight for so short a history",
+    )
+
+
+def _allowing_for_luck(interval: ConformalInterval, n_samples: float) -> ConformalInterval:
+    """The errors of one window go together, so bounds from a few windows are widened as Student's t would be."""
+    tails = np.minimum(interval.tails, 0.49)
+    factors = stdtrit(n_samples + PRIOR_WINDOWS, tails) / ndtri(tails) * np.sqrt(1 + 1 / n_samples)
+    middle = (interval.above[:, :1] - interval.below[:, :1]) / 2
+    return dataclasses.replace(
+        interval,
+        below=(interval.below + middle) * factors - middle,
+        above=(interval.above - middle) * factors + middle,
+    )
 
 
 def _growth(errors: np.ndarray, distance: np.ndarray) -> float:

@@ -29,6 +29,7 @@ BLOCK_CELLS = 2**19
 OVERHEAD_CELLS = 6000
 PRIOR_ERRORS = 2  # A short series' noise leans on the others' as if on so many errors of its own.
 LEAST_PERSISTENCE = 0.05
+LEAST_LATELY, LATELY_SHARE = 24, 0.6
 SEASON_GAINS, TREND_GAINS = (0.0, 0.15, 0.35), (0.0, 0.05, 0.2)
 # For each of the METHODS, the shares of the long-run slope that may carry on.
 DRIFTS = (0.5,), (0.0, 1.0), (0.0, 1.0)
@@ -190,10 +191,19 @@ def _smoothed(values: Array, first_phase: Array, calendar: Calendar) -> Fields:
     return fields | {
         "seen": seen.astype(float),
         "is_multiplicative": np.column_stack([flags for _, _, flags, _ in methods]),
-        "noise": np.sqrt(squares / freedom) * reference[:, -1],
+        "noise": np.sqrt(squares / freedom * _unrest(adjusted, reference, n_phases)) * reference[:, -1],
         "persistence": np.maximum(fields["persistence"].mean(axis=1), LEAST_PERSISTENCE),
         "last_error": fields["last_error"].mean(axis=1),
     }
+
+
+def _unrest(values: Array, reference: Array, n_phases: int) -> Array:
+    """Return the factor on the variance of a series that has lately been rougher, or calmer, than usual."""
+    steps = np.abs(np.diff(values, axis=1, prepend=np.nan)) / reference
+    usual, lately = known_mean(steps), steps[:, -max(LEAST_LATELY, n_phases) :]
+    is_known = (usual > 0) & ~np.isnan(lately).all(axis=1)
+    ratio = np.divide(known_mean(lately), usual, out=np.ones(len(values)), where=is_known)
+    return 1 + LATELY_SHARE * (ratio**2 - 1)
 
 
 def _season(deviations: Array, first_phase: Array, calendar: Calendar) -> Array:

@@ -26,6 +26,8 @@ SMOOTHING = "smoothing"
 LARGEST = 1e30
 LEAST_PENALTY = 0.02  # For each example.
 LEAST_EXAMPLES = 100  # In every fold. With fewer, a learner that wins is only lucky.
+QUICK_FAMILIES = ("linear", "additive", "boosting")
+MOST_SMALL_ROWS = 3000  # Up to here a search for pairs of columns is quick too.
 
 
 def rule_member(name: str, n_numbers: int) -> Member:
@@ -81,6 +83,21 @@ class Correction(Candidate):
         return ", ".join(filter(None, ["on top of smoothing", self.learner.describe(hyperparameter)]))
 
 
+@dataclass(frozen=True, kw_only=True)
+class Direct(Correction):
+    """A candidate fitted to the target itself, for series that follow their other columns more than their past."""
+
+    def fit_path(
+        self, problem: Problem, fold: Fold, path: Sequence[Any], seed: int, context: Context
+    ) -> Iterator[Step]:
+        examples = cast(Examples, problem)
+        fold = Fold(examples.once_each(fold.analysis), fold.assessment)
+        return self.learner.fit_path(examples.direct, fold, path, seed, context)
+
+    def describe(self, hyperparameter: Any) -> str:
+        return self.learner.describe(hyperparameter)
+
+
 def naive_rules(season: int) -> tuple[str, ...]:
     return NAIVE_RULES if season > 1 else NAIVE_RULES[:-1]
 
@@ -94,10 +111,15 @@ def corrections(examples: Examples, options: Options) -> list[Candidate]:
     errors, names, thorough = examples.errors, options.models, options.prefer == "accurate"
     if names is None and min(len(fold.analysis) for fold in errors.folds) < LEAST_EXAMPLES:
         return []
+    has_columns = examples.panel.has_other_columns
+    direct = []
     if names is not None or thorough:
         learners = candidates(errors, names, thorough)
-    elif len(examples.panel.schema.columns) > len(examples.panel.layout.keys) + 1:
-        learners = candidates(errors, ["linear", "additive", "boosting"], False)  # There are other columns.
+        direct = candidates(examples.direct, names, thorough) if has_columns else []
+    elif has_columns:
+        learners = _usual(errors, QUICK_FAMILIES)
+        is_small = len(np.unique(examples.rows)) <= MOST_SMALL_ROWS
+        direct = _usual(examples.direct, QUICK_FAMILIES + ("ebm",) * is_small)
     else:
         trees = booster(
             errors, "boosting", 16, 0.06, 400, min_leaf_rows=max(20, len(errors) // 400), column_fraction=0.4
@@ -106,10 +128,17 @@ def corrections(examples: Examples, options: Options) -> list[Candidate]:
         # Examples overlap, and so hold far less evidence than their number suggests.
         firm = tuple(penalty for penalty in line.path if penalty.size >= LEAST_PENALTY * len(errors))
         learners = [dataclasses.replace(line, path=firm), trees]
-    learners = [each for each in learners if each.family not in ("constant", "naive")]
-    if names and not learners and {"constant", "naive"}.isdisjoint(names):
-        raise InputError(f"No model of --models {','.join(names)} suits these series.")
-    return [
-        Correction(name=each.name, family=each.family, path=each.path, cost=each.cost, learner=each)
-        for each in learners
+    entrants: list[Candidate] = [
+        kind(name=each.name + suffix, family=each.family, path=each.path, cost=each.cost, learner=each)
+        for kind, suffix, some in [(Correction, "", learners), (Direct, " (direct)", direct)]
+        for each in some
+        if each.family not in ("constant", "naive")
     ]
+    if names and not entrants and {"constant", "naive"}.isdisjoint(names):
+        raise InputError(f"No model of --models {','.join(names)} suits these series.")
+    return entrants
+
+
+def _usual(problem: Problem, families: Sequence[str]) -> list[Candidate]:
+    """Large trees took half of the time, and seldom won."""
+    return [each for each in candidates(problem, families, False) if each.name != "boosting, large trees"]
