@@ -226,3 +226,26 @@ def test_awkward_series_get_finite_forecasts(kind):
     low, high = model.predict_interval(ahead).T
     assert np.isfinite([low, high, model.predict(ahead), *model.predict_quantiles(ahead).T]).all()
     assert (low <= high).all()
+
+
+def test_a_series_that_follows_its_columns_is_learned_directly(tmp_path):
+    rng = np.random.default_rng(0)
+    x = rng.normal(size=(2, 160))
+    sales = 4 * x[0] * x[1] + rng.normal(0, 0.2, 160).cumsum() + rng.normal(0, 0.3, 160)
+    months = (np.datetime64("2000-01") + np.arange(160)).astype("M8[s]")
+    rows = pd.DataFrame({"month": months, "a": x[0], "b": x[1], "sales": sales})
+    result = learn(rows[:148], models=["polynomial"], test_size=0)
+    assert result.model.ensemble.direct
+    result.save(tmp_path)
+    predicted = eout.load(tmp_path).predict(rows[148:])
+    assert_array_equal(predicted, result.model.predict(rows[148:]))
+    assert np.abs(predicted - sales[148:]).mean() < 1
+
+
+def test_intervals_of_events_grow_with_the_amount():
+    rng = np.random.default_rng(0)
+    day = np.sort(rng.integers(0, 500, 1000))
+    amounts = 20 * np.exp(0.005 * day + rng.normal(0, 0.1, 1000))
+    rows = pd.DataFrame({"month": np.datetime64("2015-01-01") + day, "sales": amounts})
+    low, high = learn(rows[:800]).model.predict_interval(rows[800:], level=0.8).T
+    assert np.mean((low <= amounts[800:]) & (amounts[800:] <= high)) > 0.73

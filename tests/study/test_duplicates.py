@@ -152,3 +152,19 @@ def test_one_rare_class_among_many_costs_no_seal():
 def test_an_oversampled_table_is_scored_and_fitted_on_its_records(data):
     result = study(data / "faults" / "oversampled-table" / "data.csv", models=["linear"])
     assert result["test"]["estimate"] < 0.15 and min(result["constant"]) < 0.15
+
+
+@pytest.mark.parametrize("n_rows", [1200, 4000])
+@pytest.mark.parametrize("slips", [0.0, 0.02])
+def test_rows_that_are_close_by_chance_are_no_copies_beside_a_strong_column(n_rows, slips):
+    rng = np.random.default_rng(0)
+    y = rng.random(n_rows) < 0.25
+    table = {
+        "months": rng.integers(1, 60, n_rows),
+        "contract": rng.choice(["monthly", "yearly", "two years"], n_rows),
+        "bill": rng.normal(70, 15, n_rows).round(2),
+        "calls": rng.poisson(1, n_rows),
+        "region": rng.choice(list("nesw"), n_rows),
+        "refund": (y ^ (rng.random(n_rows) < slips)) * rng.uniform(20, 80, n_rows).round(2),
+    }
+    assert count_records(pd.DataFrame(table | {"y": y})) >= n_rows - 2

@@ -58,7 +58,9 @@ def restamped_duplicates(table: Table, names: Sequence[str], target: str, times:
             and disagreement(records, targets[rows], targets) < MOST_DISAGREEMENT / 2
         ):
             first = _without_clusters(first_occurrences(table, [*inputs, target]), targets)
-            if (first != np.arange(table.n_rows)).any():
+            firsts = rows[np.unique(records, return_index=True)[1]][np.unique_inverse(records).inverse_indices]
+            own = np.mean((targets[rows] != targets[firsts])[rows != firsts])
+            if _agree_beyond_any_column(first, as_points(table, inputs), own, _unequal(targets)):
                 return first
     return np.arange(table.n_rows)
 
@@ -85,7 +87,8 @@ def near_duplicates(table: Table, names: Sequence[str], target: str) -> Array:
         if np.median(differs.sum(axis=1)) < 2 and not is_rounding:
             continue  # These are neighbours on a grid.
         first = link(points, distinct, square, lambda *pairs: differences(*pairs) <= far.mean() / 2)  # noqa: B023
-        if ((first := _without_clusters(first, group_hashes(table, target))) != own).any():
+        first = _without_clusters(first, group_hashes(table, target))
+        if _agree_beyond_any_column(first, points, near.mean(), differences):
             return first
     return own
 
@@ -140,8 +143,30 @@ def _across_gap(rows: Array, squares: Array, square: float) -> Array:
 def _target_differences(table: Table, target: str) -> Differences:
     if (values := numbers_in(table, target)) is not None and np.isfinite(values).all():
         return lambda ones, others: np.abs(values[ones] - values[others])
-    labels = group_hashes(table, target)
+    return _unequal(group_hashes(table, target))
+
+
+def _unequal(labels: Array) -> Differences:
     return lambda ones, others: (labels[ones] != labels[others]).astype(np.float64)
+
+
+def _agree_beyond_any_column(first: Array, points: Array, difference: float, differences: Differences) -> bool:
+    """Say whether the copies' targets, which differ so much, agree far better than one column would make them.
+
+    Beside a leak or any strong column, rows that are close by chance share their target too.
+    """
+    heads, sizes = np.unique_counts(first)
+    order = np.random.default_rng(0).permutation(len(heads))  # Rows that tie must not stay in the file's order.
+    heads, n_copies = heads[order], sizes[order] - 1
+    if not n_copies.any():
+        return False
+    for axis in points.T:
+        order = np.argsort(axis[heads], kind="stable")
+        theirs, weights = differences(heads[order], np.roll(heads[order], 1)), n_copies[order]
+        is_telling = weights @ (theirs > 0) >= LEAST_EVIDENCE / 2
+        if not is_telling or difference > MOST_DISAGREEMENT * np.average(theirs, weights=weights):
+            return False
+    return True
 
 
 def _without_clusters(first: Array, targets: Array) -> Array:

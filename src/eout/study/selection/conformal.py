@@ -14,6 +14,7 @@ from eout.model.inputs import Source
 from eout.model.output import ConformalInterval, QuantileModel, Widening
 from eout.study.data.problem import Problem
 from eout.study.families.boosting import booster
+from eout.study.families.targets import in_proportion
 from eout.study.selection.assemble import assemble
 from eout.study.selection.probe import probe
 from eout.study.selection.results import RoundResults, ScoredModel
@@ -74,7 +75,7 @@ def fit_intervals(
         left = errors - scales * interval.offset(predicted, level)
         return QuantileModel(level, _fit_pattern(problem, left, Quantile(level=level), 0.0, context)[0])
 
-    return interval, tuple(map(quantile_model, levels))
+    return in_proportion(interval, results.problem), tuple(map(quantile_model, levels))
 
 
 def calibrated(predicted: Array, errors: Array, weights: Array, blocks: Array | None) -> ConformalInterval:
