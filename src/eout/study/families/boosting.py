@@ -217,8 +217,8 @@ def _boosters(problem: Problem, thorough: bool) -> Iterator[Boosting]:
             medium, with_generated=is_narrow, with_target_encoding=True, from_a_line=is_trending
         )
     offset = log_offset(problem)
-    # On many rows trees need no line's help, unless effects multiply or must be carried forward.
-    needs_a_line = offset is not None or problem.split.times is not None or len(problem) <= MOST_LINE_ROWS
+    # On many rows trees need no line's help, unless a trend must be carried forward.
+    needs_a_line = problem.split.times is not None or len(problem) <= MOST_LINE_ROWS
     if not problem.n_classes and (needs_a_line or thorough):
         loss: dict[str, Any] = {} if offset is None else {"loss": "poisson"}
         line = booster(problem, "boosting from a line", 24, *schedule, column_fraction=0.4, **loss)

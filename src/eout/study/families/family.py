@@ -16,7 +16,6 @@ class Family:
     candidates: Callable[[Problem, bool], Iterator[Candidate]]
     tasks: tuple[str, ...] = ("classification", "regression", "count")
     on_request: bool = False  # It runs only when `--models` names it.
-    extrapolates: bool = False  # Unused.
     has_log_link: bool = False  # It can lower a deviance itself. The others run on counts only on request.
 
 

@@ -43,6 +43,7 @@ FAMILIES = (
     NETWORK,
 )
 MODEL_NAMES = (*(family.name for family in FAMILIES), "blend")  # What `--models` takes.
+ONLY_WITH_EFFORT = ("ebm, log scale",)  # It adds nothing to the default's blend.
 MOST_RUNS = 6
 MOST_POLYNOMIAL_WIDTH = 6
 
@@ -55,6 +56,7 @@ def refuse_unknown(names: Sequence[str] | None) -> None:
 def candidates(problem: Problem, names: Sequence[str] | None, thorough: bool) -> list[Candidate]:
     """Return the baseline and the candidates of the named families, or of the usual ones."""
     refuse_unknown(names)
+    is_default = is_usual(names) and not thorough
     if is_usual(names):
         names = [family.name for family in FAMILIES if _is_usual_for(family, problem, thorough)]
     return [
@@ -62,6 +64,7 @@ def candidates(problem: Problem, names: Sequence[str] | None, thorough: bool) ->
         for family in FAMILIES
         if family is BASELINE or (family.name in (names or ()) and problem.task.name in family.tasks)
         for candidate in suited_to_width(family, problem, thorough)
+        if not (is_default and candidate.name in ONLY_WITH_EFFORT)
     ]
 
 

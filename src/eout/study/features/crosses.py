@@ -10,6 +10,7 @@ import numpy as np
 from eout.core.arrays import Array
 from eout.core.context import Context
 from eout.core.hashing import scramble
+from eout.model.coarse import LEAST_SHOWN_ROWS
 from eout.model.generated import Crosses, key_columns
 from eout.study.data.problem import Problem
 from eout.study.features.summary import shared, summarise_numbers
@@ -18,7 +19,7 @@ from eout.study.features.trees import Fitted
 
 Cross = tuple[int, ...]  # Positions among the numbers followed by the categories.
 
-LEAST_KEY_ROWS = 5  # A rarer key is not stored: it says little, and would tell of single rows.
+LEAST_KEY_ROWS = LEAST_SHOWN_ROWS  # A key spells out cells, as a label does, so a rarer one is not stored.
 MOST_KEYS = 5000
 MOST_COUNTED_ROWS = 200_000
 MOST_COLUMNS = 26
