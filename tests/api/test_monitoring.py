@@ -1,6 +1,7 @@
 """`eout.evaluate` without labels, by period, and against other models."""
 
 import json
+import shutil
 
 import numpy as np
 import pandas as pd
@@ -128,3 +129,17 @@ def test_the_command_reports_and_leaves_the_study_alone(result, tmp_path, capfd)
         unlabelled(result, loans(50, 1), against=result)
     with pytest.raises(eout.InputError, match="cannot be set against"):
         eout.evaluate(result, path, against=learn(loans(100, 3), "age"))
+
+
+def test_a_model_without_its_records_says_so(result, tmp_path):
+    result.save(folder := tmp_path / "model")
+    alone, rows = shutil.copy(folder / "model.eout", tmp_path), loans(2500, 0)
+    at_home = eout.evaluate(folder, rows)
+    assert at_home.to_dict()["test"]["exact"] and "cannot recognise" not in repr(at_home)
+    for away in eout.evaluate(alone, rows), eout.evaluate(folder, rows, against=alone):
+        assert not away.to_dict()["test"]["exact"] and "cannot recognise" in " ".join(repr(away).split())
+
+
+def test_labelled_rows_with_dates_are_printed_and_reported(result, tmp_path):
+    rows = loans(400, 1).assign(day=pd.date_range("2024-01-01", periods=400))
+    assert "By period of 'day'" in repr(eout.evaluate(result, rows, out=tmp_path / "out"))

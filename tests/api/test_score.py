@@ -191,3 +191,25 @@ def test_the_command_writes_a_safe_report_and_spares_other_files(tmp_path, capfd
     assert "<b>x" not in (page := (out / "report.html").read_text()) and "Calibration" in page
     (out / "report.html").write_text("mine")
     assert run(command) == 2 and (out / "report.html").read_text() == "mine"
+
+
+@pytest.mark.parametrize("form", ["{}", "{}_prob", "P({})", "proba_class_{}"])
+def test_a_class_may_stand_anywhere_in_a_name(form):
+    rng, labels = np.random.default_rng(0), np.array(["cat", "ant", "bee"])
+    p = rng.dirichlet([1, 1, 1], 60)
+    table = {"y": labels[p.argmax(axis=1)]} | dict(
+        zip(names := [*map(form.format, labels)], p.T, strict=True)
+    )
+    assert eout.score(table, "y", names).to_dict()["scores"][0]["estimate"] == 0
+    table = {"y": np.where(p[:, 0] > 0.3, "No", "Yes"), form.format("No"): p[:, 0]}
+    assert eout.score(table, "y", form.format("No")).to_dict()["scores"][0]["estimate"] == 1
+
+
+def test_what_would_be_misread_is_named():
+    y, p = np.array(["churned", "stay"] * 30), np.linspace(0, 1, 60)
+    with pytest.raises(eout.InputError, match=r"'churn' on .* never 'churned'"):
+        eout.score({"y": y, "p": np.char.replace(y, "ed", "")}, "y", "p")
+    with pytest.raises(eout.InputError, match="'failed' on"):
+        eout.score({"y": y, "p": np.where(p > 0.8, "failed", p.astype(str))}, "y", "p")
+    notes = eout.score({"y": y, "a": p, "b": 1 - p}, "y", "a,b").to_dict()["notes"]
+    assert "'a' for 'churned'" in notes[0]

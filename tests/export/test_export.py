@@ -1,8 +1,10 @@
 """An export gives its model's answers, or is not written."""
 
 import shlex
+import sqlite3
 import sys
 
+import duckdb
 import numpy as np
 import onnx
 import pandas as pd
@@ -14,7 +16,7 @@ from eout.cli.main import run
 from eout.model.export import pipeline
 from eout.model.export.dialects import DIALECTS
 from eout.study.families import boosting
-from tests.export.runners import assert_exports, in_sql, typed
+from tests.export.runners import assert_as_model, assert_exports, fetched, in_sql, typed
 from tests.made_up import customers
 from tests.study.test_counts import policies, spreading
 from tests.study.test_generated import TABLE as GENERATED
@@ -189,3 +191,54 @@ def test_only_the_columns_in_use_are_read(options, tmp_path):
     model = eout.learn(TABLE[:300], "spend", drop=["churn"], folds=2, **options).model
     assert_exports(model, NEW, tmp_path, EMBEDDED)
     assert len(onnx.load(tmp_path / "model.onnx").graph.input) <= options["max_columns"]
+
+
+def test_a_table_may_hold_labels_and_times_in_its_own_types(tmp_path):
+    rng = np.random.default_rng(0)
+    times = pd.Timestamp("2020-01-01", tz="Asia/Tokyo") + pd.to_timedelta(rng.integers(4e10, size=300), "ms")
+    table = pd.DataFrame(
+        {"size": rng.integers(4, size=300) * 2.5, "flag": rng.random(300) < 0.5, "seen": times}
+    )
+    table["zip"] = rng.choice(["007", "010", "200"], 300)
+    table["y"] = (table["size"] == 5) + 2 * table.flag + (table.zip == "007") + times.hour / 5
+    model = eout.learn(table, "y", type={"size": "category"}, models=["additive"], folds=2).model
+    stored = table.astype({"zip": int, "seen": str})
+    path = eout.export(model, tmp_path / "model.sql", dialect="sqlite").path
+    assert_as_model(in_sql(path, "sqlite", stored), model, table)
+    with pytest.raises(sqlite3.OperationalError, match="no such column"):
+        in_sql(path, "sqlite", stored.drop(columns="flag"))
+    with duckdb.connect() as engine:
+        engine.register("stored", stored.assign(seen=times.tz_localize(None)))
+        engine.execute("CREATE TABLE new_rows AS SELECT * REPLACE (size::DECIMAL(9, 3) AS size) FROM stored")
+        assert_as_model(fetched(engine.execute(eout.export(model, path).path.read_text())), model, table)
+
+
+def test_names_that_differ_only_in_case(tmp_path):
+    table, path = (
+        pd.DataFrame({"Age": TABLE.age, "age": TABLE.income, "y": TABLE.spend}),
+        tmp_path / "model.sql",
+    )
+    model = eout.learn(table, "y", models=["linear"], folds=2).model
+    assert '"Age"' in eout.export(model, path, dialect="postgres").path.read_text()
+    with pytest.raises(eout.InputError, match="cannot tell the column 'age' from 'Age'"):
+        eout.export(model, path)
+    exported = eout.export(model := fitted("spend", "linear"), path, dialect="sqlite", keep=["AGE", "shop"])
+    assert "must have 'shop'" in repr(exported)
+    assert {"age", "shop"} < in_sql(path, "sqlite", typed(model, NEW).assign(shop=1)).keys()
+
+
+@pytest.mark.parametrize(
+    ("options", "dialect"),
+    [
+        ({"models": ["linear"], "use": ["note"]}, "duckdb"),
+        ({"models": ["kernel"], "drop": ["note"]}, "spark"),
+    ],
+)
+def test_the_printed_command_gives_a_model_that_exports(options, dialect, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    customers(250).to_csv("rows.csv", index=False)
+    eout.learn("rows.csv", "churn", folds=2, out="model", **options)
+    with pytest.raises(eout.InputError) as refusal:
+        eout.export("model", "model.sql", dialect=dialect)
+    assert run(shlex.split(str(refusal.value).partition(": eout ")[2])) == 0
+    assert eout.export("model", "model.sql", dialect=dialect).path.exists()

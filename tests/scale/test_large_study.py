@@ -85,6 +85,9 @@ def small_is_large(monkeypatch):
     """Makes 2,000 rows a large table, of which a matrix holds about as many."""
     for module in "problem", "prepare", "subsampling":
         monkeypatch.setattr(f"eout.study.data.{module}.LARGE_ROWS", 2000)
+    monkeypatch.setattr(
+        "eout.study.checks.leaks.SAMPLE_ROWS", 1500
+    )  # As ever, the checks get no large table.
     monkeypatch.setattr("eout.study.data.subsampling.MATRIX_CELLS", 1)
     monkeypatch.setattr("eout.study.data.subsampling.ASSESSED_ROWS", 500)
 

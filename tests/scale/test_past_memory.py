@@ -132,6 +132,23 @@ def test_validation_rows_stay_apart_in_every_file(role, tmp_path, monkeypatch):
     assert last_held.empty and len(last) > 1.1 * len(used)  # The refit holds nothing back.
 
 
+@pytest.mark.parametrize("options", [{}, {"max_columns": 3}, {"prefer": "readable"}])
+def test_directions_and_few_columns_hold_on_all_the_rows(options):
+    table = made_up().drop(columns=["day", "patient"]).dropna()
+    table["y"] += 2 * table.b * (table.a > 0)
+    result = eout.learn(table, "y", increasing=["a"], **PAST, **options)
+    found, model = result.to_dict(), result.model
+    assert "--memory 9GB" in found["command"]
+    grid = table[:50].drop(columns="a").merge(pd.DataFrame({"a": np.linspace(-3, 3, 40)}), how="cross")
+    assert np.diff(model.predict(grid).reshape(50, 40)).min() > -1e-9
+    if "prefer" not in options:
+        assert (
+            next(line for line in found["ladder"] if line["name"] == found["chosen"]["name"])["rows"] > 6000
+        )
+    if "max_columns" in options:
+        assert_array_equal(model.predict(table[["a", "b", "town"]]), model.predict(table))
+
+
 def test_a_line_that_will_not_be_beaten_stays_on_the_sample():
     x = np.random.default_rng(0).normal(size=(2, N))
     found = eout.learn({"x": x[0], "y": x[0] + x[1] / 1000}, "y", **PAST).to_dict()

@@ -38,4 +38,6 @@ def test_arrays_and_missing_columns(tmp_path):
     assert lazy.shape == (200,)
     assert_allclose(lazy.compute(), model.predict(X), rtol=1e-9)
     with pytest.raises(eout.InputError, match="lacks"):
-        saved(tmp_path, customers(), "spend").predict(dd.from_pandas(NEW.drop(columns="plan"), npartitions=2))
+        saved(tmp_path / "other", customers(), "spend").predict(
+            dd.from_pandas(NEW.drop(columns="plan"), npartitions=2)
+        )

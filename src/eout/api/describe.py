@@ -87,6 +87,7 @@ def _before_the_test(study: Study, command: str) -> Json:
         "constant": constant.tolist(),
         "rows": {"train": sides.training.n_rows, "test": sides.n_sealed},
         "seal": sides.how,
+        "records": len(study.fitted.model.profile.records),
         "settings": {
             "metric": objective.metric,
             "costs": objective.costs and list(objective.costs),
@@ -140,7 +141,7 @@ def repeat_look(number: int) -> Finding:
     return Finding("repeat-look", (), message, {"look": number}, ("--keep-sealed",))
 
 
-def command_line(data: Any, options: Options, folder: Path | None) -> str:
+def command_line(data: Any, options: Options, folder: Path | None, memory: str | int | None = None) -> str:
     """Return the `eout fit` command that runs this study."""
     words = ["eout", "fit", _file_name(data, "DATA")]
     usual = Options(target="")
@@ -149,6 +150,7 @@ def command_line(data: Any, options: Options, folder: Path | None) -> str:
             value = None if value is None else _file_name(value, "FILE")
         if name != "baselines" and value != getattr(usual, name):
             words += _as_arguments(f"--{name.replace('_', '-')}", value)
+    words += [] if memory is None else ["--memory", memory if isinstance(memory, str) else str(int(memory))]
     return shell_line([*words, *([] if folder is None else ["--out", str(folder)])])
 
 

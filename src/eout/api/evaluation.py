@@ -19,6 +19,7 @@ from eout.core.files import input_files
 from eout.model.batches import Reader
 from eout.model.file import load
 from eout.model.model import Model
+from eout.model.records_file import RECORDS_NAME, lacks_records
 from eout.study.data.duplicates import DuplicateFinder, hashed_columns
 from eout.study.data.roles import Roles, record_columns
 from eout.study.data.seal import LEAST_SEALED_ROWS
@@ -174,7 +175,13 @@ def _evaluate(
         scoring = _Scoring(models, roles, cuts, watch.periods, context)
         holdout, notes = scoring.whole(head) if is_all else scoring.in_batches(source, head)
         in_sample = holdout if is_all and sample is head else scoring.whole(sample, is_sample=True)[0]
-        summary |= scoring.summary(holdout, in_sample, [*role_notes, *notes], may_be_exact=not role_notes)
+        doubts = role_notes + [
+            f"The model {name!r} is without its folder's {RECORDS_NAME} file, so it cannot recognise its "
+            "training rows. If any are among these, its score is too good."
+            for name, each in models.items()
+            if lacks_records(each)
+        ]
+        summary |= scoring.summary(holdout, in_sample, [*doubts, *notes], may_be_exact=not doubts)
         summary["periods"] = scoring.with_scores(summary["periods"], holdout)
         summary["verdict"] = _verdict(summary["test"], promised)
     elif len(models) > 1:

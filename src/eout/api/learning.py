@@ -125,7 +125,8 @@ def learn_since(
         model_id = Packer(model).digest()
         look = Look.at(sealed, model.target.name, model_id) if sealed and study.test else None
         n_looks = 0 if look is None else record_look(look, folder)
-        summary = describe(study, model_id, command_line(data, options, folder), n_looks, context.untimed())
+        command = command_line(data, options, folder, memory)
+        summary = describe(study, model_id, command, n_looks, context.untimed())
     if options.baselines:
         from eout.api.baselines import with_baselines  # Only this needs scikit-learn.
 

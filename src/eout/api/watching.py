@@ -52,7 +52,7 @@ class Watch:
             for name, rows in (parts if len(parts) > 1 else [])
         ]
         time = self.periods.column.name if self.periods and periods else None
-        return {**self.monitor.report(self.rows, FALSE_ALARM), "time": time, "periods": periods}
+        return {**self.monitor.report(self.rows, FALSE_ALARM), "period_column": time, "periods": periods}
 
     def segments(self, cuts: list[Cut]) -> list[Json]:
         return [

@@ -34,5 +34,12 @@ def with_records(model: Model, folder: Path) -> Model:
     return replace(model, profile=replace(model.profile, records=records))
 
 
+def lacks_records(model: Model) -> bool:
+    """Say whether the model's study had digests that the model does not."""
+    return isinstance(n_records := model.result.get("records"), int) and n_records > len(
+        model.profile.records
+    )
+
+
 def _heading(model: Model) -> bytes:
     return f"eout records {model.result.get('id')}\n".encode()

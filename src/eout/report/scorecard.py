@@ -269,7 +269,9 @@ def _period_table(summary: Json) -> Iterator[TextTable]:
         or "-"
         for each in periods
     ]
-    yield _by_column(f"By period of {summary['time']!r}", [each["period"] for each in periods], cells)
+    yield _by_column(
+        f"By period of {summary['period_column']!r}", [each["period"] for each in periods], cells
+    )
 
 
 def _period_charts(summary: Json) -> Iterator[Chart]:

@@ -55,7 +55,9 @@ class TargetEncoding:
         self.views = [
             self._as_function(view) for view in problem.task.centred_targets(problem.y, problem.weights)
         ]
-        self.columns = np.repeat(many_level_columns(problem), len(self.views)).astype(np.int64)
+        read = {column for term in encoder.terms if isinstance(term, Lookup) for column in term.columns}
+        shown = [column for column in many_level_columns(problem) if column in read]
+        self.columns = np.repeat(shown, len(self.views)).astype(np.int64)
         places = [
             place
             for place, term in enumerate(encoder.terms)

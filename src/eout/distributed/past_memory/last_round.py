@@ -1,8 +1,7 @@
 """One more round of the ladder, in which the sample's boosters learn from all the rows."""
 
 import math
-from collections.abc import Sequence
-from dataclasses import replace
+from dataclasses import fields, replace
 from functools import partial
 from typing import Any, cast
 
@@ -24,7 +23,10 @@ from eout.study.evaluation.validation import validation_of
 from eout.study.explain.curve import learning_curve
 from eout.study.explain.explanation import Explanation, with_columns
 from eout.study.families.boosting import Boosting, rounds_path
-from eout.study.families.candidate import FoldFit, fit_fold, refit
+from eout.study.families.candidate import Candidate, FoldFit, fit_fold, refit
+from eout.study.families.monotone import MonotoneBoosting
+from eout.study.families.screened import Screened
+from eout.study.options import Options
 from eout.study.run import Fitted, Study
 from eout.study.selection.assemble import NEGLIGIBLE_SHARE
 from eout.study.selection.choose import Choice, Leaderboard, choose
@@ -43,7 +45,7 @@ def with_all_rows(study: Study, rows: AllRows, budget: Budget, workers: Workers)
     """Fit the boosters on all the rows if that may pay, and choose again. Return the sample as it is now read."""
     ladder, options, unchanged = study.fitted.ladder, study.options, (study, rows.sample)
     before, results = ladder.leaderboard, ladder.leaderboard.results
-    boosters = [trial for trial in results.trials if type(trial.candidate) is Boosting]
+    boosters = [trial for trial in results.trials if isinstance(_unscreened(trial.candidate), Boosting)]
     if not boosters or results.problem is not rows.sample.problem:
         return unchanged
     worthwhile = budget.optional(
@@ -66,10 +68,10 @@ def with_all_rows(study: Study, rows: AllRows, budget: Budget, workers: Workers)
     if trials == on_sample:
         return unchanged
 
-    leaderboard = Leaderboard(
-        RoundResults(validation, [*trials.values()], results.blending), before.objective
-    )
-    race = Race([], before.objective, results.blending, budget.context)
+    # A booster keeps its fold's columns, and the other members of a blend would choose theirs again.
+    blending = results.blending and options.max_columns is None
+    leaderboard = Leaderboard(RoundResults(validation, [*trials.values()], blending), before.objective)
+    race = Race([], before.objective, blending, budget.context)
     race.lines, race.last_seen = {line.name: replace(line) for line in ladder.lines}, dict(ladder.last_seen)
     race.lines.pop("blend", None)  # It comes back only if it is still of use.
     race.keep_only(leaderboard, "it did not run on all the rows")
@@ -82,7 +84,7 @@ def with_all_rows(study: Study, rows: AllRows, budget: Budget, workers: Workers)
             f"its validation loss by {abs(gain):.1%}."
         )
     choice, lines = choose(leaderboard, options), list(race.lines.values())
-    model = _final_model(choice, rows, options.quantiles or (), budget)
+    model = _final_model(choice, rows, options, budget)
 
     # The sample's curve and training losses say nothing of these models.
     explanation = with_columns(
@@ -97,6 +99,15 @@ def with_all_rows(study: Study, rows: AllRows, budget: Budget, workers: Workers)
         explanation=explanation,
         findings=[*findings, *find_no_pattern(leaderboard, rows.sample.target.name)],
     ), rows.sample
+
+
+def is_lean(options: Options) -> bool:
+    return options.prefer == "readable" or options.max_columns is not None
+
+
+def _unscreened(candidate: Candidate) -> Candidate:
+    """The features of the sample's model already leave out the columns that were screened out."""
+    return _unscreened(candidate.inner) if isinstance(candidate, Screened) else candidate
 
 
 def _may_gain(study: Study, boosters: list[Trial], n_rows: int, workers: Workers, context: Context) -> bool:
@@ -152,25 +163,26 @@ def _on_all_rows(
     trial: Trial, rows: AllRows, validation: Problem, may_fit: Choose, thorough: bool, context: Context
 ) -> Trial | None:
     """Return the trial on all the rows, unless the budget stopped it before it caught up."""
-    usual = cast(Boosting, trial.candidate)
+    usual, on_sample = cast(Boosting, _unscreened(trial.candidate)), trial.fold_member(0)
+    settings = usual.settings
+    if isinstance(usual, MonotoneBoosting):
+        settings = usual.settings_for(on_sample.parts[-1].encoder, validation.schema)
     # As in the ladder, steps are longer where a round costs more.
     longest = LONGEST_STEP / (2 if thorough else 1) / (2 if validation.task.power else 1)
-    rate = usual.settings.learning_rate
+    rate = settings.learning_rate
     rate = max(rate, min(longest, rate * (len(rows) / len(rows.sample.problem)) ** 0.35))
-    steps: dict[str, Any] = {
-        "settings": replace(usual.settings, learning_rate=rate),
+    given: dict[str, Any] = {field.name: getattr(usual, field.name) for field in fields(Boosting)} | {
+        "settings": replace(settings, learning_rate=rate),
         "path": rounds_path(rate, usual.path[-1]),
     }
-    candidate = BoostingOnAllRows(
-        **vars(usual) | steps, rows=rows, choose=may_fit, on_sample=trial.fold_member(0)
-    )
+    candidate = BoostingOnAllRows(**given, rows=rows, choose=may_fit, on_sample=on_sample)
     fit = fit_fold(validation, candidate, validation.folds[0], range(len(candidate.path)), context)
     if fit.cut_short and min(fit.losses) > trial.fits[0].losses[0]:
         return None
     return Trial(candidate, [replace(fit, n_rows=rows.table.chosen(may_fit).expected_rows())])
 
 
-def _final_model(choice: Choice, rows: AllRows, quantiles: Sequence[float], budget: Budget) -> Model:
+def _final_model(choice: Choice, rows: AllRows, options: Options, budget: Budget) -> Model:
     """Fit the members again: on the whole sample, or on the whole table if validation took much or the latest."""
 
     def again(trial: Trial) -> Member:
@@ -191,5 +203,7 @@ def _final_model(choice: Choice, rows: AllRows, quantiles: Sequence[float], budg
     interval, quantile_models = None, tuple[QuantileModel, ...]()
     if not problem.n_classes:
         results, context = choice.leaderboard.results, budget.share(EXTRA_SHARE)
-        interval, quantile_models = fit_intervals(choice.entry, results, quantiles, context)
+        interval, quantile_models = fit_intervals(
+            choice.entry, results, options.quantiles or (), context, is_lean(options)
+        )
     return as_model(rows.sample, ensemble, choice.decision, interval, quantile_models)

@@ -4,16 +4,14 @@ import time
 from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
-from itertools import chain
 from typing import Any
 
 import numpy as np
 
 from eout.core.context import Context
 from eout.core.errors import InputError
-from eout.core.hashing import float_bits, scramble
 from eout.core.memory import give_back_memory
-from eout.distributed.past_memory.last_round import with_all_rows
+from eout.distributed.past_memory.last_round import is_lean, with_all_rows
 from eout.distributed.past_memory.rows import (
     TRAINING,
     TRAINING_DUPLICATE,
@@ -29,10 +27,11 @@ from eout.model.inputs import NO_INPUTS
 from eout.model.model import Model
 from eout.study.budget import Budget
 from eout.study.data.prepare import Training
-from eout.study.data.records import MOST_CHANCE_MATCHES, text_digests
+from eout.study.data.records import MOST_CHANCE_MATCHES, record_hashes, text_digests
 from eout.study.data.roles import Roles, given_weights
 from eout.study.evaluation.holdout import HoldoutEvaluation, Rows, Scorer, model_predictions, time_column
 from eout.study.evaluation.overlap import find_overlap
+from eout.study.families.restricted import with_spare_columns
 from eout.study.findings import Doubt, Finding
 from eout.study.options import Options
 from eout.study.run import Study, open_seal, run_study
@@ -95,6 +94,7 @@ def run_past_memory(
 
     context.report("Noting the training records")
     model = _knowing_all_rows(study.fitted.model, table, training, budget.notes, context.untimed())
+    model = with_spare_columns(model, training.problem.exposure) if is_lean(options) else model
     give_back_memory()
     sides, findings = study.sides, [*study.findings, *_find_untracked_duplicates(training)]
     if options.test_data is not None:
@@ -153,9 +153,7 @@ def _knowing_all_rows(
         ends[0] = np.fmin(ends[0], np.fmin.reduce(inputs.numbers))
         ends[1] = np.fmax(ends[1], np.fmax.reduce(inputs.numbers))
         if len(own := hashes[n_done : (n_done := n_done + batch.n_rows)]):
-            numbers = chain(inputs.numbers.T, text_digests(schema, values), [y])
-            for column in chain(map(float_bits, numbers), inputs.codes.T.astype(np.uint64)):
-                own[:] = scramble(own + column)
+            own[:] = record_hashes(inputs, y, text_digests(schema, values))
     if len(hashes):
         hashes.sort()
         by_chance = np.count_nonzero(hashes[1:] == hashes[:-1]) > MOST_CHANCE_MATCHES / 2 * n_rows

@@ -1,6 +1,9 @@
 """From typed columns to a model's numbers and codes."""
 
+import re
+from collections.abc import Callable
 from contextlib import suppress
+from functools import partial
 
 import numpy as np
 
@@ -49,11 +52,25 @@ def input_columns(model: Model) -> list[Column]:
 
 def spellings(column: Column, missing: tuple[str, ...]) -> dict[str, int]:
     """Return the codes of the labels, and of the commonest other spellings that the model would recognise."""
-    forms = (str, str.lower, str.upper, str.title, " {}".format, "{} ".format, "{}.0".format)
+    forms: tuple[Callable[[str], str], ...] = (
+        str,
+        str.lower,
+        str.upper,
+        str.title,
+        " {}".format,
+        "{} ".format,
+        "{}.0".format,
+    )
+    # A table may hold the label 007 as a number, and a day as a timestamp.
+    forms += (partial(re.sub, "^0+(?=[0-9])", ""), without_trailing_zeros, "{} 00:00:00".format)
     variants = [form(label) for form in forms for label in column.levels]
     found = {text: column.lookup.position(text) for text in (*variants, "", *USUAL_MARKS, *TRUTHS)}
     found |= dict.fromkeys(missing, found.get("", MISSING))
     return {text: code for text, code in found.items() if code != UNSEEN}
+
+
+def without_trailing_zeros(label: str) -> str:
+    return label.rstrip("0").rstrip(".") if "." in label else label
 
 
 def _believed(values: Matrix, column: Column, missing: tuple[str, ...]) -> Matrix:

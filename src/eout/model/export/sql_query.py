@@ -2,7 +2,7 @@
 
 import re
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from functools import partial, reduce
 from typing import Any
 
@@ -14,7 +14,7 @@ from eout.core.errors import InputError
 from eout.model.export.dialects import DIALECTS, Dialect
 from eout.model.export.pipeline import Pipeline
 from eout.model.export.sql_terms import NEUTRAL, ByLevel, Term, Terms
-from eout.model.export.symbols import Unsuited
+from eout.model.export.symbols import TooLong, TooWide, Unsuited
 from eout.model.model import Model
 
 DENSE_KINDS = {"network": "a neural network", "kernel": "a kernel machine"}
@@ -60,7 +60,7 @@ def output_terms(model: Model, level: float, dialect: Dialect) -> dict[str, Any]
 def _require_room(n_bytes: int, dialect: Dialect) -> None:
     if n_bytes > dialect.most_bytes:
         limit = f"the limit for {dialect.title} is {dialect.most_bytes // 10**6} MB"
-        raise Unsuited(f"This model's query would take {n_bytes / 1e6:,.1f} MB or more, and {limit}.")
+        raise TooLong(f"This model's query would take {n_bytes / 1e6:,.1f} MB or more, and {limit}.")
 
 
 def _may_be_decimal(term: Term) -> bool:
@@ -132,14 +132,15 @@ class Query:
             for inner in _inner(term):
                 self._mark_uses(inner, step, is_defined=False)
 
-    def text(self, table: str, dialect_name: str) -> str:
-        dialect, spell = DIALECTS[dialect_name], _Speller(self.names, dialect_name)
+    def text(self, table: str, dialect_name: str, renamed: Mapping[str, str] | None = None) -> str:
+        """`renamed` gives the columns that this table has under other names."""
+        dialect, spell = DIALECTS[dialect_name], _Speller(self.names, dialect_name, table, renamed or {})
         source = ".".join(_quoted(part).sql(dialect_name) for part in table.split("."))
         prefix, steps = "step" + "_" * (1 + table.lower().startswith("step_") * len(table)), []
 
         def select(columns: list[str], source: str) -> str:
             if len(columns) > dialect.most_columns:
-                raise Unsuited(
+                raise TooWide(
                     f"This model needs {len(columns):,} columns at once, too many for {dialect.title}."
                 )
             return "SELECT\n  " + ",\n  ".join(columns) + f"\nFROM {source}"
@@ -185,8 +186,8 @@ def _cast(value: exp.Expression, kind: str) -> exp.Expression:
 
 
 class _Speller:
-    def __init__(self, names: dict[Term, str], dialect: str) -> None:
-        self.names, self.dialect = names, dialect
+    def __init__(self, names: dict[Term, str], dialect: str, table: str, renamed: Mapping[str, str]) -> None:
+        self.names, self.dialect, self.table, self.renamed = names, dialect, table, renamed
         self.sql = partial(sqlglot.Dialect.get_or_raise(dialect).generator().generate, copy=False)
 
     def column(self, value: Any, name: str, is_cast: bool) -> str:
@@ -240,7 +241,16 @@ class _Speller:
                 return self._in_groups(list(map(self.use, arguments)), _greatest)
             case "label":
                 return exp.convert(arguments[0])
-        return self._read(operator, exp.Column(this=_quoted(arguments[0])), *arguments[1:])
+            case "numeral":
+                trimmed = self.use(arguments[0])
+                for character in "0.":
+                    trimmed = exp.Trim(this=trimmed, expression=self.use(character), position="TRAILING")
+                has_point = exp.Like(this=self.use(arguments[0]), expression=self.use("%.%"))
+                return self._case([(has_point, trimmed)], self.use(arguments[0]))
+        # SQLite takes a quoted name that no column has for a string, unless it is qualified.
+        table = _quoted(self.table.rpartition(".")[2]) if self.dialect == "sqlite" else None
+        column = exp.Column(this=_quoted(self.renamed.get(arguments[0], arguments[0])), table=table)
+        return self._read(operator, column, *arguments[1:])
 
     def _read(self, kind: str, column: exp.Column, part: str = "") -> Any:
         if kind == "text":
@@ -251,7 +261,8 @@ class _Speller:
             read: Any = sqlglot.parse_one(
                 dialect.extract.format(field) if field else dialect.seconds, self.dialect
             )
-            next(each for each in read.find_all(exp.Column) if each.name == "x").replace(column)
+            for each in [each for each in read.find_all(exp.Column) if each.name == "x"]:
+                each.replace(column.copy())
             return _cast(read, "DOUBLE")
         if kind == "number" and self.dialect == "sqlite":  # It would read an empty or any other text as 0.
             return self._case(

@@ -1,5 +1,6 @@
 """The SQL backend. A matrix's value is a list of terms, one for each column, which `sql_query` then spells."""
 
+import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import partial
@@ -12,6 +13,7 @@ from eout.learners.additive.axes import LINES, STEPS, Axis
 from eout.learners.additive.predictor import AdditivePredictor
 from eout.learners.trees.flat import CATEGORY, MISSING_RIGHT
 from eout.learners.trees.predict.predictor import TreePredictor
+from eout.model.export.reading import without_trailing_zeros
 from eout.model.export.splits import ScalarTrees, rightward_codes, scalar_trees
 from eout.model.export.symbols import Backend, Matrix, width_of
 from eout.table.columns import Column
@@ -20,6 +22,7 @@ from eout.table.inference.labels import MISSING, UNSEEN
 # x * this - (x * this - x) is x rounded to float32 (Veltkamp), which several engines have no type for.
 SPLITTER = 2.0**29 + 1
 HUGE = 1e30
+NUMERAL = re.compile(r"-?[0-9]+(\.[0-9]+)?")
 NEUTRAL = {"add": 0, "subtract": 0, "multiply": 1, "divide": 1}
 FUNCTIONS = {"float32": lambda values: np.float32(values).astype(np.float64)}
 
@@ -143,6 +146,10 @@ class Terms(Backend):
 
     def category(self, column: Column, spellings: dict[str, int]) -> Matrix:
         labels, text = ("", *column.levels), Term("text", (column.name,), f"{column.name} given", column.name)
+        numerals = {without_trailing_zeros(label) for label in column.levels if NUMERAL.fullmatch(label)}
+        if len(numerals) == len(column.levels):  # A decimal column spells 2 as 2.00.
+            text = Term("numeral", (text,), f"{column.name} trimmed", column.name)
+            spellings = {without_trailing_zeros(spelling): code for spelling, code in spellings.items()}
         others: dict[str, list[str]] = {}
         for spelling, code in spellings.items():
             if spelling != labels[code + 1] and spelling == spelling.strip():

@@ -18,6 +18,14 @@ class Unsuited(InputError):
     """This model does not suit the format, but a simpler one would."""
 
 
+class TooLong(Unsuited):
+    """Its query has too many bytes."""
+
+
+class TooWide(Unsuited):
+    """Its query has too many columns."""
+
+
 class Matrix(NDArrayOperatorsMixin):
     """Rows x `width`. NumPy's operators and elementwise functions work on it, with constants for each column."""
 

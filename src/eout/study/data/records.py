@@ -23,13 +23,18 @@ def text_digests(schema: Schema, values: Mapping[str, Array]) -> Iterator[Array]
         yield np.frombuffer(digests, "<u8").astype(np.float64)
 
 
+def record_hashes(inputs: Inputs, y: Array, digests: Iterable[Array]) -> Array:
+    hashes = np.zeros(len(y), dtype=np.uint64)
+    for column in _columns(inputs, y, chain(inputs.numbers.T, digests)):
+        hashes = scramble(hashes + column)
+    return hashes
+
+
 def is_training_record(records: Array, inputs: Inputs, y: Array, digests: Iterable[Array]) -> Array:
     """Mark the rows whose hash is among a model's `records`."""
     if not len(records):
         return np.zeros(len(y), dtype=bool)
-    hashes = np.zeros(len(y), dtype=np.uint64)
-    for column in _columns(inputs, y, chain(inputs.numbers.T, digests)):
-        hashes = scramble(hashes + column)
+    hashes = record_hashes(inputs, y, digests)
     return records[records.searchsorted(hashes).clip(max=len(records) - 1)] == hashes
 
 

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
+from itertools import product
 from typing import Any
 
 import numpy as np
@@ -22,7 +23,9 @@ from eout.table.target import Target, infer_target, parse_target
 
 ROUNDING = 0.02  # By which a row's probabilities may miss 1.
 MOST_CODES = 100  # More whole numbers than this are amounts.
-_OF_A_CLASS = re.compile(r"(?i)(?:p|prob|proba|probability)[_. ](.+)")
+COMMON_SHARE, LEAST_COMMON_ROWS = 0.05, 10
+_P = "(?:p|prob|proba|probability)"
+_OF_A_CLASS = re.compile(rf"(?i){_P}\((.+)\)|{_P}[_. ](?:class[_. ])?(.+)|(.+)[_. ]{_P}|(.+)")
 
 
 @dataclass(frozen=True)
@@ -130,6 +133,7 @@ def understand(
             stem = _stem(model)
             givens.append(Given(f"{stem}*" if stem else ",".join(model), "probabilities", own, classes))
         elif _are_labels(table, name, values, target):
+            _refuse_other_spelling(table, name, target)
             unknown = table.take(_positions(table, name, target) < MISSING).column(name).coded().distinct
             target = _with_classes(target, list(map(label_text, unknown)), name)
             givens.append(Given(name, "labels", own))
@@ -194,13 +198,26 @@ def _are_labels(table: Table, name: str, values: Array | None, target: Target) -
     is_known = positions[positions != MISSING] >= 0
     if values is None and not is_known.any():
         classes = listed([shown(label) for label in target.classes])
-        raise _bad_cell(
-            table, name, positions != MISSING, f"a number or a class of {shown(target.name)} ({classes})"
-        )
+        is_bad = learn_numbers(table, name)[1].unparseable
+        assert is_bad is not None
+        raise _bad_cell(table, name, is_bad, f"a number or a class of {shown(target.name)} ({classes})")
     is_whole = values is None or not np.nansum(values % 1)
     return bool(
         is_known.all() or (is_known.any() and is_whole and (values is None or len(target.classes) > 2))
     )
+
+
+def _refuse_other_spelling(table: Table, name: str, target: Target) -> None:
+    """A model may predict a class that these rows lack, but not often and in place of one of their common ones."""
+    positions, y = _positions(table, name, target), parse_target(table, target)
+    if (is_unknown := positions < MISSING).sum() < max(LEAST_COMMON_ROWS, COMMON_SHARE * len(y)):
+        return
+    counts = np.bincount(y[(y >= 0) & ~np.isin(y, positions)], minlength=1)
+    if counts.max() >= max(LEAST_COMMON_ROWS, COMMON_SHARE * len(y)):
+        raise InputError(
+            f"The predictions in {shown(name)} have {table.example(name, is_unknown)}, which {shown(target.name)} "
+            f"never has, and never {shown(target.classes[counts.argmax()])}. Spell the classes alike in both columns."
+        )
 
 
 def _of_one_class(column: Column, values: Array | None, target: Target) -> Given:
@@ -212,7 +229,9 @@ def _of_one_class(column: Column, values: Array | None, target: Target) -> Given
             "or add --task regression."
         )
     named = _OF_A_CLASS.fullmatch(column.name)
-    at = target.lookup.position(named[1]) if named else MISSING
+    # A bare name must be the class's very spelling, or else "y" would be read as "yes".
+    is_named = named and (named[4] is None or named[4] in target.lookup.by_spelling)
+    at = target.lookup.position(next(filter(None, named.groups()))) if named and is_named else MISSING
     classes = (target.classes[at],) if at >= 0 else ()
     if np.nanmax(np.abs(values - 0.5)) <= 0.5 + 1e-6:
         return Given(column.name, "probabilities", (column,), classes)
@@ -229,10 +248,10 @@ def _stem(names: list[str]) -> str:
 
 
 def _classes_of(names: list[str], target: Target) -> tuple[Target, tuple[Any, ...]]:
-    """Match columns with classes by the ends of their names, or else in sorted order, as scikit-learn has them."""
-    stem = _stem(names)
-    for length in range(len(stem), -1, -1):
-        ends = [name[length:] for name in names]
+    """Match columns with classes by what differs in their names, or else in sorted order, as scikit-learn has them."""
+    n_before, n_after = len(_stem(names)), len(_stem([name[::-1] for name in names]))
+    for after, before in product(range(n_after + 1), range(n_before, -1, -1)):
+        ends = [name[before : len(name) - after] for name in names]
         unknown = [end for end in ends if target.lookup.position(end) < 0]
         if len(names) - len(unknown) == min(len(names), len(target.classes)):
             target = _with_classes(target, unknown, names[0])
@@ -242,7 +261,9 @@ def _classes_of(names: list[str], target: Target) -> tuple[Target, tuple[Any, ..
             f"{listed([shown(name) for name in names])} are {len(names)} probabilities, but {shown(target.name)} has "
             f"{len(target.classes)} classes. End each column's name with its class, as in 'p_{target.classes[0]}'."
         )
-    return target, target.classes
+    pairs = [f"{shown(name)} for {shown(label)}" for name, label in zip(names, target.classes, strict=True)]
+    note = f"The probabilities' names give no classes, so they were taken in sorted order: {listed(pairs)}."
+    return replace(target, notes=(*target.notes, note)), target.classes
 
 
 def _with_classes(target: Target, labels: list[str], column: str) -> Target:

@@ -8,6 +8,9 @@ from typing import Any
 import numpy as np
 
 from eout.core.context import Context
+from eout.learners.trees.boosting.config import BoostingSettings
+from eout.model.encoder import Encoder
+from eout.model.inputs import Schema
 from eout.study.data.problem import Problem
 from eout.study.families.boosting import Boosting
 from eout.study.families.candidate import Candidate, Step
@@ -25,19 +28,23 @@ class MonotoneBoosting(Boosting):
     def fit_path(
         self, problem: Problem, fold: Fold, path: Sequence[int], seed: int, context: Context
     ) -> Iterator[Step]:
-        design, schema = self._design(problem, fold, seed, context), problem.schema
-        signs = signs_of(design.encoder, schema, self.directions)
+        design = self._design(problem, fold, seed, context)
+        settings = self.settings_for(design.encoder, problem.schema)
+        suited = dataclasses.replace(self, settings=settings, design=design)
+        return Boosting.fit_path(suited, problem, fold, path, seed, context)
+
+    def settings_for(self, encoder: Encoder, schema: Schema) -> BoostingSettings:
+        signs = signs_of(encoder, schema, self.directions)
         settings = dataclasses.replace(self.settings, monotonic=tuple(signs.tolist()))
         # A date's month and weekday come round again, so no branch may use them.
         wholes = dataclasses.replace(
             schema, numbers=tuple(s._replace(column="") if s.part else s for s in schema.numbers)
         )
-        if not (is_allowed := signs == signs_of(design.encoder, wholes, self.directions)).all():
+        if not (is_allowed := signs == signs_of(encoder, wholes, self.directions)).all():
             settings = dataclasses.replace(
                 settings, interactions=(tuple(np.flatnonzero(is_allowed).tolist()),)
             )
-        suited = dataclasses.replace(self, settings=settings, design=design)
-        return Boosting.fit_path(suited, problem, fold, path, seed, context)
+        return settings
 
     def _design(self, problem: Problem, fold: Fold, seed: int, context: Context) -> TreeDesign:
         return self.design or super()._design(problem, fold, seed, context)
