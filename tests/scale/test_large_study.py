@@ -73,7 +73,7 @@ def test_thinning_keeps_a_rare_class_and_its_share_of_the_weight():
     assert fewer.inputs.numbers[fold.analysis].max() < 90_000 <= fewer.inputs.numbers[fold.assessment].min()
 
 
-@pytest.mark.parametrize(("one_in", "n_assessed"), [(2, 200_000), (1000, 280_000)])
+@pytest.mark.parametrize(("one_in", "n_assessed"), [(2, 40_000), (1000, 280_000)])
 def test_a_huge_table_spares_a_smaller_share_unless_events_are_rare(one_in, n_assessed):
     rows = np.arange(1_400_000)
     [fold] = make_folds(Split(np.ones(len(rows)), rows), (rows % one_in == 0).astype(int), 1, 0)

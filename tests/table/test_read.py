@@ -328,3 +328,12 @@ def test_a_lone_sign_in_a_code_page_is_western(price, tmp_path):
     assert (
         read_table(save(tmp_path, as_csv([["x", "y"], *rows]).encode("cp1252"))).cells("x")[1] == rows[1][0]
     )
+
+
+@pytest.mark.parametrize(
+    "cell", ["00", "-0", "-07", "+0", "+47", "0" * 30 + "1", "0", "-7", "-10", str(-(2**63))]
+)
+@pytest.mark.parametrize("gap", ["", "1,k1,NA\n"], ids=["full", "gaps"])
+def test_whole_numbers_keep_their_spelling(cell, gap, tmp_path, either_reader):
+    table = read_table(save(tmp_path, f"x,k,y\n{BODY}{gap}1,k1,{cell}\n"))
+    assert str(table.at("y", table.n_rows - 1)) == cell

@@ -12,7 +12,7 @@ from eout.theory.intervals import Spread, clustered_spread
 
 LEAST_UNITS = 4
 SINGLE_FOLD_SHARE = 0.2
-ENOUGH_ASSESSED_UNITS = 200_000
+ENOUGH_ASSESSED_UNITS = 40_000  # To tell models apart. The fewer there are, the less need of a refit.
 ENOUGH_MINORITY_UNITS = 5000  # Outside the commonest class.
 HORIZON_SHARE = 0.25  # Of the training rows: as many as the latest fifth of the table, which is sealed.
 ORIGINS_SHARE = 0.35  # Origins lie within this share of the rows, so that the first still has a past.

@@ -16,15 +16,32 @@ from eout.study.split import Fold, spread_of
 from eout.tasks.metrics import mean_of
 
 SHARES = (0.25, 0.5)
+LARGE_SHARES = (1 / 32, 1 / 8)
 ENOUGH_ASSESSED_ROWS = 1000
 LEAST_ROWS = 40
 WORTHWHILE_GAIN = 0.02
 
 
-def learning_curve(
+def quick_learning_curve(
     entry: ScoredModel, results: RoundResults, context: Context, workers: Workers
 ) -> Json | None:
-    """Fit the entry's leading member on a quarter and on a half of the rows, and score it on the same folds."""
+    """On a large table try far fewer rows first: if all of them gain little over those, the last half gains less."""
+    if not results.problem.is_large:
+        return learning_curve(entry, results, context, workers)
+    curve = learning_curve(entry, results, context, workers, LARGE_SHARES)
+    if curve is None or curve["more_rows_help"] == "no":
+        return curve
+    return learning_curve(entry, results, context, workers, (LARGE_SHARES[0], SHARES[-1]))
+
+
+def learning_curve(
+    entry: ScoredModel,
+    results: RoundResults,
+    context: Context,
+    workers: Workers,
+    shares: tuple[float, ...] = SHARES,
+) -> Json | None:
+    """Fit the entry's leading member on these shares of the rows, and score it on the same folds."""
     problem, lead = results.problem, entry.lead
     task = dataclasses.replace(problem.task, absolute=False)
     assessed = np.cumsum([len(fold.assessment) for fold in problem.folds[: results.n_folds]])
@@ -36,7 +53,7 @@ def learning_curve(
     )  # Fewer rows want a simpler setting.
     tasks = [
         (lead.candidate, fold, int(share * lead.fits[fold].n_rows), positions)
-        for share in SHARES
+        for share in shares
         for fold in range(len(folds))
     ]
     fits = workers.map(_fit_on_fewer, problem, tasks, context, serial=len(folds) > 1)

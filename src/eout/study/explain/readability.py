@@ -21,6 +21,7 @@ from eout.study.split import spread_of
 
 ENOUGH_ASSESSED_ROWS = 200
 MOST_FOLDS = 2
+READABLE_ROWS = 40_000  # Of a large table. A model that fits on a page has little to learn from more.
 ERRORS = 1.96
 
 
@@ -59,7 +60,8 @@ def readability_cost(
 
 def _fit(problem: Problem, candidate: Candidate, fold: int, context: Context) -> FoldFit:
     context.check()
-    return fit_fold(problem, candidate, problem.folds[fold], range(len(candidate.path)), context)
+    most_rows = READABLE_ROWS if candidate.family != "boosting" else None
+    return fit_fold(problem, candidate, problem.folds[fold], range(len(candidate.path)), context, most_rows)
 
 
 def _compared(readable: ScoredModel, other: ScoredModel, leaderboard: Leaderboard) -> Json | None:

@@ -1,5 +1,6 @@
 """A candidate is plain data that fits a path of hyperparameters. Fitting it on one fold is a pure task."""
 
+import math
 import time
 import zlib
 from collections.abc import Iterator, Sequence
@@ -91,14 +92,22 @@ class FoldFit:
 
 
 def fit_fold(
-    problem: Problem, candidate: Candidate, fold: Fold, positions: range, context: Context
+    problem: Problem,
+    candidate: Candidate,
+    fold: Fold,
+    positions: range,
+    context: Context,
+    most_rows: int | None = None,
+    bar: float = math.inf,
 ) -> FoldFit:
     """Fit these positions of the path until the assessment loss stops falling or time runs out.
 
-    On a large problem a fold's own rows settle its best step, so only that is kept.
+    On a large problem a fold's own rows settle its best step, so only that is kept, and `most_rows` may
+    stand in for the number of rows that the candidate finds worthwhile. A path also ends once it can no
+    longer bring its loss down to `bar`.
     """
     started = time.perf_counter()
-    fewer, its_fold = _worthwhile(problem, candidate, fold, context)
+    fewer, its_fold = _worthwhile(problem, candidate, fold, context, most_rows)
     keeps_best = problem.is_large or has_large_outputs(problem)
     losses: list[float] = []
     outputs: list[Array] = []
@@ -115,7 +124,7 @@ def fit_fold(
                 members = [member] if candidate.is_cumulative else [*members, member]
             elif np.argmin(losses) == len(losses) - 1:
                 outputs, members = [output], [member]
-            if _has_levelled_off(losses, candidate, problem):
+            if _has_levelled_off(losses, candidate, problem) or _is_hopeless(losses, len(positions), bar):
                 break
     except Stopped:
         if not losses or context.cancelled.is_set():
@@ -138,9 +147,11 @@ def refit(problem: Problem, candidate: Candidate, position: int, context: Contex
     return next(_fit_path(candidate, problem, fold, range(position, position + 1), context)).member
 
 
-def _worthwhile(problem: Problem, candidate: Candidate, fold: Fold, context: Context) -> tuple[Problem, Fold]:
+def _worthwhile(
+    problem: Problem, candidate: Candidate, fold: Fold, context: Context, most_rows: int | None = None
+) -> tuple[Problem, Fold]:
     return (
-        subsampled(problem, fold, candidate.most_rows(problem, context))
+        subsampled(problem, fold, most_rows or candidate.most_rows(problem, context))
         if problem.is_large
         else (problem, fold)
     )
@@ -164,3 +175,10 @@ def _has_levelled_off(losses: Sequence[float], candidate: Candidate, problem: Pr
     earlier, latest = losses[: -candidate.patience], losses[-candidate.patience :]
     floor = losses[0] * problem.task.negligible_loss
     return bool(earlier) and min(earlier) - min(latest) < candidate.least_gain * max(min(earlier), floor)
+
+
+def _is_hopeless(losses: Sequence[float], n_steps: int, bar: float) -> bool:
+    """Say whether gains have begun to shrink, and would fall short even if they shrank no more."""
+    gains = -np.diff(losses[-4:])
+    is_slowing = len(gains) == 3 and gains[0] > gains[1] > gains[2] and 2 * len(losses) > n_steps
+    return bool(is_slowing and losses[-1] - max(0.0, gains[2]) * (n_steps - len(losses)) > bar)

@@ -24,6 +24,7 @@ from eout.study.split import Fold
 from eout.tasks.link import Link
 
 GROWTH = 1.3
+MOST_ROWS = 300_000  # Its small tables have little to learn from more.
 LEAST_ROUNDS = 40
 
 
@@ -68,7 +69,7 @@ class Ebm(Additive):
     is_cumulative: ClassVar[bool] = True
 
     def most_rows(self, problem: Problem, context: Context) -> int:
-        return rows_for_matrix(len(problem.schema.sources))
+        return min(MOST_ROWS, rows_for_matrix(len(problem.schema.sources)))
 
     def fit_path(
         self, problem: Problem, fold: Fold, path: Sequence[int], seed: int, context: Context

@@ -10,7 +10,7 @@ from itertools import takewhile
 from eout.core.context import Context
 from eout.core.errors import Stopped
 from eout.study.data.memory import has_large_outputs
-from eout.study.data.problem import Problem
+from eout.study.data.problem import LARGE_ROWS, Problem
 from eout.study.families.candidate import Candidate, FoldFit, fit_fold
 from eout.study.objective import Objective
 from eout.study.selection.choose import Leaderboard
@@ -24,6 +24,7 @@ FIRST_FOLDS = 2
 NEARBY_POSITIONS = 2  # Later folds fit only this far around the best position of the earlier ones.
 USEFUL_SHARE = 0.06  # Of the blend's weight.
 STILL_CLOSE = 0.01  # Of the best loss, on top of two standard errors.
+WORTH_ALL_ROWS = 0.005  # Of the best loss: what a member of the blend must save to go on to a large table.
 INTERACTING_SHARE = 0.98
 SMALL_INTERACTING_SHARE = 0.95  # Where the rows are too few to race, a small lead is often luck.
 SEPARABLE_SHARE = 0.1
@@ -84,7 +85,7 @@ class Race:
         self._record(leaderboard, None)
         for next_problem, n_folds in takewhile(lambda _: not self.out_of_time, rounds):
             same_rows = next_problem is leaderboard.results.problem
-            survivors = _survivors(leaderboard, more_rows_follow=not same_rows)
+            survivors = _survivors(leaderboard, next_problem)
             trials = [Trial(trial.candidate, list(trial.fits) if same_rows else []) for trial in survivors]
             if not same_rows:
                 leaderboard.results.problem.shared.forget()
@@ -168,10 +169,17 @@ class Race:
         tasks.sort(key=lambda task: task[0].candidate.cost, reverse=self.context.deadline == math.inf)
         # With few tasks to share out, each one's solver takes whichever threads are idle.
         serial = n_folds > 1 and len(tasks) >= 2 * self.context.threads
-        calls = [(trial.candidate, fold, positions) for trial, fold, positions in tasks]
-        outcomes = self.workers.map(_attempt, problem, calls, self.context, serial=serial)
-        for (trial, _, _), outcome in zip(tasks, outcomes, strict=True):
-            self._note(trial, outcome)
+        # On a large table the boosters go last, so that one that cannot catch up with the others ends early.
+        can_wait = problem.is_large and self.context.deadline == math.inf
+        last = [task for task in tasks if can_wait and task[0].candidate.gains_most_from_rows]
+        for some in filter(None, ([task for task in tasks if task not in last], last)):
+            calls = [
+                (trial.candidate, fold, positions, _bar(trials, fold) if some is last else math.inf)
+                for trial, fold, positions in some
+            ]
+            outcomes = self.workers.map(_attempt, problem, calls, self.context, serial=serial)
+            for (trial, _, _), outcome in zip(some, outcomes, strict=True):
+                self._note(trial, outcome)
         finished = [Trial(trial.candidate, trial.fits) for trial in trials if len(trial.fits) == n_folds]
         return Leaderboard(RoundResults(problem, finished, self.blending), self.objective)
 
@@ -215,8 +223,15 @@ class Race:
             self.lines["blend"].seconds += time.perf_counter() - started
 
 
+def _bar(trials: Sequence[Trial], fold: int) -> float:
+    """Return the loss that is still close to the best that any model has reached on this fold."""
+    losses = (min(trial.fits[fold].losses) for trial in trials[1:] if fold < len(trial.fits))
+    least = min(losses, default=math.inf)
+    return least + STILL_CLOSE * abs(least)
+
+
 def _attempt(
-    problem: Problem, candidate: Candidate, fold: int, positions: range, context: Context
+    problem: Problem, candidate: Candidate, fold: int, positions: range, bar: float, context: Context
 ) -> FoldFit | str:
     """Return a fold's fit, or why there is none. The baseline is fitted however late it is."""
     context.report(
@@ -226,7 +241,7 @@ def _attempt(
         return fit_fold(problem, candidate, problem.folds[fold], positions, context.untimed())
     try:
         context.check()
-        return fit_fold(problem, candidate, problem.folds[fold], positions, context)
+        return fit_fold(problem, candidate, problem.folds[fold], positions, context, bar=bar)
     except Stopped:
         if context.cancelled.is_set():
             raise
@@ -238,7 +253,8 @@ def _attempt(
 def _plan_rounds(problem: Problem, hurried: bool) -> Iterator[tuple[Problem, int]]:
     """Yield each round's rows, and how many of their folds it covers."""
     n_rows = FIRST_SAMPLE_ROWS // SAMPLE_GROWTH if hurried else FIRST_SAMPLE_ROWS
-    while n_rows * 2 <= len(problem):
+    # A large sample drops few that the one before it kept, so it pays only where it costs little.
+    while n_rows * (2 if hurried or n_rows <= LARGE_ROWS else 2 * SAMPLE_GROWTH) <= len(problem):
         sample = problem.for_round(n_rows)
         is_small = n_rows <= FIRST_SAMPLE_ROWS and not has_large_outputs(sample)
         yield sample, min(len(sample.folds), FIRST_FOLDS if is_small else 1)
@@ -261,7 +277,7 @@ def _positions_to_fit(trial: Trial) -> range:
     )
 
 
-def _survivors(leaderboard: Leaderboard, more_rows_follow: bool) -> list[Trial]:
+def _survivors(leaderboard: Leaderboard, next_problem: Problem) -> list[Trial]:
     """Return the trials that can still win, or that help the blend."""
     results, loss_of = leaderboard.results, leaderboard.losses.__getitem__
     singles = [entry for entry in results.entries if entry.family != "blend"]
@@ -271,13 +287,27 @@ def _survivors(leaderboard: Leaderboard, more_rows_follow: bool) -> list[Trial]:
         gap = leaderboard.gap(entry)
         if gap.size <= 2 * gap.standard_error + leaderboard.margin(STILL_CLOSE):
             kept.add(entry.lead)
+    growing = [entry for entry in singles if entry.lead.candidate.gains_most_from_rows]
+    if next_problem is not results.problem and growing:
+        kept.add(min(growing, key=loss_of).lead)
+    helping = []
     if (blend := results.entries[-1]).family == "blend":
         total = sum(weight for weight, _ in blend.members)
-        kept |= {trial for weight, trial in blend.members if weight >= USEFUL_SHARE * total}
-    growing = [entry for entry in singles if entry.lead.candidate.gains_most_from_rows]
-    if more_rows_follow and growing:
-        kept.add(min(growing, key=loss_of).lead)
+        helping = [t for weight, t in blend.members if weight >= USEFUL_SHARE * total and t not in kept]
+    kept.update(helping)
+    if next_problem.is_large and helping:  # Each now costs so much that it must also lower the loss.
+        bar = _least_loss(leaderboard, kept) + leaderboard.margin(WORTH_ALL_ROWS)
+        for trial in sorted(helping, key=lambda trial: -trial.candidate.cost):
+            if _least_loss(leaderboard, kept - {trial}) <= bar:
+                kept.remove(trial)
     return [trial for trial in results.trials if trial in kept]
+
+
+def _least_loss(leaderboard: Leaderboard, kept: Collection[Trial]) -> float:
+    results = leaderboard.results
+    trials = [trial for trial in results.trials if trial in kept]
+    fewer = Leaderboard(RoundResults(results.problem, trials, results.blending), leaderboard.objective)
+    return fewer.losses[fewer.best]
 
 
 def _relative_loss(leaderboard: Leaderboard) -> float:
