@@ -1,6 +1,7 @@
 """Time every command as a whole process, with an empty compile cache and a full one, beside peers' scripts."""
 
 import argparse
+import compileall
 import json
 import shutil
 import subprocess
@@ -16,6 +17,7 @@ import polars as pl
 from scipy.io import wavfile
 from sklearn.metrics import adjusted_rand_score, log_loss
 
+import eout
 from benchmarks.workload import public_data, unpinned_environment
 
 SCRIPTS = Path(__file__).parent / "scripts"
@@ -137,6 +139,13 @@ def every_command(bench: Bench, with_cold: bool) -> None:
         print(f"\n{what}: {1000 * float(bench.run('-c', script)[1].stdout):.2f} ms")
 
 
+def first_fit(bench: Bench) -> None:
+    make_inputs(bench.folder)
+    for _ in range(bench.repeats):
+        cold, warm, again = bench.time_eout(JOBS[0], with_cold=True)
+        print(f"`{JOBS[0].command}`: empty cache {cold} s, full cache {warm} s, compiled again: {again}")
+
+
 def budgets(bench: Bench) -> None:
     rng = np.random.default_rng(0)
     X = rng.normal(size=(1_000_000, 20)).round(4)
@@ -163,10 +172,15 @@ def main() -> None:
     parser.add_argument(
         "--large", action="store_true", help="also time --budget on a table of a million rows"
     )
+    parser.add_argument("--first-fit", action="store_true", help="time only `fit`, from several empty caches")
     arguments = parser.parse_args()
+    compileall.compile_dir(eout.__path__[0], quiet=1)  # As installing does.
     with tempfile.TemporaryDirectory() as folder:
         bench = Bench(Path(folder), arguments.repeats)
-        every_command(bench, not arguments.no_cold)
+        if arguments.first_fit:
+            first_fit(bench)
+        else:
+            every_command(bench, not arguments.no_cold)
         if arguments.large:
             budgets(bench)
 

@@ -1,3 +1,4 @@
+import gc
 import importlib
 import os
 import subprocess
@@ -7,6 +8,7 @@ from pathlib import Path
 import numba
 import numpy as np
 import pytest
+from filelock import FileLock
 from numba.core import caching
 from numba.core.cpu import CPUTargetOptions
 
@@ -148,3 +150,34 @@ def test_kernels_run_without_the_private_options(run, monkeypatch):
     for name in "_nrt", "no_cpython_wrapper", "no_cfunc_wrapper":
         monkeypatch.delattr(next(kind for kind in CPUTargetOptions.__mro__ if name in vars(kind)), name)
     assert run() == (2, False)
+
+
+def test_a_kernel_that_another_process_has_claimed_is_loaded_once_it_is_done(run, tmp_path, monkeypatch):
+    run()
+    [index] = tmp_path.rglob("caller*.nbi")
+    finished, acquire = index.read_bytes(), FileLock.acquire
+    index.unlink()
+
+    def wait_for_the_other(lock, *arguments, **keywords):
+        index.write_bytes(finished)
+        return acquire(lock, *arguments, **keywords)
+
+    monkeypatch.setattr(FileLock, "acquire", wait_for_the_other)
+    assert run() == (2, True)
+
+
+def test_a_claim_that_is_never_given_up_only_delays(run, tmp_path, monkeypatch):
+    run(1)
+    [claim] = tmp_path.rglob("caller*.nbi")
+    monkeypatch.setattr(hooks, "LONGEST_WAIT", 0.05)
+    with FileLock(claim.with_name("caller.twice.lock")):
+        assert run(2) == (4, False)
+
+
+def test_a_kernel_that_fails_to_compile_gives_up_its_claim(run, tmp_path):
+    with pytest.raises(numba.TypingError):
+        run(x="text")
+    [folder] = tmp_path.rglob("__pycache__")
+    with FileLock(folder / "caller.twice.lock", timeout=0) as claim:
+        assert claim.is_locked
+    assert gc.isenabled()

@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from eout.api.arrays import joined
+from eout.api.compiling import compiling_ahead
 from eout.api.describe import command_line, describe
 from eout.api.folder import check_folder
 from eout.api.looks import Look, record_look
@@ -89,7 +90,7 @@ def learn(
     array([400.])
     """
     given = locals()
-    with notebook_progress(progress) as show:
+    with compiling_ahead(given), notebook_progress(progress) as show:
         return learn_since(clock.monotonic(), **{**given, "progress": show})
 
 

@@ -130,7 +130,9 @@ def fit(
 
 
 def run_study(data: str, out: Path, as_json: bool, **options: Any) -> None:
-    with progress() as show:
+    from eout.api.compiling import compiling_ahead
+
+    with compiling_ahead(options), progress() as show:
         from eout.api.learning import learn_since
 
         result = learn_since(STARTED, data, out=out, progress=show, **options)

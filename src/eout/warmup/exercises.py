@@ -116,6 +116,22 @@ def studies() -> None:
     eout.cluster(table)
 
 
+def special_studies() -> None:
+    X, y = made_up(150, 2)
+    table = {"a": X[:, 0], "b": X[:, 1], "y": y}
+    eout.learn(table, "y", prefer="readable", folds=1)
+    words = np.array(["poor", "plain", "fine"])[np.digitize(X, [-0.5, 0.5])]
+    reviews = [
+        f"the room was {room} and the food was {food} on day {i}" for i, (room, food) in enumerate(words)
+    ]
+    for target in y, y > 0, np.digitize(y, [-0.5, 0.5]):
+        eout.learn({"review": reviews, "y": target}, "y", type={"review": "text"}, folds=1)
+    sales = {"day": np.arange(len(y)) // 2, "shop": np.tile(["p", "q"], len(y) // 2), "y": 10 + y}
+    eout.learn(sales, "y", time="day", series="shop", horizon=2, folds=1)
+    X, y = made_up(60, 400)
+    eout.learn(X, y, folds=1)
+
+
 # The longest come first, and studies last, since they share their kernels with all the others.
 EXERCISES: dict[str, Callable[[], None]] = {
     exercise.__name__.replace("_", " "): exercise
@@ -128,6 +144,7 @@ EXERCISES: dict[str, Callable[[], None]] = {
         clusters,
         kernel_machines,
         features,
+        special_studies,
         studies,
     )
 }

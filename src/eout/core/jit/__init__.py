@@ -12,6 +12,7 @@ from eout.core.jit.hooks import (
     omit_reference_counts,
     widen_integer_arguments,
 )
+from eout.core.jit.pipeline import KernelCompiler
 
 F = TypeVar("F", bound=Callable[..., Any])
 
@@ -69,6 +70,7 @@ def _compile_lazily(function: F, reorder: bool, fuse: bool, inline: bool) -> F:
         fastmath=set(REORDERED_SUMS) if reorder else {"contract"} if fuse else False,
         error_model="numpy",
         forceinline=inline,
+        pipeline_class=KernelCompiler,
     )
     omit_c_wrapper(dispatcher)
     attach_cache(dispatcher, function)

@@ -1,4 +1,4 @@
-"""Every use of Numba's private API. Where a hook is gone, kernels compile as plain `njit` would have them."""
+"""Uses of Numba's private API. Where a hook is gone, kernels compile as plain `njit` would have them."""
 
 import contextlib
 import functools
@@ -15,6 +15,7 @@ from eout.core.context import announce_compiling
 from eout.core.jit.fingerprint import fingerprint
 
 HOOK_GONE = AttributeError, ImportError
+LONGEST_WAIT = 30  # Seconds, for another process that is compiling the same kernel.
 
 
 def cpu_features() -> str:
@@ -57,18 +58,36 @@ def widen_integer_arguments(dispatcher: Any) -> None:
 def attach_cache(dispatcher: Any, function: Callable[..., Any]) -> None:
     if hasattr(dispatcher, "_cache"):
         with contextlib.suppress(OSError):  # Without its source file, a kernel runs uncached.
-            dispatcher._cache = _KernelCache(function)
+            dispatcher._cache = cache = _KernelCache(function)
+            compile_or_load = dispatcher.compile
+
+            def compile_and_release(signature: Any) -> Any:
+                try:
+                    return compile_or_load(signature)
+                finally:
+                    cache.release()
+
+            dispatcher.compile = compile_and_release
+
+
+def awaits_caching(dispatcher: Any) -> bool:
+    """Return whether a kernel has yet to be compiled for this CPU, and could then be kept for other processes."""
+    with contextlib.suppress(*HOOK_GONE):
+        cache, machine = dispatcher._cache, dispatcher.targetctx.codegen().magic_tuple()
+        return not (dispatcher.signatures or cache.holds_code_for(machine)) and bool(cache.cache_path)
+    return False
 
 
 class _KernelCache:
     """Reads a cache that another user filled, which Numba would pass over, and writes wherever it can.
 
     Any fault is a miss, be it a damaged file, a full disk or a hook that is gone. Unpickling damaged bytes
-    can raise nearly anything.
+    can raise nearly anything. A miss claims the kernel, so that other processes wait for it and load it.
     """
 
     def __init__(self, function: Callable[..., Any]) -> None:
         self._function = function
+        self._claim: Any = None
         # Numba alone would miss an edit to a callee in another file.
         sources = fingerprint(Path(function.__code__.co_filename))
         self._stamp = sources + f"{numba.__version__} {numba.config.BOUNDSCHECK}".encode()
@@ -83,7 +102,32 @@ class _KernelCache:
             compiled = _load(self._writable, signature, target_context)
         if compiled is None:
             announce_compiling()
+            self._wait_for_claim()
+            compiled = _load(self._writable, signature, target_context)
         return compiled
+
+    def _wait_for_claim(self) -> None:
+        """Callers claim before their callees, so processes cannot wait for each other in a ring."""
+        from filelock import FileLock
+
+        if self.cache_path:
+            with contextlib.suppress(Exception):
+                name = f"{Path(self._function.__code__.co_filename).stem}.{self._function.__name__}.lock"
+                self._claim = self._claim or FileLock(Path(self.cache_path, name))
+                self._claim.acquire(timeout=LONGEST_WAIT, poll_interval=0.02)
+
+    def release(self) -> None:
+        """Give up this thread's claim, if it has one."""
+        if self._claim is not None:
+            with contextlib.suppress(Exception):
+                self._claim.release(force=True)
+
+    def holds_code_for(self, machine: Any) -> bool:
+        for place in "_preferred", "_writable":
+            with contextlib.suppress(Exception):
+                if any(key[1] == machine for key in getattr(self, place)._cache_file.index()):
+                    return True
+        return False
 
     def save_overload(self, signature: Any, compiled: Any) -> None:
         from filelock import FileLock
@@ -144,6 +188,9 @@ class _CheckedEntries:
     def __init__(self, files: Any, stamp: bytes) -> None:
         self._files, self._stamp = files, stamp
 
+    def index(self) -> Any:
+        return self._files._load_index()
+
     def load(self, key: Any) -> Any:
         checksum, payload = self._files.load(key) or (None, b"")
         if checksum != self._checksum(payload):
@@ -153,7 +200,7 @@ class _CheckedEntries:
 
     def save(self, key: Any, compiled: Any) -> None:
         try:
-            self._files._load_index()
+            self.index()
         except Exception:
             self._files.flush()  # Starts an empty index.
         payload = self._files._dump((key, compiled))
