@@ -10,7 +10,7 @@ def customers(n_rows, seed, price_rise=0):
     months, calls = rng.integers(1, 73, n_rows), rng.poisson(1.5, n_rows)
     contract = rng.choice(["monthly", "yearly", "two years"], n_rows, p=[0.5, 0.3, 0.2])
     bill = rng.normal(65 + price_rise, 18, n_rows).clip(15)
-    log_odds = 2 * np.exp(-months / 12) + 1.8 * (contract == "monthly") + 0.6 * calls + bill / 30 - 6.3
+    log_odds = 4 * np.exp(-months / 12) + 2.5 * (contract == "monthly") + 0.8 * calls + bill / 25 - 7.5
     left = rng.logistic(size=n_rows) < log_odds
     return {
         "customer_id": [f"C{seed}{row:04}" for row in rng.permutation(n_rows)],
@@ -18,6 +18,7 @@ def customers(n_rows, seed, price_rise=0):
         "contract": contract,
         "bill": ["n/a" if rng.random() < 0.03 else f"${amount:.2f}" for amount in bill],
         "support_calls": calls,
+        "usage_gb": rng.lognormal(3, 0.8, n_rows).round(1),
         "region": rng.choice(["north", "south", "east", "west"], n_rows),
         "refund": (left * (rng.random(n_rows) < 0.97) * rng.uniform(5, 60, n_rows)).round(2),
         "churn": np.where(left, "yes", "no"),
@@ -99,7 +100,7 @@ def genes(n_rows, n_columns):
 
 def write_tables():
     for name, columns, unknown in [
-        ("customers", customers(1200, 1), []),
+        ("customers", customers(1500, 1), []),
         ("customers-new", customers(200, 2), ["refund", "churn"]),
         ("customers-later", customers(600, 3, price_rise=20), ["refund"]),
         ("loans", loans(1200, 0), []),
