@@ -74,10 +74,21 @@ def tickets(n_rows, seed):
     rng = np.random.default_rng(seed)
     topics = {
         "billing": ["my invoice is wrong", "I was charged twice", "I want a refund", "the price went up"],
-        "delivery": ["the parcel is late", "the courier never came", "tracking shows nothing", "the box was open"],
+        "delivery": [
+            "the parcel is late",
+            "the courier never came",
+            "tracking shows nothing",
+            "the box was open",
+        ],
         "login": ["I forgot my password", "my account is locked", "the code never came", "I cannot sign in"],
     }
-    openings = ["Hello,", "Good morning,", "Hi there,", "Sorry to write again, but", "As I said on the phone,"]
+    openings = [
+        "Hello,",
+        "Good morning,",
+        "Hi there,",
+        "Sorry to write again, but",
+        "As I said on the phone,",
+    ]
     days = ["today", "again", "this week", "since Monday", "for the second time", "as of last night"]
     endings = ["Please help.", "Thanks.", "What can I do?", "Call me back.", "This is urgent."]
     team = rng.choice(list(topics), n_rows)
