@@ -153,9 +153,14 @@ def test_the_site_builds_with_every_page_in_its_menu_and_its_search(tmp_path):
     assert done.returncode == 0, done.stderr
     entries = json.loads((tmp_path / "search" / "search_index.json").read_text("utf-8"))["docs"]
     text = " ".join(entry["text"] for entry in entries)
-    for words in "AutoML,confidence interval,hyperparameter,leakage,feature importance,time series".split(
-        ","
-    ):
+    for words in [
+        "AutoML",
+        "confidence interval",
+        "hyperparameter",
+        "leakage",
+        "feature importance",
+        "time series",
+    ]:
         assert words in text
 
 
