@@ -95,7 +95,10 @@ CASES = {
     "independent, lognormal errors": (partial(independent, kind="lognormal"), {}),
     "independent, zero-inflated errors": (partial(independent, kind="zero-inflated"), {}),
     **{
-        f"--time, events, {level}": (partial(in_time, level=level, spelling="date", as_events=True), {"time": "when"})
+        f"--time, events, {level}": (
+            partial(in_time, level=level, spelling="date", as_events=True),
+            {"time": "when"},
+        )
         for level in ("walk", "growth")
     },
 }
@@ -115,7 +118,9 @@ def draw(case, seed):
     ]
     wanted = "--group unit" if "unit" in known else "--time when" if "when" in known else None
     covered = score["high"] is not None and score["low"] <= truth <= score["high"]
-    n_rows = ((summary.get("time") or {}).get("series") or {}).get("horizon")  # Series: as far as it was tested.
+    n_rows = ((summary.get("time") or {}).get("series") or {}).get(
+        "horizon"
+    )  # Series: as far as it was tested.
     near = {name: values[:n_rows] for name, values in fresh.items()}
     ends = (np.asarray(result.model.predict_interval(near, level=level)).T for level in (0.8, 0.95))
     inside = [np.mean((low <= near["y"]) & (near["y"] <= high)) for low, high in ends]

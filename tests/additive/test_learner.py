@@ -10,11 +10,11 @@ from eout.core.context import Context
 from eout.core.errors import InputError, Stopped
 from eout.learners.additive.axes import LEVELS, LINES, STEPS, Axis, round_points
 from eout.learners.additive.booster import AdditiveBooster, AdditiveSettings, bin_features
-from eout.learners.additive.losses import Loss
+from eout.learners.additive.losses import AdditiveLoss
 from eout.learners.additive.predictor import AdditivePredictor, Term
 from eout.learners.additive.simplify import simplify
 from eout.learners.additive.steps import new_workspace, take_steps
-from eout.learners.additive.tables import Limits
+from eout.learners.additive.tables import PageLimits
 
 CONTEXT = Context(1)
 IS_CATEGORY = np.array([False, False, False, True, False])
@@ -31,7 +31,7 @@ def rows(n_rows=2000, seed=0):
 
 
 def boost(X, y, name="squared_error", n_classes=0, weights=None, directions=FREE, n_rounds=30):
-    loss = Loss.of(name, y, n_classes, np.ones(len(y)) if weights is None else weights)
+    loss = AdditiveLoss.of(name, y, n_classes, np.ones(len(y)) if weights is None else weights)
     booster = AdditiveBooster(bin_features(X, IS_CATEGORY, directions, 24), loss, AdditiveSettings(), 0)
     booster.grow_to(n_rounds, CONTEXT)
     return booster
@@ -39,7 +39,7 @@ def boost(X, y, name="squared_error", n_classes=0, weights=None, directions=FREE
 
 def simplified(booster, X, directions=FREE, **limits):
     return simplify(
-        booster.predictor(), X, booster.loss, IS_CATEGORY, directions, Limits(**limits), 0, CONTEXT
+        booster.predictor(), X, booster.loss, IS_CATEGORY, directions, PageLimits(**limits), 0, CONTEXT
     )
 
 

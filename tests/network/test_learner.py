@@ -11,7 +11,7 @@ from eout.core.context import Context
 from eout.core.errors import InputError, Stopped
 from eout.learners.links import softmax
 from eout.learners.network.layers import backward, forward, initial_weights
-from eout.learners.network.layout import Layout
+from eout.learners.network.layout import NetworkLayout
 from eout.learners.network.losses import LOSSES
 from eout.learners.network.optimizers import Adam, Soap
 from eout.learners.network.predictor import NetworkPredictor
@@ -32,7 +32,7 @@ def signal(X):
 
 
 X, NEW = rows(600), rows(600, seed=1)
-LAYOUT = Layout.of(X, 8, 10, n_categories=2)
+LAYOUT = NetworkLayout.of(X, 8, 10, n_categories=2)
 
 
 def trainer(y, loss="squared_error", n_steps=100, n_members=1, X=X, layout=LAYOUT, **options):
@@ -141,7 +141,7 @@ def test_fits_as_well_as_scikit_learn(n_classes):
 def test_each_loss_finds_its_weighted_centre(loss, expected):
     flag = np.repeat([[0], [1]], 50, axis=0).astype(np.float32)
     y, weights = np.tile([1.0, 13.0], 50) * (1 + flag[:, 0]), np.tile([3.0, 1.0], 50)
-    predictor = fit(y, loss, X=flag, layout=Layout.of(flag, 8, 10), weights=weights)
+    predictor = fit(y, loss, X=flag, layout=NetworkLayout.of(flag, 8, 10), weights=weights)
     assert_allclose(predictor.scores(flag[[0, -1]], ONE)[:, 0], expected, atol=0.15)
 
 

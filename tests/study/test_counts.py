@@ -151,7 +151,9 @@ def test_car_claims_match_a_poisson_glm(data):
 
 def test_the_baseline_weighs_each_row_by_its_exposure():
     years = np.resize([0.05, 1.0], 600) * np.random.default_rng(0).uniform(0.9, 1.1, 600)
-    claims = np.random.default_rng(1).poisson(np.resize([0.5, 1.0], 600))  # Short policies have a higher rate.
+    claims = np.random.default_rng(1).poisson(
+        np.resize([0.5, 1.0], 600)
+    )  # Short policies have a higher rate.
     table = {"x": np.arange(600) % 7, "years": years, "claims": claims}
     model = eout.learn(table, "claims", exposure="years", models=["constant"], test_size=0).model
     assert model.result["constant"][0] == pytest.approx(claims.sum() / years.sum(), rel=0.01)

@@ -5,7 +5,7 @@ import dataclasses
 import numpy as np
 import pandas as pd
 import pytest
-from sklearn.linear_model import Lasso as PeerLasso
+from sklearn.linear_model import LassoPath as PeerLasso
 
 import eout
 from eout.core.context import Context
@@ -13,7 +13,7 @@ from eout.model.ensemble import Ensemble
 from eout.study.families import screened
 from eout.study.families.candidate import fit_fold
 from eout.study.families.ladder import candidates
-from eout.study.families.lasso import Lasso
+from eout.study.families.lasso import LassoPath
 from eout.study.features.screening import rank_columns
 from tests.made_up import prepared
 
@@ -96,7 +96,7 @@ def test_the_lasso_agrees_with_scikit_learn_and_keeps_only_what_it_uses():
     table = noise(100, 100)
     problem = problem_of(table.assign(y=EFFECTS["sum"](table) + 0.3 * noise(len(table), 1, seed=5).x0))
     fold, X = problem.folds[0], problem.inputs.numbers
-    member, scores = next(Lasso().fit_path(problem, fold, [0.3], 0, Context()))
+    member, scores = next(LassoPath().fit_path(problem, fold, [0.3], 0, Context()))
     X, y = (X - X.mean(axis=0)) / X.std(axis=0), problem.y[fold.analysis]
     alpha = 0.3 * np.abs(X[fold.analysis].T @ (y - y.mean())).max() / len(y)
     peer = PeerLasso(alpha, tol=1e-10).fit(X[fold.analysis], y)

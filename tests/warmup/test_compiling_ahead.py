@@ -88,6 +88,8 @@ def test_a_helper_leaves_when_its_parent_is_gone(monkeypatch, tmp_path):
 def test_only_an_empty_cache_that_can_be_written_awaits_helpers(tmp_path):
     def awaits(*read_only):
         command = [sys.executable, "-c", ASK_THE_CACHE, *read_only]
-        return b"True" in subprocess.check_output(command, env=os.environ | {"NUMBA_CACHE_DIR": str(tmp_path)})
+        return b"True" in subprocess.check_output(
+            command, env=os.environ | {"NUMBA_CACHE_DIR": str(tmp_path)}
+        )
 
     assert [awaits("read-only"), awaits(), awaits()] == [False, True, False]

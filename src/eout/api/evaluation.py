@@ -29,7 +29,7 @@ from eout.study.evaluation.comparison import compare
 from eout.study.evaluation.cuts import Cut, input_cuts, named_cuts
 from eout.study.evaluation.holdout import (
     HoldoutEvaluation,
-    Rows,
+    LabelledRows,
     Scorer,
     evaluate_holdout,
     model_predictions,
@@ -42,7 +42,7 @@ from eout.study.evaluation.segments import Prediction, named_segments, parts_of,
 from eout.study.explain.diagnostics import diagnose
 from eout.table.columns import Column
 from eout.table.read_options import ReadOptions, WithOptions
-from eout.table.readers.source import Source
+from eout.table.readers.source import TableSource
 from eout.table.spool import Spool
 from eout.table.table import Table
 from eout.tasks import METRICS
@@ -130,7 +130,7 @@ def _named(model: AnyModel, against: Any) -> dict[str, Any]:
 
 
 def _evaluate(
-    models: dict[str, Model], source: Source, by: list[str], time: str | None, context: Context
+    models: dict[str, Model], source: TableSource, by: list[str], time: str | None, context: Context
 ) -> Json:
     model = next(iter(models.values()))
     result = model.result
@@ -225,15 +225,15 @@ class _Scoring:
     def _labelled(self) -> Labelled:
         return Labelled(self.model.target, self.roles, self.model.result["settings"]["keeps_some_classes"])
 
-    def _more_marks(self) -> Callable[[Rows], Marks]:
+    def _more_marks(self) -> Callable[[LabelledRows], Marks]:
         readers = [Reader(rival.schema) for rival in self.rivals]
 
-        def marks_of(rows: Rows) -> Marks:
+        def marks_of(rows: LabelledRows) -> Marks:
             marks = segment_marks(self.cuts, rows.table) | {"is_known": rows.is_known}
             if self.periods is not None:
                 marks["period"] = self.periods.read(rows.table)
             for rival, reader, prediction in zip(self.rivals, readers, self.predictions[1:], strict=True):
-                theirs = Rows.read(rival, reader, rows.table)
+                theirs = LabelledRows.read(rival, reader, rows.table)
                 marks[prediction.mark] = model_predictions(rival, self.context, theirs)["predicted"]
                 marks |= {prediction.y: theirs.y, "is_known": marks["is_known"] | theirs.is_known}
             return marks
@@ -252,7 +252,7 @@ class _Scoring:
         )
         return holdout, [*table.notes, *labelled.notes.sentences(), *holdout.notes]
 
-    def in_batches(self, source: Source, sample: Table) -> tuple[HoldoutEvaluation, list[str]]:
+    def in_batches(self, source: TableSource, sample: Table) -> tuple[HoldoutEvaluation, list[str]]:
         """The sample says what the columns that are not inputs hold."""
         model, reader, labelled, more_marks = (
             self.model,
@@ -265,16 +265,16 @@ class _Scoring:
         names = record_columns(head, self.roles)
         finder = DuplicateFinder(hashed_columns(head, names), Spool().keep)
 
-        def batches() -> Iterator[Rows]:
+        def batches() -> Iterator[LabelledRows]:
             target = model.target
             others = [] if target.classes else [Column(target.name, "number", numbers=target.numbers)]
             others += [column for rival in self.rivals for column in rival.schema.columns]
             for batch in reader.tables(source, len(target.classes) * len(self.models), others):
                 if (table := labelled.pick(batch)[0]).n_rows:
-                    yield Rows.read(model, reader, replace(table, memo=batch.memo))
+                    yield LabelledRows.read(model, reader, replace(table, memo=batch.memo))
             labelled.refuse_if_none(sample.title)
 
-        def predict(rows: Rows) -> Marks:
+        def predict(rows: LabelledRows) -> Marks:
             finder.add(hashed_columns(rows.table, names))
             return model_predictions(model, self.context, rows) | more_marks(rows)
 

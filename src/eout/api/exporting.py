@@ -11,13 +11,13 @@ import numpy as np
 from eout.api.engines import Columns, run_onnx, run_sql
 from eout.api.overwriting import refuse_foreign
 from eout.api.result import Result
-from eout.api.scoring import _free_names as free_names
+from eout.api.scoring import free_names, output_columns
 from eout.core.context import Context
 from eout.core.errors import InputError
 from eout.core.files import refuse_overwriting, replacing
 from eout.core.shell import shell_line
 from eout.core.text import listed
-from eout.model.export.dialects import DIALECTS, Dialect
+from eout.model.export.dialects import DIALECTS, SqlDialect
 from eout.model.export.probes import N_ROWS, probe_rows
 from eout.model.export.reading import input_columns
 from eout.model.export.symbols import TooLong, TooWide, Unsuited
@@ -169,7 +169,7 @@ def _as_sql(model: Model, level: float, dialect: str, table: str, keep: list[str
     return (header + text).encode(), notes
 
 
-def _told_apart(names: list[str], dialect: Dialect) -> dict[str, str]:
+def _told_apart(names: list[str], dialect: SqlDialect) -> dict[str, str]:
     """Return other names for columns that differ only in case, which the engines of the check take for one."""
     firsts: dict[bytes, str] = {}
     twins = [name for name in names if firsts.setdefault(_folded(name), name) != name]
@@ -188,15 +188,12 @@ def _folded(name: str) -> bytes:
 def _require_same(model: Model, level: float, rows: Columns, answers: Columns) -> None:
     context, inputs = Context(), model.parse(model.read(rows))[0]
     predicted = model.ensemble.predict(inputs, context)
+    expected = output_columns(model, model.decision, level, inputs, predicted, context)
     if model.decision is None:
-        low, high = model.interval(inputs, predicted, context, level).T
-        expected = {"prediction": predicted, "low": low, "high": high}
-        if model.quantile_models:
-            names = (f"q_{each.level:g}" for each in model.quantile_models)
-            expected |= dict(zip(names, model.quantiles(inputs, predicted, context).T, strict=True))
-        differs, size = np.zeros(N_ROWS, bool), np.abs(predicted) + np.median(np.abs(high - low))
+        differs = np.zeros(N_ROWS, bool)
+        size = np.abs(predicted) + np.median(np.abs(expected["high"] - expected["low"]))
     else:
-        expected = {f"p_{label}": p for label, p in zip(model.target.classes, predicted.T, strict=True)}
+        del expected["prediction"]
         given = np.column_stack([answers[name] for name in expected]).astype(float)
         # A tie may fall either way, so the labels must follow from the export's own probabilities.
         differs, size = answers["prediction"] != model.classes_[model.decision.decide(given)], np.ones(N_ROWS)

@@ -57,9 +57,9 @@ def row_steps() -> None:
 
 
 def additive() -> None:
-    from eout.learners.additive.steps import Grid, new_workspace, take_steps
+    from eout.learners.additive.steps import CellGrid, new_workspace, take_steps
 
-    grid = Grid(_binned().codes, as_input([], np.int64), as_input([], np.int64))
+    grid = CellGrid(_binned().codes, as_input([], np.int64), as_input([], np.int64))
     terms, floats = np.empty((0, 3), np.int64), np.empty(0)
     _compile(take_steps, grid, terms, *[floats] * 4, 0.0, 0.0, 0.0, 0, 0, new_workspace(1, 1))
 

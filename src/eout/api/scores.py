@@ -36,7 +36,7 @@ from eout.study.options import Options
 from eout.table.cells import shown
 from eout.table.columns import Column, infer_columns
 from eout.table.read import open_table
-from eout.table.readers.source import Source
+from eout.table.readers.source import TableSource
 from eout.table.table import Table
 from eout.table.target import Target, labelled_rows, parse_target
 from eout.tasks import Task
@@ -137,7 +137,7 @@ class _Plan:
         return table, marks | {"y": y}
 
 
-def _score(source: Source, wanted: list[str], options: Options, threshold: float | None) -> Json:
+def _score(source: TableSource, wanted: list[str], options: Options, threshold: float | None) -> Json:
     first = next(source.batches())
     roles, names = Roles.of(first, options), prediction_columns(first, wanted)
     if roles.target in names:

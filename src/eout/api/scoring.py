@@ -18,7 +18,7 @@ from eout.model.output import DEFAULT_LEVEL
 from eout.model.reasons import reason_columns
 from eout.table.binary import text_bytes
 from eout.table.formulas import Guard
-from eout.table.readers.source import Source
+from eout.table.readers.source import TableSource
 from eout.table.table import Table
 from eout.table.write import Columns, holds_days, writing_table
 from eout.tasks.decision import Decision
@@ -26,7 +26,7 @@ from eout.tasks.decision import Decision
 
 def write_predictions(
     model: Model,
-    source: Source,
+    source: TableSource,
     out: Path | None,
     *,
     keep: Sequence[str] = (),
@@ -64,7 +64,7 @@ def write_predictions(
         )
         if explain:
             outputs |= reason_columns(model, decision, table, inputs, predicted, context)
-        return {free: copy_of(table, name) for name, free in _free_names(copied, outputs).items()} | outputs
+        return {free: copy_of(table, name) for name, free in free_names(copied, outputs).items()} | outputs
 
     batches = reader.batches(source, len(model.target.classes))
     with writing_table(out, guard := Guard(verbatim)) as write:
@@ -112,7 +112,7 @@ def output_columns(
     return outputs
 
 
-def _free_names(copied: list[str], outputs: Columns) -> dict[str, str]:
+def free_names(copied: list[str], outputs: Columns) -> dict[str, str]:
     """Name the copied columns so that none takes the place of another."""
     names = {}
     for name in copied:

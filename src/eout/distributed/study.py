@@ -16,7 +16,7 @@ from eout.core.context import Context
 from eout.core.errors import InputError, Stopped
 from eout.core.memory import resident_memory
 from eout.core.threads import serial_blas
-from eout.distributed.waiting import POLL_SECONDS, Watch, WorkerInfo, list_workers
+from eout.distributed.waiting import POLL_SECONDS, ClusterWatch, WorkerInfo, list_workers
 from eout.study.data.problem import Problem, SharedWork
 from eout.study.selection.workers import Workers
 
@@ -126,7 +126,7 @@ class Cluster(Workers):
     def _run(self, calls: list[Call], whole: Problem, context: Context) -> Iterator[tuple[int, Any]]:
         """Yield each call's position and result as it arrives, until the deadline is well past."""
         running: dict[distributed.Future, int] = {}
-        watch = Watch(self.client, context.untimed())
+        watch = ClusterWatch(self.client, context.untimed())
         done: queue.SimpleQueue[distributed.Future] = queue.SimpleQueue()
 
         def submit(position: int) -> None:
@@ -145,7 +145,7 @@ class Cluster(Workers):
                     watch.check()
                     continue
                 future, result = arrived
-                position, watch = running.pop(future), Watch(self.client, context.untimed())
+                position, watch = running.pop(future), ClusterWatch(self.client, context.untimed())
                 if isinstance(result, Lacking):
                     self._send(whole, result.address)
                     submit(position)

@@ -35,7 +35,7 @@ def list_workers(client: Any) -> dict[str, WorkerInfo]:
     }
 
 
-class Watch:
+class ClusterWatch:
     """Tells a cluster that is stuck from one that is busy, or whose workers are still in a batch queue."""
 
     def __init__(self, client: Any, context: Context) -> None:
@@ -61,7 +61,7 @@ class Watch:
 def gather(client: Any, futures: Sequence[Any], context: Context) -> list[Any]:
     """Return the results, which Dask makes again if they are lost with a worker."""
     try:
-        return wait_for(in_background(client.gather, futures), Watch(client, context).check)
+        return wait_for(in_background(client.gather, futures), ClusterWatch(client, context).check)
     except BaseException:
         client.cancel(futures)
         raise

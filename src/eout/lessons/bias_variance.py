@@ -15,20 +15,20 @@ DRAWN = ("b", "ax", "ax + b")
 SIZES = (2, 3, 5, 10, 20)
 
 
-class Decomposition(NamedTuple):
+class BiasAndVariance(NamedTuple):
     weights: Array  # Those of each run's fit.
     terms: Array  # On the grid.
     bias: float
     variance: float
 
 
-def decompose(rng: Generator, powers: list[int], rows: int, noise: float, runs: int) -> Decomposition:
+def decompose(rng: Generator, powers: list[int], rows: int, noise: float, runs: int) -> BiasAndVariance:
     x = rng.uniform(-1, 1, (runs, rows, 1))
     y, Z, terms = np.sin(np.pi * x) + noise * rng.normal(size=x.shape), x**powers, GRID[:, None] ** powers
     weights = (np.linalg.pinv(Z) @ y)[:, :, 0]  # Least squares, for all the runs at once.
     bias = np.mean((terms @ weights.mean(axis=0) - TARGET) ** 2)
     variance = np.mean((terms @ np.atleast_2d(np.cov(weights.T))) * terms) * len(powers)
-    return Decomposition(weights, terms, float(bias), float(variance))
+    return BiasAndVariance(weights, terms, float(bias), float(variance))
 
 
 def run(page: Page, rows: int, noise: float, runs: int, seed: int) -> None:
@@ -40,7 +40,7 @@ def run(page: Page, rows: int, noise: float, runs: int, seed: int) -> None:
 def compare_models(page: Page, rng: Generator, rows: int, noise: float, runs: int) -> None:
     page.part(
         "Five models of a sine",
-        f"The target is sin(πx), for x from -1 to 1. Draw {rows} rows, fit by least squares, and repeat {runs:,} times. "
+        f"The target is sin(πx), for x from -1 to 1. Draw {rows} rows, fit by least squares, and do so {runs:,} times. "
         "The bias is the squared distance from the average fit to the target. The variance is the squared distance "
         "from a fit to the average fit. The expected E_out is their sum, plus the variance of any noise.",
     )
@@ -54,7 +54,10 @@ def compare_models(page: Page, rng: Generator, rows: int, noise: float, runs: in
         ax.legend(ncols=2, loc="upper center")
     e_out = {name: each.bias + each.variance + noise**2 for name, each in found.items()}
     table = {name: (each.bias, each.variance, e_out[name]) for name, each in found.items()}
-    page.table(["h(x)", "bias", "variance", "E_out"], {name: [f"{v:,.2f}" for v in row] for name, row in table.items()})
+    page.table(
+        ["h(x)", "bias", "variance", "E_out"],
+        {name: [f"{v:,.2f}" for v in row] for name, row in table.items()},
+    )
     best, slope = min(e_out, key=e_out.__getitem__), float(found["ax"].weights.mean())
     page.found(
         f"The least E_out is that of h(x) = {best}. For h(x) = ax the average fit is {slope:.2f}x. A very large "
@@ -67,7 +70,9 @@ def compare_models(page: Page, rng: Generator, rows: int, noise: float, runs: in
 
 
 def add_rows(page: Page, rng: Generator, noise: float, runs: int) -> None:
-    page.part("More rows", "Give the constant and the line more rows. Bias hardly moves, while variance falls.")
+    page.part(
+        "More rows", "Give the constant and the line more rows. Bias hardly moves, while variance falls."
+    )
     e_out, labels = {}, list(map(str, SIZES))
     for name in ("b", "ax + b"):
         found = [decompose(rng, POWERS[name], rows, noise, runs) for rows in SIZES]

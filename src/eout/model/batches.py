@@ -16,7 +16,7 @@ from eout.table.ambiguity_sample import AmbiguitySample
 from eout.table.columns import Column
 from eout.table.notes import Notes
 from eout.table.parse import ParsedOnDemand, Parser
-from eout.table.readers.source import Source
+from eout.table.readers.source import TableSource
 from eout.table.table import Table
 
 T = TypeVar("T")
@@ -43,10 +43,10 @@ class Reader:
             self.ensemble.note(inputs, self.forecast_notes)
         return inputs
 
-    def batches(self, source: Source, n_outputs: int) -> Iterator[tuple[Table, Inputs]]:
+    def batches(self, source: TableSource, n_outputs: int) -> Iterator[tuple[Table, Inputs]]:
         return ((table, self.inputs(table)) for table in self.tables(source, n_outputs))
 
-    def tables(self, source: Source, n_outputs: int, others: Sequence[Column] = ()) -> Iterator[Table]:
+    def tables(self, source: TableSource, n_outputs: int, others: Sequence[Column] = ()) -> Iterator[Table]:
         """Yield batches whose results are small, and whose doubtful cells are read as the whole table's."""
         step, witness = max(1, RESULT_CELLS // max(1, n_outputs, len(self.schema.words) // 8)), None
         for batch, following in itertools.pairwise(itertools.chain(source.batches(), [None])):

@@ -20,7 +20,7 @@ BLOCK_ROWS = 2**15
 UNTESTED_GROWTH = 0.15  # Past the horizon, errors are taken to grow by this further power of the distance.
 
 
-class Look(NamedTuple):
+class StateView(NamedTuple):
     """Some rows as the states see them."""
 
     offset: Array  # The smoothed forecast.
@@ -31,10 +31,10 @@ class Look(NamedTuple):
     codes: Array
 
 
-def look_at(inputs: Inputs, panel: Panel, states: States, lowest: float | None) -> Look:
+def look_at(inputs: Inputs, panel: Panel, states: States, lowest: float | None) -> StateView:
     series, floor = panel.series(inputs), -np.inf if lowest is None else lowest
     offset, scale, (numbers, codes, _) = panel.features(states, inputs, floor)
-    return Look(
+    return StateView(
         offset, scale, panel.periods(inputs) - states.last[series], states.seen[series] == 0, numbers, codes
     )
 
@@ -48,12 +48,12 @@ class Forecaster(Ensemble):
     growth: float = 0.0  # The power of the distance by which errors outgrew the states' own expectation.
     direct: tuple[int, ...] = ()  # The members that predict the target itself, from `panel.direct_schema`.
 
-    def look(self, inputs: Inputs) -> Look:
+    def look(self, inputs: Inputs) -> StateView:
         return look_at(inputs, self.panel, self.states, self.task.lowest)
 
     def predict(self, inputs: Inputs, context: Context) -> Array:
-        def predict_with(chosen: list[int], numbers: Array, look: Look, words: Array) -> Array | float:
-            weights, members = (tuple(each[k] for k in chosen) for each in (self.weights, self.members))
+        def predict_with(chosen: list[int], numbers: Array, look: StateView, words: Array) -> Array | float:
+            weights, members = tuple(self.weights[k] for k in chosen), tuple(self.members[k] for k in chosen)
             ensemble = Ensemble(weights, members, Regression())
             return ensemble.predict(Inputs(numbers, look.codes, words), context) if chosen else 0.0
 
@@ -63,7 +63,9 @@ class Forecaster(Ensemble):
             look = self.look(some := inputs.take(slice(start, stop)))
             moves = look.scale * predict_with(correcting, look.numbers, look, some.words)
             if self.direct:
-                own = self.panel.direct_numbers(look.offset, self.panel.periods(some), look.ahead, look.numbers)
+                own = self.panel.direct_numbers(
+                    look.offset, self.panel.periods(some), look.ahead, look.numbers
+                )
                 # A saved member's columns were checked against the wider schema.
                 own = np.pad(own, [(0, 0), (0, look.numbers.shape[1] - own.shape[1])])
                 moves += predict_with(list(self.direct), own, look, some.words)

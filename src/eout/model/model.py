@@ -22,7 +22,7 @@ from eout.model.output import DEFAULT_LEVEL, ConformalInterval, QuantileModel
 from eout.model.profile import Profile
 from eout.model.row import read_row
 from eout.table.read import open_table
-from eout.table.readers.source import Source
+from eout.table.readers.source import TableSource
 from eout.table.table import Table
 from eout.table.target import Target
 from eout.tasks import Task
@@ -152,7 +152,7 @@ class Model:
         assert self.conformal_interval is not None
         return self.conformal_interval.scale(inputs, self.ensemble, context)
 
-    def open(self, data: Any, sheet: str | None = None) -> Source:
+    def open(self, data: Any, sheet: str | None = None) -> TableSource:
         """Open new rows, using the model's column names to find their header."""
         expected = [
             column.name for column in self.schema.columns if not column.is_optional

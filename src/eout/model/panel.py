@@ -23,7 +23,7 @@ MOST_DRIVERS = 32  # As do any further numbers.
 
 
 @dataclass(frozen=True)
-class Layout:
+class SeriesLayout:
     """What makes a table a set of series."""
 
     time: str
@@ -37,12 +37,12 @@ class Layout:
 class Panel:
     """*Drivers* are the other columns as numbers. Each series has its own linear effect of them."""
 
-    layout: Layout
+    layout: SeriesLayout
     schema: Schema
     ids: Array  # Sorted: a number for the keys of each series that has a history.
 
     @classmethod
-    def of(cls, layout: Layout, schema: Schema, inputs: Inputs) -> Self:
+    def of(cls, layout: SeriesLayout, schema: Schema, inputs: Inputs) -> Self:
         return cls(layout, schema, np.unique(cls(layout, schema, np.empty(0))._ids_of(inputs)))
 
     def _ids_of(self, inputs: Inputs) -> Array:
@@ -168,7 +168,7 @@ class Panel:
 
     @classmethod
     def from_stored(cls, stored: Any, arrays: Mapping[str, Array], schema: Schema) -> Self:
-        layout = from_plain(Layout, stored)
+        layout = from_plain(SeriesLayout, stored)
         calendar = layout.calendar
         require(
             calendar.unit in PERIOD_NAMES

@@ -17,7 +17,7 @@ LONGEST_LABEL = 50  # A longer one gets a line to itself.
 PART_NAMES = {"weekday": "weekday (0 is Monday)"}
 
 
-class Grid(NamedTuple):
+class NumberTable(NamedTuple):
     """A table whose first column is text and whose others are numbers."""
 
     title: str
@@ -30,7 +30,7 @@ class Grid(NamedTuple):
 class Sheet(NamedTuple):
     noun: str
     rules: list[str]  # How to work out a prediction.
-    grids: list[Grid]
+    grids: list[NumberTable]
     depths: list[int] | None = None  # Of each row of a tree.
 
 
@@ -42,7 +42,7 @@ def sheet_of(result: Json) -> Sheet | None:
             [_equation(fitted, result)],
         )
     if fitted := result.get("points"):
-        start = Grid(
+        start = NumberTable(
             "Start from",
             _outputs(fitted, result, "points"),
             [["every row", *map(_exact, fitted["intercept"])]],
@@ -208,7 +208,7 @@ def _digits_that_cancel(term: Json) -> int:
     return min(10, int(math.log10(max(1.0, abs(term["mean"]) / term["deviation"]))))
 
 
-def _equation(fitted: Json, result: Json) -> Grid:
+def _equation(fitted: Json, result: Json) -> NumberTable:
     exact = partial(_exact, digits=DIGITS + max(map(_digits_that_cancel, fitted["terms"]), default=0))
     rows, notes = [["(intercept)", *map(exact, fitted["intercept"]), ""]], [""]
     for term in fitted["terms"]:
@@ -220,7 +220,7 @@ def _equation(fitted: Json, result: Json) -> Grid:
         notes.append("; ".join(facts))
     header = [*_outputs(fitted, result, "weight"), "standard error"]
     end = None if any(term.get("standard_error") is not None for term in fitted["terms"]) else -1
-    return Grid("term", header[:end], [row[:end] for row in rows], notes, True)
+    return NumberTable("term", header[:end], [row[:end] for row in rows], notes, True)
 
 
 def _points_rules(fitted: Json) -> list[str]:
@@ -266,7 +266,7 @@ def _entries(side: Json) -> list[str]:
     return ["(any other)", *(", ".join(_label(label, side) for label in group) for group in side["groups"])]
 
 
-def _grids(table: Json, fitted: Json, result: Json) -> Iterator[Grid]:
+def _grids(table: Json, fitted: Json, result: Json) -> Iterator[NumberTable]:
     sides, values = table["sides"], np.array(table["values"])
     entries, title = list(map(_entries, sides)), " by ".join(map(_name, sides))
     for axis, names in enumerate(entries):  # The first entry goes last, or is left out if it is 0.
@@ -281,13 +281,13 @@ def _grids(table: Json, fitted: Json, result: Json) -> Iterator[Grid]:
     ]
     header = _outputs(fitted, result, "points")
     if len(sides) == 1:
-        yield Grid(title, header, _rows(entries[0], cells), notes, len(header) > 4)
+        yield NumberTable(title, header, _rows(entries[0], cells), notes, len(header) > 4)
         return
     for output, label in enumerate(header[1:]):
         own = f"{_name(sides[0])} (down) by {_name(sides[1])} (across)" + (
             f", for {label}" if len(header) > 2 else ""
         )
-        yield Grid(own, ["", *entries[1]], _rows(entries[0], cells[:, :, output]), notes, True)
+        yield NumberTable(own, ["", *entries[1]], _rows(entries[0], cells[:, :, output]), notes, True)
 
 
 def _rows(names: Sequence[str], cells: np.ndarray) -> list[list[str]]:
@@ -304,7 +304,7 @@ def _aligned(values: np.ndarray) -> np.ndarray:
     return np.char.mod(f"%.{decimals}f", values.round(decimals) + 0.0)
 
 
-def _tree(fitted: Json, result: Json) -> Grid:
+def _tree(fitted: Json, result: Json) -> NumberTable:
     classes = result["classes"] or []
     shown = [classes.index(result["positive"])] if len(classes) == 2 else range(len(classes) or 1)
     header = [
@@ -318,7 +318,7 @@ def _tree(fitted: Json, result: Json) -> Grid:
             "" if values is None else f"{values[k]:.4f}" if classes else _exact(values[k]) for k in shown
         )
         rows.append([_test(branch["test"]), *cells])
-    return Grid("if", ["", *header], rows, [""] * len(rows), True)
+    return NumberTable("if", ["", *header], rows, [""] * len(rows), True)
 
 
 def _test(test: Json | None) -> str:

@@ -35,7 +35,7 @@ from eout.study.selection.workers import THREADS, Workers
 from eout.study.series.conclude import Conclusion, conclude, set_aside_for_refit
 from eout.study.series.fit import explain_series, fit_series
 from eout.table.read import read_table
-from eout.table.readers.source import Source
+from eout.table.readers.source import TableSource
 from eout.table.table import Table
 
 
@@ -140,7 +140,7 @@ def read(
     """Return the table, what its columns are for, and the population's rows if there are any."""
     context.report("Reading the table")
     reading = {"expected": [options.target], "options": options.reading}
-    table = data.table() if isinstance(data, Source) else read_table(data, **reading)
+    table = data.table() if isinstance(data, TableSource) else read_table(data, **reading)
     roles = Roles.of(table, options)
     n_inputs = len(table.names) - len(roles.dropped) - 1
     require_room(table.n_rows, n_inputs, context, n_workers=workers.n_local_processes)

@@ -18,7 +18,7 @@ from eout.table.inference.ambiguities import WHOLE_TABLE
 from eout.table.inference.amounts import read_amount
 from eout.table.inference.dates import date_kinds
 from eout.table.parse import parse_columns
-from eout.table.readers.source import Source, join_batches
+from eout.table.readers.source import TableSource, join_batches
 from eout.table.table import Table
 
 SAMPLE_ROWS, SAMPLE_CELLS = 20_000, 2**21
@@ -27,7 +27,7 @@ _ONES = bytes.maketrans(b"23456789", b"11111111")
 
 
 class AmbiguitySample:
-    def __init__(self, source: Source, columns: Sequence[Column]) -> None:
+    def __init__(self, source: TableSource, columns: Sequence[Column]) -> None:
         self.source = source
         self.columns = [column for column in columns if column.kind in ("number", "date")]
 

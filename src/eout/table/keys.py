@@ -8,7 +8,7 @@ import numpy as np
 
 from eout.core.arrays import Array
 from eout.core.errors import InputError
-from eout.core.hashing import float_bits, scramble
+from eout.core.hashing import scramble
 from eout.table.cells import EXACT_INTEGERS, Cell, Coder, Numbers, factorize, shown
 from eout.table.columns import Column, holds_dates
 from eout.table.inference.dates import ambiguous_dates, learn_dates, parse_dates
@@ -36,14 +36,6 @@ def value_codes(table: Table, name: str) -> Array:
             for key, cell in zip(keys, cells.distinct, strict=True)
         ]
     return cells.spread(Coder().encode(keys), np.int64)
-
-
-def value_bits(table: Table, name: str) -> Array:
-    """Like `value_codes`, as any 64 bits, which plain numbers give without a sort."""
-    cells = table.column(name)
-    if not isinstance(cells, Numbers):
-        return value_codes(table, name).astype(np.uint64)
-    return cells.values.view(np.uint64) if cells.values.dtype.kind == "i" else float_bits(cells.values)
 
 
 def group_hashes(table: Table, name: str) -> Array:

@@ -14,7 +14,7 @@ from eout.table.readers.blanking import without_marks
 from eout.table.readers.frames import from_memory
 from eout.table.readers.joining import renamed
 from eout.table.readers.layout import Hints
-from eout.table.readers.source import Source
+from eout.table.readers.source import TableSource
 from eout.table.table import Table
 
 
@@ -36,7 +36,7 @@ def open_table(
     skip_blank_rows: bool = False,
     options: ReadOptions | None = None,
     **overrides: Any,
-) -> Source:
+) -> TableSource:
     """Open a file, a folder or a pattern, "-" for standard input, or a table in memory.
 
     `expected` holds names that help to find the header: the target as it was typed, or a model's columns.
@@ -60,10 +60,10 @@ def open_table(
 
 
 @dataclass
-class _Named(Source):
+class _Named(TableSource):
     """Refuses an empty table, blanks what is declared missing, and names unnamed columns as in training."""
 
-    source: Source
+    source: TableSource
     like: Sequence[str] | None
     target: str | None
     missing: tuple[str, ...]

@@ -20,7 +20,7 @@ from eout.table.inference.codes import holds_codes
 from eout.table.inference.dates import learn_dates
 from eout.table.inference.ids import named_as_id, whole_number_id
 from eout.table.inference.labels import TRUTH_WORDS, Levels, label_key, label_text, learn_labels
-from eout.table.inference.missing import is_missing, is_numeric_gap, missing_codes, na_is_a_code
+from eout.table.inference.missing import is_missing, is_missing_number, missing_codes, na_is_a_code
 from eout.table.inference.numbers import Reading, all_whole, codes_note, learn_numbers, parse_numbers
 from eout.table.inference.numerals import FULL_CLOCK, SHORT_CLOCK
 from eout.table.inference.units import NumberRule
@@ -235,7 +235,11 @@ def _unlabelled(cells: Coded, *, keep_na: bool) -> Array:
     missing = [
         is_missing(cell)
         or (not keep_na and label_text(cell) == "NA")
-        or (two_truths and is_numeric_gap(cell) and label_text(cell).lower() not in ("unknown", "none", "na"))
+        or (
+            two_truths
+            and is_missing_number(cell)
+            and label_text(cell).lower() not in ("unknown", "none", "na")
+        )
         for cell in cells.distinct
     ]
     return cells.spread(missing, bool)
@@ -270,7 +274,7 @@ def _given_types(table: Table, name: str) -> set[type]:
         return set()
     if isinstance(cells := table.column(name), Numbers):
         return {int if cells.given_as == "int" else float}
-    return {type(cell) for cell in cells.distinct if not is_numeric_gap(cell)}
+    return {type(cell) for cell in cells.distinct if not is_missing_number(cell)}
 
 
 def _numeric_target(table: Table, name: str, task: str | None, rule: NumberRule, reading: Reading) -> Target:

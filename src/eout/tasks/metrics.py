@@ -22,7 +22,7 @@ class Undefined(Exception):
     """A metric has no value on these rows. The message says why."""
 
 
-class Whole(Protocol):
+class PooledRows(Protocol):
     """Scored rows that are too many to hold at once. Their units are dealt into pools."""
 
     @property
@@ -46,7 +46,7 @@ class Outcomes:
     weights: Array
     decision: Decision | None = None
     costs: tuple[float, float] | None = None  # Of a miss and of a false alarm.
-    whole: Whole | None = None
+    whole: PooledRows | None = None
     exposures: Array | None = None  # A constant is a rate, and is multiplied by these.
 
     @cached_property

@@ -19,7 +19,7 @@ from eout.distributed.boosting.loading import cut_into_pieces
 from eout.distributed.boosting.shard_set import BinnedPiece, SharedConfig
 from eout.distributed.boosting.worker_group import WorkerGroup
 from eout.distributed.past_memory.rows import Choose
-from eout.distributed.past_memory.training import AllRows, Batch, only
+from eout.distributed.past_memory.training import AllRows, TrainingBatch, only
 from eout.learners.trees.binning.binned import BYTE_BINS, check_limits, encode_rows, plan_columns, sample_rows
 from eout.learners.trees.boosting.config import BoostingConfig
 from eout.learners.trees.boosting.losses import TargetSums, sum_targets
@@ -70,7 +70,7 @@ class TargetEncoding:
         self.categories = [problem.schema.categories[column] for column in self.columns] if places else []
         self.sums = [np.zeros((2, len(column.levels) + 2, INNER_FOLDS + 1)) for column in self.categories]
 
-    def add(self, batch: Batch, schema: Schema) -> None:
+    def add(self, batch: TrainingBatch, schema: Schema) -> None:
         names = [column.name for column in schema.categories]
         for position, (column, sums) in enumerate(zip(self.categories, self.sums, strict=True)):
             codes = batch.inputs.codes[:, names.index(column.name)] + 2
@@ -91,12 +91,12 @@ class TargetEncoding:
         self.first = Encoder(encoder.terms[: self.place]).width
         return dataclasses.replace(encoder, terms=tuple(terms))
 
-    def leave_own_part_out(self, X: Array, batch: Batch) -> None:
+    def leave_own_part_out(self, X: Array, batch: TrainingBatch) -> None:
         for position, means in enumerate(self.means):
             codes = batch.inputs.codes[:, self.columns[position]] + 2
             X[:, self.first + position] = means[codes, self._parts(batch)]
 
-    def _parts(self, batch: Batch) -> Array:
+    def _parts(self, batch: TrainingBatch) -> Array:
         return (uniform_hash(batch.keys.view(np.uint64) ^ np.uint64(self.seed)) * INNER_FOLDS).astype(np.intp)
 
     def _as_function(self, view: Array) -> Any:

@@ -17,7 +17,7 @@ from eout.study.run import Study, run_study
 from eout.study.selection.workers import THREADS, Workers
 from eout.table.read import open_table
 from eout.table.readers.joining import LazyColumns, is_large
-from eout.table.readers.source import Source
+from eout.table.readers.source import TableSource
 from eout.table.table import Table
 
 R = TypeVar("R")
@@ -79,7 +79,7 @@ def _room(context: Context) -> int:
     return context.memory_allowance() - max(0, PROGRAM_BYTES - resident_memory())
 
 
-def _rows_that_fit(source: Source, context: Context) -> int:
+def _rows_that_fit(source: TableSource, context: Context) -> int:
     """Return how many rows a study can hold. A sample needs no more than a million."""
     room, n_rows = _room(context) - FIT_BYTES, source.expected_rows()
     first = next(source.batches())

@@ -28,7 +28,7 @@ from eout.table.cells import Numbers, evenly_spaced, shown
 from eout.table.columns import infer_columns
 from eout.table.keys import group_hashes, time_axis
 from eout.table.limits import MAX_CLASSES, file_changed
-from eout.table.readers.source import Source, join_batches
+from eout.table.readers.source import TableSource, join_batches
 from eout.table.spool import Kept, Spool
 from eout.table.table import Table
 from eout.table.target import infer_target
@@ -60,10 +60,10 @@ def is_sealed(rows: Marked) -> Array:
 
 
 @dataclass
-class Chosen(Source):
+class Chosen(TableSource):
     """Some rows of each batch."""
 
-    source: Source
+    source: TableSource
     masks: Callable[[], Iterable[Array]]
     n_rows: int
 
@@ -82,7 +82,7 @@ class LongTable:
     """Takes two passes: one for a pilot sample, which says what the cells mean, and one to mark every row."""
 
     def __init__(
-        self, source: Source, n_pilot_rows: int, roles: Roles, options: Options, context: Context
+        self, source: TableSource, n_pilot_rows: int, roles: Roles, options: Options, context: Context
     ) -> None:
         self.source, self.roles, self.notes = source, roles, list[str]()
         self._spool, self._sides, self._keys = Spool(), list[Kept](), list[Kept]()
@@ -116,7 +116,7 @@ class LongTable:
             positions = np.arange(start, start := start + len(sides()))
             yield Marked(positions, sides(), keys() if self.roles.time or self.roles.group else positions)
 
-    def chosen(self, choose: Choose) -> Source:
+    def chosen(self, choose: Choose) -> TableSource:
         n_rows = sum(np.count_nonzero(choose(rows)) for rows in self.marks())
         return Chosen(self.source, lambda: map(choose, self.marks()), int(n_rows))
 
@@ -238,7 +238,7 @@ def first_sealed_time(times: Callable[[], Iterable[Array]], share: float) -> flo
     return max(third, high if is_nearer else low)
 
 
-def _numbered(source: Source) -> Iterator[Table]:
+def _numbered(source: TableSource) -> Iterator[Table]:
     """Yield batches that know their rows' places, which a part of one could not count for itself."""
     start = 1
     for batch in source.batches():
@@ -253,7 +253,7 @@ def drawn(positions: Array, rate: float, seed: int = 0) -> Array:
     return uniform_hash(~scramble(positions) + np.uint64(seed)) < rate
 
 
-def _gathered(source: Source, choose: Callable[[Table, Array], Array], n_rows: int) -> Table:
+def _gathered(source: TableSource, choose: Callable[[Table, Array], Array], n_rows: int) -> Table:
     """Join the rows that `choose` marks, given each batch and its rows' positions."""
     picks: list[tuple[int, Array]] = []
 
@@ -271,7 +271,7 @@ def _gathered(source: Source, choose: Callable[[Table, Array], Array], n_rows: i
     return join_batches(Chosen(source, masks, n_rows).batches, int(1.05 * n_rows), first_pass())
 
 
-def _first_rows(source: Source) -> Table:
+def _first_rows(source: TableSource) -> Table:
     first = next(source.batches())
     return _columns_of(first.take(np.arange(min(first.n_rows, NAMING_ROWS))), first.names, spelled=False)
 

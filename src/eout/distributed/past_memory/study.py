@@ -29,7 +29,13 @@ from eout.study.budget import Budget
 from eout.study.data.prepare import Training
 from eout.study.data.records import MOST_CHANCE_MATCHES, record_hashes, text_digests
 from eout.study.data.roles import Roles, given_weights
-from eout.study.evaluation.holdout import HoldoutEvaluation, Rows, Scorer, model_predictions, time_column
+from eout.study.evaluation.holdout import (
+    HoldoutEvaluation,
+    LabelledRows,
+    Scorer,
+    model_predictions,
+    time_column,
+)
 from eout.study.evaluation.overlap import find_overlap
 from eout.study.families.restricted import with_spare_columns
 from eout.study.findings import Doubt, Finding
@@ -38,7 +44,7 @@ from eout.study.run import Study, open_seal, run_study
 from eout.study.selection.workers import Workers
 from eout.study.series.conclude import conclude
 from eout.table.parse import ParsedOnDemand
-from eout.table.readers.source import Source, Whole
+from eout.table.readers.source import TableSource, WholeSource
 from eout.table.table import Table
 from eout.table.target import parse_target
 
@@ -47,7 +53,7 @@ RECORD_BYTES = 2 * 8  # A record's hash, and its copy while the model is saved.
 
 
 def run_past_memory(
-    source: Source,
+    source: TableSource,
     n_sampled: int,
     options: Options,
     context: Context,
@@ -82,7 +88,7 @@ def run_past_memory(
 
     unsealed = {"test_size": 0.0} if options.test_data is None else {}
     on_sample = replace(options, keep_sealed=True, folds=options.folds or 1, **unsealed)  # type: ignore[arg-type]
-    study = run_study(Whole(sample), on_sample, budget.share(SAMPLE_SHARE), workers, lambda **_: None)
+    study = run_study(WholeSource(sample), on_sample, budget.share(SAMPLE_SHARE), workers, lambda **_: None)
     if (training := study.checked.training).layout:
         raise _needs_memory("Forecasting series", n_sampled, table.title)
     last_round = study.fitted.ladder.leaderboard.results.problem
@@ -177,7 +183,7 @@ def _test(model: Model, table: LongTable, training: Training, context: Context) 
     roles, reader, context = training.roles, Reader(model.schema), context.untimed()
     scorer = Scorer(model, roles, time_column(model, training.table, roles.time), context)
     for batch in parsed_tables(table, is_sealed, reader, model.target):  # Singly: overlapping holds several.
-        rows = Rows.read(model, reader, batch, may_be_known=False)
+        rows = LabelledRows.read(model, reader, batch, may_be_known=False)
         scorer.score(iter([rows]), partial(model_predictions, model, context))
     del batch, rows
     give_back_memory()

@@ -31,7 +31,7 @@ RARE_LABEL_SHARE = 0.005  # Of the sample. With fewer rows of rare labels, the t
 LABEL_BYTES = 1000  # While it is counted, and in every array with a place for each level.
 
 
-class Batch(NamedTuple):
+class TrainingBatch(NamedTuple):
     inputs: Inputs
     y: Array
     weights: Array
@@ -61,7 +61,7 @@ class AllRows:
     def __len__(self) -> int:
         return int(self.table.counts[TRAINING])
 
-    def batches(self, choose: Choose, schema: Schema, context: Context) -> Iterator[Batch]:
+    def batches(self, choose: Choose, schema: Schema, context: Context) -> Iterator[TrainingBatch]:
         roles, problem, reader = self.sample.roles, self.sample.problem, Reader(schema)
         keys = (rows.keys[mask] for rows in self.table.marks() if (mask := choose(rows)).any())
         waiting = np.empty(0)
@@ -76,7 +76,7 @@ class AllRows:
                 part = replace(problem, schema=schema, inputs=inputs, y=y, split=Split(weights, own))
                 part = as_rates(part, table, roles.exposure)
                 y, weights = part.y, weights * cast(Array, part.exposures(np.arange(len(y))))
-            yield Batch(inputs, y, weights, own)
+            yield TrainingBatch(inputs, y, weights, own)
 
     def is_in_analysis(self) -> Choose:
         """Choose the rows that the sample's first fold fitted on."""

@@ -13,9 +13,9 @@ import numpy as np
 from eout.core.arrays import Array, as_input
 from eout.core.context import Context
 from eout.learners.additive.axes import LEVELS, MOST_BINS, Axis, level_axis, step_axis
-from eout.learners.additive.losses import Loss
+from eout.learners.additive.losses import AdditiveLoss
 from eout.learners.additive.predictor import AdditivePredictor, Term
-from eout.learners.additive.steps import UNORDERED, Grid, new_workspace, take_steps
+from eout.learners.additive.steps import UNORDERED, CellGrid, new_workspace, take_steps
 
 STEPS_PER_ROUND = 16  # For each output, between two updates of the gradients.
 PRIOR_ROWS, LEVEL_PRIOR_ROWS = 20.0, 50.0  # That hold back each block's step.
@@ -33,14 +33,14 @@ class AdditiveSettings:
     greed: float = 2.5  # A term's share of the steps is its gain to this power. At 0, boosting is cyclic.
 
 
-class Binned(NamedTuple):
+class BinnedAxes(NamedTuple):
     """Each feature has a fine axis, and then each a coarse one for pairs. The last axis has a single cell."""
 
     axes: list[Axis]
-    grid: Grid
+    grid: CellGrid
 
 
-def bin_features(X: Array, is_category: Array, directions: Array, pair_bins: int) -> Binned:
+def bin_features(X: Array, is_category: Array, directions: Array, pair_bins: int) -> BinnedAxes:
     """`directions` is 1 or -1 for each feature whose scores may only rise or fall, and otherwise 0."""
     n_features = X.shape[1]
     codes = np.zeros((2 * n_features + 1, len(X)), dtype=np.uint8)
@@ -54,7 +54,7 @@ def bin_features(X: Array, is_category: Array, directions: Array, pair_bins: int
     ordered = [axes[position] for position in sorted(axes)]
     ways = [UNORDERED if axis.kind == LEVELS else directions[axis.feature] for axis in ordered]
     sizes = as_input([*(axis.size for axis in ordered), 1], np.int64)
-    return Binned(ordered, Grid(as_input(codes, np.uint8), sizes, as_input([*ways, 0], np.int64)))
+    return BinnedAxes(ordered, CellGrid(as_input(codes, np.uint8), sizes, as_input([*ways, 0], np.int64)))
 
 
 def first_search(n_features: int, settings: AdditiveSettings) -> int:
@@ -65,7 +65,7 @@ def first_search(n_features: int, settings: AdditiveSettings) -> int:
 class AdditiveBooster:
     """Fits the rows that have weight, and keeps the scores of all."""
 
-    def __init__(self, binned: Binned, loss: Loss, settings: AdditiveSettings, seed: int) -> None:
+    def __init__(self, binned: BinnedAxes, loss: AdditiveLoss, settings: AdditiveSettings, seed: int) -> None:
         self.axes, self.grid = binned
         self.settings, self.rng = settings, np.random.default_rng(seed)
         self.constrained = [j for j in range(len(self.axes) // 2) if abs(self.grid.directions[j]) == 1]
@@ -147,7 +147,9 @@ class AdditiveBooster:
         table[:] = (1 - share) * table + share * middle
         residuals += share * entries
 
-    def _step(self, grid: Grid, terms: Array, residuals: Array, curvatures: Array, tables: Array) -> Array:
+    def _step(
+        self, grid: CellGrid, terms: Array, residuals: Array, curvatures: Array, tables: Array
+    ) -> Array:
         """Run the kernel, which only measures if there are no `tables`, and return each term's gain."""
         settings, gains = self.settings, np.empty(len(terms))
         one_row = curvatures.sum() / max(1, np.count_nonzero(curvatures))

@@ -14,7 +14,7 @@ ROUNDED_CORNER = 0.2  # Absolute errors below this share of the usual one count 
 
 
 @dataclass(frozen=True)
-class Loss:
+class AdditiveLoss:
     """A loss and its rows. Targets and scores are outputs x rows, in units that make them about 1 in size."""
 
     name: str  # "log_loss", "squared_error", "absolute_error" or "poisson".

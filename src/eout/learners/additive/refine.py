@@ -13,7 +13,7 @@ MOST_LEVELS = 60
 N_SLICES = 8
 
 
-class Source:
+class RefinedFeature:
     """A feature, binned between the places where a table could bend."""
 
     def __init__(self, feature: int, values: Array, is_category: bool) -> None:
@@ -73,7 +73,7 @@ def shares(axis: Axis, values: Array) -> Array:
 
 
 def refine(
-    axis: Axis, source: Source, gradients: Array, curvatures: Array, l2: float
+    axis: Axis, source: RefinedFeature, gradients: Array, curvatures: Array, l2: float
 ) -> tuple[Axis, float, float]:
     """Return the best axis with one more cell, what that cell gains, and what refitting the others gains.
 
@@ -101,7 +101,7 @@ def refine(
     return finer, float(gains.max()), refit_gain
 
 
-def _new_points(axis: Axis, source: Source) -> tuple[Array, Array]:
+def _new_points(axis: Axis, source: RefinedFeature) -> tuple[Array, Array]:
     """Return each choice of points, and the shape over the source's cells that it adds."""
     points, x = source.fine.points, source.centres
     if axis.kind == LINES and axis.size == 2:  # The first line needs both its ends.

@@ -11,10 +11,10 @@ import numpy as np
 
 from eout.core.arrays import Array
 from eout.core.context import Context
-from eout.learners.additive.losses import Loss
+from eout.learners.additive.losses import AdditiveLoss
 from eout.learners.additive.predictor import AdditivePredictor
-from eout.learners.additive.refine import Source
-from eout.learners.additive.tables import Features, Limits, Tables
+from eout.learners.additive.refine import RefinedFeature
+from eout.learners.additive.tables import Features, PageLimits, Tables
 
 MOST_ROWS = 12_000  # Without noise, more would add little.
 MIXED_ROWS, MIXED_CELLS, MIXED_WEIGHT = 3000, 0.1, 0.1
@@ -32,10 +32,10 @@ LAST_STEPS = 2
 def simplify(
     teacher: AdditivePredictor,
     X: Array,
-    loss: Loss,
+    loss: AdditiveLoss,
     is_category: Array,
     directions: Array,
-    limits: Limits,
+    limits: PageLimits,
     seed: int,
     context: Context,
 ) -> AdditivePredictor:
@@ -53,8 +53,10 @@ def simplify(
     ranked = _by_spread(teacher, X[:RANKING_ROWS])
     features = list(dict.fromkeys(feature for own in ranked for feature in own))[:MOST_FEATURES]
     pairs = [own for own in ranked if len(own) == 2 and set(own) <= set(features)]
-    sources = {j: Source(j, X[:, j].copy(), is_category[j]) for j in features}
-    tables = Tables(sources, directions, Loss(loss.name, loss.expected(scores), weights, loss.unit), limits)
+    sources = {j: RefinedFeature(j, X[:, j].copy(), is_category[j]) for j in features}
+    tables = Tables(
+        sources, directions, AdditiveLoss(loss.name, loss.expected(scores), weights, loss.unit), limits
+    )
     _grow(tables, [*((j,) for j in features), *pairs[: PAIRS_TRIED * limits.most_pairs]], least_gain, context)
     for _ in range(LAST_STEPS):
         tables.refit()

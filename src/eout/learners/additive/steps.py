@@ -12,7 +12,7 @@ from eout.learners.additive.axes import MOST_BINS
 UNORDERED = 2  # In place of a direction, for levels.
 
 
-class Grid(NamedTuple):
+class CellGrid(NamedTuple):
     """The rows' cells along each axis."""
 
     codes: Array  # axes x rows
@@ -20,7 +20,7 @@ class Grid(NamedTuple):
     directions: Array  # 1 or -1 if scores may only rise or fall along the axis, else 0 or UNORDERED.
 
 
-class Workspace(NamedTuple):
+class StepWorkspace(NamedTuple):
     cells: Array  # Of each row.
     sums: Array  # The gradient and the curvature of each cell and all before it on both axes.
     blocks: Array  # The move, gradient and curvature of each block.
@@ -28,10 +28,10 @@ class Workspace(NamedTuple):
     edges: Array  # Where the blocks begin along each of the two axes.
 
 
-def new_workspace(n_rows: int, n_cells: int) -> Workspace:
+def new_workspace(n_rows: int, n_cells: int) -> StepWorkspace:
     padded = 2 * n_cells + 2  # With a further row and column.
     cells, edges = np.empty(n_rows, np.int32), np.empty((2, MOST_BINS + 2), np.int64)
-    return Workspace(cells, np.empty(2 * padded), np.empty(3 * n_cells), np.empty(padded), edges)
+    return StepWorkspace(cells, np.empty(2 * padded), np.empty(3 * n_cells), np.empty(padded), edges)
 
 
 @kernel_part()
@@ -67,7 +67,9 @@ def _keep_order(blocks: Array, n_a: int, n_b: int, way_a: int, way_b: int) -> No
 
 
 @kernel_part()
-def _fit_blocks(work: Workspace, stride: int, n_a: int, n_b: int, way_a: int, way_b: int, l2: float) -> float:
+def _fit_blocks(
+    work: StepWorkspace, stride: int, n_a: int, n_b: int, way_a: int, way_b: int, l2: float
+) -> float:
     """Write each block's Newton step. Return their gain, discounted for the degrees of freedom spent."""
     sums, blocks, gain, freedom = work.sums, work.blocks, 0.0, 0.0
     for i in range(n_a):
@@ -90,7 +92,7 @@ def _fit_blocks(work: Workspace, stride: int, n_a: int, n_b: int, way_a: int, wa
 
 @kernel_entry
 def take_steps(
-    grid: Grid,
+    grid: CellGrid,
     terms: Array,
     residuals: Array,
     curvatures: Array,
@@ -101,7 +103,7 @@ def take_steps(
     level_l2: float,
     n_tries: int,
     seed: int,
-    work: Workspace,
+    work: StepWorkspace,
 ) -> None:
     """Take a step for each row of `terms`: two axes, and where its table starts. At rate 0, only measure.
 

@@ -9,9 +9,9 @@ import numpy as np
 
 from eout.core.arrays import Array
 from eout.learners.additive.axes import LINES, Axis
-from eout.learners.additive.losses import Loss
+from eout.learners.additive.losses import AdditiveLoss
 from eout.learners.additive.predictor import AdditivePredictor, Term
-from eout.learners.additive.refine import Source, refine, shares
+from eout.learners.additive.refine import RefinedFeature, refine, shares
 
 TITLE_CELLS = 2  # What a table's heading counts for.
 BLOCK_ROWS = 2048  # Over so few, sums in float32 are exact enough.
@@ -23,7 +23,7 @@ Axes = tuple[Axis, ...]
 
 
 @dataclass(frozen=True)
-class Limits:
+class PageLimits:
     """How much may be printed."""
 
     most_cells: int = 400
@@ -39,7 +39,9 @@ class Proposal(NamedTuple):
 
 
 class Tables:
-    def __init__(self, sources: dict[int, Source], directions: Array, loss: Loss, limits: Limits) -> None:
+    def __init__(
+        self, sources: dict[int, RefinedFeature], directions: Array, loss: AdditiveLoss, limits: PageLimits
+    ) -> None:
         self.sources, self.directions, self.loss, self.limits = sources, directions, loss, limits
         self.axes: dict[Features, Axes] = {}
         self.codings: dict[Features, tuple[Array, Array]] = {}  # As `_coding` gives, for a whole table.

@@ -6,7 +6,7 @@ from itertools import pairwise
 import numpy as np
 
 from eout.core.arrays import Array
-from eout.learners.network.layout import Batch, Layout
+from eout.learners.network.layout import Minibatch, NetworkLayout
 
 # The weights of all the members, in this order:
 #   the embeddings of numbers, members x numbers x size x ramps;
@@ -15,7 +15,7 @@ from eout.learners.network.layout import Batch, Layout
 Weights = Sequence[Array]
 
 
-def count_inputs(layout: Layout, number_size: int, level_size: int) -> int:
+def count_inputs(layout: NetworkLayout, number_size: int, level_size: int) -> int:
     """Return the width of what the first dense layer reads."""
     return (
         layout.n_plain + len(layout.number_columns) * number_size + len(layout.category_columns) * level_size
@@ -23,7 +23,7 @@ def count_inputs(layout: Layout, number_size: int, level_size: int) -> int:
 
 
 def initial_weights(
-    layout: Layout,
+    layout: NetworkLayout,
     n_members: int,
     number_size: int,
     level_size: int,
@@ -41,7 +41,7 @@ def initial_weights(
     return [numbers, np.zeros((n_members, layout.n_slots, level_size), np.float32), *dense]
 
 
-def forward(weights: Weights, batch: Batch) -> list[Array]:
+def forward(weights: Weights, batch: Minibatch) -> list[Array]:
     """Return each dense layer's input, whose last feature is 1, and then the members' scores."""
     numbers, levels, *hidden, last = weights
     plain, ramps, slots = batch
@@ -63,7 +63,7 @@ def forward(weights: Weights, batch: Batch) -> list[Array]:
     return [*inputs, last @ inputs[-1]]
 
 
-def backward(weights: Weights, batch: Batch, inputs: Sequence[Array], gradient: Array) -> list[Array]:
+def backward(weights: Weights, batch: Minibatch, inputs: Sequence[Array], gradient: Array) -> list[Array]:
     """Return the gradient of each of the weights, given that of the scores and the dense layers' inputs."""
     numbers, levels, *dense = weights
     found = []

@@ -13,7 +13,7 @@ MOST_SUMMARISED_ROWS = 20_000
 LEAST_RAMP = 1e-6  # Features are of about unit size, so a narrower ramp would only magnify rounding.
 
 
-class Batch(NamedTuple):
+class Minibatch(NamedTuple):
     """Some rows, which lie along the last axis of each array."""
 
     plain: Array  # features x rows
@@ -22,7 +22,7 @@ class Batch(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Layout:
+class NetworkLayout:
     """Plain features come first, then one for each embedded category: its level's slot in a table.
 
     An embedded number is also cut into ramps, which each rise from 0 to 1 between two quantiles.
@@ -63,12 +63,12 @@ class Layout:
     def n_slots(self) -> int:
         return int(self.high[self.category_columns].max(initial=-1)) + 1
 
-    def batch(self, X: Array) -> Batch:
+    def batch(self, X: Array) -> Minibatch:
         """Return these rows as the first layer needs them, in their own precision."""
         features = np.fmin(np.fmax(X, self.low), self.high).T.copy()
         ramps = _ramps(features[self.number_columns], self.ramp_starts, self.ramp_slopes)
         ramps -= self.ramp_means[..., None]
-        return Batch(features[: self.n_plain], ramps, features[self.category_columns].astype(np.intp))
+        return Minibatch(features[: self.n_plain], ramps, features[self.category_columns].astype(np.intp))
 
     @classmethod
     def from_arrays(cls, arrays: Mapping[str, Array], n_features: int) -> Self:

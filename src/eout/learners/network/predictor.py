@@ -11,7 +11,7 @@ from eout.core.context import Context
 from eout.core.stored import require, stored_array
 from eout.core.threads import run_blocks, serial_blas
 from eout.learners.network.layers import count_inputs, forward
-from eout.learners.network.layout import Layout
+from eout.learners.network.layout import NetworkLayout
 
 BLOCK_ROWS = 256  # Keeps a member's activations in cache.
 
@@ -21,7 +21,7 @@ class NetworkPredictor:
     """Scores are `offset` plus the sum over the members of `scales` times their outputs."""
 
     kind: ClassVar[str] = "network"
-    layout: Layout
+    layout: NetworkLayout
     weights: tuple[Array, ...]  # In float32, as `layers.Weights` describes.
     scales: Array  # members
     offset: Array  # outputs
@@ -68,7 +68,7 @@ class NetworkPredictor:
 
     @classmethod
     def from_arrays(cls, arrays: Mapping[str, Array], n_features: int) -> Self:
-        layout = Layout.from_arrays(arrays, n_features)
+        layout = NetworkLayout.from_arrays(arrays, n_features)
         scales = stored_array(arrays, "scales", np.float64, (None,))
         require(n_members := len(scales), "a network has no members")
         n_numbers, n_ramps = layout.ramp_starts.shape

@@ -8,7 +8,7 @@ from eout.core.arrays import Array
 from eout.core.context import Context
 from eout.core.threads import serial_blas
 from eout.learners.network.layers import backward, forward, initial_weights
-from eout.learners.network.layout import Layout
+from eout.learners.network.layout import NetworkLayout
 from eout.learners.network.losses import LOSSES
 from eout.learners.network.optimizers import Adam, Soap
 from eout.learners.network.predictor import NetworkPredictor
@@ -40,7 +40,7 @@ class Trainer:
         self,
         X: Array,
         y: Array,
-        layout: Layout,
+        layout: NetworkLayout,
         settings: NetworkSettings,
         *,
         n_classes: int = 0,

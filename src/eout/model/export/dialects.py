@@ -3,7 +3,7 @@
 from typing import NamedTuple
 
 
-class Dialect(NamedTuple):
+class SqlDialect(NamedTuple):
     title: str
     seconds: str  # Since 1970, of the date x by its own clock.
     extract: str = "EXTRACT({} FROM CAST(x AS DATE))"
@@ -16,15 +16,15 @@ class Dialect(NamedTuple):
 
 
 DIALECTS = {
-    "duckdb": Dialect("DuckDB", "EPOCH(CAST(x AS TIMESTAMP))", most_bytes=64 * 10**6, materializes=True),
-    "postgres": Dialect(
+    "duckdb": SqlDialect("DuckDB", "EPOCH(CAST(x AS TIMESTAMP))", most_bytes=64 * 10**6, materializes=True),
+    "postgres": SqlDialect(
         "PostgreSQL",
         "EXTRACT(EPOCH FROM CAST(x AS TIMESTAMP))",
         most_bytes=64 * 10**6,
         materializes=True,
         heeds_case=True,
     ),
-    "sqlite": Dialect(
+    "sqlite": SqlDialect(
         "SQLite",
         # Its functions would move a time with an offset to UTC, and drop a second's fraction.
         "STRFTIME('%s', SUBSTR(x, 1, 10)) + 3600 * CAST(SUBSTR(x, 12, 2) AS REAL) + 60 * CAST(SUBSTR(x, 15, 2) AS REAL)"
@@ -34,13 +34,15 @@ DIALECTS = {
         most_bytes=64 * 10**6,
         materializes=True,
     ),
-    "bigquery": Dialect(
+    "bigquery": SqlDialect(
         "BigQuery",
         "UNIX_SECONDS(CAST(CAST(x AS DATETIME) AS TIMESTAMP))",
         fields=("MONTH", "DAY", "DAYOFYEAR"),
     ),
-    "snowflake": Dialect("Snowflake", "DATE_PART(EPOCH_SECOND, CAST(x AS TIMESTAMP_NTZ))", heeds_case=True),
-    "spark": Dialect(
+    "snowflake": SqlDialect(
+        "Snowflake", "DATE_PART(EPOCH_SECOND, CAST(x AS TIMESTAMP_NTZ))", heeds_case=True
+    ),
+    "spark": SqlDialect(
         "Spark", "TIMESTAMPDIFF(SECOND, CAST('1970-01-01' AS TIMESTAMP_NTZ), CAST(x AS TIMESTAMP_NTZ))"
     ),
 }

@@ -11,9 +11,9 @@ import sqlglot
 from sqlglot import exp
 
 from eout.core.errors import InputError
-from eout.model.export.dialects import DIALECTS, Dialect
+from eout.model.export.dialects import DIALECTS, SqlDialect
 from eout.model.export.pipeline import Pipeline
-from eout.model.export.sql_terms import NEUTRAL, ByLevel, Term, Terms
+from eout.model.export.sql_terms import NEUTRAL, ByLevel, SqlTerm, Terms
 from eout.model.export.symbols import TooLong, TooWide, Unsuited
 from eout.model.model import Model
 
@@ -44,7 +44,7 @@ UNARY: dict[str, Any] = {
 BINDING = {exp.Add: 1, exp.Sub: 1, exp.Mul: 2, exp.Div: 2}
 
 
-def output_terms(model: Model, level: float, dialect: Dialect) -> dict[str, Any]:
+def output_terms(model: Model, level: float, dialect: SqlDialect) -> dict[str, Any]:
     """Return a term for each column that `eout predict` writes after those that it copies."""
     predictors = [part.predictor for member in model.ensemble.members for part in member.parts]
     for kind in sorted({predictor.kind for predictor in predictors} & DENSE_KINDS.keys()):
@@ -57,13 +57,13 @@ def output_terms(model: Model, level: float, dialect: Dialect) -> dict[str, Any]
     }
 
 
-def _require_room(n_bytes: int, dialect: Dialect) -> None:
+def _require_room(n_bytes: int, dialect: SqlDialect) -> None:
     if n_bytes > dialect.most_bytes:
         limit = f"the limit for {dialect.title} is {dialect.most_bytes // 10**6} MB"
         raise TooLong(f"This model's query would take {n_bytes / 1e6:,.1f} MB or more, and {limit}.")
 
 
-def _may_be_decimal(term: Term) -> bool:
+def _may_be_decimal(term: SqlTerm) -> bool:
     """Say whether an engine could give a column of nothing but short constants another type than double."""
     values = (*term.arguments[1::2], term.arguments[-1]) if term.operator == "case" else term.arguments
     return term.operator in ("level", "sum") or (
@@ -71,20 +71,20 @@ def _may_be_decimal(term: Term) -> bool:
     )
 
 
-def _inner(term: Term) -> Iterator[Term]:
-    return (each for each in term.arguments if isinstance(each, Term))
+def _inner(term: SqlTerm) -> Iterator[SqlTerm]:
+    return (each for each in term.arguments if isinstance(each, SqlTerm))
 
 
 class Query:
     """`copied` maps the table's columns that are passed through to their names in the output."""
 
     def __init__(self, outputs: dict[str, Any], copied: dict[str, str]) -> None:
-        passed = {name: Term("column", (column,), column) for column, name in copied.items()}
+        passed = {name: SqlTerm("column", (column,), column) for column, name in copied.items()}
         self.outputs = passed | outputs
-        self.uses: Counter[Term] = Counter()
-        self.step_of: dict[Term, int] = {}  # Of the terms that become columns.
-        self.last_step: dict[Term, int] = {}
-        roots = [each for each in self.outputs.values() if isinstance(each, Term)]
+        self.uses: Counter[SqlTerm] = Counter()
+        self.step_of: dict[SqlTerm, int] = {}  # Of the terms that become columns.
+        self.last_step: dict[SqlTerm, int] = {}
+        roots = [each for each in self.outputs.values() if isinstance(each, SqlTerm)]
         self._count(roots)
         self.n_steps = max(map(self._place, roots))
         for root in roots:
@@ -102,21 +102,21 @@ class Query:
                 ("_" if stem[0].isdigit() else "") + stem + (f"__{taken[stem]}" if taken[stem] > 1 else "")
             )
 
-    def _count(self, waiting: list[Term]) -> None:
+    def _count(self, waiting: list[SqlTerm]) -> None:
         waiting = list(waiting)
         while waiting:
             self.uses[term := waiting.pop()] += 1
             if self.uses[term] == 1:
                 waiting += _inner(term)
 
-    def _is_column(self, term: Term) -> bool:
+    def _is_column(self, term: SqlTerm) -> bool:
         is_truth = term.operator in ("isnan", "label") or (
             term.operator in BINARY and term.operator not in NEUTRAL
         )
         is_truth |= type(term) is ByLevel and term.arguments[2].dtype == bool
         return bool(term.name) or (self.uses[term] > 1 and not is_truth)
 
-    def _place(self, term: Term) -> int:
+    def _place(self, term: SqlTerm) -> int:
         """Return the step after which the term can be worked out, or is itself a column."""
         if term not in self.step_of:
             after = max(map(self._place, _inner(term)), default=0)
@@ -125,7 +125,7 @@ class Query:
             self.step_of[term] = after + 1
         return self.step_of[term]
 
-    def _mark_uses(self, term: Term, step: int, is_defined: bool) -> None:
+    def _mark_uses(self, term: SqlTerm, step: int, is_defined: bool) -> None:
         if term in self.step_of and not is_defined:
             self.last_step[term] = max(step, self.last_step.get(term, 0))
         else:
@@ -186,7 +186,9 @@ def _cast(value: exp.Expression, kind: str) -> exp.Expression:
 
 
 class _Speller:
-    def __init__(self, names: dict[Term, str], dialect: str, table: str, renamed: Mapping[str, str]) -> None:
+    def __init__(
+        self, names: dict[SqlTerm, str], dialect: str, table: str, renamed: Mapping[str, str]
+    ) -> None:
         self.names, self.dialect, self.table, self.renamed = names, dialect, table, renamed
         self.sql = partial(sqlglot.Dialect.get_or_raise(dialect).generator().generate, copy=False)
 
@@ -207,7 +209,7 @@ class _Speller:
         return text if text == (alias := self.sql(_quoted(name))) else f"{text} AS {alias}"
 
     def use(self, value: Any) -> Any:
-        if isinstance(value, Term):
+        if isinstance(value, SqlTerm):
             return exp.Column(this=_quoted(self.names[value])) if value in self.names else self.spell(value)
         if isinstance(value, str | bool):
             return exp.Literal.string(value) if isinstance(value, str) else exp.Boolean(this=value)
@@ -217,7 +219,7 @@ class _Speller:
         # Without an exponent, several engines would read a decimal, whose products can overflow.
         return exp.Literal(this=digits + "e0" * (len(digits) > 8 and "e" not in digits), is_string=False)
 
-    def spell(self, term: Term) -> Any:
+    def spell(self, term: SqlTerm) -> Any:
         operator, arguments = term.operator, term.arguments
         if operator in BINARY:
             return self._binary(BINARY[operator], *map(self.use, arguments))
@@ -294,12 +296,12 @@ class _Speller:
         ifs = [exp.If(this=condition, true=value) for condition, value in branches]
         return exp.Case(ifs=ifs, default=None if isinstance(otherwise, exp.Null) else otherwise)
 
-    def _among(self, label: Term, labels: Sequence[str]) -> Any:
+    def _among(self, label: SqlTerm, labels: Sequence[str]) -> Any:
         if len(labels) == 1:
             return exp.EQ(this=self.use(label), expression=self.use(labels[0]))
         return exp.In(this=self.use(label), expressions=list(map(self.use, labels)))
 
-    def _by_level(self, label: Term, labels: Sequence[str], values: Any) -> Any:
+    def _by_level(self, label: SqlTerm, labels: Sequence[str], values: Any) -> Any:
         """The first value is that of unseen labels."""
         groups: dict[Any, list[str]] = {}
         for text, value in zip(labels, values[1:].tolist(), strict=True):

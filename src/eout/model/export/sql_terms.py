@@ -28,7 +28,7 @@ FUNCTIONS = {"float32": lambda values: np.float32(values).astype(np.float64)}
 
 
 @dataclass(eq=False, slots=True)
-class Term:
+class SqlTerm:
     """An operator and its arguments: other terms, floats, or labels. A "case" has conditions and values in turn."""
 
     operator: str
@@ -38,22 +38,22 @@ class Term:
     span: tuple[float, float] = (-HUGE, HUGE)  # Bounds beyond these need not be spelled.
 
 
-class ByLevel(Term):
+class ByLevel(SqlTerm):
     """A function of one category: its arguments are the label's term, its labels, and a value for each."""
 
 
 def term(operator: str, *arguments: Any) -> Any:
     """Return the term, or its value where that follows from constants and a single category."""
-    terms = [each for each in arguments if isinstance(each, Term)]
+    terms = [each for each in arguments if isinstance(each, SqlTerm)]
     if all(isinstance(each, ByLevel) and each.arguments[0] is terms[0].arguments[0] for each in terms):
         with np.errstate(all="ignore"):
-            given = (each.arguments[2] if isinstance(each, Term) else each for each in arguments)
+            given = (each.arguments[2] if isinstance(each, SqlTerm) else each for each in arguments)
             values: Any = (FUNCTIONS.get(operator) or getattr(np, operator))(*given)
         return _by_level(terms[0], values) if terms else values.item()
     first, last = arguments[0], arguments[-1]
     if operator == "where":
         chosen = case([(first, arguments[1])], last)
-        if isinstance(arguments[1], Term) and isinstance(last, float) and np.isnan(last):
+        if isinstance(arguments[1], SqlTerm) and isinstance(last, float) and np.isnan(last):
             chosen.span = arguments[1].span
         return chosen
     if operator == "clip":
@@ -74,14 +74,14 @@ def term(operator: str, *arguments: Any) -> Any:
         rounded = term(
             "subtract",
             term("multiply", first, SPLITTER),
-            Term("subtract", (term("multiply", first, SPLITTER), first)),
+            SqlTerm("subtract", (term("multiply", first, SPLITTER), first)),
         )
         rounded.name = f"{first.about} float32"
         return rounded
-    return Term(operator, arguments, about=terms[0].about)
+    return SqlTerm(operator, arguments, about=terms[0].about)
 
 
-def _by_level(like: Term, values: Array) -> Any:
+def _by_level(like: SqlTerm, values: Array) -> Any:
     is_constant = len(np.unique(values)) == 1
     return (
         values[0].item() if is_constant else ByLevel("level", (*like.arguments[:2], values), about=like.about)
@@ -97,8 +97,8 @@ def case(branches: Sequence[tuple[Any, Any]], otherwise: Any) -> Any:
         arguments += [] if condition is False else [condition, value]
     if not arguments:
         return otherwise
-    is_chain = isinstance(otherwise, Term) and otherwise.operator == "case" and not otherwise.name
-    return Term(
+    is_chain = isinstance(otherwise, SqlTerm) and otherwise.operator == "case" and not otherwise.name
+    return SqlTerm(
         "case", (*arguments, *(otherwise.arguments if is_chain else [otherwise])), about=arguments[0].about
     )
 
@@ -113,8 +113,8 @@ def total(terms: Sequence[Any]) -> Any:
             else id(each.arguments[0] if type(each) is ByLevel and not each.name else each)
         )
         merged[key] = term("add", merged[key], each) if key in merged else each
-    summands = [each for each in merged.values() if isinstance(each, Term) or each]
-    return Term("sum", tuple(summands)) if len(summands) > 1 else (summands or [0.0])[0]
+    summands = [each for each in merged.values() if isinstance(each, SqlTerm) or each]
+    return SqlTerm("sum", tuple(summands)) if len(summands) > 1 else (summands or [0.0])[0]
 
 
 def at_least(values: Any, cut: float) -> Any:
@@ -135,27 +135,30 @@ class Terms(Backend):
         return Matrix(self, list(terms), len(terms))
 
     def number(self, column: Column) -> Matrix:
-        return self._matrix([Term("number", (column.name,), f"{column.name} given", column.name)])
+        return self._matrix([SqlTerm("number", (column.name,), f"{column.name} given", column.name)])
 
     def date(self, column: Column) -> dict[str, Matrix]:
         parts = ("", "month", "day of month", "day of year")
         return {
-            part: self._matrix([Term("date", (column.name, part), f"{column.name} {part}", column.name)])
+            part: self._matrix([SqlTerm("date", (column.name, part), f"{column.name} {part}", column.name)])
             for part in parts
         }
 
     def category(self, column: Column, spellings: dict[str, int]) -> Matrix:
-        labels, text = ("", *column.levels), Term("text", (column.name,), f"{column.name} given", column.name)
+        labels, text = (
+            ("", *column.levels),
+            SqlTerm("text", (column.name,), f"{column.name} given", column.name),
+        )
         numerals = {without_trailing_zeros(label) for label in column.levels if NUMERAL.fullmatch(label)}
         if len(numerals) == len(column.levels):  # A decimal column spells 2 as 2.00.
-            text = Term("numeral", (text,), f"{column.name} trimmed", column.name)
+            text = SqlTerm("numeral", (text,), f"{column.name} trimmed", column.name)
             spellings = {without_trailing_zeros(spelling): code for spelling, code in spellings.items()}
         others: dict[str, list[str]] = {}
         for spelling, code in spellings.items():
             if spelling != labels[code + 1] and spelling == spelling.strip():
                 others.setdefault(labels[code + 1], []).append(spelling)
         label = case(
-            [(Term("in", (text, *each), about=column.name), usual) for usual, each in others.items()], text
+            [(SqlTerm("in", (text, *each), about=column.name), usual) for usual, each in others.items()], text
         )
         label.name, codes = column.name, np.array([UNSEEN, MISSING, *range(len(column.levels))], float)
         return self._matrix([ByLevel("level", (label, labels, codes), about=column.name)])
@@ -193,13 +196,13 @@ class Terms(Backend):
         )
 
     def largest(self, matrix: Matrix) -> Matrix:
-        return self._matrix([Term("greatest", tuple(matrix.value))]) if matrix.width > 1 else matrix
+        return self._matrix([SqlTerm("greatest", tuple(matrix.value))]) if matrix.width > 1 else matrix
 
     def look_up(self, table: Array, positions: Matrix) -> Matrix:
         return self._matrix(
             [
                 _by_level(each, table[each.arguments[2].astype(int)])
-                if isinstance(each, Term)
+                if isinstance(each, SqlTerm)
                 else float(table[int(each)])
                 for each in positions.value
             ]
@@ -217,12 +220,12 @@ class Terms(Backend):
 
     def best_label(self, merits: Matrix, labels: Sequence[Any]) -> Matrix:
         best = merits[1] if merits.width == 2 else self.largest(merits)
-        *names, last = (Term("label", (label,)) for label in labels)
+        *names, last = (SqlTerm("label", (label,)) for label in labels)
         return self._matrix([case(list(zip((merits >= best).value, names, strict=False)), last)])
 
     def name(self, matrix: Matrix, names: Sequence[str]) -> Matrix:
         for each, name in zip(matrix.value, names, strict=True):
-            if isinstance(each, Term):
+            if isinstance(each, SqlTerm):
                 each.name = each.about = name
         return matrix
 
@@ -241,7 +244,7 @@ class Terms(Backend):
         for output, intercept in enumerate(predictor.intercept.tolist()):
             points = [_entry(table[..., output], axes, X.value) for axes, table in predictor.terms]
             for each, (axes, _) in zip(points, predictor.terms, strict=True):
-                if isinstance(each, Term):
+                if isinstance(each, SqlTerm):
                     each.name = "points for " + " and ".join(
                         getattr(X.value[axis.feature], "about", "") for axis in axes
                     )
@@ -266,13 +269,13 @@ def _tree(predictor: TreePredictor, forest: ScalarTrees, at: int, X: Sequence[An
         if not asks_right:
             condition = (
                 term("less", *condition.arguments)
-                if type(condition) is Term
+                if type(condition) is SqlTerm
                 else term("logical_not", condition)
             )
         takes_missing = (split["rule"] == MISSING_RIGHT) == asks_right
-        if type(condition) is Term:
+        if type(condition) is SqlTerm:
             condition = (
-                Term("logical_or", (term("isnan", values), condition), about=values.about)
+                SqlTerm("logical_or", (term("isnan", values), condition), about=values.about)
                 if takes_missing
                 else condition
             )
@@ -316,7 +319,7 @@ def _entry(table: Array, axes: Sequence[Axis], X: Sequence[Any]) -> Any:
                 [(at_least(values, axis.points[n]), entry(n + 2)) for n in reversed(changes)], entry(1)
             )
         return case([(term("isnan", values), entry(0))], known)
-    if len(axes) == 1 and isinstance(values, Term):
+    if len(axes) == 1 and isinstance(values, SqlTerm):
         return _by_level(values, table[axis.locate(values.arguments[2])[0]])
     return case(
         [(_among(values, axis.points[axis.cells == cell]), entry(cell)) for cell in np.unique(axis.cells)],

@@ -10,13 +10,9 @@ from eout.study.data.problem import Problem, SharedWork
 from eout.study.findings import Doubt
 from eout.study.objective import Objective
 from eout.study.selection.choose import Leaderboard
-from eout.study.selection.probe import PROBE_FOLDS, probe
-from eout.study.split import Split, spread_of
+from eout.study.selection.probe import probe
 from eout.tasks import METRICS
-from eout.tasks.metrics import Undefined, mean_of, ranks
-
-CLEARLY_WORSE = 1.1  # Times the log loss or the squared error,
-CLEAR_ERRORS = 2.5  # and by this many standard errors.
+from eout.tasks.metrics import Undefined, ranks
 
 
 @dataclass
@@ -57,23 +53,6 @@ class Ablation:
         blind = error(leaderboard.baseline.predicted if self.problem.n_classes else np.zeros(len(y)))
         return min(error(entry.predicted) for entry in leaderboard.results.entries) / max(blind, 1e-300)
 
-    def if_clearly_worse(self, split: Split, unused: set[str]) -> Leaderboard | None:
-        """Return the leaderboard on folds cut by `split`, if the usual folds flatter the same rows."""
-        problem = self.problem.without(unused)
-        if not problem.schema.columns:
-            return None
-        strict, usual = probe(problem.refolded(split, PROBE_FOLDS), self.context), self.without(set())
-        usual_losses = np.full(len(problem), np.nan)
-        usual_losses[usual.results.rows] = _losses(usual)
-        rows = strict.results.rows
-        shared = ~np.isnan(usual_losses[rows])
-        before, after, rows = usual_losses[rows][shared], _losses(strict)[shared], rows[shared]
-        if not len(rows) or after.mean() < CLEARLY_WORSE * before.mean():
-            return None
-        gap = mean_of(after - before, split.weights[rows])
-        spread = spread_of(gap.influence, gap.weights, split.units[rows])
-        return strict if gap.value > CLEAR_ERRORS * spread.standard_error else None
-
     def doubt(self, leaderboard: Leaderboard) -> Doubt:
         """Return the best quick model's validation score, by the metric that the test reports."""
         problem, rows = leaderboard.results.problem, leaderboard.results.rows
@@ -83,13 +62,3 @@ class Ablation:
             return Doubt(METRICS[self.objective.metric].score(outcomes).value)
         except Undefined:
             return Doubt(None)
-
-
-def _losses(leaderboard: Leaderboard, baseline: bool = False) -> Array:
-    task = replace(leaderboard.results.problem.task, absolute=False)
-    entry = (
-        leaderboard.baseline
-        if baseline
-        else min(leaderboard.results.entries, key=leaderboard.losses.__getitem__)
-    )
-    return task.row_losses(leaderboard.results.problem.y[leaderboard.results.rows], entry.predicted)

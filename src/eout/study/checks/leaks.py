@@ -9,7 +9,7 @@ from eout.core.context import Context
 from eout.core.text import listed
 from eout.study.checks.ablation import Ablation
 from eout.study.checks.exact_leaks import find_recodings, find_sum
-from eout.study.checks.panels import Layout, find_clocks
+from eout.study.checks.panels import PanelGrid, find_clocks
 from eout.study.checks.suspects import SHARP, Search, Suspect
 from eout.study.data.prepare import Training
 from eout.study.data.problem import Problem
@@ -83,7 +83,7 @@ def find_suspects(
     if parts := tuple(find_sum(sample, target.classes, NEAR_SUM)):
         evidence = f"{listed([repr(name) for name in parts], 12)} very nearly add up to {target.name!r}"
         suspects.insert(0, Suspect(parts, evidence, 0.0))
-    layout = Layout(training.problem, clocks)
+    layout = PanelGrid(training.problem, clocks)
     suspects = [s for s in suspects if not set(s.columns) <= set(cleared) and not _follows_from(layout, s)]
     if not suspects:
         return []
@@ -111,7 +111,7 @@ def _without_rivals(suspects: list[Suspect], has_classes: bool) -> list[Suspect]
     return [suspect for suspect in suspects if suspect not in rivals[1:]]
 
 
-def _follows_from(layout: Layout, suspect: Suspect) -> bool:
+def _follows_from(layout: PanelGrid, suspect: Suspect) -> bool:
     """Say whether the suspect is a series' key, or does little better than the series' last value."""
     is_level = len(suspect.columns) == 1 and not suspect.is_fact and not layout.problem.n_classes
     if is_level and layout.share_left_by_previous_row < 4 * suspect.share_left:

@@ -21,7 +21,7 @@ KEPT_STEPS = 0.9  # The largest steps are jumps from one series to the next.
 
 
 @dataclass(frozen=True)
-class Layout:
+class PanelGrid:
     problem: Problem  # All the training rows, in the file's order: a sample would thin out the grid.
     clocks: set[str]
 

@@ -10,7 +10,7 @@ from eout.core.arrays import Array
 from eout.core.errors import InputError
 from eout.core.text import listed
 from eout.model.calendar import DAY, HOUR, LEAD, WEEK, Calendar, months_of
-from eout.model.panel import Layout
+from eout.model.panel import SeriesLayout
 from eout.study.data.roles import Roles
 from eout.study.options import Options
 from eout.table.cells import Numbers
@@ -34,7 +34,9 @@ YEAR = 365.25 * DAY
 CYCLES = {"hour": DAY, "weekday": WEEK, "day of month": YEAR / 6, "month": YEAR, "day of year": YEAR}
 
 
-def find_layout(table: Table, roles: Roles, options: Options, time: Column, y: Array | None) -> Layout | None:
+def find_layout(
+    table: Table, roles: Roles, options: Options, time: Column, y: Array | None
+) -> SeriesLayout | None:
     """Return the layout if each series has one row a period. `y` is None where the target is classes."""
     obstacle = _obstacle(roles, options, time, y)
     if obstacle is None:
@@ -52,7 +54,7 @@ def find_layout(table: Table, roles: Roles, options: Options, time: Column, y: A
                 if may_be_events and _is_memoryless(y[np.argsort(periods, kind="stable")], season):
                     return None
                 calendar = dataclasses.replace(calendar, season=season, spelling=spelling)
-                return Layout(
+                return SeriesLayout(
                     time.name,
                     keys,
                     calendar,

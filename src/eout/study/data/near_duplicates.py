@@ -58,7 +58,9 @@ def restamped_duplicates(table: Table, names: Sequence[str], target: str, times:
             and disagreement(records, targets[rows], targets) < MOST_DISAGREEMENT / 2
         ):
             first = _without_clusters(first_occurrences(table, [*inputs, target]), targets)
-            firsts = rows[np.unique(records, return_index=True)[1]][np.unique_inverse(records).inverse_indices]
+            firsts = rows[np.unique(records, return_index=True)[1]][
+                np.unique_inverse(records).inverse_indices
+            ]
             own = np.mean((targets[rows] != targets[firsts])[rows != firsts])
             if _agree_beyond_any_column(first, as_points(table, inputs), own, _unequal(targets)):
                 return first
@@ -150,13 +152,17 @@ def _unequal(labels: Array) -> Differences:
     return lambda ones, others: (labels[ones] != labels[others]).astype(np.float64)
 
 
-def _agree_beyond_any_column(first: Array, points: Array, difference: float, differences: Differences) -> bool:
+def _agree_beyond_any_column(
+    first: Array, points: Array, difference: float, differences: Differences
+) -> bool:
     """Say whether the copies' targets, which differ so much, agree far better than one column would make them.
 
     Beside a leak or any strong column, rows that are close by chance share their target too.
     """
     heads, sizes = np.unique_counts(first)
-    order = np.random.default_rng(0).permutation(len(heads))  # Rows that tie must not stay in the file's order.
+    order = np.random.default_rng(0).permutation(
+        len(heads)
+    )  # Rows that tie must not stay in the file's order.
     heads, n_copies = heads[order], sizes[order] - 1
     if not n_copies.any():
         return False

@@ -12,7 +12,7 @@ from eout.core.context import Context
 from eout.core.errors import InputError
 from eout.core.text import listed
 from eout.model.inputs import Inputs, Schema
-from eout.model.panel import Layout
+from eout.model.panel import SeriesLayout
 from eout.study.data.duplicates import first_occurrences
 from eout.study.data.layout import combined_codes, find_layout
 from eout.study.data.memory import require_room
@@ -52,7 +52,7 @@ class Training:
     n_duplicates: int  # Rows that were left out of `table`, as are the synthetic ones.
     n_synthetic: int
     problem: Problem
-    layout: Layout | None = None  # Where the rows are series.
+    layout: SeriesLayout | None = None  # Where the rows are series.
 
     @property
     def first_occurrences(self) -> Array:
@@ -137,7 +137,7 @@ def prepare(
     )
 
 
-def _layout(table: Table, roles: Roles, options: Options) -> Layout | None:
+def _layout(table: Table, roles: Roles, options: Options) -> SeriesLayout | None:
     if roles.time is None:
         return None
     time_axis(table, roles.time)  # Refuses times that are missing or unreadable.
@@ -148,7 +148,7 @@ def _layout(table: Table, roles: Roles, options: Options) -> Layout | None:
     return find_layout(table, roles, options, time, None if target.classes else y)
 
 
-def _of_no_use_to_series(table: Table, columns: list[Column], layout: Layout) -> dict[str, str]:
+def _of_no_use_to_series(table: Table, columns: list[Column], layout: SeriesLayout) -> dict[str, str]:
     _, firsts, series, _ = np.unique_all(
         combined_codes([value_codes(table, key) for key in layout.keys], table.n_rows)
     )

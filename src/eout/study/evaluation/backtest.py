@@ -64,7 +64,9 @@ class Backtest(NamedTuple):
 
         latest = scores[: max(1, len(scores) // LATEST_PART)]
         centres = [estimate, float(np.mean(latest)), float(np.median(scores))]
-        if not metric.is_share:  # Errors that have been growing, as they do with the level, may go on doing so.
+        if (
+            not metric.is_share
+        ):  # Errors that have been growing, as they do with the level, may go on doing so.
             rise = np.polyfit(-ages, values / estimate, 1)[0]
             centres.append(max(centres) * float(np.clip(np.exp(max(rise, growth)), LEAST_RISE, MOST_RISE)))
             centres.append(float(np.mean(scores * np.exp(growth * ages))))

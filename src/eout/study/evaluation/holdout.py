@@ -76,7 +76,7 @@ def _quantile_summary(level: float, scored: Assessment, delta: float) -> Json:
     }
 
 
-class Rows(NamedTuple):
+class LabelledRows(NamedTuple):
     """A batch of labelled rows, as a model reads them."""
 
     table: Table
@@ -85,7 +85,7 @@ class Rows(NamedTuple):
     is_known: Array  # Which rows duplicate a training record.
 
     @classmethod
-    def read(cls, model: Model, reader: Reader, table: Table, may_be_known: bool = True) -> "Rows":
+    def read(cls, model: Model, reader: Reader, table: Table, may_be_known: bool = True) -> "LabelledRows":
         values = ParsedOnDemand(reader.parser, table)
         inputs, y = reader.noted(model.schema.inputs(values, table.n_rows)), parse_target(table, model.target)
         records = model.profile.records[: None if may_be_known else 0]
@@ -102,13 +102,13 @@ def evaluate_holdout(
     is_duplicate: Array | None,
     context: Context,
     keep_inputs: bool = True,
-    more_marks: Callable[[Rows], Marks] = lambda rows: {},
+    more_marks: Callable[[LabelledRows], Marks] = lambda rows: {},
 ) -> HoldoutEvaluation:
     """`is_duplicate` marks the rows that do not count. Without it they are looked for, as are training records.
 
     The inputs take more memory than all the rest, and scores do not need them.
     """
-    rows = Rows.read(
+    rows = LabelledRows.read(
         model, reader := Reader(model.schema, model.ensemble), table, may_be_known=is_duplicate is None
     )
     if is_duplicate is None:
@@ -122,7 +122,7 @@ def evaluate_holdout(
     return scorer.evaluation(costs, reader.notes(), inputs)
 
 
-def model_predictions(model: Model, context: Context, rows: Rows) -> Marks:
+def model_predictions(model: Model, context: Context, rows: LabelledRows) -> Marks:
     """Return the predictions and, in regression, whether each one's interval holds the true value."""
     predicted = model.ensemble.predict(rows.inputs, context)
     if model.conformal_interval is None:
@@ -154,11 +154,11 @@ class Scorer:
         self.unseen: dict[str, None] = {}
         self.n_known = self.n_duplicates = 0
 
-    def score(self, batches: Iterator[Rows], predict: Callable[[Rows], Marks]) -> None:
+    def score(self, batches: Iterator[LabelledRows], predict: Callable[[LabelledRows], Marks]) -> None:
         """`predict` returns a batch's "predicted", and any other marks. "is_known" adds to the batch's own."""
         overlapped(batches, lambda rows: (rows, predict(rows)), lambda done: self._keep(*done), self.context)
 
-    def _keep(self, rows: Rows, marks: Marks) -> None:
+    def _keep(self, rows: LabelledRows, marks: Marks) -> None:
         table, inputs, y, is_known = rows
         is_known = is_known | marks.pop("is_known", False)
         marks |= {"y": y, "counts": ~is_known, **drawing_marks(table, self.roles, self.time_column)}

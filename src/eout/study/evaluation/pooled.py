@@ -22,7 +22,7 @@ SORTED_ROWS = 2**19  # At once, to rank all the rows.
 SAMPLE_STEP = 101
 
 
-class Batch(NamedTuple):
+class ScoredBatch(NamedTuple):
     y: Kept
     predicted: Kept
     decided: Kept | None
@@ -33,7 +33,7 @@ class Batch(NamedTuple):
 
 @dataclass(frozen=True)
 class Pooled:
-    batches: list[Batch]
+    batches: list[ScoredBatch]
     decision: Decision | None
     costs: tuple[float, float] | None
     constant: Array | None = None  # Stands in for every prediction.
@@ -99,7 +99,7 @@ class Pooled:
             np.zeros(N_POOLS),
         )
 
-    def _outcomes(self, batch: Batch) -> Outcomes:
+    def _outcomes(self, batch: ScoredBatch) -> Outcomes:
         predicted, decided = batch.predicted(), batch.decided and batch.decided()
         exposures = batch.exposures and batch.exposures()
         if self.constant is not None:

@@ -7,7 +7,7 @@ import numpy as np
 from eout.core.hashing import uniform_hash
 from eout.table.keys import group_hashes
 from eout.table.limits import MAX_CLASSES
-from eout.table.readers.source import Source, join_batches
+from eout.table.readers.source import TableSource, join_batches
 from eout.table.table import Table
 
 MOST_ROWS, LEAST_ROWS, MOST_CELLS = 100_000, 5000, 2**21
@@ -17,7 +17,7 @@ def sample_size(n_columns: int) -> int:
     return min(MOST_ROWS, max(LEAST_ROWS, MOST_CELLS // n_columns))
 
 
-def sample_rows(source: Source, n_rows: int, each_value_of: str | None = None) -> Table:
+def sample_rows(source: TableSource, n_rows: int, each_value_of: str | None = None) -> Table:
     """Return about `n_rows` rows, and the first row with each value of a column, unless it has very many."""
     share = n_rows / max(1, source.expected_rows())
 

@@ -9,7 +9,7 @@ from eout.model.inputs import NO_INPUTS
 from eout.study.data.duplicates import held
 from eout.study.data.roles import Roles, given_weights
 from eout.study.evaluation.assess import Assessment
-from eout.study.evaluation.pooled import N_POOLS, Batch, Pooled
+from eout.study.evaluation.pooled import N_POOLS, Pooled, ScoredBatch
 from eout.study.split import enough_units, time_blocks
 from eout.table.columns import Column
 from eout.table.keys import group_hashes, time_axis
@@ -135,7 +135,7 @@ class ScoredRows:
             pools = (next(units) if by_unit else np.arange(n_done, n_done := n_done + n_rows)) % N_POOLS
             decided = None if decision is None else keep(decision.decide(predicted()).astype(np.int16))
             rest = keep(weights() / self.heaviest), keep(pools.astype(np.uint16))
-            batches.append(Batch(y, predicted, decided, *rest, next(iter(exposures), None)))
+            batches.append(ScoredBatch(y, predicted, decided, *rest, next(iter(exposures), None)))
         # Too few units to measure their spread are given as a single one, and the pools of rows stand in.
         pool_units = np.arange(N_POOLS) * by_unit if is_used.any() else None
         return Assessment(self.task, NO_INPUTS, Pooled(batches, decision, costs).first(), pool_units, None)

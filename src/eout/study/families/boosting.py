@@ -28,7 +28,7 @@ from eout.study.features.linear import tamed_encoder
 from eout.study.features.summary import shared, shared_matrix
 from eout.study.features.target_encoding import many_level_columns, target_encoding
 from eout.study.features.text import has_much_text, text_scores
-from eout.study.features.trees import Fitted, TreeDesign, tree_design
+from eout.study.features.trees import FittedTerm, TreeDesign, tree_design
 from eout.study.split import Fold
 from eout.tasks.link import Link
 from eout.tasks.regression import Regression
@@ -105,13 +105,13 @@ class Boosting(Candidate):
     def _design(self, problem: Problem, fold: Fold, seed: int, context: Context) -> TreeDesign:
         fitted = []
         if self.with_target_encoding and many_level_columns(problem):
-            fitted.append(Fitted(*target_encoding(problem, fold.analysis, seed)))
+            fitted.append(FittedTerm(*target_encoding(problem, fold.analysis, seed)))
         if self.with_generated:
             fitted += generated_features(problem, fold.analysis, context)
         if self.with_text_scores:
             key = text_scores, fold.analysis.tobytes()
             if texts := problem.shared.get(key, lambda: text_scores(problem, fold.analysis, context)):
-                fitted.append(Fitted(*texts))
+                fitted.append(FittedTerm(*texts))
         if fitted:
             return tree_design(problem, context, self.with_contrasts, fitted)
         return shared_matrix(tree_design, problem, context, self.with_contrasts)

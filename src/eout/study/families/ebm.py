@@ -9,7 +9,7 @@ import numpy as np
 from eout.core.arrays import Array
 from eout.core.context import Context
 from eout.learners.additive.booster import AdditiveBooster, AdditiveSettings, first_search
-from eout.learners.additive.losses import Loss
+from eout.learners.additive.losses import AdditiveLoss
 from eout.learners.additive.predictor import AdditivePredictor
 from eout.model.member import Member, Part
 from eout.study.data.memory import has_large_outputs
@@ -49,10 +49,10 @@ class Additive(Candidate):
     def _design(self, problem: Problem, context: Context) -> StepDesign:
         return shared_matrix(step_design, problem, context, self.directions, self.pair_bins, self.least_rows)
 
-    def _loss(self, problem: Problem, rows: Array) -> Loss:
+    def _loss(self, problem: Problem, rows: Array) -> AdditiveLoss:
         weights = np.zeros(len(problem))
         weights[rows] = problem.weights[rows]
-        return Loss.of(self.loss, problem.y, problem.n_classes, weights)
+        return AdditiveLoss.of(self.loss, problem.y, problem.n_classes, weights)
 
     def _link(self, problem: Problem, rows: Array) -> Link:
         if self.loss == "poisson":

@@ -23,7 +23,7 @@ TOLERANCE = 1e-3
 
 
 @dataclass(frozen=True, kw_only=True)
-class Lasso(Candidate):
+class LassoPath(Candidate):
     """The path holds shares of the penalty that would leave no column in."""
 
     name: str = "lasso"

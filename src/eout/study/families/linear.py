@@ -22,7 +22,7 @@ from eout.study.data.problem import Problem
 from eout.study.data.subsampling import rows_for_matrix
 from eout.study.families.candidate import Candidate, Step
 from eout.study.families.family import Family
-from eout.study.families.lasso import Lasso
+from eout.study.families.lasso import LassoPath
 from eout.study.families.screened import MANY, Screened
 from eout.study.families.targets import least_squares_targets, log_link, log_offset
 from eout.study.families.text import needs_only_ngrams, ngram_candidates
@@ -186,7 +186,7 @@ def _linear(problem: Problem, thorough: bool) -> Iterator[Candidate]:
     if is_wide(problem):
         yield Screened.of(_penalised(problem, "linear, screened", "linear", linear_encoder, cost=1))
         if not problem.task.power:
-            yield Screened.of(Lasso(), MANY)
+            yield Screened.of(LassoPath(), MANY)
     if not needs_only_ngrams(problem):
         yield _penalised(problem, "linear", "linear", linear_encoder, cost=1)
     yield from ngram_candidates(problem)

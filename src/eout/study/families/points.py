@@ -14,7 +14,7 @@ from eout.core.threads import map_tasks
 from eout.learners.additive.booster import AdditiveBooster, AdditiveSettings, bin_features, first_search
 from eout.learners.additive.predictor import AdditivePredictor
 from eout.learners.additive.simplify import simplify
-from eout.learners.additive.tables import Limits
+from eout.learners.additive.tables import PageLimits
 from eout.model.coarse import LEAST_SHOWN_ROWS
 from eout.model.encoder import Encoder
 from eout.model.member import Member, Part
@@ -38,17 +38,17 @@ class Teacher(NamedTuple):
     loss: float  # On the rows that each bag left out.
     predictor: AdditivePredictor
     design: StepDesign
-    candidate: "Points"  # Whose scale it has.
+    candidate: "PointsTable"  # Whose scale it has.
 
 
 @dataclass(frozen=True, kw_only=True)
-class Points(Additive):
+class PointsTable(Additive):
     """Each fit settles by its own rows whether effects multiply, and whether arithmetic of two numbers helps."""
 
     family: str = "points"
     losses: tuple[str, ...]  # To choose `loss` from.
     rounds: tuple[int, ...]  # At which the bags are scored.
-    limits: Limits
+    limits: PageLimits
 
     least_rows: ClassVar[int] = LEAST_SHOWN_ROWS
 
@@ -139,10 +139,10 @@ class Points(Additive):
 def _candidates(problem: Problem, thorough: bool) -> Iterator[Candidate]:
     settings, n_outputs = AdditiveSettings(learning_rate(problem)), max(1, problem.n_classes - 1)
     # Each class adds a column to every table.
-    limits = Limits(most_cells=max(LEAST_CELLS, Limits.most_cells // n_outputs))
+    limits = PageLimits(most_cells=max(LEAST_CELLS, PageLimits.most_cells // n_outputs))
     scales = list(plans(problem, "points", settings))
     losses, rounds = tuple(each["loss"] for each in scales), rounds_path(problem, settings, 400)
-    yield Points(**scales[0], losses=losses, rounds=rounds, limits=limits, cost=20)
+    yield PointsTable(**scales[0], losses=losses, rounds=rounds, limits=limits, cost=20)
 
 
 POINTS = Family("points", _candidates, on_request=True, has_log_link=True)

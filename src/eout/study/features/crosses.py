@@ -15,7 +15,7 @@ from eout.model.generated import Crosses, key_columns
 from eout.study.data.problem import Problem
 from eout.study.features.summary import shared, summarise_numbers
 from eout.study.features.target_encoding import INNER_FOLDS, inner_folds, of_other_parts
-from eout.study.features.trees import Fitted
+from eout.study.features.trees import FittedTerm
 
 Cross = tuple[int, ...]  # Positions among the numbers followed by the categories.
 
@@ -64,7 +64,7 @@ def choose_crosses(sample: Problem, rows: Array, scores: Array, context: Context
     return kept
 
 
-def cross_statistics(problem: Problem, analysis: Array, crosses: list[Cross]) -> Fitted:
+def cross_statistics(problem: Problem, analysis: Array, crosses: list[Cross]) -> FittedTerm:
     """Return each key's smoothed mean target. An analysis row's own come from other units."""
     part = inner_folds(problem, analysis, problem.seed)
     rows = analysis[:: len(analysis) // MOST_COUNTED_ROWS + 1]
@@ -93,7 +93,7 @@ def cross_statistics(problem: Problem, analysis: Array, crosses: list[Cross]) ->
         values = table[blank.positions(problem.inputs.take(some)), part[some, None]]
         return values.reshape(len(values), -1)
 
-    return Fitted(Crosses(columns, sizes, blank.keys, table[:-1, INNER_FOLDS].copy()), values_of)
+    return FittedTerm(Crosses(columns, sizes, blank.keys, table[:-1, INNER_FOLDS].copy()), values_of)
 
 
 def _common_keys(keys: Array) -> Array:

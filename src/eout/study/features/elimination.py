@@ -4,9 +4,9 @@ import numpy as np
 
 from eout.core.arrays import Array, as_input
 from eout.core.context import Context
-from eout.learners.additive.booster import AdditiveBooster, AdditiveSettings, Binned, first_search
-from eout.learners.additive.losses import Loss
-from eout.learners.additive.steps import Grid
+from eout.learners.additive.booster import AdditiveBooster, AdditiveSettings, BinnedAxes, first_search
+from eout.learners.additive.losses import AdditiveLoss
+from eout.learners.additive.steps import CellGrid
 from eout.study.data.problem import Problem
 from eout.study.features.screening import rank_columns
 from eout.study.features.steps import Directions, step_design
@@ -33,7 +33,7 @@ def best_columns(
     ]
     names, column_of = np.unique([schema.sources[j] for j in inputs], return_inverse=True)
     name = "poisson" if problem.task.power else problem.task.boosting_loss["loss"]
-    loss, kept = Loss.of(name, problem.y, problem.n_classes, problem.weights), np.arange(len(names))
+    loss, kept = AdditiveLoss.of(name, problem.y, problem.n_classes, problem.weights), np.arange(len(names))
     while len(kept) > n_columns:
         features = np.flatnonzero(np.isin(column_of, kept))
         booster = AdditiveBooster(_only(binned, features), loss, SETTINGS, problem.seed)
@@ -65,7 +65,7 @@ def _loss_without(own: Array, inverses: Array, aims: Array) -> float:
     return float((aims[:, own] * np.linalg.solve(inverses[:, own][:, :, own], aims[:, own])).sum())
 
 
-def _only(binned: Binned, features: Array) -> Binned:
+def _only(binned: BinnedAxes, features: Array) -> BinnedAxes:
     own = np.append(features, features + len(binned.axes) // 2)
-    grid = Grid(*(as_input(array[np.append(own, -1)], array.dtype.type) for array in binned.grid))
-    return Binned([binned.axes[axis] for axis in own], grid)
+    grid = CellGrid(*(as_input(array[np.append(own, -1)], array.dtype.type) for array in binned.grid))
+    return BinnedAxes([binned.axes[axis] for axis in own], grid)

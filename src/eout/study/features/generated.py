@@ -22,7 +22,7 @@ from eout.study.features.arithmetic import choose_arithmetic
 from eout.study.features.crosses import choose_crosses, cross_statistics
 from eout.study.features.summary import shared
 from eout.study.features.target_encoding import inner_folds
-from eout.study.features.trees import Fitted, tree_design
+from eout.study.features.trees import FittedTerm, tree_design
 from eout.study.split import Fold
 
 SCREENED_ROWS = 30_000
@@ -31,12 +31,12 @@ MOST_ROUNDS = 60
 ROUNDS_AT_ONCE = 10
 
 
-class Sample(NamedTuple):
+class ProposalSample(NamedTuple):
     rows: Array  # In random order, so that the first few are a sample too.
     problem: Problem
 
 
-def generated_features(problem: Problem, analysis: Array, context: Context) -> list[Fitted]:
+def generated_features(problem: Problem, analysis: Array, context: Context) -> list[FittedTerm]:
     return problem.shared.get(
         (generated_features, analysis.tobytes()), lambda: _generate(problem, analysis, context)
     )
@@ -72,21 +72,21 @@ def _inner_fold(problem: Problem, analysis: Array, context: Context) -> Fold | N
     return inner
 
 
-def _generate(problem: Problem, analysis: Array, context: Context) -> list[Fitted]:
+def _generate(problem: Problem, analysis: Array, context: Context) -> list[FittedTerm]:
     if (inner := _inner_fold(problem, analysis, context)) is None:
         return []
     sample, used = shared(_sample, problem, context).problem, np.union1d(*inner)
     scores = _quick_scores(sample, inner, context)
     arithmetic = choose_arithmetic(sample, inner, scores, context)
     crosses = choose_crosses(sample, used, scores, context)
-    found = [Fitted(arithmetic)] if len(arithmetic.columns) else []
+    found = [FittedTerm(arithmetic)] if len(arithmetic.columns) else []
     return found + ([cross_statistics(problem, analysis, crosses)] if crosses else [])
 
 
-def _sample(problem: Problem, context: Context) -> Sample:
+def _sample(problem: Problem, context: Context) -> ProposalSample:
     n_rows = min(len(problem), SCREENED_ROWS)
     rows = np.random.default_rng(problem.seed).choice(len(problem), n_rows, replace=False)
-    return Sample(rows, problem.take(rows))
+    return ProposalSample(rows, problem.take(rows))
 
 
 def _quick_scores(sample: Problem, fold: Fold, context: Context) -> Array:

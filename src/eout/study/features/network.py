@@ -6,7 +6,7 @@ import numpy as np
 
 from eout.core.arrays import Array
 from eout.core.context import Context
-from eout.learners.network.layout import Layout
+from eout.learners.network.layout import NetworkLayout
 from eout.model.encoder import Encoder, Indicators, Lookup
 from eout.study.data.problem import Problem
 from eout.study.features.distances import distance_encoder
@@ -22,7 +22,7 @@ EMBEDDING_WIDTH = 96  # Of all the numbers together.
 class NetworkDesign(NamedTuple):
     encoder: Encoder
     X: Array
-    layout: Layout
+    layout: NetworkLayout
 
 
 def network_encoder(problem: Problem, context: Context) -> Encoder:
@@ -45,5 +45,7 @@ def network_design(problem: Problem, context: Context, embeds_numbers: bool) -> 
     return NetworkDesign(
         encoder,
         X,
-        Layout.of(X, N_RAMPS, EMBEDDING_WIDTH if embeds_numbers else 0, len(encoder.terms[-1].columns)),
+        NetworkLayout.of(
+            X, N_RAMPS, EMBEDDING_WIDTH if embeds_numbers else 0, len(encoder.terms[-1].columns)
+        ),
     )

@@ -8,7 +8,7 @@ import numpy as np
 
 from eout.core.arrays import Array
 from eout.core.context import Context
-from eout.learners.additive.booster import Binned, bin_features
+from eout.learners.additive.booster import BinnedAxes, bin_features
 from eout.model.encoder import Encoder, Lookup, Scaled, Term, Words
 from eout.model.inputs import DAY, Schema
 from eout.study.data.packed import FLOAT32_RANGE
@@ -25,7 +25,7 @@ class StepDesign(NamedTuple):
     encoder: Encoder
     is_category: Array
     directions: Array
-    binned: Binned
+    binned: BinnedAxes
 
 
 def step_design(

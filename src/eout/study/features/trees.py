@@ -28,7 +28,7 @@ class TreeDesign(NamedTuple):
     binned: Binned
 
 
-class Fitted(NamedTuple):
+class FittedTerm(NamedTuple):
     """A term that was fitted to a fold's targets."""
 
     term: Term
@@ -37,7 +37,7 @@ class Fitted(NamedTuple):
 
 
 def tree_design(
-    problem: Problem, context: Context, with_contrasts: bool, fitted: Sequence[Fitted] = ()
+    problem: Problem, context: Context, with_contrasts: bool, fitted: Sequence[FittedTerm] = ()
 ) -> TreeDesign:
     """Bin the numbers, words and categories, then the fitted terms. A fitted lookup replaces its category."""
     numbers = shared(summarise_numbers, problem, context)

@@ -12,7 +12,6 @@ from eout.study.objective import Objective
 from eout.study.selection.choose import Leaderboard
 from eout.study.selection.race import Race
 
-PROBE_ROWS = 6000
 PROBE_FOLDS = 3
 
 

@@ -12,7 +12,7 @@ import numpy as np
 from eout.core.arrays import Array
 from eout.core.context import Context
 from eout.core.threads import map_tasks
-from eout.model.forecaster import Forecaster, Look, look_at
+from eout.model.forecaster import Forecaster, StateView, look_at
 from eout.model.inputs import Inputs
 from eout.model.model import Model
 from eout.model.panel import Panel
@@ -45,14 +45,14 @@ class Rolling(Forecaster):
         if len(self.origins) == 1:  # Else every row has an origin within the horizon.
             super().note(inputs, notes)
 
-    def look(self, inputs: Inputs) -> Look:
+    def look(self, inputs: Inputs) -> StateView:
         origin_of = self.origin_of(inputs)
         looks = (
             look_at(inputs.take(origin_of == origin), self.panel, states, self.task.lowest)
             for origin, states in zip(self.origins, self.moments, strict=True)
         )
         places = np.argsort(np.argsort(origin_of, kind="stable"))
-        return Look(*(np.concatenate(parts)[places] for parts in zip(*looks, strict=True)))
+        return StateView(*(np.concatenate(parts)[places] for parts in zip(*looks, strict=True)))
 
 
 class Backtested(NamedTuple):

@@ -8,7 +8,7 @@ import numpy as np
 from eout.core.arrays import Array
 from eout.table.cells import EXACT_INTEGERS, Coded, Numbers, evenly_spaced
 from eout.table.inference.ids import evenly_spread, named_as_id, named_as_measure
-from eout.table.inference.missing import is_numeric_gap
+from eout.table.inference.missing import is_missing_number
 from eout.table.inference.numeric_times import time_spelling
 from eout.table.table import Table
 
@@ -33,7 +33,7 @@ def _are_too_long(table: Table, name: str, values: Array) -> bool:
     if not named_as_id(name) and (named_as_measure(name) or are_nanoseconds):
         return False
     cells = table.take(evenly_spaced(table.n_rows, 200)).column(name).coded().distinct
-    return all(is_numeric_gap(cell) or str(cell).strip().lstrip("-").isdigit() for cell in cells)
+    return all(is_missing_number(cell) or str(cell).strip().lstrip("-").isdigit() for cell in cells)
 
 
 def _padded_width(table: Table, name: str) -> int:
@@ -92,7 +92,7 @@ def _are_outline_numbers(table: Table, name: str, values: Array) -> bool:
 def _has_twins(cells: Coded) -> bool:
     rows: Counter[str] = Counter()
     for cell, count in zip(cells.distinct, cells.counts().tolist(), strict=True):
-        if not is_numeric_gap(cell):
+        if not is_missing_number(cell):
             if not _OUTLINE.fullmatch(text := str(cell).strip()):
                 return False
             rows[text] += count

@@ -12,7 +12,7 @@ from eout.core.arrays import Array
 from eout.core.errors import InputError
 from eout.table.cells import Cell, Cells, Coded, Numbers, evenly_spaced, shown
 from eout.table.inference.ambiguities import settle
-from eout.table.inference.missing import is_numeric_gap
+from eout.table.inference.missing import is_missing_number
 from eout.table.inference.moments import (
     FIRST_YEAR,
     Moment,
@@ -80,7 +80,9 @@ class _Readings:
     def reading(self, rule: DateRule, utc: bool, notes: tuple[str, ...] = ()) -> Reading:
         seconds = (to_utc if utc else to_local)(self.in_order(rule.order), self.offsets, rule.zone)
         failed = np.isnan(seconds)
-        failed[failed] = [not is_numeric_gap(self.cells.distinct[index]) for index in np.flatnonzero(failed)]
+        failed[failed] = [
+            not is_missing_number(self.cells.distinct[index]) for index in np.flatnonzero(failed)
+        ]
         unparseable = self.cells.spread(failed, bool) if failed.any() else None
         return Reading(self.cells.spread(seconds, np.float64), unparseable, notes)
 

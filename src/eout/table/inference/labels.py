@@ -12,7 +12,7 @@ import numpy as np
 from eout.core.arrays import Array
 from eout.core.text import listed
 from eout.table.cells import Cell, Coded, shown
-from eout.table.inference.missing import is_missing, is_numeric_gap, na_is_a_code
+from eout.table.inference.missing import is_missing, is_missing_number, na_is_a_code
 from eout.table.inference.moments import read_moment
 from eout.table.inference.numerals import read_numeral
 from eout.table.names import tidy
@@ -141,7 +141,7 @@ class Levels:
             return self.missing
         if (index := self.by_key.get(label_key(label))) is not None:
             return self.by_case.get(_cased(label), UNSEEN) if index == UNSEEN else index
-        return self.missing if is_numeric_gap(label) else self.by_meaning.get(self._meaning(label), UNSEEN)
+        return self.missing if is_missing_number(label) else self.by_meaning.get(self._meaning(label), UNSEEN)
 
     def _meaning(self, label: str) -> Hashable:
         """Return what survives when a spreadsheet saves 007 as 7, True as 1, or a date in its own way."""

@@ -76,7 +76,7 @@ def is_missing(cell: object) -> bool:
     return text.lower() in MISSING_MARKS or text in _CASED_MISSING_MARKS
 
 
-def is_numeric_gap(cell: object) -> bool:
+def is_missing_number(cell: object) -> bool:
     """Say whether a cell is missing, given that its column holds numbers or dates."""
     return is_missing(cell) or (isinstance(cell, str) and tidy(cell).lower() in SOFT_MISSING_MARKS)
 

@@ -14,7 +14,7 @@ from eout.table.cells import Cell, Cells, Coded, Numbers, evenly_spaced, shown
 from eout.table.inference.ambiguities import settle
 from eout.table.inference.amounts import MULTIPLIERS, read_amount
 from eout.table.inference.labels import TRUTH_WORDS
-from eout.table.inference.missing import is_numeric_gap, missing_codes
+from eout.table.inference.missing import is_missing_number, missing_codes
 from eout.table.inference.numerals import Numeral, is_currency, read_numeral
 from eout.table.inference.units import NumberRule, converted, could_be_fraction, learn_unit
 from eout.table.table import Table
@@ -141,7 +141,7 @@ def plain_number(cell: Cell, rule: NumberRule) -> float | None:
     if type(cell) in (int, float) and abs(cell) < 1e308 and rule.unit != "%":  # type: ignore[arg-type]
         value = float(cell)  # type: ignore[arg-type]
     elif (numeral := read_numeral(cell)) is None:
-        return math.nan if is_numeric_gap(cell) else None
+        return math.nan if is_missing_number(cell) else None
     elif numeral.unit != rule.unit or (numeral.mark == "?" and _swaps(numeral, rule, "hint of other")):
         return None
     else:
@@ -221,7 +221,7 @@ def _coded_reading(
             example, index = _first(table, cells, chosen)
             notes.append(f"{example} was read as {values[index]:.12g}, {ending}")
     failed = [
-        value != value and not is_numeric_gap(cell)
+        value != value and not is_missing_number(cell)
         for value, cell in zip(values, cells.distinct, strict=True)
     ]
     return Reading(
@@ -318,7 +318,7 @@ def _proves(cells: Cells, mark: str) -> bool:
     distinct = cells.coded().distinct
     if not any(isinstance(cell, str) and ("," in cell or mark in cell) for cell in distinct):
         return False
-    numerals = [read_numeral(cell) for cell in distinct if not is_numeric_gap(cell)]
+    numerals = [read_numeral(cell) for cell in distinct if not is_missing_number(cell)]
     marks = Counter(numeral and numeral.mark for numeral in numerals)
     return marks[mark] > marks["," if mark == "." else "."] and marks[None] <= 0.1 * len(numerals)
 

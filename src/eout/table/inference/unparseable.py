@@ -7,7 +7,7 @@ import numpy as np
 from eout.core.arrays import Array
 from eout.core.text import counted
 from eout.table.cells import Cell, Coded, evenly_spaced
-from eout.table.inference.missing import is_numeric_gap
+from eout.table.inference.missing import is_missing_number
 from eout.table.inference.numbers import Reading
 from eout.table.table import Table
 
@@ -19,7 +19,7 @@ def worth_reading(table: Table, name: str, read: Callable[[Cell], object]) -> bo
     """Say, from a sample of rows, whether `read` might understand most of a column."""
     cells = table.take(evenly_spaced(table.n_rows, _SAMPLE_ROWS)).column(name)
     assert isinstance(cells, Coded)
-    filled = [cell for cell in cells.distinct if not is_numeric_gap(cell)]
+    filled = [cell for cell in cells.distinct if not is_missing_number(cell)]
     understood = sum(read(cell) is not None for cell in filled)
     return not filled or understood >= 0.2 * len(filled)
 

@@ -13,7 +13,7 @@ from eout.core.arrays import Array
 from eout.core.context import Context
 from eout.core.threads import map_tasks
 from eout.table.cells import EXACT_INTEGERS, Cells, Coded, Numbers
-from eout.table.inference.missing import is_numeric_gap
+from eout.table.inference.missing import is_missing_number
 from eout.table.readers.grid import Body, Head
 
 _FRACTION = re.compile(r"[+-]?([0-9]+\.[0-9]*|\.[0-9]+|[0-9]+(?=[eE]))([eE][+-]?[0-9]+)?")
@@ -87,7 +87,7 @@ def _likely_kind(cells: tuple[str, ...]) -> str:
     """Guess from a column's first cells: "float", "doubtful float", "int" or "text"."""
     others = [cell for cell in cells if not _FRACTION.fullmatch(cell)]
     words = [cell for cell in others if cell and not _WHOLE.fullmatch(cell)]
-    if not all(map(is_numeric_gap, words)):
+    if not all(map(is_missing_number, words)):
         return "text"
     if len(others) == len(cells):
         return "int"
@@ -157,7 +157,9 @@ class _Chunk:
         if kind != "text":
             numbers = series.cast(pl.Int64 if kind == "int" else pl.Float64, strict=False)
             words = series.filter(numbers.is_null()).unique() if numbers.null_count() else series[:0]
-            plain = len(words) < 30 and all(map(is_numeric_gap, words)) and numbers.null_count() < len(series)
+            plain = (
+                len(words) < 30 and all(map(is_missing_number, words)) and numbers.null_count() < len(series)
+            )
             if plain and not _has_codes(series, numbers):
                 values = numbers.to_numpy()
                 if values.dtype.kind == "i" or not (np.abs(values) >= EXACT_INTEGERS).any():

@@ -23,7 +23,7 @@ from eout.table.readers.grid import Body, Grid, gather, read_head
 from eout.table.readers.layout import HEAD_ROWS, Hints, Row
 from eout.table.readers.legend import find_legend, has_legend, without_columns
 from eout.table.readers.quotes import StrayQuoteError, refuse_swallowed_rows, stray_quote
-from eout.table.readers.source import Source, Whole
+from eout.table.readers.source import TableSource, WholeSource
 from eout.table.readers.text import Text
 from eout.table.table import Table
 
@@ -40,7 +40,7 @@ class Dialect(NamedTuple):
     escape: str | None = None
 
 
-def from_text(text: Text, hints: Hints) -> Source:
+def from_text(text: Text, hints: Hints) -> TableSource:
     dialect = _sniff(text.start, hints)
     try:
         source = _Delimited(text, hints, dialect)
@@ -52,10 +52,10 @@ def from_text(text: Text, hints: Hints) -> Source:
         source.head.blank.notes.append(
             f"Quotes in {text.title} do not enclose cells, so they were kept as text."
         )
-    return Whole(next(source.batches())) if text.is_short else source
+    return WholeSource(next(source.batches())) if text.is_short else source
 
 
-class _Delimited(Source):
+class _Delimited(TableSource):
     def __init__(self, text: Text, hints: Hints, dialect: Dialect) -> None:
         self.text, self.hints, self.dialect, self.legend = text, hints, dialect, set[int]()
         blank = Table({}, 0, text.title, untyped=True, semicolons=dialect.separator == ";", line_word="line")

@@ -11,7 +11,7 @@ from eout.table.readers.delimited import from_text
 from eout.table.readers.json_lines import from_json
 from eout.table.readers.layout import Hints
 from eout.table.readers.raw import ZIP_MARK, File, Pipe, open_path, unpacked, zip_member
-from eout.table.readers.source import Source
+from eout.table.readers.source import TableSource
 from eout.table.readers.statistical import ARFF_START, from_arff, from_program, program_of
 from eout.table.readers.text import PROSE_ENCODINGS, Decoding, Text
 
@@ -21,7 +21,7 @@ _LIBSVM_LINE = re.compile(rb"\s*[-+.,\deE]+(\s+(qid|\d+):[-+.\deE]+)*\s*(#.*)?")
 _LIBSVM_PAIR = re.compile(rb"\s\d+:(?![0-5]\d(\s|$))")  # Not a time of day.
 
 
-def from_file(path: str, hints: Hints) -> Source:
+def from_file(path: str, hints: Hints) -> TableSource:
     if root := parts_root(path):
         return _from_parts(path, root, hints)
     raw = unpacked(open_path(path))
@@ -66,7 +66,7 @@ def _is_libsvm(start: bytes) -> bool:
     return any(map(_LIBSVM_PAIR.search, lines)) and all(map(_LIBSVM_LINE.fullmatch, lines))
 
 
-def _from_parts(path: str, root: Path, hints: Hints) -> Source:
+def _from_parts(path: str, root: Path, hints: Hints) -> TableSource:
     from eout.table.readers.parquet import Parquet, ParquetPart
 
     hints.options.refuse_others([], path, "a set of Parquet files")

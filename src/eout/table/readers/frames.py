@@ -27,7 +27,7 @@ from eout.table.limits import check_cells, check_width, require_room
 from eout.table.names import header_names, positions, tidy
 from eout.table.readers.joining import LazyColumns, is_large, join, rows_per_batch
 from eout.table.readers.nested import NESTED, NestedParts, Plan, expand, holds_nested, known_parts
-from eout.table.readers.source import Source, Whole
+from eout.table.readers.source import TableSource, WholeSource
 from eout.table.table import Table
 
 _OF_OBJECTS = re.compile("(large_|fixed_size_)?(list|binary)|struct|array|map|object")
@@ -35,7 +35,7 @@ _SCALARS = (str, int, float, bool, type(None))
 _MANY_ROWS = 20_000  # From here on, a library's own way to number labels repays its fixed cost.
 
 
-class Frame(Source):
+class Frame(TableSource):
     """Columns that can be sliced, and the function that turns a slice into cells."""
 
     def __init__(
@@ -130,7 +130,7 @@ def _may_have_parts(name: str, values: Sequence[Any], parts: list[str]) -> bool:
     return is_list or holds_nested(values) or all(plain_cell(value) is None for value in values)
 
 
-class _Partitions(Source):
+class _Partitions(TableSource):
     """A Dask data frame, computed a few partitions at a time."""
 
     def __init__(self, frame: Any, title: str, like: Sequence[str]) -> None:
@@ -157,9 +157,9 @@ class _Partitions(Source):
         return len(self.frame)
 
 
-def from_memory(source: Any, title: str = "the table", like: Sequence[str] = ()) -> Source:
+def from_memory(source: Any, title: str = "the table", like: Sequence[str] = ()) -> TableSource:
     if isinstance(source, Table):
-        return Whole(source)
+        return WholeSource(source)
     if is_dask(source) and hasattr(source, "columns"):
         return _Partitions(source, title, like)
     return _as_frame(source, title, like).flattened(like)

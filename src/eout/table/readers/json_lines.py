@@ -15,14 +15,14 @@ from eout.table.limits import require_room
 from eout.table.names import header_names
 from eout.table.readers.frames import from_memory, from_records
 from eout.table.readers.nested import NestedParts, Plan, holds_nested, known_parts
-from eout.table.readers.source import Source, Whole
+from eout.table.readers.source import TableSource, WholeSource
 from eout.table.readers.text import Text
 from eout.table.table import Table
 
 _BYTES_PER_LETTER = 8  # Of JSON text, once it is Python's objects.
 
 
-def from_json(text: Text, like: Sequence[str]) -> Source:
+def from_json(text: Text, like: Sequence[str]) -> TableSource:
     if not text.is_short and re.match(rb"\s*\{.*\}[ \r]*\n", text.start):
         return _Lines(text, like)
     require_room(
@@ -31,10 +31,10 @@ def from_json(text: Text, like: Sequence[str]) -> Source:
     records, lines = _records(b"".join(text.chunks()).decode(), 1, text.title)
     if len(records) == 1 and (whole := _whole_table(records[0], like)) is not None:
         return from_memory(whole, text.title, like)
-    return Whole(_placed(from_records(records, text.title).flattened(like), lines))
+    return WholeSource(_placed(from_records(records, text.title).flattened(like), lines))
 
 
-class _Lines(Source):
+class _Lines(TableSource):
     def __init__(self, text: Text, like: Sequence[str]) -> None:
         self.text, self.like = text, like
 
@@ -74,7 +74,7 @@ class _Lines(Source):
             line += chunk.count(b"\n")
 
 
-def _placed(source: Source, lines: list[int]) -> Table:
+def _placed(source: TableSource, lines: list[int]) -> Table:
     return replace(source.table(), lines=np.array(lines), line_word="line")
 
 

@@ -8,7 +8,7 @@ from functools import cached_property
 from typing import Any, NamedTuple
 
 from eout.core.errors import InputError
-from eout.table.inference.missing import is_missing, is_numeric_gap
+from eout.table.inference.missing import is_missing, is_missing_number
 from eout.table.inference.moments import read_moment
 from eout.table.inference.numerals import is_known_unit, read_numeral
 from eout.table.names import bare, positions
@@ -243,7 +243,9 @@ def _is_header(rows: list[list[Any]], index: int, hints: Hints, *, surely: bool 
     for position in _judged_positions(len(row)):
         cell = row[position]
         below = [
-            cells[position] for cells in body if position < len(cells) and not is_numeric_gap(cells[position])
+            cells[position]
+            for cells in body
+            if position < len(cells) and not is_missing_number(cells[position])
         ]
         if (
             is_value(cell)
@@ -251,7 +253,7 @@ def _is_header(rows: list[list[Any]], index: int, hints: Hints, *, surely: bool 
             or (not is_blank(cell) and cell in below)
         ):
             as_data += 1
-        elif below and not is_numeric_gap(cell):
+        elif below and not is_missing_number(cell):
             as_name += 2 * sum(map(is_value, below)) > len(below) or 3 * len(set(below)) <= len(below)
     if surely:
         return as_name > 0 and not as_data
@@ -295,19 +297,23 @@ def _is_units_row(row: list[Any], body: list[list[Any]], surely: bool) -> bool:
     for position in _judged_positions(len(cells)):
         cell = cells[position]
         below = [
-            other[position] for other in body if position < len(other) and not is_numeric_gap(other[position])
+            other[position]
+            for other in body
+            if position < len(other) and not is_missing_number(other[position])
         ]
         if is_blank(cell) or not below:
             continue
         unit = str(cell).strip("()[] ")
         looks_like_unit = is_known_unit(unit) or unit != cell
         if 2 * sum(map(is_value, below)) <= len(below):
-            if cell in below or not (looks_like_unit or is_numeric_gap(cell) or len(set(below)) < len(below)):
+            if cell in below or not (
+                looks_like_unit or is_missing_number(cell) or len(set(below)) < len(below)
+            ):
                 return False  # A label or an id: this is a row of data.
-            labels += not (looks_like_unit or is_numeric_gap(cell))
+            labels += not (looks_like_unit or is_missing_number(cell))
         elif cell == "-":
             dashes += 1
-        elif not is_numeric_gap(cell):
+        elif not is_missing_number(cell):
             units, words = units + looks_like_unit, words + 1
     if units or labels or len(cells) == 1 or surely:
         return units > 0

@@ -21,7 +21,7 @@ from eout.table.readers.arrow import from_arrow, is_binary
 from eout.table.readers.joining import Joiner, LazyColumns, is_large, join, rows_per_batch
 from eout.table.readers.nested import NestedParts, Plan, expand, known_parts
 from eout.table.readers.raw import File, Pipe
-from eout.table.readers.source import Source
+from eout.table.readers.source import TableSource
 from eout.table.table import Table
 
 _NO_VALUE = "__HIVE_DEFAULT_PARTITION__"
@@ -75,7 +75,7 @@ class ParquetPart:
             self.raw.check_unchanged()
 
 
-class Parquet(Source):
+class Parquet(TableSource):
     def __init__(self, parts: list[ParquetPart], title: str, like: Sequence[str] = ()) -> None:
         self.parts, self.title = [part for part in parts if part.n_rows] or parts[:1], title
         self.n_rows = sum(part.n_rows for part in parts)

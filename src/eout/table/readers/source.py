@@ -19,7 +19,7 @@ Batches = Callable[[], Iterable[Table]]
 _BYTES_PER_LABEL = 160  # A Python string and its places in a dict and a list, apart from its letters.
 
 
-class Source(ABC):
+class TableSource(ABC):
     @abstractmethod
     def batches(self) -> Iterator[Table]:
         """Yield the rows from the start, as often as asked, in at least one batch.
@@ -59,7 +59,7 @@ class Source(ABC):
         return join_batches(lambda: itertools.islice(self.batches(), count), n_rows, started), is_all
 
 
-class Whole(Source):
+class WholeSource(TableSource):
     """A table that is small, or can only be read in one piece."""
 
     def __init__(self, table: Table) -> None:

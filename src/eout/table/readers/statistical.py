@@ -11,7 +11,7 @@ from eout.table.cells import EXACT_INTEGERS, from_objects, plain_cell
 from eout.table.limits import require_room
 from eout.table.readers.frames import Frame
 from eout.table.readers.raw import Raw
-from eout.table.readers.source import Source
+from eout.table.readers.source import TableSource
 from eout.table.readers.text import Text
 
 ARFF_START = re.compile(rb"(?:\s*%[^\n]*\n)*+\s*@relation\s", re.IGNORECASE)
@@ -31,7 +31,7 @@ def program_of(start: bytes) -> tuple[str, str] | None:
     return next((found for found, pattern in _STARTS.items() if re.match(pattern, start)), None)
 
 
-def from_program(raw: Raw, program: str, function: str, encoding: str | None) -> Source:
+def from_program(raw: Raw, program: str, function: str, encoding: str | None) -> TableSource:
     read = getattr(_library("pyreadstat", program, raw.title), function)
     require_room(_BYTES_PER_BYTE * raw.size(), raw.title, _INSTEAD)
     data = io.BytesIO(b"".join(raw.blocks()))
@@ -50,7 +50,7 @@ def from_program(raw: Raw, program: str, function: str, encoding: str | None) ->
     return _frame(list(cells), list(cells.values()), labelled, raw.title)
 
 
-def from_arff(text: Text) -> Source:
+def from_arff(text: Text) -> TableSource:
     arff = _library("arff", "ARFF", text.title)
     require_room(_BYTES_PER_BYTE * text.size(), text.title, _INSTEAD)
     content = re.sub(r"\r\n?", "\n", b"".join(text.chunks()).decode())
@@ -94,7 +94,7 @@ def _whole_if_all(values: Sequence[Any]) -> list[Any]:
     return cells
 
 
-def _frame(names: list[str], columns: list[list[Any]], categorical: set[str], title: str) -> Source:
+def _frame(names: list[str], columns: list[list[Any]], categorical: set[str], title: str) -> TableSource:
     frame = Frame(names, columns, from_objects, len(columns[0]) if columns else 0, title)
     frame.blank.categorical = frozenset(
         name for name, given in zip(frame.columns, names, strict=True) if given in categorical

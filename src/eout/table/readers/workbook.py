@@ -19,14 +19,14 @@ from eout.table.readers.grid import Grid, gather, read_head
 from eout.table.readers.layout import HEAD_ROWS, Hints, Row, n_filled
 from eout.table.readers.legend import find_legend, has_legend, without_columns
 from eout.table.readers.raw import Raw
-from eout.table.readers.source import Source, Whole
+from eout.table.readers.source import TableSource, WholeSource
 from eout.table.table import Table
 
 _BYTES_PER_LETTER = 4  # Of a sheet's XML, once its cells are Python's objects.
 _INSTEAD = "Save it as CSV or Parquet."
 
 
-def from_workbook(raw: Raw, hints: Hints) -> Source:
+def from_workbook(raw: Raw, hints: Hints) -> TableSource:
     sheet = hints.options.sheet
     require_room(_BYTES_PER_LETTER * raw.size(), raw.title, _INSTEAD)
     data, title = b"".join(raw.blocks()), raw.title
@@ -56,7 +56,7 @@ def from_workbook(raw: Raw, hints: Hints) -> Source:
         table.notes += notes
     head = read_head(without_columns(rows(), legend), table, hints)
     body = gather(without_columns(rows(), legend) if legend else rows(), head)
-    return Whole(next(Grid(head, lambda: [body]).batches()))
+    return WholeSource(next(Grid(head, lambda: [body]).batches()))
 
 
 def _check_size(data: bytes, title: str) -> None:

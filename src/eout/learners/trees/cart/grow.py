@@ -21,7 +21,7 @@ from eout.learners.trees.binning.sparse import (
     spread_column,
 )
 from eout.learners.trees.cart.impurity import next_fraction, search_column
-from eout.learners.trees.cart.medians import Ranking, new_ranking, rank_node, write_medians
+from eout.learners.trees.cart.medians import TargetOrders, new_ranking, rank_node, write_medians
 from eout.learners.trees.cart.node_histogram import (
     ROUNDING,
     STATE,
@@ -166,7 +166,7 @@ class TreeGrower:
 
 
 @kernel_entry
-def _grow(job: _GrowthInputs, weights: Array, sparse: NodeCells | None, ranking: Ranking | None) -> bool:
+def _grow(job: _GrowthInputs, weights: Array, sparse: NodeCells | None, ranking: TargetOrders | None) -> bool:
     """Go on growing the tree for a while, and say whether it is complete."""
     tree, order, state = job.tree, job.order, job.state
     first, last, cells = 0, 0, 0
@@ -210,7 +210,7 @@ def _grow(job: _GrowthInputs, weights: Array, sparse: NodeCells | None, ranking:
 
 @kernel_part(inline=True)
 def _examine(
-    index: int, job: _GrowthInputs, weights: Array, sparse: NodeCells | None, ranking: Ranking | None
+    index: int, job: _GrowthInputs, weights: Array, sparse: NodeCells | None, ranking: TargetOrders | None
 ) -> int:
     """Describe a new leaf and queue its best split, if it should have one. Return a measure of the work."""
     state, tree, columns, all_codes, y, histogram, order, _, shuffled = job

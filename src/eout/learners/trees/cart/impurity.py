@@ -13,7 +13,7 @@ from eout.core.simd.vectors import choose, item, lane, load, store, sum_of_float
 from eout.learners.trees.binning.binned import midpoint
 from eout.learners.trees.binning.edges import BinnedColumns
 from eout.learners.trees.binning.sparse import NodeCells
-from eout.learners.trees.cart.medians import Ranking, scan_medians
+from eout.learners.trees.cart.medians import TargetOrders, scan_medians
 from eout.learners.trees.cart.node_histogram import (
     CELL_LANES,
     FIRST_SUM,
@@ -168,7 +168,7 @@ def search_column(
     right_bins: Array,
     state: SplitState,
     histogram: NodeHistogram,
-    ranking: Ranking | None,
+    ranking: TargetOrders | None,
 ) -> bool:
     """Give the node this column's best split if it beats `state.best`. Say whether the column varies at all."""
     offset, occupied, stride = columns.offsets[column], histogram.occupied, state.stride

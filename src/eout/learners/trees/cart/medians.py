@@ -19,7 +19,7 @@ from eout.learners.trees.grower import GrowingNode, GrowingTree
 LEFT, RIGHT = 0, 1
 
 
-class Ranking(NamedTuple):
+class TargetOrders(NamedTuple):
     orders: Array  # targets x rows: each node's rows, by rising target.
     ranks: Array  # targets x rows: each row's position there, from 1.
     items: Array  # targets x ranks x 2: the weight, and the target less the node's median.
@@ -31,8 +31,8 @@ class Ranking(NamedTuple):
     medians: Array  # and each one's median of the last target.
 
 
-def new_ranking(n_rows: int, n_targets: int, n_bins: int) -> Ranking:
-    return Ranking(
+def new_ranking(n_rows: int, n_targets: int, n_bins: int) -> TargetOrders:
+    return TargetOrders(
         orders=np.empty((n_targets, n_rows), np.uint32),
         ranks=np.empty((n_targets, n_rows), np.uint32),
         items=np.empty((n_targets, n_rows + 1, 2)),
@@ -46,7 +46,7 @@ def new_ranking(n_rows: int, n_targets: int, n_bins: int) -> Ranking:
 
 
 @kernel_part()
-def rank_node(node: GrowingNode, y: Array, weights: Array, state: SplitState, ranking: Ranking) -> None:
+def rank_node(node: GrowingNode, y: Array, weights: Array, state: SplitState, ranking: TargetOrders) -> None:
     """Prepare to search a node, and give it its mean absolute error as its impurity."""
     error = 0.0
     for target in range(y.shape[1]):
@@ -64,7 +64,7 @@ def rank_node(node: GrowingNode, y: Array, weights: Array, state: SplitState, ra
 
 
 @kernel_part()
-def _add_child_errors(ranking: Ranking, target: int, n: int, side: int) -> None:
+def _add_child_errors(ranking: TargetOrders, target: int, n: int, side: int) -> None:
     """Add one child's error at every cut, and note its lower median."""
     items, links, ranks = ranking.items[target], ranking.links, ranking.ranks[target]
     # The excess is the weight, or weighted target, of the rows from the median up less that of those below.
@@ -111,7 +111,7 @@ def scan_medians(
     node: GrowingNode,
     state: SplitState,
     histogram: NodeHistogram,
-    ranking: Ranking,
+    ranking: TargetOrders,
 ) -> int:
     """Do as the scan over sums does, for absolute error."""
     n, ends, cells, end, i = len(rows), ranking.ends, histogram.cells, 0, begin
