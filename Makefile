@@ -14,7 +14,7 @@ demo: $(VENV)/has-eout
 	$(BIN)/eout demo
 
 test: $(VENV)/has-test
-	$(BIN)/python -m pytest $(PYTEST_ARGS)
+	$(BIN)/python -m pytest -n auto --maxprocesses 4 --dist loadfile $(PYTEST_ARGS)
 
 # Kernels do not check their indices, so the learners' tests run once more with checks compiled in.
 test-bounds: $(VENV)/has-test

@@ -2,6 +2,7 @@
 
 large: fit, predict and evaluate on 1 and 10 million rows of Parquet. cluster: a study on two worker processes.
 memory: a Parquet folder of four times --memory, here and on two workers of which one is killed.
+study: `learn` on a million rows, beside one default LightGBM fit.
 """
 
 import argparse
@@ -157,6 +158,43 @@ def memory(folder: Path) -> None:
     show("without a limit", eout(folder, *fit, "--out", "unlimited"))
 
 
+def study(folder: Path) -> None:
+    import lightgbm
+    import pandas as pd
+    from sklearn.metrics import log_loss, root_mean_squared_error
+
+    import eout as library
+
+    print("| 1,000,000 x 20 | study, s | LightGBM, s | fits | our loss | LightGBM's | chosen |")
+    print("|---|---|---|---|---|---|---|")
+    rng = np.random.default_rng(0)
+    X = pd.DataFrame(rng.normal(size=(1_200_000, COLUMNS))).add_prefix("x")
+    smooth = X.iloc[:, :5].sum(axis=1) + 2 * X.x5 * X.x6 + 2 * np.sin(2 * X.x7)
+    steps = 2 * (X.x0 > 0) * np.sign(X.x1) + 2 * (X.x2 > 0.5) * (X.x3 < 0) + X.x4.abs()
+    targets = {
+        "smooth classes": smooth + rng.logistic(size=len(X)) > 0,
+        "smooth numbers": smooth + rng.normal(size=len(X)),
+        "stepped classes": steps + rng.logistic(size=len(X)) > 1,
+    }
+    for name, y in targets.items():
+        is_class, rows = y.dtype == bool, X.assign(y=y)
+        peer = (lightgbm.LGBMClassifier if is_class else lightgbm.LGBMRegressor)(verbose=-1)
+        for n_rows in 200_000, 1_000_000:  # The first pass warms both.
+            times = [time.perf_counter()]
+            result = library.learn(rows[:n_rows], "y")
+            times.append(time.perf_counter())
+            peer.fit(X[:n_rows], y[:n_rows])
+            ours, theirs = np.diff([*times, time.perf_counter()])
+        losses = [
+            log_loss(y[n_rows:], model.predict_proba(X[n_rows:]))
+            if is_class
+            else root_mean_squared_error(y[n_rows:], model.predict(X[n_rows:]))
+            for model in (result.model, peer)
+        ]
+        figures = f"{ours:.1f} | {theirs:.1f} | {ours / theirs:.1f} | {losses[0]:.4f} | {losses[1]:.4f}"
+        print(f"| {name} | {figures} | {result.to_dict()['chosen']['name']} |", flush=True)
+
+
 def _boosting_progress() -> tuple[int, int]:
     from eout.distributed.boosting.hosting import _hosts
 
@@ -164,7 +202,7 @@ def _boosting_progress() -> tuple[int, int]:
 
 
 def main() -> None:
-    parts = {"large": large, "cluster": cluster, "memory": memory}
+    parts = {"large": large, "cluster": cluster, "memory": memory, "study": study}
     parser = argparse.ArgumentParser(prog="python -m benchmarks.scale", description=__doc__)
     parser.add_argument("parts", nargs="*", metavar="PART")
     with tempfile.TemporaryDirectory() as folder:

@@ -175,7 +175,7 @@ def leaves(value, path=""):
     ],
 )
 def test_a_long_table_is_scored_as_a_short_one(target, options, tmp_path, monkeypatch):
-    model = learn(None, target, **options)
+    model, missing = learn(None, target, **options), "maybe" if target == "amount" else None
     new = changed(**{target: {5: None, 1900: None, 2500: "maybe"}, "price": {2200: "ask"}})
     new.loc[[7, 2300], "weight"] = 0
     new.loc[2700, "amount"] = 1e3
@@ -183,12 +183,12 @@ def test_a_long_table_is_scored_as_a_short_one(target, options, tmp_path, monkey
     pd.concat([new, shop(600, 0)[:50], new[100:400].assign(order_id=range(9000, 9300))]).to_csv(
         path := tmp_path / "new.csv", index=False
     )
-    whole = leaves(eout.evaluate(model, path).to_dict())
+    whole = leaves(eout.evaluate(model, path, missing=missing).to_dict())
     assert whole["/training_copies"] > 30 and any("300 duplicates" in str(leaf) for leaf in whole.values())
     in_small_batches(monkeypatch)
     monkeypatch.setattr(evaluation, "HELD_BYTES", 100_000)
     monkeypatch.setattr(duplicates, "HASHES_AT_ONCE", 500)
-    streamed = leaves(eout.evaluate(model, path).to_dict())
+    streamed = leaves(eout.evaluate(model, path, missing=missing).to_dict())
     assert streamed.keys() == whole.keys()
     for name, leaf in whole.items():
         assert streamed[name] == (pytest.approx(leaf, rel=1e-4) if type(leaf) is float else leaf), name
@@ -248,13 +248,15 @@ def test_na_beside_one_label_is_a_gap_and_no_unseen_class(folder):
     assert test["rows"] == 90 and test["notes"] == ["Left out 10 rows with no 'back' (first on row 91)."]
 
 
-def test_a_run_of_words_in_a_numeric_target_is_left_out_in_any_batch(tmp_path, monkeypatch):
+def test_a_run_of_words_in_a_numeric_target_is_refused_in_any_batch(tmp_path, monkeypatch):
     model, new = learn(None, "amount"), shop(N, 1).astype({"amount": object})
     new.loc[2000:, "amount"] = "pending"
     new.to_csv(path := tmp_path / "new.csv", index=False)
     in_small_batches(monkeypatch)
     monkeypatch.setattr(evaluation, "HELD_BYTES", 100_000)
-    assert eout.evaluate(model, path).to_dict()["test"]["rows"] == 2000
+    with pytest.raises(eout.InputError, match="'pending' on line 2002"):
+        eout.evaluate(model, path)
+    assert eout.evaluate(model, path, missing="pending").to_dict()["test"]["rows"] == 2000
 
 
 @pytest.mark.parametrize(

@@ -52,7 +52,7 @@ def test_a_folders_name_appears_as_typed(tmp_path):
     page = run_lesson("digits", usps=write_usps(tmp_path / "<b>$数字"), updates=5)
     assert "8 training and 8 test images" in page.text()
     assert "&lt;b&gt;$数字" in page.html()
-    assert page._repr_html_().startswith('<iframe sandbox srcdoc="&lt;!doctype html&gt;')
+    assert page._repr_html_().startswith('<iframe sandbox="allow-same-origin" srcdoc="&lt;!doctype html&gt;')
 
 
 @pytest.mark.parametrize(

@@ -39,6 +39,8 @@ def pooled(table, target, families, **options):
     models = [
         eout.learn(table, target, models=[name], test_size=0, folds=1, **options).model for name in families
     ]
+    if len(models) == 1:
+        return models[0]
     members = [member for model in models for member in model.ensemble.members]
     weights = (1 / len(members),) * len(members)
     ensemble = dataclasses.replace(models[0].ensemble, members=tuple(members), weights=weights)

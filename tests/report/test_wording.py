@@ -14,7 +14,7 @@ def test_a_threshold_from_the_table_flags_the_rows_that_it_says_even_among_ties(
     assert len(points) > 2
     for point in points:
         flagged = chances >= float(text := figures.threshold_text(point["threshold"]))
-        assert f"<td>{text}</td>" in page
+        assert f">{text}</td>" in page
         assert (flagged.mean(), test.y[flagged].mean()) == pytest.approx((point["share"], point["precision"]))
 
 

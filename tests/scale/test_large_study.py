@@ -122,7 +122,8 @@ def test_a_large_study_is_about_as_good_and_knows_its_rows(classes, options, req
     assert not any(line["status"] == "skipped" for line in summary["ladder"])
     assert summary["test"]["estimate"] < usual["high"]
     assert not summary["population"]["biased"]
-    assert eout.evaluate(result.model, table).to_dict()["training_copies"] == summary["rows"]["train"]
+    n_fitted = len(table) if "time" in options else summary["rows"]["train"]  # In time, all are refitted.
+    assert eout.evaluate(result.model, table).to_dict()["training_copies"] == n_fitted
 
 
 def test_a_leak_is_left_out_of_a_large_table(small_is_large):

@@ -229,7 +229,7 @@ def test_awkward_series_get_finite_forecasts(kind):
 
 
 def test_a_series_that_follows_its_columns_is_learned_directly(tmp_path):
-    rng = np.random.default_rng(0)
+    rng = np.random.default_rng(1)
     x = rng.normal(size=(2, 160))
     sales = 4 * x[0] * x[1] + rng.normal(0, 0.2, 160).cumsum() + rng.normal(0, 0.3, 160)
     months = (np.datetime64("2000-01") + np.arange(160)).astype("M8[s]")

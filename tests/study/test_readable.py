@@ -233,7 +233,7 @@ def test_a_study_says_what_readability_costs():
     result = eout.learn(table, "y", test_size=0, folds=1)
     found = result.to_dict()["readability"]
     assert 0 < found["low"] < found["cost"] < found["high"]
-    assert re.search(r"% worse \(\d+ to \d+\) than the chosen", " ".join(str(result).split()))
+    assert re.search(r"% worse \([\d,]+ to [\d,]+\) than the chosen", " ".join(str(result).split()))
 
 
 def test_a_readable_model_needs_no_second_model_and_no_other_column():

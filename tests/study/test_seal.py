@@ -99,7 +99,12 @@ def test_sealed_rows_change_no_prediction(target, options):
     changed.loc[rows, ["plan", "note"]] = "new"
     changed.loc[rows, target] = "maybe" if target == "churn" else -1e6
     first, second = (eout.learn(t, target, models=QUICK, **options).to_dict() for t in (table, changed))
-    assert first["id"] == second["id"]
+    if options:  # After the test, a model in time is refitted on all the rows.
+        tested = (eout.learn(t, target, models=QUICK, keep_sealed=True, **options) for t in (table, changed))
+        assert len({result.to_dict()["id"] for result in tested}) == 1
+        assert [line["loss"] for line in first["ladder"]] == [line["loss"] for line in second["ladder"]]
+    else:
+        assert first["id"] == second["id"]
     assert first["test"]["estimate"] < second["test"]["estimate"]
 
 

@@ -61,7 +61,7 @@ FILES = {
     "no header": text(header=""),
     "short habit": text({row: LINES[row][:-3] + "\n" for row in range(800, N, 3)}),
     "one column": "y\n" + "".join(f"{row}\n" + "\n" * (row % 4) for row in range(4 * N)),
-    "late accents": text({1100: "1,2.5,Größe,0\n", 1400: "1,2.5,Köln,0\n"}).encode("cp1252"),
+    "late accents": text({1100: "1,2.5,Müller,0\n", 1400: "1,2.5,Köln,0\n"}).encode("cp1252"),
     "utf-8": ("\ufeff" + text().replace("k1", "東京")).encode(),
     "utf-16": text().replace("k1", "東京").encode("utf-16"),
     "gzip": gzip.compress(text({1200: "7,ask,k1,0\n"}).encode()),

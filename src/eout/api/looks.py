@@ -38,7 +38,8 @@ class Look(NamedTuple):
         target = sealed.find(target, "target")
         others = sorted({digest(name) for name in sealed.names if name != target})
         hashes = scramble(scramble(positions)) >> np.uint64(32)  # Twice, since once is what chose the rows.
-        return cls(model_id, digest(target), others[:MOST_COLUMNS], np.sort(hashes)[:SKETCH_ROWS].tolist())
+        tested = f"{model_id} {len(positions)}"  # A refit on all rows is the same whatever was sealed.
+        return cls(tested, digest(target), others[:MOST_COLUMNS], np.sort(hashes)[:SKETCH_ROWS].tolist())
 
     def shares_rows_with(self, other: "Look") -> bool:
         """Reworking some columns leaves them the same rows, and so does sealing more or fewer."""

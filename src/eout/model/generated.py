@@ -115,7 +115,7 @@ def key_columns(inputs: Inputs, columns: Array) -> Array:
     """Return each row's values of these inputs, in the form of `Crosses.keys`."""
     n_numbers, keys = inputs.numbers.shape[1], np.zeros((len(inputs.numbers), *columns.shape))
     is_category, is_number = columns >= n_numbers, (columns >= 0) & (columns < n_numbers)
-    keys[:, is_number] = inputs.numbers[:, columns[is_number]]
+    keys[:, is_number] = inputs.numbers[:, columns[is_number]][:]  # The last slice unpacks a large table's.
     keys[:, is_category] = inputs.codes[:, columns[is_category] - n_numbers]
     return keys
 

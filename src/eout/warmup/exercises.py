@@ -124,7 +124,7 @@ def special_studies() -> None:
     reviews = [
         f"the room was {room} and the food was {food} on day {i}" for i, (room, food) in enumerate(words)
     ]
-    for target in y, y > 0, np.digitize(y, [-0.5, 0.5]):
+    for target in y, y > 0, np.digitize(y, [-0.5, 0.5]), (np.arange(len(y)) % 8).astype(str):
         eout.learn({"review": reviews, "y": target}, "y", type={"review": "text"}, folds=1)
     sales = {"day": np.arange(len(y)) // 2, "shop": np.tile(["p", "q"], len(y) // 2), "y": 10 + y}
     eout.learn(sales, "y", time="day", series="shop", horizon=2, folds=1)

@@ -160,16 +160,16 @@ def _agree_beyond_any_column(
     Beside a leak or any strong column, rows that are close by chance share their target too.
     """
     heads, sizes = np.unique_counts(first)
-    order = np.random.default_rng(0).permutation(
-        len(heads)
-    )  # Rows that tie must not stay in the file's order.
+    # Rows that tie must not stay in the file's order.
+    order = np.random.default_rng(0).permutation(len(heads))
     heads, n_copies = heads[order], sizes[order] - 1
     if not n_copies.any():
         return False
     for axis in points.T:
         order = np.argsort(axis[heads], kind="stable")
         theirs, weights = differences(heads[order], np.roll(heads[order], 1)), n_copies[order]
-        is_telling = weights @ (theirs > 0) >= LEAST_EVIDENCE / 2
+        unlike = weights[(theirs > 0) & (weights > 0)]
+        is_telling = len(unlike) > 2 and unlike.sum() >= LEAST_EVIDENCE / 2  # Any clean cut has two edges.
         if not is_telling or difference > MOST_DISAGREEMENT * np.average(theirs, weights=weights):
             return False
     return True

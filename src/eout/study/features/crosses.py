@@ -10,7 +10,6 @@ import numpy as np
 from eout.core.arrays import Array
 from eout.core.context import Context
 from eout.core.hashing import scramble
-from eout.model.coarse import LEAST_SHOWN_ROWS
 from eout.model.generated import Crosses, key_columns
 from eout.study.data.problem import Problem
 from eout.study.features.summary import shared, summarise_numbers
@@ -19,7 +18,7 @@ from eout.study.features.trees import FittedTerm
 
 Cross = tuple[int, ...]  # Positions among the numbers followed by the categories.
 
-LEAST_KEY_ROWS = LEAST_SHOWN_ROWS  # A key spells out cells, as a label does, so a rarer one is not stored.
+LEAST_KEY_ROWS = 5  # A rarer key is not stored: it says little, and would tell of single rows.
 MOST_KEYS = 5000
 MOST_COUNTED_ROWS = 200_000
 MOST_COLUMNS = 26
