@@ -290,10 +290,11 @@ def population_sentences(population: Json | None) -> list[str]:
 def more_rows_sentence(curve: Json | None) -> str | None:
     if curve is None:
         return None
-    half, full = (point["rows"] for point in curve["points"][-2:])
-    gain, step = curve["last_doubling_gain"], f"going from {half:,} to {full:,} rows"
+    fewer, full = curve["points"][-2:]
+    step = f"going from {fewer['rows']:,} to {full['rows']:,} rows"
     if curve["more_rows_help"] == "no":
         return f"Would more rows help? Not much: {step} hardly cut the loss. Better columns are the likelier gain."
+    gain = 1 - full["loss"] / fewer["loss"]
     answer = "Yes" if curve["more_rows_help"] == "yes" else "Perhaps, though this could be noise"
     return f"Would more rows help? {answer}: {step} cut the {METRIC_NAMES[curve['metric']]} by {gain:.0%}."
 

@@ -1,6 +1,7 @@
 """The learning curve, and what it says about collecting more rows."""
 
 import dataclasses
+import math
 
 import numpy as np
 
@@ -16,22 +17,10 @@ from eout.study.split import Fold, spread_of
 from eout.tasks.metrics import mean_of
 
 SHARES = (0.25, 0.5)
-LARGE_SHARES = (1 / 32, 1 / 8)
+LARGE_SHARES = (1 / 64, 1 / 8)  # On a large table, half of the rows would cost too much.
 ENOUGH_ASSESSED_ROWS = 1000
 LEAST_ROWS = 40
 WORTHWHILE_GAIN = 0.02
-
-
-def quick_learning_curve(
-    entry: ScoredModel, results: RoundResults, context: Context, workers: Workers
-) -> Json | None:
-    """On a large table try far fewer rows first: if all of them gain little over those, the last half gains less."""
-    if not results.problem.is_large:
-        return learning_curve(entry, results, context, workers)
-    curve = learning_curve(entry, results, context, workers, LARGE_SHARES)
-    if curve is None or curve["more_rows_help"] == "no":
-        return curve
-    return learning_curve(entry, results, context, workers, (LARGE_SHARES[0], SHARES[-1]))
 
 
 def learning_curve(
@@ -71,7 +60,8 @@ def learning_curve(
     gain = mean_of(losses[-2] - losses[-1], weights)
     is_clear = gain.value > 2 * spread_of(gain.influence, weights, problem.split.units[rows]).standard_error
     sizes = [round(np.mean([fit.n_rows for fit in group])) for group in groups]
-    share_gained = 1 - means[-1] / means[-2] if means[-2] else 0.0
+    # Gains shrink, so the mean of several doublings is at least the last one's.
+    share_gained = 1 - (means[-1] / means[-2]) ** (1 / -math.log2(shares[-1])) if means[-2] else 0.0
     answer = "no" if share_gained < WORTHWHILE_GAIN else "yes" if is_clear else "maybe"
     return {
         "model": lead.candidate.name,

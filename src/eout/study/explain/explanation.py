@@ -9,7 +9,7 @@ from eout.model.model import Model
 from eout.study.budget import Budget
 from eout.study.data.prepare import Training
 from eout.study.evaluation.assess import Json
-from eout.study.explain.curve import quick_learning_curve
+from eout.study.explain.curve import LARGE_SHARES, SHARES, learning_curve
 from eout.study.explain.importance import explain_columns, with_series_effects
 from eout.study.explain.shuffling import fold_model, some_rows
 from eout.study.selection.choose import Choice, Leaderboard
@@ -34,8 +34,9 @@ def explain(ladder: Ladder, choice: Choice, budget: Budget, workers: Workers) ->
     results, curve = leaderboard.results, None
     if leaderboard.found_pattern and entry.family != "points":  # Ten more of those would treble the study.
         budget.context.report("Drawing the learning curve")
+        shares = LARGE_SHARES if results.problem.is_large else SHARES
         curve = budget.optional(
-            "the learning curve", lambda c: quick_learning_curve(entry, results, c, workers)
+            "the learning curve", lambda c: learning_curve(entry, results, c, workers, shares)
         )
     losses = budget.optional("the training losses", lambda context: _training_losses(ladder, context))
     return Explanation(curve, None, losses or [None] * len(ladder.lines))

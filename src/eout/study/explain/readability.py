@@ -21,7 +21,7 @@ from eout.study.split import spread_of
 
 ENOUGH_ASSESSED_ROWS = 200
 MOST_FOLDS = 2
-READABLE_ROWS = 40_000  # Of a large table. A model that fits on a page has little to learn from more.
+READABLE_ROWS = 20_000  # Of a large table. A model that fits on a page has little to learn from more.
 ERRORS = 1.96
 
 

@@ -51,7 +51,7 @@ class Network(Candidate):
         self, problem: Problem, fold: Fold, path: Sequence[float], seed: int, context: Context
     ) -> Iterator[Step]:
         encoder, X, layout = shared_matrix(network_design, problem, context, self.embeds_numbers)
-        settings = self._settings(len(problem), len(layout.number_columns))
+        settings = self._settings(len(problem), len(fold.analysis), len(layout.number_columns))
         trainer = Trainer(
             X,
             problem.y,
@@ -73,11 +73,12 @@ class Network(Candidate):
     def describe(self, hyperparameter: float) -> str:
         return f"trained for {hyperparameter:.0%} of its steps"
 
-    def _settings(self, n_rows: int, n_numbers: int) -> NetworkSettings:
+    def _settings(self, n_rows: int, n_fitted: int, n_numbers: int) -> NetworkSettings:
         if n_rows < MANY_ROWS:
             size, depth, batch_rows, n_steps = self.sizes[0], 3, 128, min(max(n_rows, 100), 400)
         else:
             size, depth, batch_rows, n_steps = self.sizes[1], 4, 512, min(max(n_rows // 50, 300), 4000)
+            n_steps = min(n_steps, max(n_fitted // 25, 300))  # A small part of the rows needs fewer.
         return NetworkSettings(
             self.loss,
             round(n_steps * size.length),
