@@ -33,6 +33,7 @@ def predictors():
         )
     assert made["boosted numbers"]._binned_trees is not None
     assert len(made["boosted categories"].trees.sets)
+    assert len(made["boosted categories"]._binned_trees.planes) > 32
     return made
 
 

@@ -30,8 +30,10 @@ def learning_curve(
     workers: Workers,
     shares: tuple[float, ...] = SHARES,
 ) -> Json | None:
-    """Fit the entry's leading member on these shares of the rows, and score it on the same folds."""
-    problem, lead = results.problem, entry.lead
+    """Fit the cheapest of the entry's leading members on these shares of the rows, and score it on the same folds."""
+    problem, heaviest = results.problem, max(weight for weight, _ in entry.members)
+    leading = [entry.lead, *(trial for weight, trial in entry.members if 2 * weight >= heaviest)]
+    lead = min(leading, key=lambda trial: trial.candidate.cost)
     task = dataclasses.replace(problem.task, absolute=False)
     assessed = np.cumsum([len(fold.assessment) for fold in problem.folds[: results.n_folds]])
     folds = problem.folds[: min(results.n_folds, int(np.searchsorted(assessed, ENOUGH_ASSESSED_ROWS)) + 1)]

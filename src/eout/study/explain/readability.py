@@ -19,7 +19,7 @@ from eout.study.selection.results import RoundResults, ScoredModel, Trial
 from eout.study.selection.workers import Workers
 from eout.study.split import spread_of
 
-ENOUGH_ASSESSED_ROWS = 200
+ENOUGH_ASSESSED_ROWS = 120
 MOST_FOLDS = 2
 READABLE_ROWS = 20_000  # Of a large table. A model that fits on a page has little to learn from more.
 ERRORS = 1.96
