@@ -21,7 +21,9 @@ from eout.study.split import spread_of
 
 ENOUGH_ASSESSED_ROWS = 120
 MOST_FOLDS = 2
-READABLE_ROWS = 20_000  # Of a large table. A model that fits on a page has little to learn from more.
+READABLE_ROWS = (
+    20_000  # Of two classes or a number. A model that fits on a page has little to learn from more.
+)
 ERRORS = 1.96
 
 
@@ -42,7 +44,7 @@ def readability_cost(
         # A small tree is seldom the best, and its grower would lengthen a first run's compiling by a fifth.
         rivals = entrants(problem, ["equation", "points"], "readable", limits, context)[1:]
     tasks = [(candidate, fold) for candidate in rivals for fold in range(n_folds)][::-1]
-    fits = workers.map(_fit, problem, tasks, context, serial=len(tasks) > 1)[::-1]
+    fits = workers.map(_fit, problem, tasks, context, serial=False)[::-1]
     if any(fit.cut_short for fit in fits):
         raise Stopped("The budget ran out.")
     trials = [Trial(each, fits[k * n_folds : (k + 1) * n_folds]) for k, each in enumerate(rivals)]
@@ -60,7 +62,7 @@ def readability_cost(
 
 def _fit(problem: Problem, candidate: Candidate, fold: int, context: Context) -> FoldFit:
     context.check()
-    most_rows = READABLE_ROWS if candidate.family != "boosting" else None
+    most_rows = READABLE_ROWS * 4 // max(4, problem.n_classes) if candidate.family != "boosting" else None
     return fit_fold(problem, candidate, problem.folds[fold], range(len(candidate.path)), context, most_rows)
 
 
