@@ -38,7 +38,6 @@ def test_far_columns_keep_their_digits_at_any_thread_count(form, density):
 @pytest.mark.parametrize("form", [np.array, np.float32, lambda X: np.asfortranarray(X[::-1])[::-1]])
 def test_panels_match_the_formula(form, monkeypatch):
     monkeypatch.setattr("eout.learners.linear.gram.PANEL_CELLS", 0)
-    monkeypatch.setattr("eout.learners.linear.panels.IS_FAST", True)
     for n, d, targets in (1, 1, 1), (300, 14, 1), (129, 16, 0), (700, 37, 3):
         X, y, weights = table(n, d, targets=targets)
         X = (X + 100 * np.arange(d)).astype(np.float32).astype(float)

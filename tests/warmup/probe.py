@@ -14,7 +14,6 @@ from sklearn.base import is_classifier
 from sklearn.utils import get_tags
 
 import eout
-from eout.learners.linear import panels
 from eout.warmup.exercises import EXERCISES
 from tests.made_up import customers, noisy_line
 from tests.model.samples import SAMPLES, rows_for
@@ -46,7 +45,7 @@ def unreached():
         named = [caller.__globals__.get(name) for name in caller.__code__.co_names]
         called = {kernel for kernel in left if any(kernel is value for value in named)}
         waiting, left = [*waiting, *called], left - called
-    return sorted(map(name_of, left - (set() if panels.IS_FAST else {panels._add_panels})))
+    return sorted(map(name_of, left))
 
 
 def use_every_estimator():

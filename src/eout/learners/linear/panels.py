@@ -13,9 +13,9 @@ from eout.core.simd.aligned import aligned
 from eout.core.simd.cpu import HAS_AVX512
 from eout.core.simd.vectors import item, load, prefetch, store
 
-IS_FAST = HAS_AVX512  # A tile needs that many registers.
+MOST_COLUMNS = 512 if HAS_AVX512 else 96  # With more, BLAS is as fast.
 PANEL_ROWS = 128
-TILE = 16  # A tile of the result is 8 x TILE.
+TILE = 16 if HAS_AVX512 else 4  # A tile of the result is 8 x TILE, and fills half of the registers.
 
 
 def block_products(block: Block, shift: Array) -> tuple[Array]:
@@ -23,7 +23,7 @@ def block_products(block: Block, shift: Array) -> tuple[Array]:
     X, size = block.X.view(), len(shift) + 1
     width = -(-size // TILE) * TILE
     stride = width + 8  # A power of two would put a whole column in a few cache sets.
-    cells = aligned(((PANEL_ROWS + width) * stride,), np.float64, zeroed=True)
+    cells = aligned(((PANEL_ROWS + stride) * stride,), np.float64, zeroed=True)
     panel, out = cells[: PANEL_ROWS * stride], cells[PANEL_ROWS * stride :]
     down, across = (step // X.itemsize for step in X.strides)
     per_line, by_columns = 64 // X.itemsize, down < across
