@@ -24,6 +24,7 @@ import pandas as pd
 import eout
 from benchmarks.accuracy import tidy, write_parts
 from benchmarks.workload import public_data
+from eout.model.forecaster import Forecaster
 from tests.export.runners import assert_as_model, assert_exports, feeds, postgres_server, typed
 
 SCRIPTS = Path(__file__).parent / "scripts"
@@ -33,9 +34,11 @@ RACED_ROWS = 10_000
 
 
 def fit(task: dict, folder: Path, **options: object) -> eout.Model:
-    """Free text cannot be exported, so a model that reads some is fitted again without it."""
+    """Free text and series cannot be exported, so such a model is fitted again without the text, or the time."""
     roles = {"time": task["time"], "group": task["group"], "test_size": 0}
     model = eout.learn(folder / "train.csv", task["target"], **roles, **options).model
+    if isinstance(model.ensemble, Forecaster):
+        return fit(task | {"time": None}, folder, **options)
     return fit(task, folder, **options, drop=model.schema.texts) if model.schema.texts else model
 
 

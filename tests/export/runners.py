@@ -68,9 +68,13 @@ def in_sql(path, dialect, table, postgres=None):
         '"{}" {}'.format(name.replace('"', '""'), kinds.get(cells.dtype.kind, "text"))
         for name, cells in table.items()
     )
-    postgres.execute(f"DROP TABLE IF EXISTS new_rows; CREATE TABLE new_rows ({', '.join(columns)})")
-    with postgres.cursor().copy("COPY new_rows FROM STDIN") as copy:
-        for row in table.astype(object).where(table.notna(), None).itertuples(index=False):
+    # A table puts short rows in earlier pages' gaps, so a view keeps the order.
+    postgres.execute(
+        f"DROP TABLE IF EXISTS stored CASCADE; CREATE TABLE stored (place_ int, {', '.join(columns)})"
+    )
+    postgres.execute("CREATE VIEW new_rows AS SELECT * FROM stored ORDER BY place_")
+    with postgres.cursor().copy("COPY stored FROM STDIN") as copy:
+        for row in table.astype(object).where(table.notna(), None).reset_index(drop=True).itertuples():
             copy.write_row(row)
     return fetched(postgres.execute(query))
 

@@ -62,3 +62,22 @@ def test_of_many_weak_columns_none_is_credited_with_much():
     result = eout.learn(table, "y", models=["linear"], folds=3)
     assert 0 < result.importance.share[:5].sum() < 0.15
     assert "No few columns stand out" in repr(result)
+
+
+@pytest.mark.parametrize("n_days", [120, 800])
+def test_a_date_shows_no_season_that_the_model_lacks(n_days):
+    rng = np.random.default_rng(0)
+    day = pd.Timestamp("2021-11-01") + pd.to_timedelta(rng.integers(n_days, size=1200), "D")
+    table = pd.DataFrame({"day": day, "y": np.exp(4 + 0.3 * (day.weekday > 4) + rng.normal(0, 0.1, 1200))})
+    effects = eout.learn(table, "y", models=["additive"]).to_dict()["effects"]
+    assert effects[0]["part"] == "weekday"
+    assert np.ptp(effects[1]["predictions"]) < np.ptp(effects[0]["predictions"]) / 2
+
+
+def test_contributions_add_up_where_the_trend_has_slowed():
+    rng = np.random.default_rng(0)
+    table = pd.DataFrame({"day": np.sort(rng.uniform(0, 500, 500)), "x": rng.normal(size=500)})
+    result = eout.learn(table.eval("y = 0.2 * day + 5 * x"), "y", time="day", models=["linear"])
+    later = pd.DataFrame({"day": [1000, 3000], "x": 0.0})
+    assert result.model.predict(later)[1] < 250
+    assert result.contributions(later).sum(axis=1).tolist() == pytest.approx(result.model.predict(later))

@@ -59,7 +59,7 @@ class Explainer:
         inner = context if len(inputs.numbers) <= block_rows else context.serial()
 
         def explain_block(start: int, stop: int) -> Array:
-            features = Features(inputs.take(slice(start, stop)), inner)
+            features = Features(self.ensemble.as_read(inputs.take(slice(start, stop))), inner)
             return np.column_stack(self._block(features, None if labels is None else labels[start:stop]))
 
         with serial_blas():

@@ -4,8 +4,6 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from eout.core.arrays import Array
-from eout.core.context import Context
 from eout.model.ensemble import Ensemble
 from eout.model.inputs import Inputs, Schema, Source
 
@@ -18,12 +16,12 @@ class Damped(Ensemble):
     start: float
     span: float  # The clock never gets further than this past `start`.
 
-    def predict(self, inputs: Inputs, context: Context) -> Array:
+    def as_read(self, inputs: Inputs) -> Inputs:
         times = inputs.numbers[:, self.position]
         if (times > self.start).any():
             past, inputs = np.maximum(times - self.start, 0), inputs._replace(numbers=inputs.numbers.copy())
             inputs.numbers[:, self.position] = np.minimum(times, self.start) + past / (1 + past / self.span)
-        return super().predict(inputs, context)
+        return inputs
 
 
 def damped(ensemble: Ensemble, schema: Schema, inputs: Inputs, time: str) -> Ensemble:

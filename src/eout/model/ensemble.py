@@ -28,7 +28,7 @@ class Ensemble:
         inner = context if n_rows <= BLOCK_ROWS else context.serial()
 
         def predict_block(start: int, stop: int) -> Array:
-            features = Features(inputs.take(slice(start, stop)), inner)
+            features = Features(self.as_read(inputs.take(slice(start, stop))), inner)
             if self.weights == (1.0,) and self.task.n_classes:
                 only = self.members[0]
                 return only.link.probabilities(only.scores(features))  # Pooling would only undo a log.
@@ -38,6 +38,10 @@ class Ensemble:
             blocks = run_blocks(predict_block, max(n_rows, 1), block_rows=BLOCK_ROWS, context=context)
         predicted = np.concatenate(blocks)
         return predicted if (exposures := self.exposures(inputs)) is None else predicted * exposures
+
+    def as_read(self, inputs: Inputs) -> Inputs:
+        """Return the inputs as the members see them."""
+        return inputs
 
     def exposures(self, inputs: Inputs) -> Array | None:
         if self.exposure is None:

@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from eout.core.text import amount, counted, listed, printable
+from eout.model.inputs import DAY
 from eout.report import sentences
 from eout.report.layout import wrap
 from eout.report.sentences import Json
@@ -150,7 +151,7 @@ def _link_rules(fitted: Json, result: Json) -> list[str]:
         less = f" - {_exact(fitted['log_offset'])}" if fitted["log_offset"] else ""
         rule = f"The predicted {target} is exp(sum){less}, so 0.01 more is a rise of about 1%."
         if fitted.get("highest_sum") is not None:
-            rule += f" A sum over {_exact(fitted['highest_sum'])} counts as that."
+            rule += f" The sum is capped at {_exact(fitted['highest_sum'])}."
     elif len(fitted["intercept"]) == 1:
         rule = f"1 / (1 + exp(-sum)) is {_probability(result)}, so 0.7 more doubles the odds."
     else:
@@ -171,8 +172,10 @@ def _last_rules(fitted: Json, result: Json) -> list[str]:
     if exposure:
         rules.append(f"That is a rate: multiply it by {exposure!r}.")
     if (slowed := fitted.get("slowed")) and "branches" not in fitted:
+        span, unit = (slowed["span"] / DAY, " days") if slowed["type"] == "date" else (slowed["span"], "")
         rules.append(
-            f"After {_value(slowed['after'], slowed)} any trend in {slowed['column']!r} slows to a stop."
+            f"Any trend in {slowed['column']!r} slows to a stop: d{unit} after {_value(slowed['after'], slowed)} "
+            f"counts as d / (1 + d / {_exact(span)}){unit} after it."
         )
     if n_rare := fitted.get("rare_labels"):
         rules.append(

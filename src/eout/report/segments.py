@@ -51,7 +51,7 @@ def signed(score: Json | None, in_points: bool) -> str:
     ]
     reach = (max(values) - min(values)) or abs(values[0])
     decimals = len(amount(reach, 2).partition(".")[2])
-    gap, *ends = (f"{value:+,.{decimals}f}" if 1e-4 <= reach < 1e12 else f"{value:+.2g}" for value in values)
+    gap, *ends = (f"{value:+z,.{decimals}f}" if 1e-4 <= reach < 1e12 else f"{value:+.2g}" for value in values)
     return gap + (f" ({' to '.join(ends)})" if ends else "")
 
 

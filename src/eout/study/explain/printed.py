@@ -91,7 +91,10 @@ def _with_link(body: Json, model: Model) -> Json:
         body = body | {"intercept": [value + shift for value in body["intercept"]]}
     slowed = None
     if isinstance(ensemble, Damped):
-        slowed = _side(model.schema, model.schema.numbers[ensemble.position]) | {"after": ensemble.start}
+        slowed = _side(model.schema, model.schema.numbers[ensemble.position]) | {
+            "after": ensemble.start,
+            "span": ensemble.span,
+        }
     return body | {
         "scale": {"log": "log", "logit": "log odds"}.get(link.name, "target"),
         "log_offset": link.offset if is_log else 0.0,

@@ -62,7 +62,7 @@ def named_directions(training: Training, options: Options) -> dict[str, int]:
             if kinds.get(name) in ("category", "text"):
                 raise InputError(
                     f"{option} needs a number or a date, but {name!r} was read as {kinds[name]}, which has no order. "
-                    "If it holds numbers, say so with --type COLUMN=number."
+                    "Write a yes or no as 1 or 0. If it holds numbers, say so with --type COLUMN=number."
                 )
             if ways.setdefault(name, way) != way:
                 raise InputError(
