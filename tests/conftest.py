@@ -32,7 +32,7 @@ def data():
 @pytest.fixture(scope="session")
 def answers(data):
     """The published answers, by id."""
-    return {entry["id"]: entry for entry in json.loads((data / "answers.json").read_text())["answers"]}
+    return {entry["id"]: entry for entry in json.loads((data / "answers.json").read_text("utf-8"))["answers"]}
 
 
 @pytest.fixture(autouse=True)

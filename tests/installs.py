@@ -62,9 +62,9 @@ class Trial:
     def test(self, paths):
         """Run some tests against the installed package, with no change to what is installed."""
         (pins := self.folder / "pins.txt").write_text(self.pip("freeze", "--exclude", "eout"))
-        tools = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]["optional-dependencies"][
-            "test"
-        ]
+        tools = tomllib.loads((ROOT / "pyproject.toml").read_text("utf-8"))["project"][
+            "optional-dependencies"
+        ]["test"]
         self.pip("install", "--constraint", pins, *(tool for tool in tools if not tool.startswith("eout")))
         package = next(self.bin.parent.glob("**/site-packages/eout"))
         paths = [

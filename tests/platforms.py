@@ -65,7 +65,7 @@ def install(prefix, conda_platform, wheel_platform, packages):
             "conda-forge",
         ]
         call("micromamba", *create, "python=3.11", CONDA_OVERRIDE_GLIBC="2.36")
-    needed = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]["dependencies"]
+    needed = tomllib.loads((ROOT / "pyproject.toml").read_text("utf-8"))["project"]["dependencies"]
     where = ["--target", prefix / packages, "--python-platform", wheel_platform, "--python-version", "3.11"]
     pinned = ["--constraint", "constraints.txt", "--only-binary", ":all:"]
     call(

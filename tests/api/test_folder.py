@@ -56,8 +56,8 @@ def test_two_saves_at_once_leave_files_that_belong_together(results, tmp_path):
     with ThreadPoolExecutor(2) as pool:
         list(pool.map(lambda result: result.save(tmp_path), results * 5))
     model_id = eout.load(tmp_path).result["id"]
-    assert model_id in (tmp_path / "result.json").read_text()
-    assert model_id in (tmp_path / "report.html").read_text()
+    assert model_id in (tmp_path / "result.json").read_text("utf-8")
+    assert model_id in (tmp_path / "report.html").read_text("utf-8")
 
 
 def test_an_input_is_never_overwritten(tmp_path):

@@ -78,11 +78,11 @@ def test_learn_writes_only_when_asked(tmp_path, monkeypatch):
     assert list(tmp_path.iterdir()) == []
     result.save("out")
     assert (
-        json.loads((tmp_path / "out" / "result.json").read_text())
+        json.loads((tmp_path / "out" / "result.json").read_text("utf-8"))
         == result.to_dict()
         == eout.load("out").result
     )
-    assert result.to_dict()["id"] in (tmp_path / "out" / "report.html").read_text()
+    assert result.to_dict()["id"] in (tmp_path / "out" / "report.html").read_text("utf-8")
 
 
 def test_names_stay_text_in_the_page_and_the_terminal(tmp_path):

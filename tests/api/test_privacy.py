@@ -42,7 +42,7 @@ def outputs(table, target, folder, **options):
     """Return the text of all that is meant to be read, the model's text, its arrays, and the result."""
     table.to_csv(folder / "staff.csv", index=False)
     result = eout.learn(folder / "staff.csv", target, out=folder / "out", **options)
-    read = "".join((folder / "out" / name).read_text() for name in ("report.html", "result.json"))
+    read = "".join((folder / "out" / name).read_text("utf-8") for name in ("report.html", "result.json"))
     with zipfile.ZipFile(folder / "out/model.eout") as archive:
         arrays = [np.load(io.BytesIO(archive.read(n))) for n in archive.namelist() if n.endswith(".npy")]
         return read + repr(result), archive.read("manifest.json").decode(), arrays, result

@@ -187,10 +187,10 @@ def test_the_command_writes_a_safe_report_and_spares_other_files(tmp_path, capfd
     ]
     assert run(command) == 0 and "The AUC of '<b>x' is 0.8" in capfd.readouterr().out
     assert run([*command, "--json"]) == 0
-    assert json.loads(capfd.readouterr().out) == json.loads((out / "result.json").read_text())
-    assert "<b>x" not in (page := (out / "report.html").read_text()) and "Calibration" in page
+    assert json.loads(capfd.readouterr().out) == json.loads((out / "result.json").read_text("utf-8"))
+    assert "<b>x" not in (page := (out / "report.html").read_text("utf-8")) and "Calibration" in page
     (out / "report.html").write_text("mine")
-    assert run(command) == 2 and (out / "report.html").read_text() == "mine"
+    assert run(command) == 2 and (out / "report.html").read_text("utf-8") == "mine"
 
 
 @pytest.mark.parametrize("form", ["{}", "{}_prob", "P({})", "proba_class_{}"])

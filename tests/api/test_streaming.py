@@ -125,7 +125,7 @@ def test_an_error_far_down_leaves_the_earlier_output(suffix, folder, tmp_path, m
     in_small_batches(monkeypatch)
     assert run(["predict", str(folder), str(path), "--out", str(out), "--overwrite"]) == 2
     assert f"Line {N + 2} " in capfd.readouterr().err
-    assert out.read_text() == "earlier" and len(list(tmp_path.iterdir())) == 2
+    assert out.read_text("utf-8") == "earlier" and len(list(tmp_path.iterdir())) == 2
 
 
 def test_a_column_that_no_batch_can_read_is_refused(folder, monkeypatch):

@@ -60,7 +60,7 @@ def test_json_is_all_that_standard_output_holds_and_its_command_repeats_the_stud
     result = json.loads(
         command("fit churn.csv --target spend --models linear --type age=number --seed 3 --json").out
     )
-    assert result == json.loads((here / "churn-eout" / "result.json").read_text())
+    assert result == json.loads((here / "churn-eout" / "result.json").read_text("utf-8"))
     assert json.loads(command(result["command"].removeprefix("eout") + " --json").out)["id"] == result["id"]
     command("predict churn-eout churn.csv --out scored.parquet")
     assert list(pd.read_parquet("scored.parquet")) == ["customer_id", "prediction", "low", "high"]

@@ -22,7 +22,10 @@ def folder(tmp_path_factory):
 
 def test_json_holds_what_the_model_needs_and_what_was_promised(folder, capsys):
     assert run(["inspect", str(folder), "--json"]) == 0
-    facts, result = json.loads(capsys.readouterr().out), json.loads((folder / "result.json").read_text())
+    facts, result = (
+        json.loads(capsys.readouterr().out),
+        json.loads((folder / "result.json").read_text("utf-8")),
+    )
     assert (facts["format_version"], facts["eout"], facts["unchanged"]) == (2, eout.__version__, True)
     for key in "id", "target", "classes", "positive", "threshold", "test", "findings", "command":
         assert facts[key] == result[key]

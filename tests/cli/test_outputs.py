@@ -101,7 +101,7 @@ def test_other_commands_leave_foreign_files(line, name, command):
     write_table(TABLE, Path("t.csv"))
     Path(name).write_text("mine\n")
     assert "--overwrite" in command(f"{line} --out .", 2).err
-    assert Path(name).read_text() == "mine\n"
+    assert Path(name).read_text("utf-8") == "mine\n"
 
 
 def test_keys_come_back_whole(command):

@@ -10,6 +10,7 @@ from threadpoolctl import threadpool_info, threadpool_limits
 
 from eout.core import cores, native_pools
 from eout.core.context import Context, count_cores, count_threads
+from eout.core.cores import usable_cores as count_real_cores
 from eout.core.errors import InputError, Stopped
 from eout.core.threads import map_tasks, run_blocks, serial_blas
 
@@ -72,6 +73,8 @@ def four_cores(monkeypatch):
         monkeypatch.delenv(f"{name}_NUM_THREADS", raising=False)
     monkeypatch.setattr(cores, "usable_cores", lambda: 4)
     with threadpool_limits(4):
+        if count_real_cores() in {pool["num_threads"] for pool in threadpool_info()} - {4}:
+            pytest.skip("a library here takes no more threads than there are real cores")
         yield
 
 

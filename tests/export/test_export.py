@@ -210,7 +210,9 @@ def test_a_table_may_hold_labels_and_times_in_its_own_types(tmp_path):
     with duckdb.connect() as engine:
         engine.register("stored", stored.assign(seen=times.tz_localize(None)))
         engine.execute("CREATE TABLE new_rows AS SELECT * REPLACE (size::DECIMAL(9, 3) AS size) FROM stored")
-        assert_as_model(fetched(engine.execute(eout.export(model, path).path.read_text())), model, table)
+        assert_as_model(
+            fetched(engine.execute(eout.export(model, path).path.read_text("utf-8"))), model, table
+        )
 
 
 def test_names_that_differ_only_in_case(tmp_path):
@@ -219,7 +221,7 @@ def test_names_that_differ_only_in_case(tmp_path):
         tmp_path / "model.sql",
     )
     model = eout.learn(table, "y", models=["linear"], folds=2).model
-    assert '"Age"' in eout.export(model, path, dialect="postgres").path.read_text()
+    assert '"Age"' in eout.export(model, path, dialect="postgres").path.read_text("utf-8")
     with pytest.raises(eout.InputError, match="cannot tell the column 'age' from 'Age'"):
         eout.export(model, path)
     exported = eout.export(model := fitted("spend", "linear"), path, dialect="sqlite", keep=["AGE", "shop"])

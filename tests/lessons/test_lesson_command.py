@@ -94,7 +94,7 @@ def test_a_file_in_place_of_the_folder_is_left_alone(tmp_path, capsys):
     (taken := tmp_path / "taken").write_text("mine")
     assert run(["lesson", "cocktail", "--out", str(taken)]) == 2
     assert "Cannot make the folder" in capsys.readouterr().err
-    assert taken.read_text() == "mine"
+    assert taken.read_text("utf-8") == "mine"
 
 
 def test_the_manual_lists_every_lesson_with_its_knobs():

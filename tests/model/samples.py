@@ -22,12 +22,12 @@ from tests.study.test_text import reviews
 
 FOLDER = Path(__file__).parent / "saved"
 SAMPLES = sorted(FOLDER.glob("*.eout"))
-NEW_ROWS = json.loads((FOLDER / "new_rows.json").read_text())
+NEW_ROWS = json.loads((FOLDER / "new_rows.json").read_text("utf-8"))
 
 
 def rows_for(sample):
     own = sample.with_suffix(".json")
-    return json.loads(own.read_text()) if own.exists() else NEW_ROWS
+    return json.loads(own.read_text("utf-8")) if own.exists() else NEW_ROWS
 
 
 def predictions(model, rows):

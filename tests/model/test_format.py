@@ -54,7 +54,7 @@ KINDS = {
 
 
 def assert_as_saved(sample, predicted, numbers):
-    expected = json.loads(sample.with_suffix(".predicted").read_text())
+    expected = json.loads(sample.with_suffix(".predicted").read_text("utf-8"))
     assert predicted == (pytest.approx(expected, rel=1e-6) if isinstance(expected[0], float) else expected)
     assert isinstance(predicted[0], type(expected[0]))
     np.testing.assert_allclose(numbers, np.loadtxt(sample.with_suffix(".txt")), rtol=1e-6)
@@ -91,7 +91,7 @@ def test_the_manual_names_every_key_and_kind(sample, pytestconfig):
     names -= {*vars(States)["__annotations__"], "layer_2", "layer_3"}  # The manual sums these up.
     names |= {*PREDICTORS, *TERMS, *DATE_PARTS, *INPUT_KINDS, *LINKS}
     manual = "".join(
-        (pytestconfig.rootpath / "docs" / page).read_text() for page in ("model-file.md", "text.md")
+        (pytestconfig.rootpath / "docs" / page).read_text("utf-8") for page in ("model-file.md", "text.md")
     )
     assert {name for name in names if f"`{name}`" not in manual} == set()
 

@@ -68,7 +68,7 @@ def test_a_saved_model_forecasts_from_the_key_and_date_and_does_better_with_more
     assert model.predict(later.iloc[5].to_dict()) == pytest.approx(model.predict(later)[5])
     assert model.explain(later)["promotion"][later["promotion"]].min() > 0
     assert eout.evaluate(model, later).to_dict()["verdict"] == "as promised"
-    page = (tmp_path / "report.html").read_text()
+    page = (tmp_path / "report.html").read_text("utf-8")
     assert "History, backtest and forecast" in page and "705" in page
 
 

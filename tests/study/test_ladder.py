@@ -75,6 +75,8 @@ def test_a_failing_candidate_leaves_a_note(monkeypatch, failed_candidates):
         "skipped",
         "it failed: MemoryError",
     )
+    with pytest.raises(RuntimeError, match="Every model failed"):
+        study(noisy_line(), models=["forest"])
     failed_candidates.clear()
 
 

@@ -221,11 +221,11 @@ def test_no_rare_label_is_printed(family, tmp_path):
         table.index < 200, 5 * rng.normal(size=80).repeat(5), 0
     )
     result = eout.learn(table, "y", models=[family], out=tmp_path, **QUICK)
-    printed, page = "\n".join(model_lines(result.to_dict())), (tmp_path / "report.html").read_text()
+    printed, page = "\n".join(model_lines(result.to_dict())), (tmp_path / "report.html").read_text("utf-8")
     assert "rare0" in result.model.schema.categories[0].levels
     assert "<b>common1" in printed and printed in inspect_file(tmp_path / "model.eout", False)
     assert "&lt;b&gt;common1" in page and not re.search(r"rare\d|<b>common", page)
-    assert not re.search(r"rare\d", printed + (tmp_path / "result.json").read_text())
+    assert not re.search(r"rare\d", printed + (tmp_path / "result.json").read_text("utf-8"))
 
 
 def test_a_study_says_what_readability_costs():

@@ -104,7 +104,10 @@ def test_no_word_of_under_ten_rows_is_named_or_stored(tmp_path):
     table.loc[liked[9:39], "review"] = table.review[liked[9:39]].str[:-12] + "splendid"
     result = eout.learn(table, target="y", test_size=0)
     result.save(tmp_path / "out")
-    for shown in str(result), *((tmp_path / "out" / n).read_text() for n in ("result.json", "report.html")):
+    for shown in (
+        str(result),
+        *((tmp_path / "out" / n).read_text("utf-8") for n in ("result.json", "report.html")),
+    ):
         assert "splendid" in shown
         assert "zebediah" not in shown
     assert "zebediah" not in {word for _, word in result.model.schema.words}

@@ -295,7 +295,7 @@ def test_every_course_file_reads_as_numpy_reads_it(data):
 def test_the_public_tables_get_their_tasks_and_ids(data):
     ids = {"titanic": ["PassengerId"], "telco_churn": ["customerID"], "bike_sharing": ["instant"]}
     ids["ames_housing"] = ["Order", "PID"]
-    for task in json.loads((data / "tables" / "tasks.json").read_text()):
+    for task in json.loads((data / "tables" / "tasks.json").read_text("utf-8")):
         fitted = fit(data / "tables" / task["file"], task["target"])
         assert bool(fitted.target.classes) != (task["task"] == "regression")
         assert [column.name for column in fitted.columns if column.kind == "id"] == ids.get(task["name"], [])

@@ -59,7 +59,7 @@ def test_a_failed_write_leaves_the_earlier_file(tmp_path):
     (tmp_path / "out.xlsx").write_text("earlier")
     with pytest.raises(InputError, match="at most 1,048,575 rows"):
         write_table({"a": np.zeros(2**20)}, tmp_path / "out.xlsx")
-    assert [path.read_text() for path in tmp_path.iterdir()] == ["earlier"]
+    assert [path.read_text("utf-8") for path in tmp_path.iterdir()] == ["earlier"]
 
 
 @pytest.mark.skipif(not os.path.exists("/dev/full"), reason="needs a device that is always full")

@@ -22,9 +22,7 @@ Sheet = Annotated[str | None, option("The Excel sheet, or the file in a zip arch
 Separator = Annotated[
     str | None, option("The character between cells, or tab or space. Default: detected.", "S")
 ]
-Encoding = Annotated[
-    str | None, option("The text's encoding, such as cp1251. Default: Unicode or Windows-1252.", "E")
-]
+Encoding = Annotated[str | None, option("The text's encoding, such as cp1251. Default: detected.", "E")]
 Quote = Annotated[
     str | None, option("The character that encloses cells, or none. Default: detected.", "Q|none")
 ]

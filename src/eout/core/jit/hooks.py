@@ -17,6 +17,12 @@ from eout.core.jit.fingerprint import fingerprint
 HOOK_GONE = AttributeError, ImportError
 LONGEST_WAIT = 30  # Seconds, for another process that is compiling the same kernel.
 
+# Numba loads other packages' extensions on first use, without a lock, and a second thread would see them half done.
+with contextlib.suppress(*HOOK_GONE):
+    from numba.core import entrypoints
+
+    entrypoints.init_all()
+
 
 def cpu_features() -> str:
     """Return the features that kernels are compiled for. A cache that machines share names its own."""

@@ -12,7 +12,7 @@ from eout.study.families.restricted import Restrictions, entrants, may_blend
 from eout.study.options import Options
 from eout.study.selection.affordable import affordable
 from eout.study.selection.choose import Leaderboard
-from eout.study.selection.race import LadderLine, Race
+from eout.study.selection.race import FAILED, LadderLine, Race
 from eout.study.selection.results import ScoredModel
 from eout.study.selection.workers import Workers
 
@@ -39,6 +39,9 @@ def climb(training: Training, options: Options, n_sealed: int, budget: Budget, w
     costly = costly_families(training.problem) if is_usual(names) and options.prefer != "accurate" else ()
     race = Race(runners, training.objective, may_blend(training.problem, options), context, workers, costly)
     leaderboard = race.run(training.problem)
+    failures = [f"{line.name}: {line.note}" for line in race.lines.values() if line.note.startswith(FAILED)]
+    if failures and len(failures) == len(runners) - 1:  # The baseline would pass for a verdict on the table.
+        raise RuntimeError(f"Every model failed. {'; '.join(failures)}")
     if race.out_of_time:
         budget.notes.append(
             f"The budget ended the ladder early, at {len(leaderboard.results.problem):,} rows."

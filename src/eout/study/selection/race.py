@@ -30,6 +30,7 @@ SMALL_INTERACTING_SHARE = 0.95  # Where the rows are too few to race, a small le
 SEPARABLE_SHARE = 0.1
 MOST_JOINING_ROWS = 50_000  # On more, a candidate must first have earned its place on a sample.
 WORTH_MORE_TIME = 0.001  # Of the best loss.
+FAILED = "it failed"
 TOO_LATE = "the budget ran out"
 
 
@@ -247,7 +248,7 @@ def _attempt(
             raise
         return TOO_LATE
     except Exception as error:
-        return f"it failed: {str(error) or type(error).__name__}"
+        return f"{FAILED}: {str(error) or type(error).__name__}"
 
 
 def _plan_rounds(problem: Problem, hurried: bool) -> Iterator[tuple[Problem, int]]:
