@@ -80,7 +80,7 @@ def fit(
     metric: Annotated[
         str | None,
         option(
-            "Choose and test by error_rate, balanced_error, log_loss, auc, f1, rmse, mae, wape, r2, deviance and others.",
+            "Choose and test by error_rate, balanced_error, log_loss, auc, f1, rmse, mae, r2, deviance and more.",
             "NAME",
         ),
     ] = None,
