@@ -33,6 +33,8 @@ def twice(x):
 
 # Root may write anywhere, so this refuses the probe with which Numba tests a folder, as a read-only one does.
 CALL_A_KERNEL = """
+import os
+from numba.misc.appdirs import AppDirs
 import sys, tempfile
 from eout.core.context import compile_listeners
 
@@ -42,6 +44,7 @@ def refuse(dir=None, make=tempfile.TemporaryFile):
     return make(dir=dir)
 
 tempfile.TemporaryFile = refuse
+AppDirs.user_cache_dir = os.environ["USER_CACHE"]  # No variable moves it on Windows.
 compile_listeners.append(lambda: print("compiling"))
 from eout.core.simd.vecmath import log64
 log64(2.0)
@@ -52,8 +55,7 @@ def test_a_read_only_cache_is_read_and_what_it_lacks_is_kept_elsewhere(tmp_path)
     def compiles(cache, *read_only):
         folders = {
             "NUMBA_CACHE_DIR": str(tmp_path / cache),
-            "HOME": str(tmp_path),
-            "XDG_CACHE_HOME": str(tmp_path),
+            "USER_CACHE": str(tmp_path / "user"),
         }
         command = [sys.executable, "-c", CALL_A_KERNEL, "__pycache__", *map(str, read_only)]
         return b"compiling" in subprocess.check_output(command, env=os.environ | folders)
