@@ -126,7 +126,7 @@ def test_an_optional_step_never_costs_the_model(error, monkeypatch):
     def fail(*arguments):
         raise error
 
-    monkeypatch.setattr("eout.study.explain.explanation.quick_learning_curve", fail)
+    monkeypatch.setattr("eout.study.explain.explanation.learning_curve", fail)
     result = eout.learn(staff()[["team", "height", "salary"]], "salary", models=["additive"]).to_dict()
     assert result["test"]["estimate"] > 0
     assert any("the learning curve" in note for note in result["notes"])

@@ -68,7 +68,9 @@ def test_of_many_weak_columns_none_is_credited_with_much():
 def test_a_date_shows_no_season_that_the_model_lacks(n_days):
     rng = np.random.default_rng(0)
     day = pd.Timestamp("2021-11-01") + pd.to_timedelta(rng.integers(n_days, size=1200), "D")
-    table = pd.DataFrame({"day": day, "y": np.exp(4 + 0.3 * (day.day_of_week > 4) + rng.normal(0, 0.1, 1200))})
+    table = pd.DataFrame(
+        {"day": day, "y": np.exp(4 + 0.3 * (day.day_of_week > 4) + rng.normal(0, 0.1, 1200))}
+    )
     effects = eout.learn(table, "y", models=["additive"]).to_dict()["effects"]
     assert effects[0]["part"] == "weekday"
     assert np.ptp(effects[1]["predictions"]) < np.ptp(effects[0]["predictions"]) / 2

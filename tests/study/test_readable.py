@@ -106,7 +106,7 @@ def through_the_link(total, sheet, row):
         odds = np.exp(total if len(total) > 1 else np.append(0, total))
         return odds / odds.sum()
     if found := re.search(r"exp\(sum\)(?: - ([^,]+))?", rules):
-        total = np.exp(np.minimum(total, float(re.search(r"sum over (\S+)", rules)[1]))) - float(
+        total = np.exp(np.minimum(total, float(re.search(r"capped at (\S+\d)", rules)[1]))) - float(
             found[1] or 0
         )
     if found := re.search(r"below (\S+) is raised", rules):

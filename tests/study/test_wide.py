@@ -5,7 +5,7 @@ import dataclasses
 import numpy as np
 import pandas as pd
 import pytest
-from sklearn.linear_model import LassoPath as PeerLasso
+from sklearn.linear_model import Lasso as PeerLasso
 
 import eout
 from eout.core.context import Context
