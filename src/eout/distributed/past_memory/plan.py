@@ -32,6 +32,8 @@ LEAST_SAMPLE_ROWS = 2000
 class InTurn(Workers):
     """Runs one fit at a time, and keeps nothing of one candidate for the next."""
 
+    is_short_of_memory = True
+
     def map(
         self,
         function: Callable[..., R],

@@ -34,6 +34,8 @@ def readability_cost(
     entry, _, leaderboard = choice
     if training.layout or not is_usual(options.models) or entry is leaderboard.baseline:
         return None
+    if workers.is_short_of_memory:  # A table of points needs more than any fit that was planned for.
+        return None
     problem, limits = leaderboard.results.problem, Restrictions.of(training, options)
     assessed = np.cumsum([len(fold.assessment) for fold in problem.folds[: leaderboard.results.n_folds]])
     n_folds = min(len(assessed), MOST_FOLDS, int(assessed.searchsorted(ENOUGH_ASSESSED_ROWS)) + 1)

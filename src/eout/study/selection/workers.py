@@ -12,6 +12,7 @@ R = TypeVar("R")
 
 class Workers:
     n_local_processes = 0  # Those that were started on this machine, each with its own copy of the rows.
+    is_short_of_memory = False
 
     def map(
         self,
