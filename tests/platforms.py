@@ -122,7 +122,9 @@ def arm(folder):
     launcher.chmod(0o755)
     # The emulated process would otherwise read the host's description of its CPU.
     cpu = {"NUMBA_CPU_NAME": "neoverse-n1", "NUMBA_CPU_FEATURES": "+neon", "OPENBLAS_CORETYPE": "ARMV8"}
-    return Platform([str(launcher)], cpu)
+    # qemu makes up /proc/self/stat, whose flags tell of a fork.
+    unseen = "tests/table/test_read.py::test_a_fork_is_noticed_even_if_it_came_before_the_import"
+    return Platform([str(launcher)], cpu | {"PYTEST_ADDOPTS": f"--deselect {unseen}"})
 
 
 def avx2(folder):
