@@ -16,6 +16,7 @@ from eout.learners.linear.predictor import CACHED_CELLS
 SAMPLE_ROWS = 32
 FAR = 4.0  # A column whose mean is this many deviations from zero is shifted before it is squared.
 CELL_NOISE = 2.0**-45  # A combination of columns that cancels to this share of their size is rounding.
+PANEL_COLUMNS = 512  # With more, BLAS is as fast as our own kernel, so Numba need not be loaded.
 PANEL_CELLS = 2**21  # With fewer, loading Numba is not worth it.
 THREADED_BLAS = 1000  # A larger square matrix is made and factorised faster on BLAS's own threads.
 DENSE_ENOUGH = 0.05  # Above this share of stored cells, BLAS multiplies faster than a sparse product.
@@ -245,7 +246,7 @@ def _moments_about(shift: Array, rows: Rows, context: Context) -> tuple[Moments,
     min_rows = max(MIN_BLOCK_ROWS, size, min(16 * size, len(rows) // 8))
     if is_dense and rows.index is None and size > THREADED_BLAS and len(rows) < 32 * size:
         min_rows = len(rows)  # Too few blocks for our threads to share, so BLAS shares the one.
-    elif is_dense and len(rows) * size > PANEL_CELLS:
+    elif is_dense and size <= PANEL_COLUMNS and len(rows) * size > PANEL_CELLS:
         from eout.learners.linear import panels
 
         multiply = panels.block_products if size <= panels.MOST_COLUMNS else multiply

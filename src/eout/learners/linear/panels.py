@@ -12,8 +12,9 @@ from eout.core.rows import Block
 from eout.core.simd.aligned import aligned
 from eout.core.simd.cpu import HAS_AVX512
 from eout.core.simd.vectors import item, load, prefetch, store
+from eout.learners.linear.gram import PANEL_COLUMNS
 
-MOST_COLUMNS = 512 if HAS_AVX512 else 96  # With more, BLAS is as fast.
+MOST_COLUMNS = PANEL_COLUMNS if HAS_AVX512 else 96  # With more, BLAS is as fast.
 PANEL_ROWS = 128
 TILE = 16 if HAS_AVX512 else 4  # A tile of the result is 8 x TILE, and fills half of the registers.
 
